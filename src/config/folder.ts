@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { readdir, stat } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { foreignEncoding, fromUtf8 } from "../core/bytes.ts";
@@ -8,7 +9,7 @@ import { readIfPresent, readWhole } from "../core/read-file.ts";
 import { ioError } from "../core/system-error.ts";
 import { type Body, compareStrings, trimEnd, trimStart } from "../hcl/index.ts";
 import { buildModule, type Module, type ModuleFile } from "./module.ts";
-import { parseSource, sourceOf } from "./source.ts";
+import { parseSource } from "./source.ts";
 
 /** A folder, by its absolute path and by the name that messages give it. */
 export interface Folder {
@@ -36,8 +37,19 @@ export async function checkRegular(path: string, name: string): Promise<void> {
   throw configError(`${name}: it is not a regular file`, "remove or rename it");
 }
 
+/** A configuration or variable file. Its byte order mark is left to the parser, since JSON may not have one. */
+export function parseFile(name: string, bytes: Uint8Array): Body {
+  if (foreignEncoding(bytes) === "UTF-16") {
+    throw configError(
+      `${name}: it is saved as UTF-16, which OpenTofu does not read`,
+      "save it as UTF-8; in PowerShell, use Set-Content -Encoding utf8 instead of >",
+    );
+  }
+  return parseSource({ name, text: fromUtf8(bytes), lossy: !isUtf8(bytes) });
+}
+
 export async function readBody(path: string, name: string): Promise<Body> {
-  return parseSource(sourceOf(name, await readWhole(path, name, MAX_CONFIG_BYTES)));
+  return parseFile(name, await readWhole(path, name, MAX_CONFIG_BYTES));
 }
 
 /** Loads the files that OpenTofu would. `x.tofu` hides `x.tf`, which is then not even parsed. */

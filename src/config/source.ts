@@ -1,19 +1,5 @@
-import { foreignEncoding, fromUtf8, sameBytes, toUtf8 } from "../core/bytes.ts";
-import { configError, TofucryptError } from "../core/errors.ts";
+import { configError } from "../core/errors.ts";
 import { type Body, parseJson, parseNative, type Source } from "../hcl/index.ts";
-
-/** A configuration or variable file as text. */
-export function sourceOf(name: string, bytes: Uint8Array): Source {
-  if (foreignEncoding(bytes) === "UTF-16") {
-    throw new TofucryptError("config", `${name}: it is saved as UTF-16, which OpenTofu does not read`, {
-      hint: "save it as UTF-8; in PowerShell, use Set-Content -Encoding utf8 instead of >",
-    });
-  }
-  const text = fromUtf8(bytes);
-  const valid = !text.includes("\ufffd") || sameBytes(toUtf8(text), bytes);
-  // Bytes that are not UTF-8 become lone surrogates, which the parser takes only in comments (config-latin1-comment).
-  return { name, text: valid ? text : text.replaceAll("\ufffd", "\udfff") };
-}
 
 /** Node has already replaced bytes that are not UTF-8 in the environment and the arguments. OpenTofu keeps them. */
 export function checkUndamaged(origin: string, text: string): string {

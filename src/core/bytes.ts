@@ -39,12 +39,16 @@ function utf16Order([a, b, c, d]: Uint8Array): "utf-16le" | "utf-16be" | undefin
   return undefined;
 }
 
-/** The same text as UTF-8 without a byte order mark, or undefined for damaged UTF-16. */
+/** The text of a file as people save it: UTF-8 or UTF-16, less any byte order mark. With `fatal`, damage throws. */
+export function decodeText(bytes: Uint8Array, options: { fatal?: boolean } = {}): string {
+  return new TextDecoder(utf16Order(bytes), options).decode(bytes);
+}
+
+/** The same text as UTF-8 without a byte order mark, or undefined for damaged UTF-16. UTF-8 is not copied. */
 export function toPlainUtf8(bytes: Uint8Array): Uint8Array | undefined {
-  const order = utf16Order(bytes);
-  if (!order) return foreignEncoding(bytes) ? bytes.subarray(3) : bytes;
+  if (!utf16Order(bytes)) return foreignEncoding(bytes) ? bytes.subarray(3) : bytes;
   try {
-    return toUtf8(new TextDecoder(order, { fatal: true }).decode(bytes));
+    return toUtf8(decodeText(bytes, { fatal: true }));
   } catch {
     return undefined;
   }

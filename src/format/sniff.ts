@@ -1,4 +1,4 @@
-import { fromUtf8 } from "../core/bytes.ts";
+import { decodeText, fromUtf8 } from "../core/bytes.ts";
 import { isZip } from "./plan-archive.ts";
 
 /** How much of a file `sniff` wants. */
@@ -13,13 +13,12 @@ const OPENING = /^\{\s*"(meta"\s*:\s*\{\s*"[^"]*"\s*:\s*"ey|check_results"\s*:)/
  * envelope even if the rest turns out to be damaged.
  */
 export function sniff(head: Uint8Array): "likely" | "possible" | undefined {
-  // Dropping zeros and marks reads UTF-16 well enough to find ASCII names.
-  const text = fromUtf8(head.filter((byte) => byte > 0 && byte < 0x80)).trimStart();
   if (isZip(head)) {
     const firstEntry = fromUtf8(head.subarray(30, 30 + (head[26] ?? 0)));
     if (firstEntry === "tfplan") return "likely";
     return /^(tfstate|tfstate-prev|\.terraform\.lock\.hcl|tfconfig\/.*)$/.test(firstEntry) ? "possible" : undefined;
   }
+  const text = decodeText(head).trimStart();
   if (!text.startsWith("{") || !(TELLING.test(text) || OPENING.test(text))) return undefined;
   const beginsState = /^\{\s*"version"\s*:\s*\d+\s*,\s*"terraform_version"/.test(text);
   const beginsEnvelope = /^\{\s*"(serial|meta)"/.test(text) && /"encrypted_data"/.test(text);

@@ -1,5 +1,5 @@
 import { dirname, join } from "node:path";
-import { fromUtf8 } from "../core/bytes.ts";
+import { decodeText } from "../core/bytes.ts";
 import { TofucryptError } from "../core/errors.ts";
 import { memo } from "../core/memo.ts";
 import type { Call } from "../core/plugins.ts";
@@ -73,7 +73,7 @@ export async function localItems(project: Project, paths: readonly string[]): Pr
 function beginsState(path: string): boolean {
   try {
     const head = readHead(path, new Uint8Array(SNIFF_BYTES));
-    return sniff(head) !== undefined && /"(serial|lineage|check_results)"/.test(fromUtf8(head).replaceAll("\0", ""));
+    return sniff(head) !== undefined && /"(serial|lineage|check_results)"/.test(decodeText(head));
   } catch {
     return false;
   }

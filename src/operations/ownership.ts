@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { basename, dirname, join, relative, sep } from "node:path";
 import { dataFolder, isConfigFile } from "../config/folder.ts";
 import type { RootModule } from "../config/root-module.ts";
+import { decodeText, toUtf8 } from "../core/bytes.ts";
 import { TofucryptError } from "../core/errors.ts";
 import { MAX_CONFIG_BYTES } from "../core/limits.ts";
 import { memo } from "../core/memo.ts";
@@ -173,7 +174,7 @@ function holdsSavedBackend(folder: string): boolean {
   const path = join(folder, "terraform.tfstate");
   const small = existsSync(path) && (factsOf(path)?.size ?? 0) < 2 ** 16;
   const text = (small && textOf(path)) || "";
-  return text.includes('"backend"') && isSavedBackend(Buffer.from(text, "latin1"));
+  return text.includes('"backend"') && isSavedBackend(toUtf8(text));
 }
 
 /** Undefined when it cannot be read, and so may say anything. */
@@ -181,8 +182,7 @@ function textOf(path: string): string | undefined {
   const facts = factsOf(path);
   if (facts?.kind === "folder") return "";
   try {
-    if (facts?.kind === "file" && facts.size <= MAX_CONFIG_BYTES)
-      return readFileSync(path, "latin1").replaceAll("\0", "");
+    if (facts?.kind === "file" && facts.size <= MAX_CONFIG_BYTES) return decodeText(readFileSync(path));
   } catch {
     // As for a file that is too large.
   }

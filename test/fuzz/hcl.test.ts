@@ -4,11 +4,11 @@ import { join } from "node:path";
 import { test } from "node:test";
 import fc from "fast-check";
 import { pbkdf2 } from "../../key-providers/pbkdf2.ts";
-import { sourceOf } from "../../src/config/source.ts";
+import { parseFile } from "../../src/config/folder.ts";
 import { textSettings } from "../../src/config/text.ts";
 import { hasCode } from "../../src/core/errors.ts";
 import { functions } from "../../src/hcl/functions/index.ts";
-import { evaluate, parseExpression, parseJson, parseNative, stringOf } from "../../src/hcl/index.ts";
+import { evaluate, parseExpression, parseJson, stringOf } from "../../src/hcl/index.ts";
 import { asRecorded } from "../support/expressions.ts";
 import { check } from "../support/fuzz.ts";
 import { ROOT } from "../support/run.ts";
@@ -171,7 +171,7 @@ test("variable files of any bytes", (t) => {
     fc.uint8Array(),
   );
   return eachEndsWell(t, 1000, bytes, (content) => {
-    const body = (content[0] === 0x7b ? parseJson : parseNative)(sourceOf("input", content));
+    const body = parseFile("input", content);
     for (const attribute of body.attributes().values()) evaluate(attribute.expression);
   });
 });

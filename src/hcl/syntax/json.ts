@@ -33,7 +33,7 @@ export function parseJson(source: Source): Body {
   if (source.text.startsWith(BYTE_ORDER_MARK)) {
     throw errorAt({ source, offset: 0 }, "JSON cannot begin with a byte order mark", "save it as plain UTF-8");
   }
-  checkValid(source, findInvalid(source.text, 0));
+  checkValid(source, findInvalid(source, 0));
   const root = new JsonReader(source).document();
   if (root.kind !== "json-object" && root.kind !== "tuple") throw errorAt(root.at, "expected a JSON object");
   return new JsonBody(root);

@@ -10,7 +10,7 @@ const NODES_PER_BLOCK = 3;
 export function parseNative(source: Source): Body {
   const at = { source, offset: 0 };
   const scanner = new Scanner(source.text, at);
-  scanner.invalidAt = findInvalid(source.text, 0);
+  scanner.invalidAt = findInvalid(source, 0);
   scanner.open(true);
   const parsed = body(scanner, "end", at);
   checkValid(source, scanner.invalidAt);

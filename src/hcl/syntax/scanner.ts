@@ -195,7 +195,7 @@ export class Scanner {
   }
 
   private skipComment(start: number, end: number): number {
-    if (this.invalidAt >= start && this.invalidAt < end) this.invalidAt = findInvalid(this.text, end);
+    if (this.invalidAt >= start && this.invalidAt < end) this.invalidAt = findInvalid(this.origin.source, end);
     return end;
   }
 

@@ -5,6 +5,8 @@ import { MAX_NODES, TOO_DEEP } from "../limits.ts";
 export interface Source {
   readonly name: string;
   readonly text: string;
+  /** Its file was not valid UTF-8, so U+FFFD stands for bytes that were lost. Only a comment may hold those. */
+  readonly lossy?: boolean;
 }
 
 export interface Position {
@@ -65,11 +67,11 @@ export function tooManyNodes(at: Position): TofucryptError {
   return limitAt(at, `the text has more than the limit of ${MAX_NODES} syntax nodes`);
 }
 
-/** The next lone surrogate, which stands for bytes that were not UTF-8, or -1. */
-export function findInvalid(text: string, from: number): number {
-  const loneSurrogate = /\p{Cs}/gu;
-  loneSurrogate.lastIndex = from;
-  return loneSurrogate.exec(text)?.index ?? -1;
+/** The next character that no UTF-8 stood for, or -1. */
+export function findInvalid({ text, lossy }: Source, from: number): number {
+  const invalid = lossy ? /\ufffd/gu : /\p{Cs}/gu;
+  invalid.lastIndex = from;
+  return invalid.exec(text)?.index ?? -1;
 }
 
 export function checkValid(source: Source, offset: number): void {
