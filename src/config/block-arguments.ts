@@ -7,6 +7,7 @@ import type { Scope } from "./scope.ts";
 
 export interface BlockArguments extends Traits {
   readonly values: Record<string, unknown>;
+  readonly byArgument: ReadonlyMap<string, Traits>;
   /** Every attribute after merging, those left to the caller included. */
   readonly attributes: ReadonlyMap<string, Attribute>;
 }
@@ -35,20 +36,20 @@ export async function readArguments(block: BlockToRead, schema: Arguments, scope
   }
 
   const values: Record<string, unknown> = {};
-  const traits: Traits[] = [];
+  const byArgument = new Map<string, Traits>();
   for (const [name, argument] of Object.entries(schema)) {
     const [attribute, inner] = [attributes.get(name), nested.get(name)];
     if (attribute) {
       const evaluated = await scope.evaluate(attribute.expression);
       values[name] = plainArgument(attribute, evaluated.value, argument);
-      traits.push(evaluated);
+      byArgument.set(name, joinTraits(evaluated));
     } else if (inner) {
       const read = await readArguments({ at: inner.at, bodies: [inner.body] }, argument.type as Arguments, scope);
       values[name] = read.values;
-      traits.push(read);
+      byArgument.set(name, joinTraits(read));
     } else if (argument.required) {
       throw errorAt(block.at, `the argument ${name} is required`, "set it in this block");
     }
   }
-  return { values, attributes, ...joinTraits(...traits) };
+  return { values, attributes, byArgument, ...joinTraits(...byArgument.values()) };
 }

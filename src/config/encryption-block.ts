@@ -5,6 +5,8 @@ import { atMostOne, duplicate, ofType } from "./module.ts";
 
 /** The `encryption` block as written, merged with its overrides, and not yet evaluated. */
 export interface EncryptionBlock {
+  /** No body went into it. */
+  readonly absent: boolean;
   /** Key providers and methods by address. */
   readonly plugins: ReadonlyMap<string, DeclaredPlugin>;
   /** `remote:` with no name is the default for remote states. */
@@ -52,7 +54,7 @@ export function mergeEncryption(bodies: readonly Body[]): EncryptionBlock {
       targets.set(name, { ...target, enforced, fallback: target.fallback ?? base?.fallback });
     }
   }
-  return { plugins, targets };
+  return { absent: bodies.length === 0, plugins, targets };
 }
 
 function readPlugins(blocks: readonly Block[]): Map<string, DeclaredPlugin> {

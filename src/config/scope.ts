@@ -82,7 +82,7 @@ export class Scope {
     if (root === "var") {
       const value = await this.#surroundings.variable(name);
       if (!value) throw errorAt(at, `undeclared variable var.${name}`, `declare it with variable "${name}" {}`);
-      return { value };
+      return { value, variables: [name] };
     }
     if (root === "local") {
       const local = await this.#surroundings.local(name);

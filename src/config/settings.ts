@@ -32,6 +32,7 @@ export class BlockSettings implements Settings {
   readonly providers: ProviderBlock[] = [];
   readonly methods: PluginBlock[] = [];
   readonly targetNames: readonly TargetName[];
+  readonly absent: boolean;
   readonly #block: EncryptionBlock;
   readonly #scope: Scope;
   readonly #targets = new Map<DeclaredTarget, Promise<Target>>();
@@ -39,6 +40,7 @@ export class BlockSettings implements Settings {
   constructor(block: EncryptionBlock, scope: Scope) {
     this.#block = block;
     this.#scope = scope;
+    this.absent = block.absent;
     this.targetNames = [...block.targets.keys()];
     for (const [address, plugin] of block.plugins) {
       const decode: PluginBlock["decode"] = (schema, keysArgument) => this.#decode(plugin, schema, keysArgument);
@@ -93,7 +95,12 @@ export class BlockSettings implements Settings {
       throw errorAt(attribute.at, `${computes}() on a key provider's keys is not supported`, hint);
     }
     const evaluated = await this.#evaluateAmong("key_provider", attribute, standInKeys);
-    return { values, keys: this.#keys(attribute, evaluated.value), ...joinTraits(traits, evaluated) };
+    return {
+      values,
+      keys: this.#keys(attribute, evaluated.value),
+      byArgument: new Map([...traits.byArgument, [attribute.name, joinTraits(evaluated)]]),
+      ...joinTraits(traits, evaluated),
+    };
   }
 
   #keys(attribute: Attribute, given: Value): Keys<ProviderBlock> | undefined {

@@ -7,6 +7,8 @@ export interface Argument {
   readonly required?: boolean;
   /** `null` means "not set". OpenTofu allows that for every collection, but only for some single values. */
   readonly nullable?: boolean;
+  /** It shapes new keys, and has no say in which files open: a change to it locks nobody out. */
+  readonly tuning?: boolean;
   /** Written as a nested block, at most once. */
   readonly block?: boolean;
 }

@@ -6,6 +6,8 @@ export interface Settings {
   readonly providers: readonly ProviderBlock[];
   readonly methods: readonly PluginBlock[];
   readonly targetNames: readonly TargetName[];
+  /** There is no `encryption` block at all, not even an empty one. */
+  readonly absent?: boolean;
   /** Undefined when there is no block for it. */
   target(name: TargetName): Promise<Target | undefined>;
   /** Whether anything evaluated so far has looked at the workspace, successfully or not. */
@@ -47,6 +49,8 @@ export interface ProviderBlock extends PluginBlock {
 export interface Decoded extends Traits {
   readonly values: Readonly<Record<string, unknown>>;
   readonly keys?: Keys<ProviderBlock> | undefined;
+  /** The traits of each argument that is set. */
+  readonly byArgument?: ReadonlyMap<string, Traits>;
 }
 
 /** Where the key for each direction comes from: a provider, or bytes written out in the configuration. */
@@ -55,17 +59,19 @@ export interface Keys<Provider> {
   readonly decryption: Provider | Secret | undefined;
 }
 
-/** What a value depends on, beyond the configuration's text and its variables. */
+/** What a value depends on, beyond the configuration's text. */
 export interface Traits {
   /** The name of a function whose result differs from run to run. */
   readonly impure?: string | undefined;
   readonly usesWorkspace?: boolean | undefined;
+  readonly variables?: readonly string[] | undefined;
 }
 
 export function joinTraits(...all: readonly Traits[]): Traits {
   return {
     impure: all.find((traits) => traits.impure)?.impure,
     usesWorkspace: all.some((traits) => traits.usesWorkspace),
+    variables: [...new Set(all.flatMap((traits) => traits.variables ?? []))],
   };
 }
 

@@ -97,6 +97,28 @@ test("an envelope without a serial tries the plan's methods, then the state's, u
   await assert.rejects(open(files, JSON.stringify(bare), {}, { target: "plan" }), { code: "wrong-key" });
 });
 
+test("a state that only a plan method opens is no state, unless the plan target is asked for", async () => {
+  const targets = (forState) => target("state", forState) + target("plan", ["p"]);
+  const files = config(literalMethod("s", 1), literalMethod("p", 2), literalMethod("twin", 2), targets(["s"]));
+  const { serial: _, ...forged } = JSON.parse(await sealWith(config(literalMethod("p", 2), targets(["p"])), state()));
+  const input = JSON.stringify(forged);
+  await assert.rejects(open(files, input), { code: "wrong-key", hint: /--target plan/ });
+  assert.equal(text(await open(files, input, {}, { target: "plan" })), state());
+  const sharing = { "main.tf": files["main.tf"].replace("method.aes_gcm.s\n", "method.aes_gcm.twin\n") };
+  assert.equal((await open(sharing, input)).method, "method.aes_gcm.twin");
+});
+
+test("a file that an old passphrase opens is measured against the configured strength", async () => {
+  const next = (more) => config(passphraseMethod("main", '"the-new-made-up-passphrase"', more), bothTargets(["main"]));
+  const weakness = async (more) => (await open(next(more), sealed, { fromPassphrases: [PASSPHRASE] })).weakness;
+  assert.deepEqual([await weakness(), await weakness("salt_length = 64")], [undefined, "a 32-byte salt instead of 64"]);
+});
+
+test("a block with no target is not called missing", async () => {
+  await assert.rejects(sealWith(config(), state()), { message: /has no block for state/ });
+  await assert.rejects(sealWith({ "main.tf": "" }, state()), { message: /no encryption block found/ });
+});
+
 test("a file encrypted twice is named, and its outer layer can be taken off", async () => {
   const cipher = createCipheriv("aes-256-gcm", Buffer.alloc(32, 1), Buffer.alloc(12));
   const data = Buffer.concat([Buffer.alloc(12), cipher.update(sealed), cipher.final(), cipher.getAuthTag()]);

@@ -4,13 +4,14 @@ import type { Runtime } from "../core/runtime.ts";
 import type { Secret } from "../core/secret.ts";
 import { isUnencrypted, type PluginBlock, type Settings, type Target, type TargetName } from "../core/settings.ts";
 import type { Envelope } from "../format/envelope.ts";
+import { isZip } from "../format/plan-archive.ts";
 import type { Plaintext, Recognised } from "../format/recognise.ts";
 import { type FailedAttempt, nothingOpens } from "./attempts.ts";
 import { checkContents } from "./contents.ts";
 import { NoKey, Recovery } from "./keys.ts";
 import { lineEndingHint } from "./line-ending.ts";
 import { makeSealer, type Sealer } from "./sealer.ts";
-import { type MethodNode, providersOf, Setup } from "./setup.ts";
+import { type MethodNode, type ProviderNode, providersOf, Setup } from "./setup.ts";
 
 /** Explaining a wrong passphrase costs two derivations, which hundreds of unreadable files should not each pay. */
 const MOST_VAIN_GUESSES = 3;
@@ -30,6 +31,8 @@ export interface Opened {
   readonly usedOther?: boolean;
   /** How its key derivation falls short of the configured one. */
   readonly weakness?: string | undefined;
+  /** The name in `meta` of the provider that gave its key. */
+  readonly metaKey?: string | undefined;
   readonly key?: Secret | undefined;
   readonly passphrase?: Secret | undefined;
 }
@@ -39,6 +42,8 @@ interface Candidate {
   /** It stands in for the primary method, under the provider name that the file shows. */
   readonly primary?: boolean;
   readonly other: boolean;
+  /** Set when it is tried only as one of the plan's methods in these settings. */
+  readonly planOf?: Settings | undefined;
 }
 
 interface Unsealed extends Candidate {
@@ -69,21 +74,19 @@ export class Engine {
   /** Reads a stored file as OpenTofu would. No plaintext is returned before its tag is checked. */
   async open(file: Recognised, call: TargetCall = {}): Promise<Opened> {
     if (file.kind !== "envelope") return this.#acceptPlaintext(file, call.target ?? file.kind);
-    const { bytes, node, key, method, primary, other } = await this.#unseal(file, call);
+    const { bytes, node, key, method, primary, other } = await this.#unseal(file, call, isRightful);
     const plaintext = checkContents(file, bytes);
     const target = await this.settings.target(call.target ?? plaintext.kind);
-    const weaknesses = providersOf(node, "decryption").map(({ block, instance }) => {
-      const stored = file.meta.get(block.metaKey);
-      return stored && instance.weakness?.(stored);
-    });
+    const providers = providersOf(node, "decryption");
     return {
       plaintext,
       method: method.address,
       usedFallback: other || !(primary || method === target?.methods[0]),
       usedOther: other,
-      weakness: weaknesses.find(Boolean),
+      weakness: weaknessOf(file, other ? await this.#configured(providers) : providers),
+      metaKey: providers[0]?.block.metaKey,
       key,
-      passphrase: providersOf(node, "decryption").at(-1)?.passphrase,
+      passphrase: providers.at(-1)?.passphrase,
     };
   }
 
@@ -131,7 +134,17 @@ export class Engine {
     return { plaintext, method: method.address, usedFallback: !isUnencrypted(target.methods[0]) };
   }
 
-  async #unseal(envelope: Envelope, { target, signal }: TargetCall): Promise<Unsealed> {
+  /** The configuration's own providers of the same names, which set the strength that a file should have. */
+  async #configured(providers: readonly ProviderNode[]): Promise<ProviderNode[]> {
+    const blocks = this.settings.providers.filter(({ metaKey, type }) =>
+      providers.some(({ block }) => block.metaKey === metaKey && block.type === type),
+    );
+    // One that no method uses need not be valid.
+    const nodes = await Promise.all(blocks.map((block) => this.setup.provider(block).catch(() => undefined)));
+    return nodes.filter((node) => node !== undefined);
+  }
+
+  async #unseal(envelope: Envelope, { target, signal }: TargetCall, accept?: typeof isRightful): Promise<Unsealed> {
     const names: TargetName[] = target ? [target] : envelope.serial === undefined ? ["plan", "state"] : ["state"];
     const recovery = new Recovery({ signal });
     const failures: FailedAttempt[] = [];
@@ -142,7 +155,8 @@ export class Engine {
       try {
         const key = await recovery.key(node, envelope.meta);
         const bytes = await node.instance.decrypt(await envelope.ciphertext(), key, { signal });
-        return { ...candidate, node, key, bytes };
+        if (!accept || (await accept(candidate, bytes))) return { ...candidate, node, key, bytes };
+        throw notAState();
       } catch (error) {
         if (!hasCode(error, "wrong-key", "service", "malformed", "limit")) throw error;
         failures.push({ method: node, error, other: candidate.other });
@@ -178,12 +192,32 @@ export class Engine {
       for (const suggestion of suggested) yield { ...suggestion, other };
       for (const name of suggested.length > 0 ? [] : names) {
         for (const method of (await settings.target(name))?.methods ?? []) {
-          if (!isUnencrypted(method) && !seen.has(method)) yield { method, other };
+          const planOf = name === "plan" && names.length > 1 ? settings : undefined;
+          if (!isUnencrypted(method) && !seen.has(method)) yield { method, other, planOf };
           seen.add(method);
         }
       }
     }
   }
+}
+
+/** Whoever has only the plan's key must not be able to make a state, which we would then seal under the state's. */
+async function isRightful({ method, planOf }: Candidate, bytes: Uint8Array): Promise<boolean> {
+  return !planOf || isZip(bytes) || Boolean((await planOf.target("state"))?.methods.includes(method));
+}
+
+function notAState(): TofucryptError {
+  return new TofucryptError("wrong-key", "it opens the file, but it is a method for plans and the content is no plan", {
+    hint: "OpenTofu does not accept this file as a state; find out who wrote it. To look at it, use decrypt --target plan",
+  });
+}
+
+function weaknessOf({ meta }: Envelope, providers: readonly ProviderNode[]): string | undefined {
+  const weaknesses = providers.map(({ block, instance }) => {
+    const stored = meta.get(block.metaKey);
+    return stored && instance.weakness?.(stored);
+  });
+  return weaknesses.find(Boolean);
 }
 
 export function alreadyEncrypted(): TofucryptError {
@@ -193,7 +227,7 @@ export function alreadyEncrypted(): TofucryptError {
 }
 
 function noBlock(settings: Settings, names: readonly TargetName[]): TofucryptError {
-  if (settings.targetNames.length === 0 && settings.methods.length === 0) {
+  if (settings.absent) {
     return new TofucryptError("config", "no encryption block found in the configuration or TF_ENCRYPTION", {
       hint: "run this in the root module (or name it with -C), or give --config or --passphrase-file; `tofucrypt init` writes a block",
     });
@@ -201,6 +235,6 @@ function noBlock(settings: Settings, names: readonly TargetName[]): TofucryptErr
   const [name = "state"] = names;
   const block = name.startsWith("remote:") ? "remote_state_data_sources" : name;
   return new TofucryptError("config", `the encryption configuration has no block for ${names.join(" or ")}`, {
-    hint: `add a ${block} block with a method to the encryption block`,
+    hint: `add ${block} { method = method.TYPE.NAME } to the encryption block`,
   });
 }

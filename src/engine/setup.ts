@@ -12,6 +12,8 @@ export interface Node<Block, Instance> extends Traits {
   readonly keys: Keys<ProviderNode> | undefined;
   /** For a `pbkdf2` provider that has one. */
   readonly passphrase: Secret | undefined;
+  /** The arguments that decide which files it opens, with their values and the variables that went into them. */
+  readonly decisive: readonly { name: string; value: unknown; variables: readonly string[] }[];
   /** Why it takes no key of this length, if it does not. */
   refuse(length: number): string | undefined;
 }
@@ -77,7 +79,14 @@ export class Setup {
       const instance = type.create(decoded.values, { ...this.#context, hasKeys: keys !== undefined });
       const text = block.type === "pbkdf2" && decoded.values.passphrase;
       const passphrase = text ? new Secret(toUtf8(text as string)) : undefined;
-      return { block, instance, keys, passphrase, refuse, ...joinTraits(decoded, ...upstream) };
+      const decisive = [...new Set([...Object.keys(decoded.values), ...(decoded.byArgument?.keys() ?? [])])]
+        .filter((name) => !type.arguments[name]?.tuning)
+        .map((name) => ({
+          name,
+          value: decoded.values[name],
+          variables: decoded.byArgument?.get(name)?.variables ?? [],
+        }));
+      return { block, instance, keys, passphrase, decisive, refuse, ...joinTraits(decoded, ...upstream) };
     } catch (error) {
       throw about(subject(block), error);
     }
