@@ -12,7 +12,7 @@ import { Secret } from "../src/core/secret.ts";
 
 const ARGUMENTS = {
   kms_key_id: { type: "string", required: true },
-  key_spec: { type: "string", required: true },
+  key_spec: { type: "string", required: true, tuning: true },
   encryption_context: { type: "string-map" },
   // We never call IAM, so any endpoint for it will do.
   endpoints: { type: { iam: { type: "string" }, sts: { type: "string" } }, block: true },

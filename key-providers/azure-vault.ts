@@ -12,7 +12,7 @@ import { Secret } from "../src/core/secret.ts";
 const ARGUMENTS = {
   vault_uri: { type: "string", required: true },
   vault_key_name: { type: "string", required: true },
-  key_length: { type: "integer", required: true },
+  key_length: { type: "integer", required: true, tuning: true },
   symmetric: { type: "boolean" },
   symmetric_key_size: { type: "integer" },
   ...SIGN_IN_ARGUMENTS,

@@ -4,7 +4,7 @@ import { after, afterEach, before, beforeEach, describe, test } from "node:test"
 import { grpcRoute } from "../src/cloud/google/grpc-route.ts";
 import { KMS_HOST, keyNamed, startGoogle } from "../test/stand-ins/google-kms.ts";
 import { TOKEN, USER } from "../test/stand-ins/google-sign-in.ts";
-import { file, keyringIn } from "../test/support/engine.ts";
+import { file, runIn } from "../test/support/engine.ts";
 import { keyProviderSuite } from "../test/support/key-provider-suite.ts";
 import { assertRefused, folderWith, ok, tofucrypt } from "../test/support/run.ts";
 import { state, target, terraform } from "../test/support/samples.ts";
@@ -46,12 +46,12 @@ keyProviderSuite(
 
 describe("gcp_kms", () => {
   let google;
-  const keyrings = [];
+  const opened = [];
   before(async () => {
     google = await startGoogle();
   });
   beforeEach(() => Object.assign(google, { requests: [], onRequest: undefined, onReply: undefined, fault: undefined }));
-  afterEach(() => Promise.all(keyrings.splice(0).map((keyring) => keyring.close())));
+  afterEach(() => Promise.all(opened.splice(0).map((keys) => keys.close())));
   after(() => google.close());
 
   const project = (settings = block()) =>
@@ -60,8 +60,8 @@ describe("gcp_kms", () => {
         method "aes_gcm" "m" { keys = key_provider.gcp_kms.k }\n${target("state", ["m"])}`),
     });
   function engine(settings, env) {
-    keyrings.push(keyringIn(project(settings), { env: { ...google.env, GOOGLE_OAUTH_ACCESS_TOKEN: TOKEN, ...env } }));
-    return keyrings.at(-1).engine();
+    opened.push(runIn(project(settings), { env: { ...google.env, GOOGLE_OAUTH_ACCESS_TOKEN: TOKEN, ...env } }));
+    return opened.at(-1).engine();
   }
   const encrypt = async (...settings) => (await engine(...settings)).encrypt(file(state()));
   const decrypt = async (sealed, ...settings) => (await engine(...settings)).open(file(sealed));
@@ -128,7 +128,7 @@ describe("gcp_kms", () => {
     google.server.off("session", watch);
     assert.equal(closings.length, 1);
     assert.equal(google.requests[0].headers[":authority"], KMS_HOST);
-    await keyrings.pop().close();
+    await opened.pop().close();
     await closings[0];
   });
 

@@ -12,7 +12,7 @@ const MAX_AAD_BYTES = 64 * 1024;
 
 const ARGUMENTS = {
   kms_encryption_key: { type: "string", required: true },
-  key_length: { type: "integer", required: true },
+  key_length: { type: "integer", required: true, tuning: true },
   additional_authenticated_data: { type: "string" },
   ...SIGN_IN_ARGUMENTS,
 } as const;

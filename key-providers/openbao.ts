@@ -12,7 +12,7 @@ const ARGUMENTS = {
   key_name: { type: "string", required: true },
   address: { type: "string" },
   token: { type: "string" },
-  key_length: { type: "integer" },
+  key_length: { type: "integer", tuning: true },
   transit_engine_path: { type: "string" },
   associated_data: { type: "string" },
 } as const;

@@ -18,10 +18,10 @@ const MAX_SALT_BYTES = 65_536;
 
 const ARGUMENTS = {
   passphrase: { type: "string" },
-  key_length: { type: "integer" },
-  iterations: { type: "integer" },
-  hash_function: { type: "string" },
-  salt_length: { type: "integer" },
+  key_length: { type: "integer", tuning: true },
+  iterations: { type: "integer", tuning: true },
+  hash_function: { type: "string", tuning: true },
+  salt_length: { type: "integer", tuning: true },
 } as const;
 
 /** Stretches a passphrase, or another provider's key, under a fresh salt for every file. */

@@ -19,9 +19,9 @@ export {
   rotate,
 } from "./api/folders.ts";
 export type { LockedState, Store } from "./core/store.ts";
-export type { AuditSummary } from "./operations/audit.ts";
-export type { AuditResult } from "./operations/audit-one.ts";
-export type { RewriteResult, RewriteSummary } from "./operations/rewrite.ts";
+export type { AuditSummary } from "./operations/audit/audit.ts";
+export type { AuditResult } from "./operations/audit/examine.ts";
+export type { RewriteResult, RewriteSummary } from "./operations/rewrite/batch.ts";
 
 const platform = (): Platform => ({ plugins: builtinPlugins, env: process.env, folder: process.cwd() });
 

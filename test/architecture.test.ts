@@ -5,7 +5,8 @@ import { test } from "node:test";
 import { ROOT } from "./support/run.ts";
 
 const BELOW_ENGINE = ["core", "format", "hcl", "cloud"];
-const BELOW_OPERATIONS = [...BELOW_ENGINE, "engine", "config", "stores"];
+const BELOW_DEPLOYMENTS = [...BELOW_ENGINE, "engine", "config", "stores"];
+const BELOW_OPERATIONS = [...BELOW_DEPLOYMENTS, "deployments", "inventory", "transaction"];
 const MAY_IMPORT = {
   core: [],
   format: ["core"],
@@ -21,6 +22,9 @@ const MAY_IMPORT = {
   "index.ts": ["core", "operations", "api", "plugins.ts"],
   "browser.ts": ["api", "portable-plugins.ts"],
   "plugins.ts": ["core", "portable-plugins.ts", "key-providers", "methods", "stores"],
+  deployments: BELOW_DEPLOYMENTS,
+  inventory: [...BELOW_DEPLOYMENTS, "deployments"],
+  transaction: [...BELOW_DEPLOYMENTS, "deployments", "inventory"],
   operations: BELOW_OPERATIONS,
   cli: [...BELOW_OPERATIONS, "operations", "plugins.ts", "package.json"],
 };
@@ -38,6 +42,33 @@ test("imports run one way", () => {
   assert.ok(edges.length > sources.length);
   const wrong = edges.filter(([from, to]) => ![layerOf(from), ...MAY_IMPORT[layerOf(from)]].includes(layerOf(to)));
   assert.deepEqual(wrong, []);
+});
+
+test("only the transaction seals for a store, or changes what is stored", () => {
+  const rules = [
+    [/\.sealer\(|\.seal\(|\bmakeSealer\(/, ["engine"]],
+    // The library's `encrypt` gives its envelope to the caller.
+    [/\bengine\.encrypt\(/, ["api/encryption.ts"]],
+    [/\.lock\(|\.deleteVersion\(|\blocked\b[^\n]*\.replace\(/i, ["stores"]],
+    // A new configuration file, a pipe and the folder of `exec` are no stored states.
+    [
+      /\bwriteDurably\(|\bwriteFile(Sync)?\(/,
+      ["core", "stores", "cli/commands/init.ts", "cli/streams.ts", "operations/exec/scratch.ts"],
+    ],
+  ];
+  for (const [pattern, exceptions] of rules) {
+    const users = sources.filter(({ text }) => pattern.test(text)).map(({ path }) => path.replace(/^src\//, ""));
+    assert.ok(
+      users.some((path) => layerOf(path) === "transaction"),
+      `nothing matches ${pattern}`,
+    );
+    const isAllowed = (path) => ["transaction", ...exceptions].some((place) => [path, layerOf(path)].includes(place));
+    assert.deepEqual(
+      users.filter((path) => !isAllowed(path)),
+      [],
+      String(pattern),
+    );
+  }
 });
 
 test("only the command prints, exits or changes the process", () => {

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { sealWith } from "./support/engine.ts";
@@ -121,28 +121,36 @@ describe("exec", { concurrency: 2 }, () => {
   });
 
   test("after SIGKILL the next run removes the folder, unless it holds an unsaved change", async () => {
-    const { exec, scratch } = setting();
+    const { exec, scratch, cwd, options, serial } = setting();
     assert.equal((await exec("--write", "a", ...sh("kill -9 $PPID"))).signal, "SIGKILL");
     assert.match(
-      (await exec("--write", "b", ...sh(`${BUMP} "$1"; kill -9 $PPID`, "{}"))).err,
+      (await exec("-C", "b", "--write", ".", ...sh(`${BUMP} "$1"; kill -9 $PPID`, "{}"))).err,
       /removed .*no unsaved change/,
     );
-    const [, path] = /unsaved change.*tofucrypt push (\S+) b\/terraform.tfstate/.exec(
-      (await ok(exec("a", "--", "true"))).err,
-    );
-    assert.equal(JSON.parse(readFileSync(path)).serial, 4);
+    // The hint is printed in another root module, which has a state at the same relative path.
+    const elsewhere = { ...options, cwd: join(cwd, "a") };
+    const { err } = await ok(tofucrypt(["exec", ".", "--", "true"], elsewhere));
+    await ok(run("sh", ["-c", /unsaved change.*(tofucrypt push .*)$/m.exec(err)[1]], elsewhere));
+    assert.deepEqual([await serial("a"), await serial("b")], [3, 4]);
     assert.equal(readdirSync(scratch).length, 1);
   });
 
-  test("the stored sample of a left folder is understood", async () => {
-    const { exec, scratch } = setting();
-    const manifest = (await ok(exec("a", ...sh('cat "${1%/*/*}/manifest.json"', "{}")))).out;
-    const files = snapshot(join(ROOT, "test-vectors/exec-folders/v1"));
-    const here = { ...JSON.parse(files["manifest.json"]), machine: JSON.parse(manifest).machine };
-    writeFiles(join(scratch, "tofucrypt-exec-sample"), { ...files, "manifest.json": JSON.stringify(here) });
-    assert.deepEqual(
-      (await ok(exec("a", "--", "true"))).err.match(/push \S+\/(\d)\//g).map((hint) => hint.at(-2)),
-      ["2"],
-    );
-  });
+  for (const [version, destination] of [
+    ["v1", /-C FOLDER_OF_THAT_RUN$/],
+    ["v2", / \/infra\/b\/terraform.tfstate -C \/infra$/],
+  ]) {
+    test(`the stored sample of a left folder is understood: ${version}`, async () => {
+      const { exec, scratch } = setting();
+      const manifest = (await ok(exec("a", ...sh('cat "${1%/*/*}/manifest.json"', "{}")))).out;
+      const files = snapshot(join(ROOT, "test-vectors/exec-folders", version));
+      const here = { ...JSON.parse(files["manifest.json"]), machine: JSON.parse(manifest).machine };
+      writeFiles(join(scratch, "tofucrypt-exec-sample"), { ...files, "manifest.json": JSON.stringify(here) });
+      const hints = (await ok(exec("a", "--", "true"))).err.match(/push \S+\/\d\/.*/g);
+      assert.deepEqual(
+        hints.map((hint) => /\/(\d)\//.exec(hint)[1]),
+        ["2"],
+      );
+      assert.match(hints[0], destination);
+    });
+  }
 });

@@ -149,7 +149,7 @@ test("scrub does not put a backup under a key that may be another state's", asyn
   const before = snapshot(cwd);
   const { status, err } = await tofucrypt(["scrub", "--yes"], { cwd });
   assert.deepEqual([status, snapshot(cwd)], [1, before]);
-  assert.match(err, /may be the state of other values/);
+  assert.match(err, /comes from var.env and names dev.tfstate/);
 });
 
 test("scrub says so when a backup is named without its state", async () => {

@@ -1,16 +1,17 @@
 import { resolve } from "node:path";
 import { givenAssignments } from "../config/text.ts";
 import { TofucryptError } from "../core/errors.ts";
+import { givenPath } from "../core/given-path.ts";
+import { factsOf, realPath } from "../core/paths.ts";
 import type { Store } from "../core/store.ts";
-import { type AuditSummary, audit as auditFiles } from "../operations/audit.ts";
-import type { AuditResult } from "../operations/audit-one.ts";
-import { type Discovery, discover } from "../operations/discover.ts";
-import { Keyring, type NamedPath } from "../operations/keyring.ts";
-import { openProject, type Project } from "../operations/project.ts";
-import { type RewriteResult, type RewriteSummary, rewrite } from "../operations/rewrite.ts";
-import { factsOf, realPath } from "../operations/walk.ts";
+import { type Discovery, discover } from "../inventory/discover.ts";
+import { type AuditSummary, audit as auditFiles } from "../operations/audit/audit.ts";
+import type { AuditResult } from "../operations/audit/examine.ts";
+import { type RewriteResult, type RewriteSummary, rewrite } from "../operations/rewrite/batch.ts";
+import { migrateFile, rotateFile, type Step } from "../operations/rewrite/steps.ts";
+import { openRun, type Run } from "../operations/run.ts";
 import { builtinBackends, builtinPlugins } from "../plugins.ts";
-import { checkArgument, checkTarget } from "./checks.ts";
+import { checkArgument, checkOptionNames, checkTarget } from "./checks.ts";
 import { type CallOptions, type ConfigOptions, type Encryption, encryptionOn, withOwnPlugins } from "./encryption.ts";
 
 // The part of the library that works on folders and stores. Options are named after the command's flags.
@@ -52,48 +53,99 @@ export interface RewriteOptions extends BatchOptions {
   readonly fromPlaintext?: boolean | undefined;
   readonly toPlaintext?: boolean | undefined;
   readonly dryRun?: boolean | undefined;
+  /** One key is meant for every workspace and environment, whatever their files suggest. */
+  readonly sameKey?: boolean | undefined;
   readonly backupDir?: string | undefined;
   readonly lockTimeoutMs?: number | undefined;
   readonly noLock?: boolean | undefined;
   readonly noLockTable?: boolean | undefined;
 }
 
+/** Every option of `migrate` and `rotate`. The compiler keeps it complete. */
+const REWRITE_OPTIONS: Record<keyof RewriteOptions, 0> = {
+  dir: 0,
+  varFiles: 0,
+  variables: 0,
+  workspace: 0,
+  configFile: 0,
+  fromConfigFiles: 0,
+  fromVarFiles: 0,
+  fromPassphrases: 0,
+  env: 0,
+  keyProviders: 0,
+  methods: 0,
+  maxIterations: 0,
+  timeoutMs: 0,
+  target: 0,
+  signal: 0,
+  locations: 0,
+  passphrase: 0,
+  keyName: 0,
+  local: 0,
+  backendConfig: 0,
+  exclude: 0,
+  shard: 0,
+  concurrency: 0,
+  fromPlaintext: 0,
+  toPlaintext: 0,
+  dryRun: 0,
+  sameKey: 0,
+  backupDir: 0,
+  lockTimeoutMs: 0,
+  noLock: 0,
+  noLockTable: 0,
+};
+
 /** Reads a root module as `tofu` would. Key providers are set up and contacted only when a call needs them. */
 export async function loadEncryption(options: LoadOptions = {}): Promise<Encryption> {
-  const keyring = keyringFor(options);
-  return encryptionOn(await keyring.engine(), () => keyring.close());
+  const { deployments, close } = await runFor(options);
+  return encryptionOn(await deployments.working.keys(), close);
 }
 
 /** Yields the status of each state and plan as it is known, then a summary. It changes nothing. */
 export function audit(options: AuditOptions = {}): AsyncIterable<AuditResult | AuditSummary> {
   const local = options.local || options.noKeys;
-  return batch({ ...options, local, deleted: options.history }, (project, found) =>
-    auditFiles(project, found, options),
-  );
+  return batch({ ...options, local, deleted: options.history }, (run, found) => auditFiles(run, found, options));
 }
 
 /** Brings each file to the primary method. Yields a result for each, failures included, then a summary. */
 export function migrate(options: RewriteOptions = {}): AsyncIterable<RewriteResult | RewriteSummary> {
-  return rewriteAll("migrate", options);
+  return rewriteAll("migrate", migrateFile, options);
 }
 
 /** As `migrate`, and gives a fresh key to the files that are under the primary method too. */
 export function rotate(options: RewriteOptions = {}): AsyncIterable<RewriteResult | RewriteSummary> {
-  return rewriteAll("rotate", options);
+  return rewriteAll("rotate", rotateFile, options);
 }
 
-function rewriteAll(
-  mode: "migrate" | "rotate",
+async function* rewriteAll(
+  name: string,
+  step: Step,
   options: RewriteOptions,
-): AsyncIterable<RewriteResult | RewriteSummary> {
+): AsyncGenerator<RewriteResult | RewriteSummary> {
+  checkOptionNames(options, Object.keys(REWRITE_OPTIONS));
+  const { signal, target, concurrency, fromPlaintext, toPlaintext, dryRun, sameKey, lockTimeoutMs } = options;
   const backupDir = options.backupDir === undefined ? undefined : resolve(options.dir ?? ".", options.backupDir);
-  return batch(options, (project, found) => rewrite(project, found, { ...options, mode, backupDir }));
+  const command = [name, ...(fromPlaintext ? ["--from-plaintext"] : [])];
+  const call = {
+    signal,
+    target,
+    concurrency,
+    fromPlaintext,
+    toPlaintext,
+    dryRun,
+    sameKey,
+    lockTimeoutMs,
+    backupDir,
+    command,
+  };
+  yield* batch(options, (_, found) => rewrite(found, step, call));
 }
 
 /** Leaving the loop early, or aborting, waits for the files in hand and releases their locks. */
 async function* batch<Result>(
   options: BatchOptions & { readonly deleted?: boolean | undefined },
-  operation: (project: Project, found: Discovery) => AsyncIterable<Result>,
+  operation: (run: Run, found: Discovery) => AsyncIterable<Result>,
 ): AsyncGenerator<Result> {
   const { concurrency = 1, shard: { index, count } = { index: 1, count: 1 } } = options;
   if (![concurrency, index, count].every((number) => Number.isInteger(number) && number >= 1) || index > count) {
@@ -102,52 +154,43 @@ async function* batch<Result>(
   const { locations = ["."] } = options;
   checkArgument(Array.isArray(locations) && locations.every(Boolean), "locations must be a list, with no empty entry");
   checkTarget(options.target);
-  const keyring = keyringFor(options);
+  const run = await runFor(options);
   try {
-    const project = openProject(keyring, { ...options, backends: builtinBackends });
-    yield* operation(project, await discover(project, locations, options));
+    yield* operation(run, await discover(run, locations, options));
     options.signal?.throwIfAborted();
   } finally {
-    await keyring.close();
+    await run.close();
   }
 }
 
-function keyringFor(options: LoadOptions & Pick<BatchOptions, "passphrase" | "keyName">): Keyring {
-  const {
-    varFiles = [],
-    variables = {},
-    configFile,
-    passphrase,
-    keyName,
-    workspace,
-    maxIterations,
-    timeoutMs,
-  } = options;
+async function runFor(options: Omit<RewriteOptions, "locations">): Promise<Run> {
+  const { dir = ".", varFiles = [], variables = {}, configFile, passphrase, fromPassphrases } = options;
   if (passphrase !== undefined && configFile !== undefined) {
     throw new TofucryptError("usage", "passphrase and configFile exclude each other", { hint: "give one of them" });
   }
-  const folder = realPath(resolve(options.dir ?? "."));
+  const passphrases = [...(passphrase === undefined ? [] : [passphrase]), ...(fromPassphrases ?? [])];
+  checkArgument(
+    passphrases.every((text) => typeof text === "string"),
+    "a passphrase must be a string",
+  );
+  const given = givenPath(".", dir, "dir");
+  const folder = realPath(given.path);
   if (factsOf(folder)?.kind !== "folder") {
-    throw new TofucryptError("io", `${folder}: no such folder`, { hint: "dir takes a root module's folder" });
+    throw new TofucryptError("io", `${given.label}: no such folder`, { hint: "dir takes a root module's folder" });
   }
-  const named = (label: string): NamedPath => ({ label, path: resolve(folder, label) });
-  return new Keyring({
+  const { workspace, keyName, maxIterations, timeoutMs, fromConfigFiles, fromVarFiles } = options;
+  const { backendConfig, local, noLock, noLockTable } = options;
+  return openRun({
+    ...{ configFile, passphrase, keyName, workspace, fromConfigFiles, fromVarFiles, fromPassphrases },
+    ...{ backendConfig, local, noLock, noLockTable, maxIterations, timeoutMs },
     folder,
     cwd: folder,
     env: options.env ?? process.env,
     plugins: withOwnPlugins(builtinPlugins, options),
+    backends: builtinBackends,
     variableFlags: [
-      ...varFiles.map(named),
+      ...varFiles.map((path) => givenPath(folder, path, "varFiles")),
       ...Array.from(givenAssignments(variables), ([name, assignment]) => ({ name, assignment })),
     ],
-    config: configFile === undefined ? undefined : named(configFile),
-    fromConfigs: options.fromConfigFiles?.map(named),
-    fromVarFiles: options.fromVarFiles?.map(named),
-    fromPassphrases: options.fromPassphrases,
-    passphrase,
-    keyName,
-    workspace,
-    maxIterations,
-    timeoutMs,
   });
 }

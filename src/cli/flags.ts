@@ -75,7 +75,10 @@ export const KEY_FLAGS = {
   "passphrase-file": text("No configuration: use the passphrase in this file, less one final newline", KEYS),
   "passphrase-env": text("No configuration: use the passphrase in this environment variable", KEYS),
   "ask-passphrase": toggle("No configuration: ask for the passphrase", KEYS),
-  "key-name": text("With a passphrase flag: write as key_provider.pbkdf2.NAME (default: default)", KEYS),
+  "key-name": text(
+    "With a passphrase flag: write as key_provider.pbkdf2.NAME (default: the file's own name, else default)",
+    KEYS,
+  ),
   crypto: valued("The primitives: native (default) or noble", oneOf("--crypto", ["native", "noble"]), KEYS),
   timeout: valued("The time limit for each call to a service (default: 30s)", duration("--timeout"), KEYS),
   "max-iterations": valued("The most PBKDF2 iterations a file may ask for", positiveInteger("--max-iterations"), KEYS),
@@ -91,6 +94,7 @@ export const FROM_FLAGS = {
   "from-config": repeated("An earlier configuration, in either form of --config", OLD_KEYS),
   "from-var-file": repeated("Earlier values of the configuration's variables", OLD_KEYS),
   "from-passphrase-file": repeated("A file with an earlier passphrase", OLD_KEYS),
+  "from-passphrase-env": repeated("An environment variable with an earlier passphrase", OLD_KEYS),
 } as const satisfies Flags;
 
 export const JSON_FLAG = { json: toggle("Print JSON") } as const satisfies Flags;
@@ -117,6 +121,10 @@ export const BATCH_FLAGS = {
   exclude: repeated("Leave out what matches this glob", STORES),
   shard: valued("Do part I of N, as in 2/5", shard, STORES),
   concurrency: valued("Files at once (default: twice the cores, at least 4)", positiveInteger("--concurrency"), STORES),
+} as const satisfies Flags;
+
+export const SAME_KEY_FLAG = {
+  "same-key": toggle("One key is meant for every workspace and environment, whatever their files suggest", KEYS),
 } as const satisfies Flags;
 
 export const YES_FLAG = { yes: { ...toggle("Do not ask first"), alias: "y" } } as const satisfies Flags;

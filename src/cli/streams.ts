@@ -4,22 +4,24 @@ import { resolve } from "node:path";
 import { isatty } from "node:tty";
 import { fromUtf8 } from "../core/bytes.ts";
 import { about } from "../core/errors.ts";
+import { givenPath } from "../core/given-path.ts";
 import { printable } from "../core/printable.ts";
 import { ioError } from "../core/system-error.ts";
 import { isZip } from "../format/plan-archive.ts";
-import { locate } from "../operations/locate.ts";
-import { writeOutputFile } from "../operations/output-file.ts";
-import type { Item, Project } from "../operations/project.ts";
-import { looseItem } from "../operations/read.ts";
+import type { Inventory } from "../inventory/inventory.ts";
+import { locate, looseRef } from "../inventory/locate.ts";
+import type { StateRef } from "../inventory/reference.ts";
+import type { WriteCall } from "../transaction/intent.ts";
+import { bytesOf, type Output, writeOutputFile } from "../transaction/output-file.ts";
 import { type Invocation, usageError } from "./command.ts";
 import { nameOf, readInput } from "./input.ts";
 
 type Place = Omit<Invocation, "flags">;
 
 /** The one file that a reading command works on. */
-export async function itemToRead(place: Place, project: Project, location: string): Promise<Item> {
-  if (location === "-") return looseItem(project, nameOf(location), await readInput(place, location));
-  return locate(project, location, "reading", place);
+export async function refToRead(place: Place, inventory: Inventory, location: string): Promise<StateRef> {
+  if (location === "-") return looseRef(inventory, nameOf(place, location), await readInput(place, location));
+  return locate(inventory, location, "reading", place);
 }
 
 /** Refuses an output that is one of `inputs`, by whatever path or link. */
@@ -36,21 +38,31 @@ export async function checkOutput(place: Place, output: string | undefined, inpu
 
 /** To standard output, or to a file that appears whole or not at all. */
 export async function writeOutput(
-  place: Place,
-  project: Project,
-  output: string | undefined,
-  bytes: Uint8Array,
+  place: Place & { readonly flags: { readonly output: string | undefined } },
+  inventory: Inventory,
+  output: Output,
+  call: WriteCall,
 ): Promise<void> {
+  const {
+    terminal,
+    flags: { output: given = "-" },
+  } = place;
   place.signal.throwIfAborted();
-  if (output === undefined || output === "-") return place.terminal.data(isatty(1) ? forTerminal(bytes) : bytes);
-  const path = resolve(place.folder, output);
+  if (given === "-") {
+    const bytes = await bytesOf(output, call);
+    return terminal.data(isatty(1) ? forTerminal(bytes) : bytes);
+  }
+  const { path, label } = givenPath(place.folder, given, "-o");
   try {
     const existing = await stat(path).catch(() => undefined);
     // Renaming would replace /dev/stdout or a named pipe instead of writing to it.
-    if (existing && (!existing.isFile() || /^\/(dev\/(std|fd\/)|proc\/)/.test(path))) await writeFile(path, bytes);
-    else await place.protect(() => writeOutputFile(project, path, bytes, place));
+    if (existing && (!existing.isFile() || /^\/(dev\/(std|fd\/)|proc\/)/.test(path)))
+      return await writeFile(path, await bytesOf(output, call));
+    const { replacedCopy, warnings } = await place.protect(() => writeOutputFile(inventory, path, output, call));
+    if (replacedCopy) terminal.note(`the replaced state is kept, encrypted, in ${replacedCopy}`);
+    for (const warning of warnings) terminal.warn(`${given}: ${warning}`);
   } catch (error) {
-    throw about(output, ioError("write it", error));
+    throw about(label, ioError("write it", error));
   }
 }
 

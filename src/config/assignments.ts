@@ -1,37 +1,53 @@
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { TofucryptError } from "../core/errors.ts";
+import { givenPath, type NamedPath } from "../core/given-path.ts";
 import type { Environment } from "../core/plugins.ts";
-import { checkRegular, type Folder, fileNames, readBody } from "./folder.ts";
+import { checkRegular, type Folder, fileNames } from "./folder.ts";
+import type { InputFiles } from "./input-files.ts";
 import type { Assignment } from "./variables.ts";
 
 /** A `-var` or a `-var-file`. Their order matters, so they travel in one list. */
-export type VariableFlag =
-  { readonly name: string; readonly assignment: Assignment } | { readonly path: string; readonly label: string };
+export type VariableFlag = { readonly name: string; readonly assignment: Assignment } | VariableFile;
 
-/** Every source of variables, from the weakest to the strongest. Nothing is evaluated yet. */
-export async function collectAssignments(
+export interface VariableFile extends NamedPath {
+  /** OpenTofu loads it without being told to. */
+  readonly automatic?: boolean;
+}
+
+export function isVariableFile(name: string): boolean {
+  return /\.tfvars(\.json)?$/.test(name);
+}
+
+/** Every source of variables but TF_VAR_*, from the weakest to the strongest. */
+export async function variableSources(
   folder: Folder,
   env: Environment,
   flags: readonly VariableFlag[],
+): Promise<VariableFlag[]> {
+  const names = await fileNames(folder);
+  const automatic = [
+    ...names.filter((name) => /^terraform\.tfvars(\.json)?$/.test(name)),
+    ...names.filter((name) => /\.auto\.tfvars(\.json)?$/.test(name)),
+  ].map((name) => ({ path: join(folder.path, name), label: join(folder.name, name), automatic: true }));
+  for (const { path, label } of automatic) await checkRegular(path, label);
+  return [...automatic, ...flagsFromEnvironment(folder, env), ...flags];
+}
+
+/** The strongest assignment of each variable. Nothing is evaluated yet. */
+export async function collectAssignments(
+  env: Environment,
+  sources: readonly VariableFlag[],
+  files: InputFiles,
 ): Promise<Map<string, Assignment>> {
   const assignments = new Map<string, Assignment>();
   for (const [origin, text] of Object.entries(env)) {
     if (origin.startsWith("TF_VAR_") && text !== undefined) assignments.set(origin.slice(7), { text, origin });
   }
-  const names = await fileNames(folder);
-  const automatic = [
-    ...names.filter((name) => /^terraform\.tfvars(\.json)?$/.test(name)),
-    ...names.filter((name) => /\.auto\.tfvars(\.json)?$/.test(name)),
-  ].map((name) => ({ path: join(folder.path, name), label: join(folder.name, name) }));
-  for (const { path, label } of automatic) await checkRegular(path, label);
-
-  for (const flag of [...automatic, ...flagsFromEnvironment(folder, env), ...flags]) {
-    if ("assignment" in flag) {
-      assignments.set(flag.name, flag.assignment);
-      continue;
-    }
-    for (const [name, attribute] of (await readBody(flag.path, flag.label)).attributes()) {
-      assignments.set(name, attribute);
+  for (const source of sources) {
+    if ("assignment" in source) assignments.set(source.name, source.assignment);
+    else {
+      for (const [name, { expression }] of (await files.body(source)).attributes())
+        assignments.set(name, { expression, origin: source.label, file: source });
     }
   }
   return assignments;
@@ -46,7 +62,7 @@ export function variableFlags(words: readonly string[], base: string): VariableF
     const value = match[2] ?? words[++i] ?? "";
     const equals = value.indexOf("=");
     const name = value.slice(0, equals);
-    if (match[1] === "var-file") flags.push({ path: resolve(base, value), label: value });
+    if (match[1] === "var-file") flags.push(givenPath(base, value, "--var-file"));
     else if (equals > 0) flags.push({ name, assignment: { text: value.slice(equals + 1), origin: `--var ${name}` } });
     else throw new TofucryptError("usage", "--var needs NAME=VALUE", { hint: "for example, --var region=eu-west-1" });
   }

@@ -1,32 +1,20 @@
-import { join, resolve } from "node:path";
-import { isDeepStrictEqual } from "node:util";
 import type { Argument, Arguments } from "../core/arguments.ts";
-import { toPlainUtf8 } from "../core/bytes.ts";
 import { configError } from "../core/errors.ts";
-import { decodeJson, isRecord } from "../core/json.ts";
-import { MAX_CONFIG_BYTES } from "../core/limits.ts";
-import type { Environment } from "../core/plugins.ts";
-import { readIfPresent } from "../core/read-file.ts";
-import { type Block, errorAt, evaluate, parseExpression, references, stringOf, where } from "../hcl/index.ts";
+import { givenPath, type NamedPath } from "../core/given-path.ts";
+import { type Block, evaluate, parseExpression, stringOf, where } from "../hcl/index.ts";
+import { type Settings, sameSetting } from "./backend-hash.ts";
 import { readArguments } from "./block-arguments.ts";
 import { plainArgument } from "./decode.ts";
-import { checkRegular, dataFolder, type Folder, readBody } from "./folder.ts";
+import type { InputFiles } from "./input-files.ts";
+import { acceptedSettings, type SavedBackend } from "./saved-backend.ts";
 import type { Scope } from "./scope.ts";
 
-/** What `tofu init` saved: the block's arguments with those of its `-backend-config` flags on top. */
-export interface SavedBackend {
-  readonly path: string;
-  readonly type: string;
-  readonly config: Readonly<Record<string, unknown>>;
-}
+/** A `--backend-config`: one argument, or a file of them. Later ones win. */
+export type BackendFlag = { readonly name: string; readonly text: string } | NamedPath;
 
-export async function readSavedBackend(folder: Folder, env: Environment): Promise<SavedBackend | undefined> {
-  const path = join(dataFolder(folder, env), "terraform.tfstate");
-  await checkRegular(path, path);
-  const bytes = await readIfPresent(path, join(folder.name, ".terraform", "terraform.tfstate"), MAX_CONFIG_BYTES);
-  const json = bytes && decodeJson(toPlainUtf8(bytes) ?? "");
-  const { type, config } = isRecord(json) && isRecord(json.backend) ? json.backend : ({} as Record<string, unknown>);
-  return typeof type === "string" && isRecord(config) ? { path, type, config } : undefined;
+export function backendFlag(folder: string, given: string): BackendFlag {
+  const [, name, text = ""] = /^([^=]*)=(.*)$/s.exec(given) ?? [];
+  return name === undefined ? givenPath(folder, given, "--backend-config") : { name, text };
 }
 
 /** `cloud` for a `cloud` block, and `local` where there is no block. */
@@ -34,61 +22,62 @@ export function backendType(block: Block | undefined): string {
   return block ? (block.labels[0] ?? block.type) : "local";
 }
 
-/** `--backend-config` values: NAME=VALUE, or a file of arguments. Later ones win. */
-export interface BackendFlags {
-  readonly given: readonly string[];
-  /** Where their paths start. */
-  readonly folder: string;
+export interface FlagSource {
+  readonly flags: readonly BackendFlag[];
+  readonly scope: Scope;
+  readonly files: InputFiles;
 }
 
-/** A backend's arguments: the block's, under those that `init` saved, under the flags. */
+export interface BackendArguments {
+  readonly values: Settings;
+  /** For each argument that the block alone does not fix, what chose it, such as "var.env". */
+  readonly chosenBy: ReadonlyMap<string, { readonly input: string; readonly computed: boolean }>;
+}
+
+/** A backend's arguments: the block's, under those that `init` saved while they count, under the flags. */
 export async function backendArguments(
-  source: { block: Block; scope: Scope; saved: SavedBackend | undefined },
-  flags: BackendFlags,
-  declared: Arguments,
-): Promise<Record<string, unknown>> {
-  const { block, scope, saved } = source;
-  const schema = partial(declared);
-  const { values, attributes } = await readArguments({ at: block.at, bodies: [block.body] }, schema, scope);
-  const overrides = await flagArguments(flags, declared, scope);
+  source: FlagSource & { block: Block; folder: string; saved: SavedBackend | undefined },
+  schema: Arguments,
+): Promise<BackendArguments> {
+  const { block: declared, folder, saved, scope } = source;
+  const { at, body } = declared;
+  const { values: block, byArgument } = await readArguments({ at, bodies: [body] }, partial(schema), scope);
+  const flags = await flagArguments(source, schema);
+  const configured = { type: backendType(declared), where: where(at), folder, schema, block, flags };
+  const values = { ...block, ...(saved && acceptedSettings(saved, configured)), ...flags };
 
-  for (const [name, stored] of Object.entries(saved?.type === backendType(block) ? saved.config : {})) {
-    const value = withoutNulls(stored);
-    if (value === undefined || name in overrides) continue;
-    if (!Object.hasOwn(schema, name))
-      throw configError(`${saved?.path}: unsupported backend argument ${name}`, "upgrade tofucrypt");
-    const attribute = attributes.get(name);
-    // With other variables than at `init`, the saved settings would name one environment's state and the key another's.
-    if (
-      attribute &&
-      references(attribute.expression).length > 0 &&
-      !isDeepStrictEqual(withoutNulls(values[name]), value)
-    ) {
-      const hint = `use the same variables as for \`tofu init\`, run it again, or settle it with --backend-config ${name}=...`;
-      throw errorAt(attribute.at, `the backend's ${name} differs from the one that init saved`, hint);
-    }
-    values[name] = value;
+  const missing = Object.keys(schema).find((name) => schema[name]?.required && values[name] === undefined);
+  if (missing) {
+    const hint = `run \`tofu init\`, or pass --backend-config ${missing}=...`;
+    throw configError(`${where(at)}: the backend lacks ${missing}`, hint);
   }
-  return requireArguments({ ...values, ...overrides }, declared, `${where(block.at)}: the backend`);
+  const chosenBy = new Map<string, { input: string; computed: boolean }>();
+  for (const name of Object.keys(values)) {
+    const variables = byArgument.get(name)?.variables?.map((variable) => `var.${variable}`) ?? [];
+    if (variables.length > 0) chosenBy.set(name, { input: variables.join(" and "), computed: true });
+    else if (!sameSetting(values[name], block[name]))
+      chosenBy.set(name, {
+        input: name in flags ? "--backend-config" : "`tofu init -backend-config`",
+        computed: false,
+      });
+  }
+  return { values, chosenBy };
 }
 
-export async function flagArguments(
-  flags: BackendFlags,
-  declared: Arguments,
-  scope: Scope,
-): Promise<Record<string, unknown>> {
+export async function flagArguments({ flags, scope, files }: FlagSource, declared: Arguments): Promise<Settings> {
   const schema = partial(declared);
   const values: Record<string, unknown> = {};
-  for (const given of flags.given) {
-    const [, name, text = ""] = /^([^=]*)=(.*)$/s.exec(given) ?? [];
-    if (name === undefined) {
-      const body = await readBody(resolve(flags.folder, given), given);
+  for (const flag of flags) {
+    if ("path" in flag) {
+      const body = await files.body(flag);
       Object.assign(values, (await readArguments({ at: body.at, bodies: [body] }, schema, scope)).values);
       continue;
     }
+    const { name, text } = flag;
     const argument = Object.hasOwn(schema, name) ? schema[name] : undefined;
     if (!argument) {
-      const shown = /^\w+$/.test(name) ? ` ${name}` : "";
+      // A base64 secret that is given alone parses as a name.
+      const shown = /^[a-z][a-z0-9_]{0,40}$/.test(name) && /[^=]/.test(text) ? ` ${name}` : " of that name";
       throw configError(
         `--backend-config: this backend has no argument${shown}`,
         "give NAME=VALUE, or a file of arguments",
@@ -102,23 +91,18 @@ export async function flagArguments(
   return values;
 }
 
-function requireArguments(
-  values: Record<string, unknown>,
-  schema: Arguments,
-  subject: string,
-): Record<string, unknown> {
-  const missing = Object.keys(schema).find((name) => schema[name]?.required && values[name] === undefined);
-  if (!missing) return values;
-  throw configError(`${subject} lacks ${missing}`, `run \`tofu init\`, or pass --backend-config ${missing}=...`);
-}
-
 /** Any source may leave any argument out, or set it to null. */
 function partial(schema: Arguments): Arguments {
   const relaxed = (argument: Argument): Argument => ({ ...argument, required: false, nullable: true });
   return Object.fromEntries(Object.entries(schema).map(([name, argument]) => [name, relaxed(argument)]));
 }
 
-function withoutNulls(value: unknown): unknown {
-  if (!isRecord(value)) return value ?? undefined;
-  return Object.fromEntries(Object.entries(value).filter(([, item]) => item !== null && item !== undefined));
+const CREDENTIAL =
+  /(^|_)(secret|password|token|credentials)$|^(secret_key|access_key|sse_customer_key|encryption_key|customer_provided_key|client_key|client_certificate|client_private_key_pem)$/;
+const CARRIES_CREDENTIAL = /:\/\/[^/\s]*:[^/\s]*@|\bpassword\s*=/i;
+
+/** Whether a backend's setting holds a credential. */
+export function isCredential(name: string, value: string): boolean {
+  if (value === "" || (name === "credentials" && !value.includes("{"))) return false;
+  return CREDENTIAL.test(name) || /^authorization$/i.test(name) || CARRIES_CREDENTIAL.test(value);
 }

@@ -1,8 +1,7 @@
 import assert from "node:assert/strict";
-import { join } from "node:path";
 import { test } from "node:test";
 import { pbkdf2 } from "../../key-providers/pbkdf2.ts";
-import { engineFor, keyringIn } from "../../test/support/engine.ts";
+import { engineFor, runIn } from "../../test/support/engine.ts";
 import { folderWith } from "../../test/support/run.ts";
 import { literalMethod, PASSPHRASE, passphraseMethod, target, terraform } from "../../test/support/samples.ts";
 import { check } from "../engine/check.ts";
@@ -49,8 +48,7 @@ test("--config: a .tf file merges with TF_ENCRYPTION, the inside of a block repl
     "other/inside.hcl": passphraseMethod("main", "var.v"),
   });
   const using = async (name, env) =>
-    (await decoded(keyringIn(folder, { config: { path: join(folder, name), label: name }, env }).engine())).values
-      .passphrase;
+    (await decoded(runIn(folder, { configFile: name, env }).engine())).values.passphrase;
   const env = { TF_ENCRYPTION: 'key_provider "pbkdf2" "main" { passphrase = "environment" }' };
   assert.equal(await using("other/whole.tf"), "folder variable own local");
   assert.equal(await using("other/whole.tf", env), "environment");

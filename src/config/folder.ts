@@ -48,10 +48,6 @@ export function parseFile(name: string, bytes: Uint8Array): Body {
   return parseSource({ name, text: fromUtf8(bytes), lossy: !isUtf8(bytes) });
 }
 
-export async function readBody(path: string, name: string): Promise<Body> {
-  return parseFile(name, await readWhole(path, name, MAX_CONFIG_BYTES));
-}
-
 /** Loads the files that OpenTofu would. `x.tofu` hides `x.tf`, which is then not even parsed. */
 export async function readModule(folder: Folder): Promise<Module> {
   const names = new Set((await fileNames(folder)).filter(isConfigFile));
@@ -59,8 +55,9 @@ export async function readModule(folder: Folder): Promise<Module> {
   for (const name of names) {
     const twin = name.replace(/\.tf(\.json)?$/, ".tofu$1");
     if (twin !== name && names.has(twin)) continue;
-    await checkRegular(join(folder.path, name), join(folder.name, name));
-    const body = await readBody(join(folder.path, name), join(folder.name, name));
+    const [path, label] = [join(folder.path, name), join(folder.name, name)];
+    await checkRegular(path, label);
+    const body = parseFile(label, await readWhole(path, label, MAX_CONFIG_BYTES));
     files.push({ body, override: /(^|_)override\.(tf|tofu)(\.json)?$/.test(name) });
   }
   return buildModule(files);

@@ -10,9 +10,10 @@ const MAX_ENTRIES = 16;
 
 /**
  * No configuration at all: PBKDF2 with OpenTofu's defaults into AES-GCM, for states and plans.
- * Reading tries each of a file's PBKDF2 entries. Writing uses `key_provider.pbkdf2.<keyName>`.
+ * Reading tries each of a file's PBKDF2 entries. Writing uses `key_provider.pbkdf2.<keyName>`, or else
+ * `storedName`, the entry of the file that is being replaced.
  */
-export function passphraseSettings(passphrase: string, keyName?: string): Settings {
+export function passphraseSettings(passphrase: string, keyName?: string, storedName?: string): Settings {
   if (keyName !== undefined && !/^[\w-]+$/.test(keyName)) {
     throw new TofucryptError("usage", "invalid key name", { hint: "use letters, digits, underscores and hyphens" });
   }
@@ -28,7 +29,7 @@ export function passphraseSettings(passphrase: string, keyName?: string): Settin
     type: "aes_gcm",
     decode: async () => ({ values: {}, keys: { encryption: source, decryption: source } }),
   });
-  const writer = provider(`key_provider.pbkdf2.${keyName ?? "default"}`);
+  const writer = provider(keyName ? `key_provider.pbkdf2.${keyName}` : (storedName ?? "key_provider.pbkdf2.default"));
   const primary = method(writer);
 
   return {

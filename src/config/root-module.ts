@@ -1,41 +1,58 @@
+import { hasCode } from "../core/errors.ts";
+import type { NamedPath } from "../core/given-path.ts";
 import { memo, once } from "../core/memo.ts";
 import type { Environment } from "../core/plugins.ts";
 import type { Settings } from "../core/settings.ts";
-import type { Body } from "../hcl/index.ts";
-import { collectAssignments, type VariableFlag } from "./assignments.ts";
+import type { Block, Body } from "../hcl/index.ts";
+import { collectAssignments, type VariableFlag, variableSources } from "./assignments.ts";
+import { plainArgument } from "./decode.ts";
 import { mergeEncryption } from "./encryption-block.ts";
 import { nodeFiles } from "./files.ts";
-import { type Folder, readBody, readModule } from "./folder.ts";
+import type { Folder } from "./folder.ts";
+import type { InputFiles } from "./input-files.ts";
 import { buildModule, type Module } from "./module.ts";
 import { Scope } from "./scope.ts";
 import { BlockSettings } from "./settings.ts";
 import { checkUndamaged, isModuleFile, parseSource } from "./source.ts";
-import { type AskVariable, Variables } from "./variables.ts";
+import { type AskVariable, type Origin, Variables } from "./variables.ts";
 
 export interface RootOptions {
+  readonly module: () => Promise<Module>;
+  readonly files: InputFiles;
   readonly env: Environment;
   /** `path.cwd`. */
   readonly cwd: string;
   readonly variableFlags: readonly VariableFlag[];
   readonly ask?: AskVariable | undefined;
   /** A file to use instead of the folder's `encryption` block. */
-  readonly config?: { readonly path: string; readonly label: string } | undefined;
+  readonly config?: NamedPath | undefined;
 }
 
-/** A folder's configuration and variables, read once and evaluated per workspace. */
+interface Encryption {
+  readonly bodies: readonly Body[];
+  /** Those of a `--config` file. */
+  readonly declarations?: Module;
+}
+
+/** A folder's configuration with one set of variables, evaluated per workspace. */
 export class RootModule {
-  readonly folder: Folder;
   readonly module: () => Promise<Module>;
+  /** The variable files that are loaded, and the `--var` flags, from the weakest to the strongest. */
+  readonly variableSources: () => Promise<readonly VariableFlag[]>;
+  readonly #folder: Folder;
   readonly #options: RootOptions;
   readonly #variables: () => Promise<Variables>;
+  readonly #encryption: () => Promise<Encryption> = once(() => this.#readEncryption());
   readonly #settings = new Map<string, Promise<Settings>>();
 
   constructor(folder: Folder, options: RootOptions) {
-    this.folder = folder;
+    const { module, env, variableFlags, files, ask } = options;
+    this.#folder = folder;
     this.#options = options;
-    this.module = once(() => readModule(folder));
+    this.module = module;
+    this.variableSources = once(() => variableSources(folder, env, variableFlags));
     this.#variables = once(
-      async () => new Variables(await collectAssignments(folder, options.env, options.variableFlags), options.ask),
+      async () => new Variables(await collectAssignments(env, await this.variableSources(), files), ask),
     );
   }
 
@@ -48,21 +65,47 @@ export class RootModule {
 
   /** `own` declarations come before the folder's, which is read only when a name is not among them. */
   scope(workspace: string, own?: Module): Scope {
-    const { cwd, env } = this.#options;
+    const { cwd, env, files } = this.#options;
     return new Scope({
       variable: async (name) => {
-        const blocks = own?.variables.get(name) ?? (await this.module()).variables.get(name);
+        const blocks = await this.#declaration(name, own);
         return blocks && (await this.#variables()).value(name, blocks);
       },
       local: async (name) => own?.locals.get(name) ?? (await this.module()).locals.get(name),
       workspace,
       cwd: nodeFiles(cwd, env).folder,
-      files: nodeFiles(this.folder.path, env),
+      files: files.readingOnce(nodeFiles(this.#folder.path, env)),
     });
   }
 
-  async #encryption(): Promise<{ bodies: Body[]; declarations?: Module }> {
-    const { config, env } = this.#options;
+  /** Where the value of a variable that has been evaluated came from. */
+  async originOf(name: string): Promise<Origin> {
+    return (await this.#variables()).originOf(name);
+  }
+
+  /** Whether a `validation` of the variable is false. One that cannot be evaluated before a plan says nothing. */
+  async breaksValidation(name: string, workspace: string): Promise<boolean> {
+    const { declarations } = await this.#encryption();
+    const scope = this.scope(workspace, declarations);
+    const [block] = (await this.#declaration(name, declarations)) ?? [];
+    for (const { body } of block?.body.content({ blocks: { validation: 0 }, partial: true }).blocks ?? []) {
+      const condition = body.content({ attributes: ["condition"], partial: true }).attributes.get("condition");
+      try {
+        const value = condition && (await scope.evaluate(condition.expression)).value;
+        if (condition && value && plainArgument(condition, value, { type: "boolean" }) === false) return true;
+      } catch (error) {
+        if (!hasCode(error, "config", "missing-variable", "limit")) throw error;
+      }
+    }
+    return false;
+  }
+
+  async #declaration(name: string, own: Module | undefined): Promise<readonly [Block, ...Block[]] | undefined> {
+    return own?.variables.get(name) ?? (await this.module()).variables.get(name);
+  }
+
+  async #readEncryption(): Promise<Encryption> {
+    const { config, env, files } = this.#options;
     const text = env.TF_ENCRYPTION ?? "";
     const fromEnvironment = (): Body[] =>
       text.trim() ? [parseSource({ name: "TF_ENCRYPTION", text: checkUndamaged("TF_ENCRYPTION", text) })] : [];
@@ -72,10 +115,15 @@ export class RootModule {
       await this.#variables();
       return { bodies: [...encryption, ...fromEnvironment()] };
     }
-    const body = await readBody(config.path, config.label);
-    // The inside of a block is what TF_ENCRYPTION holds too, so it takes that variable's place.
-    if (!isModuleFile(body)) return { bodies: [body] };
-    const declarations = buildModule([{ body, override: false }]);
-    return { bodies: [...declarations.encryption, ...fromEnvironment()], declarations };
+    const body = await files.body(config);
+    if (isModuleFile(body)) {
+      const declarations = buildModule([{ body, override: false }]);
+      return { bodies: [...declarations.encryption, ...fromEnvironment()], declarations };
+    }
+    // The inside of a block is what TF_ENCRYPTION holds too, so it takes that variable's place. One that cannot stand
+    // alone is merged over the folder's block, as that variable would be.
+    const { plugins, targets } = mergeEncryption([body]);
+    const standsAlone = targets.size > 0 && [...plugins.values()].some(({ kind }) => kind === "method");
+    return { bodies: [...(standsAlone ? [] : (await this.module()).encryption), body] };
   }
 }

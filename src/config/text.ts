@@ -30,9 +30,9 @@ export function textSettings(text: string, values: VariableValues, workspace: st
 
 /** A program's values: a string as `-var` would give it, and anything else as JSON. */
 export function givenAssignments(values: VariableValues): Map<string, Assignment> {
-  const assignments = new Map<string, Assignment>(
-    parseJson({ name: "variables", text: JSON.stringify(values) }).attributes(),
-  );
+  const assignments = new Map<string, Assignment>();
+  for (const [name, { expression }] of parseJson({ name: "variables", text: JSON.stringify(values) }).attributes())
+    assignments.set(name, { expression, origin: `the variable ${name}` });
   for (const [name, text] of Object.entries(values)) {
     if (typeof text === "string") assignments.set(name, { text, origin: `the variable ${name}` });
   }

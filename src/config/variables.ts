@@ -20,9 +20,18 @@ import { constantBoolean } from "./decode.ts";
 import { checkUndamaged } from "./source.ts";
 
 /** A variable's value as it was given: an expression in a file, or text from the environment or a flag. */
-export type Assignment = { readonly expression: Expression } | { readonly text: string; readonly origin: string };
+export type Assignment = Origin & ({ readonly expression: Expression } | { readonly text: string });
 
-export type AskVariable = (name: string) => Promise<string>;
+export interface Origin {
+  /** As messages name it, such as "TF_VAR_name" or a file's name. */
+  readonly origin: string;
+  readonly file?: { readonly path: string; readonly label: string; readonly automatic?: boolean };
+}
+
+export const DEFAULT_VALUE: Origin = { origin: "its default" };
+
+/** Undefined when there is no answer to be had. */
+export type AskVariable = (name: string) => Promise<string | undefined>;
 
 interface Declaration {
   readonly block: Block;
@@ -36,6 +45,7 @@ export class Variables {
   readonly #assignments: ReadonlyMap<string, Assignment>;
   readonly #ask: AskVariable | undefined;
   readonly #values = new Map<string, Promise<Value>>();
+  readonly #origins = new Map<string, Origin>();
   readonly #work: Work = { steps: 0 };
 
   constructor(assignments: ReadonlyMap<string, Assignment>, ask?: AskVariable) {
@@ -47,6 +57,10 @@ export class Variables {
     return memo(this.#values, name, () => this.#resolve(name, declare(name, blocks, this.#work)));
   }
 
+  originOf(name: string): Origin {
+    return this.#origins.get(name) ?? DEFAULT_VALUE;
+  }
+
   /** The value as it was given, for a configuration that has no place for declarations. */
   undeclared(name: string): Value | undefined {
     const assignment = this.#assignments.get(name);
@@ -56,14 +70,18 @@ export class Variables {
   async #resolve(name: string, { block, constraint, fallback, nullable }: Declaration): Promise<Value> {
     let assignment = this.#assignments.get(name);
     if (!assignment && fallback) return fallback;
-    if (!assignment && this.#ask) assignment = { text: await this.#ask(name), origin: `var.${name}` };
+    const text = assignment ? undefined : await this.#ask?.(name);
+    if (text !== undefined) assignment = { text, origin: `the answer for var.${name}` };
     if (!assignment) {
       throw new TofucryptError("missing-variable", `${where(block.at)}: missing variable: var.${name} has no value`, {
         hint: `set TF_VAR_${name}, or give it in a file named with --var-file`,
       });
     }
     const value = fit(name, block, assigned(assignment, constraint, this.#work), constraint);
-    if (value.kind !== "null" || nullable) return value;
+    if (value.kind !== "null" || nullable) {
+      this.#origins.set(name, { origin: assignment.origin, file: assignment.file });
+      return value;
+    }
     if (fallback) return fallback;
     throw errorAt(block.at, `var.${name} is null, but is declared with nullable = false`, "give it a value");
   }

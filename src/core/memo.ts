@@ -1,5 +1,9 @@
 /** The value stored under `key`, made on first use. */
-export function memo<K, V>(cache: Map<K, V>, key: K, make: () => V): V {
+export function memo<K, V>(
+  cache: Pick<Map<K, V>, "has" | "get"> & { set(key: K, value: V): unknown },
+  key: K,
+  make: () => V,
+): V {
   if (!cache.has(key)) cache.set(key, make());
   return cache.get(key) as V;
 }

@@ -20,6 +20,10 @@ export interface Store {
   readHead?(name: string, length: number, call: Call): Promise<Uint8Array | undefined>;
   /** Whether a write to this state was cut off and awaits the repair that `lock` makes. */
   interrupted?(name: string): Promise<boolean>;
+  /** For a dry run, and without taking the lock: throws what `lock` is sure to throw, and gives its sure notes. */
+  rehearseLock?(name: string): Promise<readonly string[]>;
+  /** Its names are paths on this machine, so a state's earlier versions are files that a walk finds too. */
+  readonly onDisk?: boolean | undefined;
   readonly history?: History | undefined;
   readonly orphans?: Orphans | undefined;
 }

@@ -10,6 +10,9 @@ const EXPECTED = "expected a state, a saved plan, or either of them encrypted by
 
 const malformed = (message: string, hint: string): TofucryptError => new TofucryptError("malformed", message, { hint });
 
+/** It is no state, and yet holds a state's secrets. */
+export class ShowJson extends TofucryptError {}
+
 /** For bytes that stop being JSON at `offset`. */
 export function explainNotJson(bytes: Uint8Array, offset: number): TofucryptError {
   const head = fromUtf8(bytes.subarray(0, SAMPLE_BYTES));
@@ -55,10 +58,9 @@ export function explainNotJson(bytes: Uint8Array, offset: number): TofucryptErro
 export function explainOtherJson(members: Members): TofucryptError {
   if (members.has("sops")) return sopsFile();
   if (members.has("format_version")) {
-    return malformed(
-      "it is the output of `show -json`, not a state or a plan",
-      "use the file itself, from `tofu state pull` or `tofu plan -out`",
-    );
+    return new ShowJson("malformed", "it is the output of `show -json`, not a state or a plan", {
+      hint: "use the file itself, from `tofu state pull` or `tofu plan -out`",
+    });
   }
   if (members.has("backend")) {
     return malformed(

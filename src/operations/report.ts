@@ -1,6 +1,6 @@
 import { type ErrorCode, TofucryptError } from "../core/errors.ts";
 import { claimedKind, type Recognised } from "../format/recognise.ts";
-import type { Item } from "./project.ts";
+import type { Failure, StateRef } from "../inventory/reference.ts";
 
 /** What every result says of its file. It is plain data, and holds no secret. */
 export interface FileReport {
@@ -21,11 +21,13 @@ export interface ErrorReport {
   readonly hint: string | null;
 }
 
-export function reportOn(item: Pick<Item, "label"> & Partial<Item>, file?: Recognised): FileReport {
+/** `workspace` is one that opening or writing the file showed. */
+export function reportOn(ref: StateRef | Failure, file?: Recognised, workspace?: string): FileReport {
+  const claim = "claim" in ref ? ref.claim : undefined;
   return {
-    location: item.label,
-    root: item.owner?.folder.name ?? null,
-    workspace: item.workspace ?? null,
+    location: ref.label,
+    root: claim?.deployment.folder.name ?? null,
+    workspace: workspace ?? claim?.workspace ?? null,
     kind: file ? claimedKind(file) : null,
     error: null,
   };
@@ -54,7 +56,7 @@ export function countBy<Key extends string>(keys: readonly Key[]): Record<Key, n
   return Object.fromEntries(keys.map((key) => [key, 0])) as Record<Key, number>;
 }
 
-/** The time as it stands in the names of copies, such as 20260131T120000Z. */
-export function timestamp(): string {
-  return new Date().toISOString().replace(/[-:]|\.\d+/g, "");
+/** A remark that holds for `count` files, of which `first` is named. */
+export function aboutFiles(first: string, count: number, remark: string): string {
+  return `${first}${count > 1 ? ` and ${count - 1} more` : ""}: ${remark}`;
 }

@@ -1,23 +1,20 @@
 import { dirname, join } from "node:path";
-import { hasCode, refusal } from "../core/errors.ts";
-import type { LockedState, Version } from "../core/store.ts";
+import { hasCode } from "../core/errors.ts";
+import type { Version } from "../core/store.ts";
 import { isEmpty, recognise } from "../format/recognise.ts";
-import { auditItem } from "./audit-one.ts";
-import { type BatchOptions, inParallel } from "./batch.ts";
-import type { Discovery } from "./discover.ts";
-import { withLock } from "./locking.ts";
-import { openItem, writerFor } from "./open.ts";
-import type { Item, Project } from "./project.ts";
-import { readItem, storedBytes } from "./read.ts";
+import type { Discovery } from "../inventory/discover.ts";
+import { type BatchOptions, inParallel } from "../inventory/parallel.ts";
+import { decrypt, storedBytes } from "../inventory/read.ts";
+import { isArchive, pathOf, type StateRef } from "../inventory/reference.ts";
+import { versionRef, versionsOf } from "../inventory/versions.ts";
+import type { WriteCall } from "../transaction/intent.ts";
+import { type Transaction, transact } from "../transaction/transaction.ts";
+import { examine } from "./audit/examine.ts";
 import { countBy, type ErrorReport, errorReport } from "./report.ts";
-import { isArchive } from "./urls.ts";
-import { archive, historyOf, versionItem } from "./versions.ts";
 
 const OUTCOMES = ["archived", "deleted", "kept", "failed"] as const;
 
-export interface ScrubOptions extends BatchOptions {
-  readonly dryRun?: boolean | undefined;
-}
+export interface ScrubOptions extends BatchOptions, WriteCall {}
 
 export interface ScrubResult {
   readonly type: "version";
@@ -41,11 +38,8 @@ export interface ScrubSummary {
 }
 
 /** Replaces each old version that is plaintext or needs an old key with an archive copy under today's key. */
-export async function* scrub(
-  project: Project,
-  discovery: Discovery,
-  options: ScrubOptions,
-): AsyncGenerator<ScrubResult | ScrubSummary> {
+export async function* scrub(discovery: Discovery, options: ScrubOptions): AsyncGenerator<ScrubResult | ScrubSummary> {
+  const { refs, failures, several, isWanted } = discovery;
   const counts = countBy(OUTCOMES);
   const warnings = [...discovery.warnings];
   const counted = (result: ScrubResult): ScrubResult => {
@@ -53,13 +47,21 @@ export async function* scrub(
     return result;
   };
   // A local backup shares its state's group, and is dealt with as one of its versions.
-  const states = discovery.items.filter(({ label, group }) => label === group);
+  const states = refs.filter(({ label, group }) => label === group);
   const named = new Set(states.map(({ label }) => label));
-  for (const { label, group } of discovery.items)
+  for (const { label, group } of refs)
     if (!named.has(group))
       warnings.push(`${label} was left out, since a backup is scrubbed with its state; name ${group}`);
-  for (const { label, error } of discovery.failures) yield counted(failure(label, null, error));
-  const work = (state: Item): Promise<ScrubResult[]> => scrubState(project, state, discovery, options, warnings);
+  for (const { label, error } of failures) yield counted(failure(label, null, error));
+
+  async function work(state: StateRef): Promise<ScrubResult[]> {
+    const job: Job = { state, isWanted, call: { ...options, several }, results: [], warnings: new Set() };
+    await scrubState(job).catch((error: unknown) => {
+      if (!options.signal?.aborted || hasCode(error, "service")) job.results.push(failure(state.label, null, error));
+    });
+    warnings.push(...Array.from(job.warnings, (warning) => `${state.label}: ${warning}`));
+    return job.results;
+  }
   for await (const results of inParallel(states, options, work)) {
     for (const result of results) yield counted(result);
   }
@@ -67,95 +69,61 @@ export async function* scrub(
   yield { type: "summary", dryRun: options.dryRun === true, versions, counts, warnings };
 }
 
-async function scrubState(
-  project: Project,
-  state: Item,
-  discovery: Discovery,
-  options: ScrubOptions,
-  warnings: string[],
-): Promise<ScrubResult[]> {
-  const { store, name, label } = state;
-  const results: ScrubResult[] = [];
-  const notes = new Set<string>();
-  const isOldAndWanted = ({ id, current }: Version): boolean =>
-    !current && (store !== project.files || discovery.isWanted(join(dirname(name), id)));
-  const work = async (locked?: LockedState): Promise<void> => {
-    for (const note of locked?.notes ?? []) notes.add(note);
-    const versions = await historyOf(state).versions(name, options);
-    // An archive copy's earlier versions go only once the copy itself has opened.
-    const redundant =
-      isArchive(state) && versions.some(({ current }) => current) && Boolean(await readItem(project, state, options));
-    for (const version of versions.filter(isOldAndWanted)) {
-      const attempt = redundant
-        ? drop(state, version, "deleted", options)
-        : scrubVersion(project, state, version, options, notes);
-      results.push(
-        await attempt.catch((error) =>
-          options.signal?.aborted ? Promise.reject(error) : failure(label, version.id, error),
-        ),
-      );
-    }
-  };
-  try {
-    if (!store.history) {
-      warnings.push(
-        `${label}: this backend keeps no history that tofucrypt can read; check the server's own versions and backups`,
-      );
-      return [];
-    }
-    const { status } = await auditItem(project, state, options);
-    if (status === "plaintext" || status === "fallback")
-      warnings.push(`${label} itself is not under the primary method; run migrate, then scrub again`);
-    if (!(await store.history.versions(name, options)).some(isOldAndWanted)) return [];
-    if (state.readOnly) throw state.readOnly;
-    // Under the lock, no version can become the current one.
-    await (options.dryRun ? work() : withLock(project, state, options, work));
-  } catch (error) {
-    if (!options.signal?.aborted || hasCode(error, "service")) results.push(failure(label, null, error));
+/** The work on one state. What it has done so far stays reported if it then fails. */
+interface Job extends Pick<Discovery, "isWanted"> {
+  readonly state: StateRef;
+  readonly call: ScrubOptions;
+  readonly results: ScrubResult[];
+  readonly warnings: Set<string>;
+}
+
+async function scrubState(job: Job): Promise<void> {
+  const { state, call, results, warnings } = job;
+  if (!state.slot?.store.history) {
+    warnings.add("this backend keeps no history that tofucrypt can read; check the server's own versions and backups");
+    return;
   }
-  warnings.push(...[...notes].map((note) => `${label}: ${note}`));
-  return results;
+  const path = pathOf(state);
+  const isOldAndWanted = ({ id, current }: Version): boolean =>
+    !current && (!path || job.isWanted(join(dirname(path), id)));
+  const { status } = await examine(state, call);
+  if (status === "plaintext" || status === "fallback")
+    warnings.add("the state itself is not under the primary method; run migrate, then scrub again");
+  if (!(await versionsOf(state, call)).some(isOldAndWanted)) return;
+
+  // Under the lock, no version can become the current one.
+  await transact(state, call, async (transaction) => {
+    for (const version of (await versionsOf(state, call)).filter(isOldAndWanted)) {
+      const result = await scrubVersion(job, transaction, version).catch((error) =>
+        call.signal?.aborted ? Promise.reject(error) : failure(state.label, version.id, error),
+      );
+      results.push(result);
+    }
+    for (const note of transaction.notes) warnings.add(note);
+  });
 }
 
 async function scrubVersion(
-  project: Project,
-  state: Item,
+  { state, call, warnings }: Job,
+  transaction: Transaction,
   version: Version,
-  options: ScrubOptions,
-  notes: Set<string>,
 ): Promise<ScrubResult> {
-  const stored = await storedBytes(versionItem(state, version), options);
-  if (isEmpty(stored) || isArchive(state)) return resultOf(state.label, version.id, "kept");
+  const kept = resultOf(state.label, version.id, "kept");
+  if (isArchive(state)) {
+    if (!transaction.stored?.length) return kept;
+    return { ...kept, outcome: "deleted", survives: (await transaction.dropSuperseded(version.id)) ?? null };
+  }
+  const stored = await storedBytes(versionRef(state, version), call);
+  if (isEmpty(stored)) return kept;
   const file = recognise(stored);
-  // No key has vouched for plaintext, and the copy will be all that is left of it.
-  if (state.doubt && file.kind === "state")
-    throw refusal(
-      state.doubt,
-      "leave it out with --exclude or, if this key is its own, use `tofucrypt encrypt --in-place` on the backup",
-    );
-  const opened =
-    file.kind === "envelope"
-      ? await openItem(project, state, file, options)
-      : { plaintext: file, usedFallback: true, workspace: state.workspace };
-  if (!opened.usedFallback) return resultOf(state.label, version.id, "kept");
+  const { plaintext, usedFallback } =
+    file.kind === "envelope" ? await decrypt(state.claim, file, call) : { plaintext: file, usedFallback: true };
+  if (!usedFallback) return kept;
 
-  const { plaintext, workspace } = opened;
-  const engine = await writerFor(project, { ...state, workspace }, plaintext.kind);
-  if (options.dryRun) return resultOf(state.label, version.id, "archived");
-  const envelope = await (await engine.sealer(plaintext.kind, options)).seal(plaintext);
-  const copy = await archive(project, state, { id: version.id, envelope, plaintext }, options);
-  for (const note of copy.notes) notes.add(note);
-  return { ...(await drop(state, version, "archived", options)), archive: copy.label };
-}
-
-async function drop(
-  state: Item,
-  { id }: Version,
-  outcome: "archived" | "deleted",
-  options: ScrubOptions,
-): Promise<ScrubResult> {
-  const survives = options.dryRun ? undefined : await historyOf(state).deleteVersion(state.name, id, options);
-  return { ...resultOf(state.label, id, outcome), survives: survives ?? null };
+  const write = await transaction.prepare({ kind: "archive", version: version.id, content: plaintext.kind });
+  for (const warning of write.warnings) warnings.add(warning);
+  const { copy, survives = null } = await write.commit(plaintext);
+  return { ...kept, outcome: "archived", archive: (!call.dryRun && copy) || null, survives };
 }
 
 function resultOf(location: string, version: string | null, outcome: ScrubResult["outcome"]): ScrubResult {

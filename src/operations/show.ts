@@ -3,9 +3,8 @@ import type { TargetCall } from "../engine/engine.ts";
 import { type PlanSummary, summarisePlan } from "../format/plan-summary.ts";
 import { recognise } from "../format/recognise.ts";
 import { type StateSummary, summariseState } from "../format/state-summary.ts";
-import { openItem } from "./open.ts";
-import type { Item, Project } from "./project.ts";
-import { storedBytes } from "./read.ts";
+import { decrypt, storedBytes } from "../inventory/read.ts";
+import type { StateRef } from "../inventory/reference.ts";
 
 export type Summary = { readonly location: string; readonly encrypted: boolean } & (
   | ({ readonly kind: "plan" } & PlanSummary)
@@ -13,19 +12,19 @@ export type Summary = { readonly location: string; readonly encrypted: boolean }
 );
 
 /** The names in a state or plan, and none of its values. Plaintext needs no configuration. */
-export async function summarise(project: Project, item: Item, call: TargetCall): Promise<Summary> {
+export async function summarise(ref: StateRef, call: TargetCall): Promise<Summary> {
   try {
-    const file = recognise(await storedBytes(item, call));
+    const file = recognise(await storedBytes(ref, call));
     const {
       kind,
       bytes,
       serial,
       lineage = null,
-    } = file.kind === "envelope" ? (await openItem(project, item, file, call)).plaintext : file;
-    const base = { location: item.label, encrypted: file.kind === "envelope" };
+    } = file.kind === "envelope" ? (await decrypt(ref.claim, file, call)).plaintext : file;
+    const base = { location: ref.label, encrypted: file.kind === "envelope" };
     if (kind === "plan") return { ...base, kind, ...summarisePlan(bytes) };
     return { ...base, kind, serial: serial === undefined ? null : Number(serial), lineage, ...summariseState(bytes) };
   } catch (error) {
-    throw about(item.label, error);
+    throw about(ref.label, error);
   }
 }

@@ -1,15 +1,16 @@
 import { refusal } from "../core/errors.ts";
 import type { Call } from "../core/plugins.ts";
 import type { LockHolder } from "../core/store.ts";
+import type { Slot, StateRef } from "../inventory/reference.ts";
 import { describeHolder } from "../stores/lock-info.ts";
-import type { Item } from "./project.ts";
 
 /** The holder of the lock with this ID, and the call that lifts that lock and no other. */
 export async function findLock(
-  { store, name }: Item,
+  { slot }: StateRef,
   id: string,
   call: Call,
 ): Promise<{ holder: LockHolder; lift(): Promise<void> }> {
+  const { store, name } = slot as Slot;
   const { orphans } = store;
   if (!orphans)
     throw refusal(

@@ -1,10 +1,9 @@
 import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
-import { locate } from "../../src/operations/locate.ts";
 import { WITH_SECRET } from "../stand-ins/azure.ts";
 import { ACCESS_KEY } from "../stand-ins/azure-storage.ts";
 import { startAzurite } from "../support/azurite.ts";
-import { file, projectIn } from "../support/engine.ts";
+import { file, runIn } from "../support/engine.ts";
 import { assertFails, folderWith, jsonLines, ok, tofucrypt, until, writeFiles } from "../support/run.ts";
 import { keyed, STATE_SECRET, state } from "../support/samples.ts";
 import { storeBatchSuite } from "../support/store-batch-suite.ts";
@@ -29,9 +28,9 @@ async function root(t, { more, env, files = { "key.tf": keyed(1) } } = {}) {
   const place = await azurite.fresh(undefined, more);
   const cwd = folderWith({ ...files, "backend.tf": `terraform {\n${place.backend}\n}\n` });
   const options = { cwd, env: { ...place.env, ...env } };
-  const project = projectIn(cwd, { env: options.env });
-  t.after(() => project.keyring.close());
-  const { store, name } = await locate(project, ".", "reading", {});
+  const project = runIn(cwd, { env: options.env });
+  t.after(() => project.close());
+  const { store, name } = await project.slot();
   return { place, options, store, name, blob: place.blob("default") };
 }
 const MIGRATE = ["migrate", "--from-plaintext"];

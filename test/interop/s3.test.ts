@@ -3,9 +3,8 @@ import { randomUUID } from "node:crypto";
 import { after, describe, test } from "node:test";
 import { DynamoDB } from "@aws-sdk/client-dynamodb";
 import { S3 } from "@aws-sdk/client-s3";
-import { locate } from "../../src/operations/locate.ts";
 import { KEY, keyOf, startS3 } from "../stand-ins/s3.ts";
-import { file, projectIn } from "../support/engine.ts";
+import { file, runIn } from "../support/engine.ts";
 import { startMoto } from "../support/moto.ts";
 import { folderWith, ok, tofucrypt, until, writeFiles } from "../support/run.ts";
 import { keyed, passphraseMethod, STATE_SECRET, state, target, terraform } from "../support/samples.ts";
@@ -77,9 +76,9 @@ for (const [name, server, locks] of [
   describe(name, () => {
     test("each side's lock holds the other off, and each side lifts the other's", async (t) => {
       const { cwd, env, release, theirs, ours } = await deploy(server, locks);
-      const project = projectIn(cwd, { env });
-      t.after(() => project.keyring.close());
-      const { store } = await locate(project, ".", "reading", {});
+      const project = runIn(cwd, { env });
+      t.after(() => project.close());
+      const { store } = await project.slot();
       const holders = () => store.orphans.holders(KEY, {});
 
       await store.lock(KEY, {});

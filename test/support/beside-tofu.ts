@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
-import { locate } from "../../src/operations/locate.ts";
-import { file, projectIn } from "./engine.ts";
+import { file, runIn } from "./engine.ts";
 import { folderWith, ok, tofucrypt, until, writeFiles } from "./run.ts";
 import { bothTargets, passphraseMethod, STATE_SECRET, terraform } from "./samples.ts";
 import { resources, startTofu, tofu } from "./tofu.ts";
@@ -22,11 +21,11 @@ export async function besideTofu(place, release) {
     before = stored;
   }
 
-  const project = projectIn(cwd, { env: place.env });
-  const { store, name } = await locate(project, ".", "reading", {});
+  const project = runIn(cwd, { env: place.env });
+  const { store, name } = await project.slot();
   const locked = await store.lock(name, {});
   const heldOff = await tofu(["plan"], options).finally(locked.release);
-  await project.keyring.close();
+  await project.close();
   assert.match(heldOff.err, /Error acquiring the state lock/);
 
   await whileTofuAsks(options, async () => {

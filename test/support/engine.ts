@@ -1,19 +1,32 @@
 import { primitives } from "../../src/core/primitives/node.ts";
+import { Runtime } from "../../src/core/runtime.ts";
 import { recognise } from "../../src/format/recognise.ts";
-import { audit } from "../../src/operations/audit.ts";
-import { discover } from "../../src/operations/discover.ts";
-import { Keyring } from "../../src/operations/keyring.ts";
-import { openProject } from "../../src/operations/project.ts";
-import { rewrite } from "../../src/operations/rewrite.ts";
+import { discover } from "../../src/inventory/discover.ts";
+import { locate } from "../../src/inventory/locate.ts";
+import { audit } from "../../src/operations/audit/audit.ts";
+import { rewrite } from "../../src/operations/rewrite/batch.ts";
+import { migrateFile, rotateFile } from "../../src/operations/rewrite/steps.ts";
+import { openRun } from "../../src/operations/run.ts";
 import { builtinBackends, builtinPlugins } from "../../src/plugins.ts";
 import { BASE_ENV, folderWith } from "./run.ts";
 
-export function keyringIn(folder, { env, ...options } = {}) {
-  return new Keyring({ folder, cwd: folder, plugins: builtinPlugins, ...options, env: { ...BASE_ENV, ...env } });
+/** A run in this process. `engine` has the working folder's keys, and `slot` the store and name of a location. */
+export function runIn(folder, { env, ...options } = {}) {
+  const builtin = { plugins: builtinPlugins, backends: builtinBackends };
+  const opened = openRun({ folder, cwd: folder, ...builtin, ...options, env: { ...BASE_ENV, ...env } });
+  return {
+    opened,
+    engine: async () => (await opened).deployments.working.keys(),
+    slot: async (location = ".") => (await locate(await opened, location, "reading", {})).slot,
+    close: async () => (await opened).close(),
+  };
 }
 
+/** What a plug-in or a backend is given, for tests that make one themselves. Close the runtime afterwards. */
+export const runtimeWith = (env) => new Runtime({ plugins: builtinPlugins, primitives, env: { ...BASE_ENV, ...env } });
+
 /** An in-process engine on a new folder with `files`. */
-export const engineFor = (files, options) => keyringIn(folderWith(files), options).engine();
+export const engineFor = (files, options) => runIn(folderWith(files), options).engine();
 
 export const file = (content) => recognise(Buffer.from(content));
 
@@ -30,18 +43,14 @@ export function countingPrimitives() {
   return { derivations, primitives: { ...primitives, pbkdf2 } };
 }
 
-export const projectIn = (folder, { project, ...options } = {}) =>
-  openProject(keyringIn(folder, options), { backends: builtinBackends, ...project });
-
-/** Runs a batch operation in this process. `files` has each result by its location. */
-async function batch(operation, folder, { locations = ["."], keys, project: settings, ...options }) {
-  const project = projectIn(folder, { ...keys, project: settings });
+/** Runs a batch operation in this process. `keys` are the run's options, and `files` has each result by its location. */
+async function batch(operation, folder, { locations = ["."], keys, ...options }) {
+  const run = await runIn(folder, keys).opened;
   const results = [];
   try {
-    for await (const result of operation(project, await discover(project, locations, options), options))
-      results.push(result);
+    for await (const result of operation(run, await discover(run, locations, options), options)) results.push(result);
   } finally {
-    await project.keyring.close();
+    await run.close();
   }
   const summary = results.pop();
   const files = Object.fromEntries(results.map((result) => [result.location, result]));
@@ -50,6 +59,6 @@ async function batch(operation, folder, { locations = ["."], keys, project: sett
 }
 
 export const auditIn = (folder, options = {}) => batch(audit, folder, options);
-export const migrateIn = (folder, options = {}) =>
-  batch(rewrite, folder, { mode: "migrate", fromPlaintext: true, ...options });
-export const rotateIn = (folder, options = {}) => batch(rewrite, folder, { mode: "rotate", ...options });
+export const rewriteIn = (folder, step, options) => batch((_, found) => rewrite(found, step, options), folder, options);
+export const migrateIn = (folder, options = {}) => rewriteIn(folder, migrateFile, { fromPlaintext: true, ...options });
+export const rotateIn = (folder, options = {}) => rewriteIn(folder, rotateFile, options);

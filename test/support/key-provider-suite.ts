@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { after, afterEach, before, beforeEach, describe, test } from "node:test";
 import { check } from "../../src/engine/check.ts";
-import { file, keyringIn } from "./engine.ts";
+import { file, runIn } from "./engine.ts";
 import { assertFails, folderWith } from "./run.ts";
 import { state, target, terraform } from "./samples.ts";
 
@@ -21,13 +21,13 @@ export function keyProviderSuite(type, start, { service: isService = false } = {
   describe(`key provider ${type}`, () => {
     let fixture;
     let sealed;
-    const keyrings = [];
+    const opened = [];
 
     function engine({ block = fixture.block, env = fixture.env, ...options } = {}) {
       const blocks = `key_provider "${type}" "k" {\n${block}\n}\nmethod "aes_gcm" "m" { keys = key_provider.${type}.k }\n`;
       const folder = folderWith({ ...fixture.files, "main.tf": terraform(blocks + target("state", ["m"])) });
-      keyrings.push(keyringIn(folder, { env, ...options }));
-      return keyrings.at(-1).engine();
+      opened.push(runIn(folder, { env, ...options }));
+      return opened.at(-1).engine();
     }
     const encrypt = async (options) => Buffer.from(await (await engine(options)).encrypt(file(state()))).toString();
     const decrypt = async (envelope, options, call) =>
@@ -41,7 +41,7 @@ export function keyProviderSuite(type, start, { service: isService = false } = {
       fixture = await start();
       sealed = await encrypt();
     });
-    afterEach(() => Promise.all(keyrings.splice(0).map((keyring) => keyring.close())));
+    afterEach(() => Promise.all(opened.splice(0).map((keys) => keys.close())));
     after(() => fixture.close?.());
 
     test("another run recovers the key", async () => assert.equal(await decrypt(sealed), state()));

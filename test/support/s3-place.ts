@@ -4,14 +4,14 @@ import { after } from "node:test";
 import { s3 } from "../../src/stores/s3/backend.ts";
 import { SECRET } from "../stand-ins/aws.ts";
 import { KEY, startS3 } from "../stand-ins/s3.ts";
-import { keyringIn } from "./engine.ts";
+import { runtimeWith } from "./engine.ts";
 import { assertFails, folderWith } from "./run.ts";
 
 // What the tests of the s3 store share. Importing it starts the stand-in.
 
 export const service = await startS3();
-const keyrings = [];
-after(() => Promise.all([service, ...keyrings].map((open) => open.close())));
+const runtimes = [];
+after(() => Promise.all([service, ...runtimes].map((open) => open.close())));
 
 export const CUSTOMER_KEY = Buffer.alloc(32, 7).toString("base64");
 export const FOREVER = Number.POSITIVE_INFINITY;
@@ -22,9 +22,9 @@ export const refused = (running, code, ...patterns) => assertFails(running, code
 export function open(values = {}, { headers, env, files } = {}) {
   const place = service.fresh();
   const folder = folderWith(files);
-  const keyring = keyringIn(folder, { env: { ...place.env, ...env } });
-  keyrings.push(keyring);
-  const context = keyring.runtime.context(folder);
+  const runtime = runtimeWith({ ...place.env, ...env });
+  runtimes.push(runtime);
+  const context = runtime.context(folder);
   const block = { bucket: place.name, key: KEY, use_lockfile: true, dynamodb_table: place.name, max_retries: 2 };
   const digestId = `${place.name}/${KEY}-md5`;
   const setDigest = (text) => place.table.set(digestId, { LockID: { S: digestId }, Digest: { S: md5(text) } });

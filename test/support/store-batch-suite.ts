@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { startOpenBao, TOKEN } from "../stand-ins/openbao.ts";
-import { file, keyringIn } from "./engine.ts";
+import { file, runIn } from "./engine.ts";
 import { folderWith, jsonLines, ok, startTofucrypt, until, writeFiles } from "./run.ts";
 import { state, target, terraform } from "./samples.ts";
 import { harness } from "./store-harness.ts";
@@ -92,9 +92,9 @@ async function openBatch(t, { placeFor, assertNoSecret }) {
     const blocks = `key_provider "openbao" "k" { key_name = "${name}" }
       method "aes_gcm" "m" { keys = key_provider.openbao.k }\n`;
     writeFiles(folder, { "main.tf": terraform(blocks + target("state", ["m"])) });
-    const [place, keyring] = [await placeFor(folder), keyringIn(folder, { env })];
-    t.after(() => keyring.close());
-    const [engine, content] = [await keyring.engine(), state({ lineage: name })];
+    const [place, keys] = [await placeFor(folder), runIn(folder, { env })];
+    t.after(() => keys.close());
+    const [engine, content] = [await keys.engine(), state({ lineage: name })];
     await place.put("default", Buffer.from(await engine.encrypt(file(content))));
     Object.assign(env, place.env);
     roots.push({ place, engine, content });

@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { after, afterEach, before } from "node:test";
-import { locate } from "../../src/operations/locate.ts";
-import { projectIn } from "./engine.ts";
+import { runIn } from "./engine.ts";
 import { assertFails, folderWith, writeFiles } from "./run.ts";
 import { keyed, STATE_SECRET } from "./samples.ts";
 
@@ -15,7 +14,7 @@ export function harness(start) {
   });
   afterEach(async () => {
     for (const place of places.splice(0)) place.fail?.(undefined, 0);
-    await Promise.all(projects.splice(0).map(({ keyring }) => keyring.close()));
+    await Promise.all(projects.splice(0).map(({ close }) => close()));
   });
   after(() => fixture.close?.());
 
@@ -32,7 +31,7 @@ export function harness(start) {
     const place = await placeFor(folder);
     if (content) await place.put("default", content);
     const keys = { env: place.env, ...options };
-    const item = () => locate(projects[projects.push(projectIn(folder, keys)) - 1], ".", "reading", {});
+    const item = () => projects[projects.push(runIn(folder, keys)) - 1].slot();
     const { store, name: key } = await item();
     return { place, folder, keys, store, key, another: async () => (await item()).store };
   }

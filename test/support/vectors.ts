@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { file, keyringIn } from "./engine.ts";
+import { file, runIn } from "./engine.ts";
 import { assertRefused, ok, ROOT, tofucrypt } from "./run.ts";
 
 const WRONG_KEY = ["wrong passphrase", "damaged ciphertext", "renamed key provider"];
@@ -33,7 +33,7 @@ export function vectorSuite(crypto, names = /./) {
 export async function openVector(name) {
   const folder = join(ROOT, "test-vectors/conformance", name);
   const { env, sha256 } = caseIn(folder);
-  const [input, engine] = [readFileSync(join(folder, "input")), await keyringIn(folder, { env }).engine()];
+  const [input, engine] = [readFileSync(join(folder, "input")), await runIn(folder, { env }).engine()];
   const plaintext = Buffer.from((await engine.open(file(input))).plaintext.bytes);
   assert.equal(digest(plaintext), sha256);
   return { input, engine, plaintext };

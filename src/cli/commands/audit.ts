@@ -1,9 +1,10 @@
 import { toUtf8 } from "../../core/bytes.ts";
 import { printable } from "../../core/printable.ts";
-import { type AuditSummary, audit as auditFiles } from "../../operations/audit.ts";
-import type { AuditResult } from "../../operations/audit-one.ts";
-import { type Discovery, discover } from "../../operations/discover.ts";
-import type { Project } from "../../operations/project.ts";
+import { type Discovery, discover } from "../../inventory/discover.ts";
+import type { Inventory } from "../../inventory/inventory.ts";
+import { pathOf } from "../../inventory/reference.ts";
+import { type AuditSummary, audit as auditFiles } from "../../operations/audit/audit.ts";
+import type { AuditResult } from "../../operations/audit/examine.ts";
 import { auditHtml } from "../audit-html.ts";
 import { auditTable } from "../audit-text.ts";
 import { printFailure } from "../batch-output.ts";
@@ -20,9 +21,8 @@ import {
   toggle,
   valued,
 } from "../flags.ts";
-import { keyFiles } from "../keys.ts";
-import { projectFor } from "../project.ts";
-import { checkOutput, itemToRead, writeOutput } from "../streams.ts";
+import { keyFiles, runFor } from "../run.ts";
+import { checkOutput, refToRead, writeOutput } from "../streams.ts";
 
 const FLAGS = {
   format: valued("table (default), json or html", oneOf("--format", ["table", "json", "html"])),
@@ -57,15 +57,18 @@ export const audit = defineCommand({
     const format = chooseFormat(flags, "table");
     const noKeys = flags["no-keys"];
     // Signing in to a backend can run programs, and sends credentials wherever the configuration says.
-    const project = await projectFor({ ...invocation, flags: { ...flags, local: flags.local || noKeys } }, "reading");
-    const discovery = await find(invocation, project);
-    await checkOutput(invocation, flags.output, [...discovery.items.map(({ name }) => name), ...keyFiles(invocation)]);
+    const run = await runFor({ ...invocation, flags: { ...flags, local: flags.local || noKeys } }, "reading");
+    const discovery = await find(invocation, run);
+    await checkOutput(invocation, flags.output, [
+      ...discovery.refs.flatMap((ref) => pathOf(ref) ?? []),
+      ...keyFiles(invocation),
+    ]);
 
     const results: AuditResult[] = [];
     let summary!: AuditSummary;
-    for await (const result of auditFiles(project, discovery, { ...flags, noKeys, signal })) {
+    for await (const result of auditFiles(run, discovery, { ...flags, noKeys, signal })) {
       if (result.type === "summary") summary = result;
-      else terminal.progress(results.push(result), discovery.items.length + discovery.failures.length);
+      else terminal.progress(results.push(result), discovery.refs.length + discovery.failures.length);
     }
     terminal.progress();
     results.sort((a, b) => (a.location < b.location ? -1 : 1));
@@ -73,7 +76,7 @@ export const audit = defineCommand({
       format === "json" ? [...results, summary].map((entry) => JSON.stringify(entry)) : auditTable(results, summary);
     const report =
       format === "html" ? auditHtml(results, summary, new Date()) : `${lines().map(printable).join("\n")}\n`;
-    await writeOutput(invocation, project, flags.output, toUtf8(report));
+    await writeOutput(invocation, run, { kind: "report", bytes: toUtf8(report) }, { signal });
 
     for (const { location, error } of results) if (error) printFailure(terminal, location, error);
     for (const warning of summary.warnings) terminal.warn(warning);
@@ -82,16 +85,17 @@ export const audit = defineCommand({
   },
 });
 
-async function find(invocation: Invocation<typeof FLAGS>, project: Project): Promise<Discovery> {
+async function find(invocation: Invocation<typeof FLAGS>, run: Inventory): Promise<Discovery> {
   const { flags, operands, signal } = invocation;
   if (!operands.includes("-"))
-    return discover(project, operands.length > 0 ? operands : ["."], { ...flags, deleted: flags.history, signal });
+    return discover(run, operands.length > 0 ? operands : ["."], { ...flags, deleted: flags.history, signal });
   if (operands.length > 1) throw usageError("standard input cannot be audited beside other locations", "give - alone");
   return {
-    items: [await itemToRead(invocation, project, "-")],
+    refs: [await refToRead(invocation, run, "-")],
     failures: [],
     warnings: [],
-    roots: [],
+    deployments: [],
+    several: false,
     filtered: true,
     isWanted: () => true,
   };

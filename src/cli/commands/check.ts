@@ -1,7 +1,7 @@
 import { type CheckedTarget, check as checkEngine } from "../../engine/check.ts";
 import { defineCommand, EXIT } from "../command.ts";
 import { JSON_FLAG, KEY_FLAGS, toggle } from "../flags.ts";
-import { openKeyring } from "../keys.ts";
+import { runFor } from "../run.ts";
 
 export const check = defineCommand({
   name: "check",
@@ -19,8 +19,8 @@ export const check = defineCommand({
 
   async run(invocation) {
     const { flags, terminal, signal } = invocation;
-    const keyring = await openKeyring(invocation, "reading");
-    const report = await checkEngine(await keyring.engine(), { keys: flags.keys, signal });
+    const { deployments } = await runFor(invocation, "reading");
+    const report = await checkEngine(await deployments.working.keys(), { keys: flags.keys, signal });
     if (flags.json) {
       await terminal.json({ valid: true, ...report });
       return EXIT.ok;

@@ -1,10 +1,8 @@
 import { fstatSync } from "node:fs";
-import { about } from "../../core/errors.ts";
-import type { TargetCall } from "../../engine/engine.ts";
-import { recognise } from "../../format/recognise.ts";
-import { ownPassphraseWarning } from "../../operations/plan-secrets.ts";
-import type { Item, Project } from "../../operations/project.ts";
-import { readItem, storedBytes } from "../../operations/read.ts";
+import { ownPassphraseWarning } from "../../engine/plan-secrets.ts";
+import { readDecrypted, readRaw } from "../../inventory/read.ts";
+import { pathOf } from "../../inventory/reference.ts";
+import { rawOutput } from "../../transaction/output-file.ts";
 import { defineCommand, EXIT, usageError } from "../command.ts";
 import {
   BACKEND_FLAGS,
@@ -17,9 +15,8 @@ import {
   WRITE_FLAGS,
 } from "../flags.ts";
 import { refuseDryRun, rewriteInPlace } from "../in-place.ts";
-import { keyFiles } from "../keys.ts";
-import { projectFor } from "../project.ts";
-import { checkOutput, itemToRead, writeOutput } from "../streams.ts";
+import { keyFiles, runFor, writeCall } from "../run.ts";
+import { checkOutput, refToRead, writeOutput } from "../streams.ts";
 
 export const decrypt = defineCommand({
   name: "decrypt",
@@ -42,38 +39,26 @@ export const decrypt = defineCommand({
   ],
 
   async run(invocation) {
-    const { flags, operands, terminal, signal } = invocation;
+    const { flags, operands, terminal } = invocation;
     if (flags["in-place"] && flags.raw)
       throw usageError("--in-place and --raw exclude each other", "use -o with --raw");
     if (flags["in-place"]) return rewriteInPlace(invocation, "decrypt");
     refuseDryRun(invocation);
     const [input = "-"] = operands;
-    const project = await projectFor(invocation, "reading");
-    const item = await itemToRead(invocation, project, input);
-    await checkOutput(invocation, flags.output, [input, item.name, ...keyFiles(invocation)]);
-    const call = { target: flags.target, signal };
+    const run = await runFor(invocation, "reading");
+    const ref = await refToRead(invocation, run, input);
+    await checkOutput(invocation, flags.output, [input, pathOf(ref) ?? input, ...keyFiles(invocation)]);
+    const call = writeCall(invocation);
     if (flags.raw) {
-      await writeOutput(invocation, project, flags.output, await rawBytes(project, item, call));
+      await writeOutput(invocation, run, rawOutput(await readRaw(ref, call)), call);
       return EXIT.ok;
     }
-    const opened = await readItem(project, item, call);
+    const opened = await readDecrypted(ref, call);
     const { plaintext, method } = opened;
-    terminal.detail(`${item.label}: ${method ? `opened with ${method}` : "plaintext, and no block asks for more"}`);
-    await writeOutput(invocation, project, flags.output, plaintext.bytes);
+    terminal.detail(`${ref.label}: ${method ? `opened with ${method}` : "plaintext, and no block asks for more"}`);
+    await writeOutput(invocation, run, { kind: "plaintext", content: plaintext }, call);
     const toFile = (flags.output ?? "-") !== "-" || fstatSync(1).isFile();
-    for (const warning of toFile ? ownPassphraseWarning(opened) : []) terminal.warn(`${item.label}: ${warning}`);
+    for (const warning of toFile ? ownPassphraseWarning(opened) : []) terminal.warn(`${ref.label}: ${warning}`);
     return EXIT.ok;
   },
 });
-
-async function rawBytes({ keyring }: Project, item: Item, call: TargetCall): Promise<Uint8Array> {
-  try {
-    const file = recognise(await storedBytes(item, call));
-    const engine = await keyring.engine(item.owner, item.workspace);
-    return file.kind === "envelope"
-      ? await engine.openRaw(file, call)
-      : (await engine.open(file, call)).plaintext.bytes;
-  } catch (error) {
-    throw about(item.label, error);
-  }
-}

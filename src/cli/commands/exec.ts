@@ -1,18 +1,15 @@
 import { spawn } from "node:child_process";
 import { constants } from "node:os";
-import { resolve } from "node:path";
 import { isatty } from "node:tty";
-import { about, TofucryptError } from "../../core/errors.ts";
+import { TofucryptError } from "../../core/errors.ts";
 import { commandLine } from "../../core/printable.ts";
 import { systemCode } from "../../core/system-error.ts";
-import { exec as lend } from "../../operations/exec.ts";
-import { locate } from "../../operations/locate.ts";
-import { STATE_NAME } from "../../operations/ownership.ts";
-import type { Item, Project } from "../../operations/project.ts";
-import { noSuchState } from "../../operations/read.ts";
-import { type Scratch, sweep } from "../../operations/scratch.ts";
-import { factsOf } from "../../operations/walk.ts";
-import type { Saved } from "../../operations/write-back.ts";
+import { commandText, commandTextIn } from "../../deployments/command.ts";
+import { locate } from "../../inventory/locate.ts";
+import { locationWords, type StateRef } from "../../inventory/reference.ts";
+import { exec as lend } from "../../operations/exec/exec.ts";
+import type { Saved } from "../../operations/exec/save-edits.ts";
+import { type Scratch, sweep } from "../../operations/exec/scratch.ts";
 import { batchExit, printFailure } from "../batch-output.ts";
 import { defineCommand, EXIT, type Invocation, usageError } from "../command.ts";
 import {
@@ -21,18 +18,20 @@ import {
   KEY_FLAGS,
   LINEAGE_FLAG,
   OLDER_FLAG,
+  SAME_KEY_FLAG,
   TARGET_FLAG,
   toggle,
   WRITE_FLAGS,
 } from "../flags.ts";
-import { projectFor } from "../project.ts";
-import { itemToRead } from "../streams.ts";
+import { runFor, writeCall } from "../run.ts";
+import { refToRead } from "../streams.ts";
 
 const FLAGS = {
   write: toggle("Hold the locks meanwhile and, if the command succeeds, store each changed state"),
   ...OLDER_FLAG,
   ...LINEAGE_FLAG,
   ...KEY_FLAGS,
+  ...SAME_KEY_FLAG,
   ...TARGET_FLAG,
   ...FROM_FLAGS,
   ...BACKEND_FLAGS,
@@ -53,31 +52,35 @@ export const exec = defineCommand({
   ],
 
   async run(invocation) {
-    const { flags, operands, words, terminal, signal } = invocation;
+    const { flags, operands, words, terminal } = invocation;
     const command = words.includes("--") ? words.slice(words.indexOf("--") + 1) : [];
     if (!command[0]) throw usageError("exec needs a command", "usage: tofucrypt exec LOCATION... -- COMMAND");
     // A wrong placeholder is found before anything is decrypted.
     substitute(command, operands);
     await reportLeftovers(invocation);
-    const project = await projectFor(invocation, flags.write ? "writing" : "reading");
-    const items: Item[] = [];
-    for (const location of operands) items.push(await find(invocation, project, location));
-    if (flags["dry-run"]) {
-      terminal.note(`Dry run: ${command[0]} would run on ${items.map(({ label }) => label).join(" and ")}.`);
-      return EXIT.findings;
-    }
+    if (flags.write && operands.includes("-"))
+      throw usageError("--write cannot store standard input", "name a file, a folder or a URL");
+    const run = await runFor(invocation, flags.write ? "writing" : "reading");
+    const refs: StateRef[] = [];
+    for (const location of operands)
+      refs.push(
+        await (flags.write ? locate(run, location, "writing", invocation) : refToRead(invocation, run, location)),
+      );
 
     return invocation.protect(async () => {
-      const { status, saved, warnings } = await lend(project, items, {
+      const { status, saved } = await lend(refs, {
+        ...writeCall(invocation),
         write: flags.write,
-        target: flags.target,
         allowOlder: flags["allow-older"],
         allowOtherLineage: flags["allow-other-lineage"],
-        signal,
         run: (paths, scratch) => runCommand(invocation, substitute(command, paths), scratch),
-        report: (change) => reportChange(invocation, project, change),
+        report: (change) => reportChange(invocation, change),
+        warn: (warning) => terminal.warn(warning),
       });
-      for (const warning of warnings) terminal.warn(warning);
+      if (flags["dry-run"]) {
+        terminal.note(`Dry run: ${command[0]} would run on ${refs.map(({ label }) => label).join(" and ")}.`);
+        return EXIT.findings;
+      }
       return (
         status ||
         batchExit(
@@ -88,16 +91,6 @@ export const exec = defineCommand({
     });
   },
 });
-
-async function find(invocation: Exec, project: Project, location: string): Promise<Item> {
-  if (!invocation.flags.write) return itemToRead(invocation, project, location);
-  if (location === "-") throw usageError("--write cannot store standard input", "name a file, a folder or a URL");
-  const item = await locate(project, location, "writing", invocation);
-  // A state may be new, but a mistyped folder must not become one.
-  const missing = item.store === project.files && !factsOf(resolve(invocation.folder, location));
-  if (missing && !STATE_NAME.test(location)) throw about(location, noSuchState());
-  return item;
-}
 
 /** `{}` alone stands for every path, and inside an argument for the only one. */
 function substitute(command: readonly string[], paths: readonly string[]): string[] {
@@ -140,24 +133,21 @@ function runCommand(
   });
 }
 
-function reportChange({ terminal }: Exec, { files }: Project, { item, stored, rescue, isState, error }: Saved): void {
+function reportChange({ terminal }: Exec, { ref, stored, rescue, isState, error }: Saved): void {
   if (stored) {
-    terminal.note(`${item.label}: stored`);
+    terminal.note(`${ref.label}: stored`);
     return;
   }
-  if (error) printFailure(terminal, item.label, error);
+  if (error) printFailure(terminal, ref.label, error);
   if (!rescue) return;
-  const copy = files.label(rescue);
-  const inRoot = item.store !== files && item.owner.folder.name !== "." && !item.readOnly;
-  const place = [
-    inRoot ? item.owner.folder.name : item.label,
-    ...(item.workspace && item.workspace !== "default" ? ["--workspace", item.workspace] : []),
-  ];
+  const { site, inputs, folder } = ref.claim.deployment;
+  const copy = site.files.label(rescue);
+  // A file that is only read has the keys of the folder that the command works in.
   const how = isState
-    ? `to store it, run this with the same key flags:\n${commandLine("tofucrypt", "push", copy, ...place)}`
-    : `to look at it, run this in ${item.owner.folder.name}:\n${commandLine("tofucrypt", "decrypt", "--raw", rescue)}`;
+    ? `to store it, run\n${commandText(site, inputs, ["push", copy, ...locationWords(ref)])}`
+    : `to look at it, run\n${commandTextIn(folder.path, site, inputs, ["decrypt", "--raw", rescue])}`;
   terminal.error(
-    new TofucryptError("io", `${item.label}: the change was not stored; it is kept, encrypted, in ${copy}`, {
+    new TofucryptError("io", `${ref.label}: the change was not stored; it is kept, encrypted, in ${copy}`, {
       hint: how,
     }),
   );
@@ -167,9 +157,11 @@ async function reportLeftovers({ terminal }: Exec): Promise<void> {
   for (const { folder, unsaved } of await sweep(process.env)) {
     if (unsaved.length === 0)
       terminal.warn(`removed ${folder}, which a killed run left with plaintext and no unsaved change`);
-    for (const { path, location } of unsaved) {
+    // An earlier release did not record where its run was, and from here its location may name another state.
+    for (const { path, location, push = [location, "-C", "FOLDER_OF_THAT_RUN"] } of unsaved) {
       terminal.warn(
-        `a killed run left an unsaved change, in plaintext; store it with ${commandLine("tofucrypt", "push", path, location)} and remove ${folder}`,
+        `a killed run left an unsaved change to ${location}, in plaintext. Remove ${folder} once you have stored it, ` +
+          `with that run's environment, by: ${commandLine("tofucrypt", "push", path, ...push)}`,
       );
     }
   }

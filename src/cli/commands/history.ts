@@ -1,11 +1,11 @@
 import { about } from "../../core/errors.ts";
-import { couldNotJudge } from "../../operations/audit-one.ts";
+import { locate } from "../../inventory/locate.ts";
+import { couldNotJudge } from "../../operations/audit/examine.ts";
 import { type HistoryEntry, history as listHistory } from "../../operations/history.ts";
-import { locate } from "../../operations/locate.ts";
 import { printFailure, table } from "../batch-output.ts";
 import { defineCommand, EXIT } from "../command.ts";
 import { BACKEND_FLAGS, FROM_FLAGS, JSON_FLAG, KEY_FLAGS } from "../flags.ts";
-import { projectFor } from "../project.ts";
+import { runFor } from "../run.ts";
 
 export const history = defineCommand({
   name: "history",
@@ -16,11 +16,9 @@ export const history = defineCommand({
 
   async run(invocation) {
     const { flags, operands, terminal } = invocation;
-    const project = await projectFor(invocation, "reading");
-    const state = await locate(project, operands[0] ?? ".", "reading", invocation);
-    const entries = await listHistory(project, state, invocation).catch((error) =>
-      Promise.reject(about(state.label, error)),
-    );
+    const run = await runFor(invocation, "reading");
+    const state = await locate(run, operands[0] ?? ".", "reading", invocation);
+    const entries = await listHistory(state, invocation).catch((error) => Promise.reject(about(state.label, error)));
     if (flags.json) {
       for (const entry of entries) await terminal.json(entry);
       await terminal.json({ type: "summary", location: state.label, versions: entries.length });

@@ -3,6 +3,7 @@ import { basename, dirname, resolve } from "node:path";
 import { readModule } from "../../config/folder.ts";
 import { toUtf8 } from "../../core/bytes.ts";
 import { about, refusal } from "../../core/errors.ts";
+import { commandLine } from "../../core/printable.ts";
 import { ioError } from "../../core/system-error.ts";
 import { writeDurably } from "../../core/write-file.ts";
 import { where } from "../../hcl/index.ts";
@@ -43,12 +44,14 @@ export const init = defineCommand({
 
     if (process.env.TF_ENCRYPTION?.trim()) terminal.warn("TF_ENCRYPTION is set, and is merged over this file");
     const keep = provider === "pbkdf2" ? ", and keep it safe: without it the states are lost" : "";
+    const here = folder === process.cwd() ? [] : ["-C", folder];
+    const next = (...words: string[]): string => commandLine("tofucrypt", ...words, ...here);
     const steps = [
       `Wrote ${output}. Next:`,
       `  1. Set ${variables.map((name) => `TF_VAR_${name}`).join(" and ")}${keep}.`,
-      "  2. tofucrypt check --keys",
-      "  3. tofucrypt migrate --from-plaintext   (until then, tofu refuses the plaintext state)",
-      "  4. tofucrypt audit",
+      `  2. ${next("check", "--keys")}`,
+      `  3. ${next("migrate", "--from-plaintext")}   (until then, tofu refuses the plaintext state)`,
+      `  4. ${next("audit")}`,
     ];
     for (const step of steps) terminal.note(step);
     return EXIT.ok;

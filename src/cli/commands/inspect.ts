@@ -22,12 +22,12 @@ export const inspect = defineCommand({
       try {
         found = inspectBytes(await readInput(invocation, file));
       } catch (error) {
-        terminal.error(about(nameOf(file), error));
+        terminal.error(about(nameOf(invocation, file), error));
         failed++;
         continue;
       }
       if (flags.json) await terminal.json({ type: "file", location: file, ...found, authenticated: false });
-      else await terminal.lines(describe(nameOf(file), found));
+      else await terminal.lines(describe(nameOf(invocation, file), found));
     }
     if (flags.json && operands.length > 1) await terminal.json({ type: "summary", files: operands.length, failed });
     return failed > 0 ? EXIT.failure : EXIT.ok;

@@ -1,14 +1,33 @@
 import { about } from "../../core/errors.ts";
-import { findVersion } from "../../operations/history.ts";
-import { locate } from "../../operations/locate.ts";
-import type { Item, Project } from "../../operations/project.ts";
-import { type Guards, push as pushState } from "../../operations/push.ts";
+import type { Inventory } from "../../inventory/inventory.ts";
+import { locate } from "../../inventory/locate.ts";
+import type { StateRef } from "../../inventory/reference.ts";
+import { findVersion } from "../../inventory/versions.ts";
+import { push as pushState } from "../../operations/push.ts";
+import type { Guards } from "../../transaction/admit.ts";
 import { defineCommand, EXIT, type Invocation, usageError } from "../command.ts";
-import { BACKEND_FLAGS, FROM_FLAGS, JSON_FLAG, KEY_FLAGS, LINEAGE_FLAG, OLDER_FLAG, WRITE_FLAGS } from "../flags.ts";
-import { projectFor } from "../project.ts";
-import { itemToRead } from "../streams.ts";
+import {
+  BACKEND_FLAGS,
+  FROM_FLAGS,
+  JSON_FLAG,
+  KEY_FLAGS,
+  LINEAGE_FLAG,
+  OLDER_FLAG,
+  SAME_KEY_FLAG,
+  WRITE_FLAGS,
+} from "../flags.ts";
+import { runFor, writeCall } from "../run.ts";
+import { refToRead } from "../streams.ts";
 
-const FLAGS = { ...LINEAGE_FLAG, ...JSON_FLAG, ...KEY_FLAGS, ...FROM_FLAGS, ...BACKEND_FLAGS, ...WRITE_FLAGS } as const;
+const FLAGS = {
+  ...LINEAGE_FLAG,
+  ...JSON_FLAG,
+  ...KEY_FLAGS,
+  ...SAME_KEY_FLAG,
+  ...FROM_FLAGS,
+  ...BACKEND_FLAGS,
+  ...WRITE_FLAGS,
+} as const;
 
 export const push = defineCommand({
   name: "push",
@@ -21,9 +40,9 @@ export const push = defineCommand({
   ],
 
   async run(invocation) {
-    const { project, destination } = await open(invocation);
-    const source = await itemToRead(invocation, project, invocation.operands[0] as string);
-    return store(invocation, project, source, destination, { allowOlder: invocation.flags["allow-older"] });
+    const { run, destination } = await open(invocation);
+    const source = await refToRead(invocation, run, invocation.operands[0] as string);
+    return store(invocation, "push", source, destination, { allowOlder: invocation.flags["allow-older"] });
   },
 });
 
@@ -35,32 +54,36 @@ export const restore = defineCommand({
   examples: [["restore terraform.tfstate.backup", "A version as `tofucrypt history` names it"]],
 
   async run(invocation) {
-    const { project, destination } = await open(invocation);
+    const { destination } = await open(invocation);
     const source = await findVersion(destination, invocation.operands[0] as string, invocation).catch((error) =>
       Promise.reject(about(destination.label, error)),
     );
-    return store(invocation, project, source, destination, { allowOlder: true });
+    return store(invocation, "restore", source, destination, { allowOlder: true });
   },
 });
 
-async function open(invocation: Invocation<typeof FLAGS>): Promise<{ project: Project; destination: Item }> {
+async function open(invocation: Invocation<typeof FLAGS>): Promise<{ run: Inventory; destination: StateRef }> {
   const [, location = "."] = invocation.operands;
   if (location === "-") throw usageError("a state cannot be stored in standard output", "use tofucrypt encrypt");
-  const project = await projectFor(invocation, "writing");
-  return { project, destination: await locate(project, location, "writing", invocation) };
+  const run = await runFor(invocation, "writing");
+  return { run, destination: await locate(run, location, "writing", invocation) };
 }
 
 async function store(
   invocation: Invocation<typeof FLAGS>,
-  project: Project,
-  source: Item,
-  destination: Item,
+  name: string,
+  source: StateRef,
+  destination: StateRef,
   guards: Guards,
 ): Promise<number> {
-  const { flags, terminal, signal } = invocation;
+  const { flags, operands, terminal } = invocation;
   const dryRun = flags["dry-run"] === true;
-  const options = { ...guards, allowOtherLineage: flags["allow-other-lineage"], dryRun, signal };
-  const result = await invocation.protect(() => pushState(project, source, destination, options));
+  const options = {
+    ...writeCall(invocation, [name, operands[0] as string]),
+    ...guards,
+    allowOtherLineage: flags["allow-other-lineage"],
+  };
+  const result = await invocation.protect(() => pushState(source, destination, options));
   const { location, outcome, serial, replacedCopy, notes } = result;
 
   if (flags.json) await terminal.json({ ...result, dryRun });

@@ -1,8 +1,9 @@
 import { resolve } from "node:path";
 import { memo } from "../../core/memo.ts";
-import { discover } from "../../operations/discover.ts";
-import type { ErrorReport } from "../../operations/report.ts";
-import { type Outcome, type RewriteResult, type RewriteSummary, rewrite } from "../../operations/rewrite.ts";
+import { discover } from "../../inventory/discover.ts";
+import { aboutFiles, type ErrorReport } from "../../operations/report.ts";
+import { type RewriteResult, type RewriteSummary, rewrite } from "../../operations/rewrite/batch.ts";
+import { migrateFile, type Outcome, rotateFile, type Step } from "../../operations/rewrite/steps.ts";
 import { batchExit, plural, printFailure, tally } from "../batch-output.ts";
 import { type Command, defineCommand, type Invocation, usageError } from "../command.ts";
 import {
@@ -11,14 +12,16 @@ import {
   FROM_FLAGS,
   JSON_FLAG,
   KEY_FLAGS,
+  SAME_KEY_FLAG,
   TARGET_FLAG,
   text,
   toggle,
   WRITE_FLAGS,
   YES_FLAG,
 } from "../flags.ts";
-import { projectFor } from "../project.ts";
+import { foresee } from "../foresee.ts";
 import { isInteractive, requireConsent } from "../prompt.ts";
+import { runFor, writeCall } from "../run.ts";
 
 const FLAGS = {
   "from-plaintext": toggle("Accept plaintext without an unencrypted fallback, also under enforced"),
@@ -27,6 +30,7 @@ const FLAGS = {
   ...YES_FLAG,
   ...JSON_FLAG,
   ...KEY_FLAGS,
+  ...SAME_KEY_FLAG,
   ...TARGET_FLAG,
   ...FROM_FLAGS,
   ...BACKEND_FLAGS,
@@ -46,53 +50,56 @@ export const migrate: Command = defineCommand({
     ["migrate --from-passphrase-file old.txt", "Change the passphrase under the same provider name"],
     ["migrate --dry-run", "Exit 2 if anything is left to do"],
   ],
-  run: (invocation) => run(invocation, "migrate"),
+  run: (invocation) => run(invocation, "migrate", migrateFile),
 });
 
 export const rotate: Command = defineCommand({
   name: "rotate",
   operands: "[LOCATION...]",
-  summary: "Migrate, and give a fresh key to the files that are there already",
+  summary: "Re-encrypt every state and plan with a fresh key",
   flags: FLAGS,
   examples: [
     ["rotate --backup-dir ~/state-backups", "Re-key everything below this folder"],
     ["rotate --yes --json --shard 2/5", "One of five parallel CI jobs"],
   ],
-  run: (invocation) => run(invocation, "rotate"),
+  run: (invocation) => run(invocation, "rotate", rotateFile),
 });
 
-async function run(invocation: Invocation<typeof FLAGS>, mode: "migrate" | "rotate"): Promise<number> {
+async function run(invocation: Invocation<typeof FLAGS>, name: "migrate" | "rotate", step: Step): Promise<number> {
   const { flags, operands, folder, terminal, signal } = invocation;
   if (operands.includes("-")) {
-    throw usageError(`${mode} rewrites stored files, not standard input`, "use tofucrypt decrypt | tofucrypt encrypt");
+    throw usageError(`${name} rewrites stored files, not standard input`, "use tofucrypt decrypt | tofucrypt encrypt");
   }
   const dryRun = flags["dry-run"] === true;
-  const project = await projectFor(invocation, dryRun ? "reading" : "writing");
-  const discovery = await discover(project, operands.length > 0 ? operands : ["."], { ...flags, signal });
-  const { items, failures } = discovery;
-  if (!dryRun && !flags.yes && items.length > 0 && isInteractive()) {
-    const listed = items.slice(0, 20).map(({ label }) => `  ${label}`);
-    const more = items.length > 20 ? [`  and ${items.length - 20} more`] : [];
-    const question = `${mode === "migrate" ? "Migrate" : "Rotate"} ${plural(items.length, "file")} in place?`;
-    await requireConsent([...listed, ...more, question], signal);
-  }
-
-  const results = rewrite(project, discovery, {
-    mode,
-    dryRun,
-    signal,
-    target: flags.target,
+  const inventory = await runFor(invocation, dryRun ? "reading" : "writing");
+  const discovery = await discover(inventory, operands.length > 0 ? operands : ["."], { ...flags, signal });
+  const { refs, failures } = discovery;
+  const directions = (["from-plaintext", "to-plaintext"] as const).flatMap((flag) =>
+    flags[flag] ? [`--${flag}`] : [],
+  );
+  const options = {
+    ...writeCall(invocation, [name, ...directions]),
     concurrency: flags.concurrency,
     fromPlaintext: flags["from-plaintext"],
     toPlaintext: flags["to-plaintext"],
     backupDir: flags["backup-dir"] === undefined ? undefined : resolve(folder, flags["backup-dir"]),
-  });
+  };
+  if (!dryRun && !flags.yes && refs.length > 0 && isInteractive()) {
+    const listed = refs.slice(0, 20).map(({ label }) => `  ${label}`);
+    const more = refs.length > 20 ? [`  and ${refs.length - 20} more`] : [];
+    // Only a file that migrate would change can get a key that it did not have.
+    const doubts = await foresee(terminal, rewrite(discovery, migrateFile, { ...options, dryRun: true }), refs.length);
+    const question = `${name === "migrate" ? "Migrate" : "Rotate"} ${plural(refs.length, "file")} in place?`;
+    await requireConsent([...listed, ...more, ...doubts, question], signal);
+  }
+
+  const results = rewrite(discovery, step, options);
   return invocation.protect(async () => {
     const codes: ErrorReport["code"][] = [];
     let pending = false;
     const notes = new Map<string, string[]>();
     let done = 0;
-    terminal.progress(done, items.length + failures.length);
+    terminal.progress(done, refs.length + failures.length);
     for await (const result of results) {
       if (result.type === "summary") {
         terminal.progress();
@@ -103,7 +110,7 @@ async function run(invocation: Invocation<typeof FLAGS>, mode: "migrate" | "rota
       pending ||= dryRun && CHANGES.includes(result.outcome);
       for (const note of result.notes) memo(notes, note, () => []).push(result.location);
       await printResult(invocation, result);
-      terminal.progress(++done, items.length + failures.length);
+      terminal.progress(++done, refs.length + failures.length);
     }
     return batchExit(codes, pending);
   });
@@ -131,7 +138,9 @@ async function printSummary(
   const counts = { ...summary.counts, "not reached": summary.notReached };
   if (!flags.json && !terminal.quiet)
     await terminal.lines([`${summary.dryRun ? "Dry run, nothing was changed. " : ""}${tally(summary.files, counts)}`]);
-  for (const [note, [first, ...rest]] of notes) {
-    terminal.warn(`${first}${rest.length > 0 ? ` and ${rest.length} more` : ""}: ${note}`);
+  for (const [note, locations] of notes) {
+    const line = aboutFiles(locations[0] as string, locations.length, note);
+    // A doubt about a key is a note of each file, and a warning of the whole run too.
+    if (!summary.warnings.some((warning) => warning.endsWith(`: ${note}`))) terminal.warn(line);
   }
 }

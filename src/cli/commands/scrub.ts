@@ -1,16 +1,35 @@
-import { discover } from "../../operations/discover.ts";
+import { discover } from "../../inventory/discover.ts";
 import { type ScrubResult, scrub as scrubVersions } from "../../operations/scrub.ts";
 import { batchExit, plural, printFailure, tally } from "../batch-output.ts";
 import { defineCommand } from "../command.ts";
-import { BACKEND_FLAGS, BATCH_FLAGS, FROM_FLAGS, JSON_FLAG, KEY_FLAGS, WRITE_FLAGS, YES_FLAG } from "../flags.ts";
-import { projectFor } from "../project.ts";
-import { requireConsent } from "../prompt.ts";
+import {
+  BACKEND_FLAGS,
+  BATCH_FLAGS,
+  FROM_FLAGS,
+  JSON_FLAG,
+  KEY_FLAGS,
+  SAME_KEY_FLAG,
+  WRITE_FLAGS,
+  YES_FLAG,
+} from "../flags.ts";
+import { foresee } from "../foresee.ts";
+import { isInteractive, requireConsent } from "../prompt.ts";
+import { runFor, writeCall } from "../run.ts";
 
 export const scrub = defineCommand({
   name: "scrub",
   operands: "[LOCATION...]",
   summary: "Replace exposed old versions with encrypted archive copies",
-  flags: { ...YES_FLAG, ...JSON_FLAG, ...KEY_FLAGS, ...FROM_FLAGS, ...BACKEND_FLAGS, ...WRITE_FLAGS, ...BATCH_FLAGS },
+  flags: {
+    ...YES_FLAG,
+    ...JSON_FLAG,
+    ...KEY_FLAGS,
+    ...SAME_KEY_FLAG,
+    ...FROM_FLAGS,
+    ...BACKEND_FLAGS,
+    ...WRITE_FLAGS,
+    ...BATCH_FLAGS,
+  },
   examples: [
     ["scrub --dry-run", "Which versions are plaintext, or need an old key?"],
     ["scrub --yes --from-passphrase-file old.txt", "Archive them under today's key, then delete them"],
@@ -19,26 +38,24 @@ export const scrub = defineCommand({
   async run(invocation) {
     const { flags, operands, terminal, signal } = invocation;
     const dryRun = flags["dry-run"] === true;
-    const project = await projectFor(invocation, dryRun ? "reading" : "writing");
-    const discovery = await discover(project, operands.length > 0 ? operands : ["."], {
+    const run = await runFor(invocation, dryRun ? "reading" : "writing");
+    const discovery = await discover(run, operands.length > 0 ? operands : ["."], {
       ...flags,
       deleted: true,
       signal,
     });
+    const options = { ...writeCall(invocation, ["scrub"]), concurrency: flags.concurrency };
     if (!dryRun && !flags.yes) {
-      await requireConsent(
-        [`Archive, and then delete for good, the exposed old versions of ${plural(discovery.items.length, "file")}?`],
-        signal,
-      );
+      const doubts = isInteractive()
+        ? await foresee(terminal, scrubVersions(discovery, { ...options, dryRun: true }))
+        : [];
+      const question = `Archive, and then delete for good, the exposed old versions of ${plural(discovery.refs.length, "file")}?`;
+      await requireConsent([...doubts, question], signal);
     }
 
     return invocation.protect(async () => {
       const results: ScrubResult[] = [];
-      for await (const result of scrubVersions(project, discovery, {
-        dryRun,
-        concurrency: flags.concurrency,
-        signal,
-      })) {
+      for await (const result of scrubVersions(discovery, options)) {
         if (flags.json) await terminal.json(result);
         if (result.type === "summary") {
           for (const warning of result.warnings) terminal.warn(warning);

@@ -1,9 +1,9 @@
 import { summarise } from "../../operations/show.ts";
 import { chooseFormat, defineCommand, EXIT } from "../command.ts";
 import { BACKEND_FLAGS, FROM_FLAGS, JSON_FLAG, KEY_FLAGS, oneOf, TARGET_FLAG, toggle, valued } from "../flags.ts";
-import { projectFor } from "../project.ts";
+import { runFor } from "../run.ts";
 import { showMarkdown, showText } from "../show-text.ts";
-import { itemToRead } from "../streams.ts";
+import { refToRead } from "../streams.ts";
 
 export const show = defineCommand({
   name: "show",
@@ -26,9 +26,9 @@ export const show = defineCommand({
   async run(invocation) {
     const { flags, operands, terminal, signal } = invocation;
     const format = chooseFormat(flags, "text");
-    const project = await projectFor(invocation, "reading");
-    const item = await itemToRead(invocation, project, operands[0] as string);
-    const summary = await summarise(project, item, { target: flags.target, signal });
+    const run = await runFor(invocation, "reading");
+    const ref = await refToRead(invocation, run, operands[0] as string);
+    const summary = await summarise(ref, { target: flags.target, signal });
     if (format === "json") await terminal.json(summary);
     else await terminal.lines(format === "markdown" ? showMarkdown(summary) : showText(summary));
     if (!flags["detailed-exitcode"] || summary.kind !== "plan") return EXIT.ok;

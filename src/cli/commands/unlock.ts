@@ -1,11 +1,11 @@
 import { about } from "../../core/errors.ts";
-import { locate } from "../../operations/locate.ts";
+import { locate } from "../../inventory/locate.ts";
 import { findLock } from "../../operations/unlock.ts";
 import { describeHolder } from "../../stores/lock-info.ts";
 import { defineCommand, EXIT } from "../command.ts";
 import { BACKEND_FLAGS, KEY_FLAGS, WRITE_FLAGS, YES_FLAG } from "../flags.ts";
-import { projectFor } from "../project.ts";
 import { requireConsent } from "../prompt.ts";
+import { runFor } from "../run.ts";
 
 export const unlock = defineCommand({
   name: "unlock",
@@ -17,7 +17,7 @@ export const unlock = defineCommand({
   async run(invocation) {
     const { flags, operands, terminal, signal } = invocation;
     const [id = "", location = "."] = operands;
-    const state = await locate(await projectFor(invocation, "reading"), location, "reading", invocation);
+    const state = await locate(await runFor(invocation, "reading"), location, "reading", invocation);
     try {
       const { holder, lift } = await findLock(state, id, invocation);
       terminal.note(`${state.label} is locked by ${describeHolder(holder)}`);

@@ -6,10 +6,9 @@ import { WITH_SECRET } from "../../../test/stand-ins/azure.ts";
 import { versionedBlobs } from "../../../test/stand-ins/azure-blobs.ts";
 import { CLIENT, FEDERATED, fakeAz, SECRET, TENANT, TOKEN } from "../../../test/stand-ins/azure-entra.ts";
 import { ACCESS_KEY, backendBlock, blobOf, startStorageFront } from "../../../test/stand-ins/azure-storage.ts";
-import { auditIn, migrateIn, projectIn } from "../../../test/support/engine.ts";
+import { auditIn, migrateIn, runIn } from "../../../test/support/engine.ts";
 import { assertFails, assertRefused, folderWith, jsonLines, ok, tofucrypt } from "../../../test/support/run.ts";
 import { keyed, STATE_SECRET, state } from "../../../test/support/samples.ts";
-import { locate } from "../../operations/locate.ts";
 
 // Against a stand-in, for what Azurite lacks. The store suite runs against Azurite, with the interop tests.
 
@@ -36,11 +35,11 @@ function root(more = "", env = WITH_KEY) {
 }
 
 async function withStore({ cwd, env }, work, location = ".") {
-  const project = projectIn(cwd, { env });
+  const project = runIn(cwd, { env });
   try {
-    return await work((await locate(project, location, "reading", {})).store);
+    return await work((await project.slot(location)).store);
   } finally {
-    await project.keyring.close();
+    await project.close();
   }
 }
 const read = (options, location) => withStore(options, (store) => store.read(NAME, {}), location);

@@ -4,7 +4,7 @@ import { after, before, test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { CUSTOMER_KEY, KMS_KEY, STORAGE_HOST, startGcs, underKey } from "../../../test/stand-ins/gcs.ts";
 import { DELEGATE, DISTANT, ROBOT, SERVICE_ACCOUNT, TOKEN, USER } from "../../../test/stand-ins/google-sign-in.ts";
-import { keyringIn } from "../../../test/support/engine.ts";
+import { runtimeWith } from "../../../test/support/engine.ts";
 import { assertFails, folderWith } from "../../../test/support/run.ts";
 import { listen } from "../../../test/support/servers.ts";
 import { archiveName } from "../archive.ts";
@@ -12,19 +12,19 @@ import { gcs } from "./backend.ts";
 
 const OTHER_KEY = Buffer.alloc(32, 7).toString("base64");
 const KEY = "team/app/default.tfstate";
-const keyrings = [];
+const runtimes = [];
 let service;
 before(async () => {
   service = await startGcs();
 });
-after(() => Promise.all([service.close(), ...keyrings.map((keyring) => keyring.close())]));
+after(() => Promise.all([service.close(), ...runtimes.map((runtime) => runtime.close())]));
 
 function open(values = {}, { env, files } = {}) {
   const place = service.fresh();
   const { bucket } = place;
   const folder = folderWith(files);
-  keyrings.push(keyringIn(folder, { env: { ...place.env, ...env } }));
-  const context = keyrings.at(-1).runtime.context(folder);
+  runtimes.push(runtimeWith({ ...place.env, ...env }));
+  const context = runtimes.at(-1).context(folder);
   const store = gcs.create({ bucket: bucket.name, prefix: "team/app", ...values }, context);
   const byUrl = (path, given = {}) => gcs.parseUrl(`gs://${bucket.name}/${path}`).open(given, context);
   return { place, bucket, store, byUrl };

@@ -24,3 +24,8 @@ export function statesBehind(path: string): string[] {
   const stems = [/^(.+)\.\d+\.backup$/s, /^(.+)\.backup$/s].map((pattern) => pattern.exec(path)?.[1]);
   return stems.filter((stem) => stem !== undefined);
 }
+
+/** Whether a file is named like a state or its backup. */
+export function isStateName(path: string): boolean {
+  return /\.tfstate(\.\d+)?(\.backup)?$/.test(path);
+}

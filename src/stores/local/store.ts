@@ -27,6 +27,7 @@ export interface LocalOptions {
 
 /** Files on this machine, named by their absolute paths. Discovery finds them, so it lists none itself. */
 export class LocalStore implements Omit<Store, "list"> {
+  readonly onDisk = true;
   readonly history: History = localHistory;
   readonly orphans: Orphans = localOrphans;
   readonly #options: LocalOptions;

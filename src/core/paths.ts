@@ -1,0 +1,53 @@
+import { readdirSync, realpathSync, statSync } from "node:fs";
+import { dirname, isAbsolute, relative, sep } from "node:path";
+
+// Synchronous calls, since a tree may hold a hundred thousand files and each trip through the thread pool costs more
+// than the call.
+
+export function isInside(folder: string, path: string): boolean {
+  const rest = relative(folder, path);
+  return rest !== ".." && !rest.startsWith(`..${sep}`) && !isAbsolute(rest);
+}
+
+/** The path without links, or as it is where it leads nowhere. */
+export function realPath(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return path;
+  }
+}
+
+export interface FileFacts {
+  /** The same for every path and link that leads to the file. */
+  readonly identity: string;
+  readonly kind: "file" | "folder" | "other";
+  readonly size: number;
+  readonly changed: bigint;
+}
+
+/** Follows links. Undefined where the path leads nowhere or cannot be examined. */
+export function factsOf(path: string): FileFacts | undefined {
+  try {
+    const stats = statSync(path, { bigint: true });
+    const kind = stats.isFile() ? "file" : stats.isDirectory() ? "folder" : "other";
+    const identity = stats.ino ? `${stats.dev}:${stats.ino}` : realPath(path);
+    return { identity, kind, size: Number(stats.size), changed: stats.ctimeNs };
+  } catch {
+    return undefined;
+  }
+}
+
+/** None where the folder cannot be listed. */
+export function namesIn(folder: string): string[] {
+  try {
+    return readdirSync(folder).sort();
+  } catch {
+    return [];
+  }
+}
+
+/** The folder itself, then each above it. */
+export function ancestors(folder: string): string[] {
+  return dirname(folder) === folder ? [folder] : [folder, ...ancestors(dirname(folder))];
+}

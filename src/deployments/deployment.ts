@@ -1,0 +1,122 @@
+import { selectedWorkspace } from "../config/folder.ts";
+import { passphraseSettings, withPassphrase } from "../config/passphrase.ts";
+import { RootModule } from "../config/root-module.ts";
+import { memo, once } from "../core/memo.ts";
+import type { Call } from "../core/plugins.ts";
+import type { Runtime } from "../core/runtime.ts";
+import type { Settings } from "../core/settings.ts";
+import { Engine } from "../engine/engine.ts";
+import { layoutIn, localWorkspaces } from "../stores/local/layout.ts";
+import { DeployedBackend } from "./backend.ts";
+import type { Inputs, Site } from "./inputs.ts";
+import type { RootFolder } from "./root-folder.ts";
+
+export interface Workspaces {
+  /** The selected one first. `--workspace` adds none, as it may be mistyped. */
+  readonly names: readonly string[];
+  /** False when the backend could not be listed. */
+  readonly complete: boolean;
+}
+
+/** One root module with one set of inputs. Nothing is read or contacted before it is needed. */
+export class Deployment {
+  readonly name: string;
+  readonly folder: RootFolder;
+  readonly inputs: Inputs;
+  readonly site: Site;
+  readonly runtime: Runtime;
+  readonly root: RootModule;
+  readonly backend: DeployedBackend = new DeployedBackend(this);
+  readonly #engines = new Map<string, Promise<Engine>>();
+  readonly #answers = new Map<string, Promise<string | undefined>>();
+  #workspaces: Promise<Workspaces> | undefined;
+
+  constructor(parts: Pick<Deployment, "name" | "folder" | "inputs" | "site" | "runtime">) {
+    const { name, folder, inputs, site, runtime } = parts;
+    this.name = name;
+    this.folder = folder;
+    this.inputs = inputs;
+    this.site = site;
+    this.runtime = runtime;
+    this.root = new RootModule(folder, {
+      ...inputs,
+      module: folder.module,
+      files: site.inputFiles,
+      cwd: folder.path === site.folder ? site.cwd : folder.path,
+      ask: (variable) => memo(this.#answers, variable, async () => inputs.ask?.(variable)),
+    });
+  }
+
+  /** The same root module with other inputs, for comparing keys. It asks the user nothing new. */
+  with(changes: Partial<Inputs>): Deployment {
+    const noOthers = { fromConfigs: [], fromVarFiles: [], fromPassphrases: [] };
+    const ask = async (variable: string): Promise<string | undefined> => this.#answers.get(variable);
+    return new Deployment({ ...this, inputs: { ...this.inputs, ...noOthers, ask, ...changes } });
+  }
+
+  /** Whether `--config` or a passphrase flag stands in for its own keys. */
+  get hasOtherKeys(): boolean {
+    return this.inputs.config !== undefined || this.inputs.passphrase !== undefined;
+  }
+
+  /** As its own `tofu` sees it. */
+  readonly own: () => Deployment = once(() =>
+    this.hasOtherKeys ? this.with({ config: undefined, passphrase: undefined, keyName: undefined }) : this,
+  );
+
+  /** The one that `tofu` would use, unless the user named another. */
+  async workspace(): Promise<string> {
+    return this.inputs.workspace ?? selectedWorkspace(this.folder, this.inputs.env);
+  }
+
+  workspaces(call: Call): Promise<Workspaces> {
+    this.#workspaces ??= this.#listWorkspaces(call);
+    return this.#workspaces;
+  }
+
+  /** The keys in use. `storedName` is the PBKDF2 entry that a passphrase flag writes, unless `--key-name` is given. */
+  async keys(workspace?: string, storedName?: string): Promise<Engine> {
+    const { passphrase, keyName } = this.inputs;
+    const name = workspace ?? (await this.workspace());
+    return memo(
+      this.#engines,
+      JSON.stringify([name, passphrase && !keyName && storedName].filter(Boolean)),
+      async () => {
+        const settings = passphrase
+          ? passphraseSettings(passphrase.text, keyName, storedName)
+          : await this.root.settings(name);
+        return new Engine(this.runtime, this.folder.path, settings, await this.#earlierKeys(name, settings));
+      },
+    );
+  }
+
+  async #earlierKeys(workspace: string, settings: Settings): Promise<Settings[]> {
+    const earlier = await Promise.all(this.#earlier().map(({ root }) => root.settings(workspace)));
+    const passphrases = (this.inputs.fromPassphrases ?? []).map(({ text }) => text);
+    return [...earlier, ...passphrases.flatMap((old) => [passphraseSettings(old), withPassphrase(settings, old)])];
+  }
+
+  readonly #earlier: () => Deployment[] = once(() => {
+    const { fromConfigs = [], fromVarFiles = [], variableFlags, ask } = this.inputs;
+    // TF_ENCRYPTION holds the new key, and must not override the old configuration's.
+    const env = { ...this.inputs.env, TF_ENCRYPTION: undefined };
+    const oldVariables = fromVarFiles.map((file) => ({ variableFlags: [...variableFlags, file] }));
+    const oldConfigs = fromConfigs.flatMap((config) =>
+      (oldVariables.length > 0 ? oldVariables : [{}]).map((variables) => ({ ...variables, config, env })),
+    );
+    return [...oldConfigs, ...oldVariables].map((changes) => this.with({ ...changes, ask }));
+  });
+
+  async #listWorkspaces(call: Call): Promise<Workspaces> {
+    const layout = await this.backend.layout().catch(() => layoutIn(this.folder.path));
+    const names = new Set([await selectedWorkspace(this.folder, this.inputs.env), ...localWorkspaces(layout)]);
+    try {
+      if (this.site.localOnly && (await this.backend.type()) !== "local") return { names: [...names], complete: false };
+      for await (const { workspace } of (await this.backend.store()).list(call)) if (workspace) names.add(workspace);
+      return { names: [...names], complete: true };
+    } catch {
+      // A backend that fails is reported where its states are needed.
+      return { names: [...names], complete: false };
+    }
+  }
+}

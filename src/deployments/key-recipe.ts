@@ -1,0 +1,68 @@
+import { isDeepStrictEqual } from "node:util";
+import { hasCode, type TofucryptError } from "../core/errors.ts";
+import { Secret } from "../core/secret.ts";
+import { isUnencrypted, type TargetName } from "../core/settings.ts";
+import type { Engine } from "../engine/engine.ts";
+import { type MethodNode, type ProviderNode, providersOf } from "../engine/setup.ts";
+import type { Deployment } from "./deployment.ts";
+
+/** A variable that goes into a key, and where. */
+export interface Ingredient {
+  /** Such as "passphrase". */
+  readonly argument: string;
+  readonly variable: string;
+}
+
+/** What a target's primary key is made from. Two can be compared without making a key or contacting a service. */
+export class KeyRecipe {
+  readonly ingredients: readonly Ingredient[];
+  /** The names under which its providers store their metadata. */
+  readonly metaKeys: readonly string[];
+  readonly #values: unknown;
+
+  constructor(method: MethodNode, chosenBy: readonly string[]) {
+    const providers = providersOf(method, "encryption");
+    const nodes: (MethodNode | ProviderNode)[] = [method, ...providers];
+    this.metaKeys = providers.map(({ block }) => block.metaKey);
+    this.ingredients = [
+      ...chosenBy.map((variable) => ({ argument: "method", variable })),
+      ...nodes
+        .flatMap(({ decisive }) => decisive)
+        .flatMap(({ name, variables }) => variables.map((variable) => ({ argument: name, variable }))),
+    ];
+    this.#values = nodes.map(({ block, decisive, keys }) => [
+      block.type,
+      new Map(decisive.flatMap(({ name, value }) => (value === undefined ? [] : [[name, value]]))),
+      keys?.encryption instanceof Secret && keys.encryption.reveal(),
+    ]);
+  }
+
+  get variables(): string[] {
+    return [...new Set(this.ingredients.map(({ variable }) => variable))];
+  }
+
+  equals(other: KeyRecipe): boolean {
+    return isDeepStrictEqual([this.metaKeys, this.#values], [other.metaKeys, other.#values]);
+  }
+}
+
+/** Undefined where the target has no block, or is written as plaintext. */
+export async function recipeOf(engine: Engine, name: TargetName): Promise<KeyRecipe | undefined> {
+  const target = await engine.settings.target(name);
+  if (!target || isUnencrypted(target.methods[0])) return undefined;
+  return new KeyRecipe(await engine.setup.method(target.methods[0]), target.variables ?? []);
+}
+
+/** The recipe of a key that is only compared, or the reason why it has none. */
+export async function tryRecipe(
+  deployment: Deployment,
+  workspace: string | undefined,
+  name: TargetName,
+): Promise<KeyRecipe | TofucryptError | undefined> {
+  try {
+    return await recipeOf(await deployment.keys(workspace), name);
+  } catch (error) {
+    if (hasCode(error, "config", "missing-variable", "io", "limit")) return error;
+    throw error;
+  }
+}

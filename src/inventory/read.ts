@@ -1,0 +1,82 @@
+import { isDeepStrictEqual } from "node:util";
+import { about, hasCode, TofucryptError } from "../core/errors.ts";
+import { factsOf } from "../core/paths.ts";
+import type { Call } from "../core/plugins.ts";
+import { type InWorkspace, openInWorkspace, type Placed } from "../deployments/workspace-keys.ts";
+import type { Opened, TargetCall } from "../engine/engine.ts";
+import { type Recognised, recognise, recogniseInPlace } from "../format/recognise.ts";
+import { changedMeanwhile } from "../stores/lock-info.ts";
+import { pathOf, type StateRef } from "./reference.ts";
+
+const LARGE_BYTES = 2 ** 20;
+
+export type Decrypted = Opened & InWorkspace;
+
+/** Opens a file with the keys of its claim. Plaintext passes only where OpenTofu would let it. */
+export async function decrypt(claim: Placed, file: Recognised, call: TargetCall): Promise<Decrypted> {
+  if (file.kind === "envelope") return openInWorkspace(claim, call, (engine) => engine.open(file, call));
+  const workspace = claim.workspace ?? claim.deployment.inputs.workspace;
+  const engine = await claim.deployment.keys(workspace);
+  return { ...(await engine.open(file, call)), engine, workspace };
+}
+
+/** Reads and decrypts one file, without its lock. Errors begin with its label. */
+export async function readDecrypted(ref: StateRef, call: TargetCall): Promise<Decrypted> {
+  try {
+    return await decrypt(ref.claim, await storedFile(ref, call), call);
+  } catch (error) {
+    const torn = hasCode(error, "malformed", "wrong-key") && (await isMidRewrite(ref));
+    throw about(ref.label, torn ? midRewrite() : error);
+  }
+}
+
+/** The authentic bytes in a file, whatever they are. Errors begin with its label. */
+export async function readRaw(ref: StateRef, call: TargetCall): Promise<Uint8Array> {
+  try {
+    const file = recognise(await storedBytes(ref, call));
+    if (file.kind !== "envelope") return (await decrypt(ref.claim, file, call)).plaintext.bytes;
+    const opened = await openInWorkspace(ref.claim, call, async (engine) => ({
+      bytes: await engine.openRaw(file, call),
+      usedFallback: false,
+    }));
+    return opened.bytes;
+  } catch (error) {
+    throw about(ref.label, error);
+  }
+}
+
+/** A large file on this machine is cheaper to read again, should a second key be tried, than to hold twice. */
+async function storedFile(ref: StateRef, call: Call): Promise<Recognised> {
+  const path = pathOf(ref);
+  const before = path && factsOf(path);
+  const stored = await storedBytes(ref, call);
+  if (!path || !before || before.kind !== "file" || stored.length < LARGE_BYTES) return recognise(stored);
+  return recogniseInPlace(stored, async () => {
+    const again = await storedBytes(ref, call);
+    if (!isDeepStrictEqual(factsOf(path), before)) throw changedMeanwhile();
+    return again;
+  });
+}
+
+export async function storedBytes(ref: StateRef, call: Call): Promise<Uint8Array> {
+  const stored = await ref.read(call);
+  if (!stored) throw noSuchState();
+  return stored;
+}
+
+/** Whether a write to it was cut off, or is under way. */
+export async function isMidRewrite({ slot }: StateRef): Promise<boolean> {
+  return Boolean(await slot?.store.interrupted?.(slot.name));
+}
+
+export function noSuchState(): TofucryptError {
+  return new TofucryptError("io", "cannot read it: no such file or state", {
+    hint: "check the location and the workspace; relative paths start at the working folder",
+  });
+}
+
+function midRewrite(): TofucryptError {
+  return new TofucryptError("malformed", "it does not open, and a rewrite of it was interrupted or is under way", {
+    hint: "run that command again, or `tofucrypt migrate`: either repairs it from the journal beside it",
+  });
+}

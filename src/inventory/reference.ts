@@ -1,0 +1,85 @@
+import type { TofucryptError } from "../core/errors.ts";
+import type { Call } from "../core/plugins.ts";
+import type { Listed, Store } from "../core/store.ts";
+import type { Deployment } from "../deployments/deployment.ts";
+import type { Placed } from "../deployments/workspace-keys.ts";
+import { archiveOf } from "../stores/archive.ts";
+
+/** One state or plan, wherever it is, with the deployment whose key it has or should get. */
+export interface StateRef {
+  readonly label: string;
+  readonly claim: Claim;
+  /** Takes no lock. Undefined when there is no such state. */
+  read(call: Call): Promise<Uint8Array | undefined>;
+  /** Absent for what cannot be written: standard input, or an earlier version. */
+  readonly slot?: Slot | undefined;
+  /** References of one group share a lock, so they are worked on one after another, and in the same shard. */
+  readonly group: string;
+  readonly size?: number | undefined;
+  /** Set when it is an earlier version of the state. */
+  readonly version?: string | undefined;
+}
+
+export interface Slot {
+  readonly store: Omit<Store, "list">;
+  readonly name: string;
+  /** Why it may not be written, if so. */
+  readonly refusal?: TofucryptError | undefined;
+}
+
+export interface Claim extends Placed {
+  /**
+   * Its backend names the file, or it is the nearest root module above the file. Otherwise it is the working folder's:
+   * for lack of any other, or only as the source of keys for a URL outside its backend.
+   */
+  readonly basis: "backend" | "nearest" | "working-folder" | "url";
+  /** A `tofu` opens this very file as a workspace's state. It is no backup, copy or plan. */
+  readonly live?: boolean | undefined;
+  readonly doubt?: Doubt | undefined;
+}
+
+/** Why a file may belong to another environment or root module than its claim says. */
+export type Doubt =
+  /** It lies beside `state`, which `input` chose for the local backend of `deployment`. */
+  | { readonly kind: "beside"; readonly deployment: Deployment; readonly state: string; readonly input: string }
+  /** The local backend of `deployment` cannot be evaluated, so it may name any file. */
+  | { readonly kind: "unknown-backend"; readonly deployment: Deployment };
+
+/** A file, folder or backend that could not be examined. Each fails alone. */
+export interface Failure {
+  readonly label: string;
+  readonly error: unknown;
+}
+
+export function storedRef(slot: Slot, claim: Claim, more: Partial<Pick<StateRef, "group" | "size">> = {}): StateRef {
+  const label = slot.store.label(slot.name);
+  return { label, claim, slot, read: (call) => slot.store.read(slot.name, call), group: label, ...more };
+}
+
+/** A state that a deployment's own backend names, or an archive copy of one. */
+export function backendRef(store: Slot["store"], { name, workspace, size }: Listed, deployment: Deployment): StateRef {
+  return storedRef({ store, name }, { deployment, workspace, basis: "backend", live: !archiveOf(name) }, { size });
+}
+
+/** One of a state's archive copies. */
+export function archiveRef({ claim, slot }: StateRef, name: string): StateRef {
+  return storedRef({ ...(slot as Slot), name }, { ...claim, live: false });
+}
+
+export function isArchive({ slot }: StateRef): boolean {
+  return slot !== undefined && archiveOf(slot.name) !== undefined;
+}
+
+/** Its path, if it is a file on this machine. */
+export function pathOf({ slot }: StateRef): string | undefined {
+  return slot?.store.onDisk ? slot.name : undefined;
+}
+
+/** The words that name it to a command in the run's working folder. */
+export function locationWords(ref: StateRef): string[] {
+  const { deployment, workspace, basis, live } = ref.claim;
+  // Only its folder leads to a remote state with its backend's settings.
+  const byFolder = basis === "backend" && live && workspace && !pathOf(ref);
+  const shown = pathOf(ref) && basis === "backend" ? undefined : workspace;
+  return [byFolder ? deployment.folder.name : ref.label, ...(shown ? ["--workspace", shown] : [])];
+}

@@ -1,0 +1,101 @@
+import { refusal, TofucryptError } from "../core/errors.ts";
+import { once } from "../core/memo.ts";
+import type { Call } from "../core/plugins.ts";
+import type { ListCall, Listed, UrlLocation } from "../core/store.ts";
+import type { Deployment } from "../deployments/deployment.ts";
+import type { Inventory } from "./inventory.ts";
+import { backendRef, type StateRef, storedRef } from "./reference.ts";
+
+/** A URL's states. Each is the working folder's; those of its own backend are reached with that backend's settings. */
+export interface OpenUrl {
+  readonly label: string;
+  readonly isPrefix: boolean;
+  /** The one state, whether or not it exists. */
+  one(call: Call): Promise<StateRef>;
+  /** Everything under the prefix, states or not. */
+  all(call: ListCall): AsyncGenerator<StateRef>;
+}
+
+export async function openUrl({ site, deployments: { working } }: Inventory, url: string): Promise<OpenUrl> {
+  const scheme = url.slice(0, url.indexOf(":")).toLowerCase();
+  const [typeName, entry] = [...site.backends].find(([, { schemes }]) => schemes.includes(scheme)) ?? [];
+  if (!typeName || !entry) {
+    const known = [...site.backends.values()].flatMap(({ schemes }) => schemes.map((name) => `${name}://`));
+    throw new TofucryptError("usage", `${scheme}:// is not a kind of location`, {
+      hint: `use a path, or ${known.join(", ")}`,
+    });
+  }
+  const type = await entry.load();
+  const location = type.parseUrl(url);
+  const values = { ...(await working.backend.flagArguments(type.arguments)), ...location.implied };
+  const store = once(() => location.open(values, working.runtime.context(site.folder)));
+  const outside = ({ name, workspace, size }: Listed): StateRef =>
+    storedRef(
+      { store: store(), name, refusal: whyReadOnly(working, location, values) },
+      { deployment: working, workspace, basis: "url", alone: location.name !== undefined },
+      { size },
+    );
+
+  return {
+    label: location.label,
+    isPrefix: location.name === undefined,
+    async one(call) {
+      const { name, label } = location;
+      if (name === undefined) throw new TofucryptError("usage", `${label}: it is a prefix`, { hint: "name one state" });
+      const own = await ownStates(working, typeName, location, call);
+      return own.get(label) ?? outside({ name, workspace: working.inputs.workspace ?? location.workspace?.(values) });
+    },
+    async *all(call) {
+      const own = await ownStates(working, typeName, location, call);
+      for await (const listed of store().list(call)) yield own.get(store().label(listed.name)) ?? outside(listed);
+    },
+  };
+}
+
+/** The states of the working folder's backend, by label, where that backend could hold what the URL names. */
+async function ownStates(
+  working: Deployment,
+  typeName: string,
+  location: UrlLocation,
+  call: ListCall,
+): Promise<Map<string, StateRef>> {
+  const refs = new Map<string, StateRef>();
+  try {
+    if ((await working.backend.type()) !== typeName) return refs;
+    const store = await working.backend.remote(location.implied);
+    const add = (listed: Listed): unknown => refs.set(store.label(listed.name), backendRef(store, listed, working));
+    for (const workspace of new Set([await working.workspace(), "default"])) {
+      try {
+        add({ name: store.stateOf(workspace), workspace });
+      } catch {
+        // This backend has no workspaces.
+      }
+    }
+    const place = (label: string): string => label.split("/", 3).join("/");
+    if (refs.has(location.label) || ![...refs.keys()].some((label) => place(label) === place(location.label)))
+      return refs;
+    for await (const listed of store.list(call)) add(listed);
+  } catch {
+    // A URL needs no working configuration. Without one it counts as outside the backend, which is the stricter case.
+    call.signal?.throwIfAborted();
+  }
+  return refs;
+}
+
+function whyReadOnly(
+  { hasOtherKeys, site }: Deployment,
+  { lockTable }: UrlLocation,
+  values: Record<string, unknown>,
+): TofucryptError | undefined {
+  if (!hasOtherKeys) {
+    return refusal(
+      "it is not a state of this folder's backend, so nothing says whose key it needs",
+      "run this in its root module, or give the key with --config or a passphrase flag",
+    );
+  }
+  if (!lockTable || values[lockTable] || site.noLockTable) return undefined;
+  return refusal(
+    "a URL cannot reveal a lock table, and a stale digest in one would stop tofu",
+    `pass --backend-config ${lockTable}=NAME, or --no-lock-table if there is none`,
+  );
+}

@@ -1,0 +1,63 @@
+import { TofucryptError } from "../core/errors.ts";
+import type { Call } from "../core/plugins.ts";
+import type { History, Version } from "../core/store.ts";
+import { archiveName } from "../stores/archive.ts";
+import { archiveRef, type Slot, type StateRef } from "./reference.ts";
+
+// Earlier versions of a state, and the archive copies that stand in for them.
+
+const ARCHIVE = "archive/";
+
+export interface StoredVersion extends Version {
+  readonly archived: boolean;
+  readonly ref: StateRef;
+}
+
+export function historyOf({ slot, label }: StateRef): { history: History; name: string } {
+  if (slot?.store.history) return { history: slot.store.history, name: slot.name };
+  throw new TofucryptError("refused", `${label}: this backend keeps no history that tofucrypt can read`, {
+    hint: "look in the server's own backups. `tofucrypt push` keeps each state that it replaces in a local file",
+  });
+}
+
+/** Newest first, the current one included. */
+export function versionsOf(state: StateRef, call: Call): Promise<Version[]> {
+  const { history, name } = historyOf(state);
+  return history.versions(name, call);
+}
+
+export function versionRef(state: StateRef, { id }: Version): StateRef {
+  const { history, name } = historyOf(state);
+  const label = `${state.label}@${id}`;
+  const read: StateRef["read"] = (call) => history.readVersion(name, id, call);
+  return { label, claim: { ...state.claim, live: false }, read, group: label, size: state.size, version: id };
+}
+
+/** A state's versions, then its archive copies. */
+export async function everyVersion(state: StateRef, call: Call): Promise<StoredVersion[]> {
+  const { history, name } = historyOf(state);
+  const all = (await history.versions(name, call)).map((version) => ({
+    ...version,
+    archived: false,
+    ref: versionRef(state, version),
+  }));
+  for (const copy of await history.archives(name, call)) {
+    const [latest] = await history.versions(copy, call);
+    const id = ARCHIVE + copy.replace(/^.*[/\\]/s, "");
+    all.push({ id, time: latest?.time, current: false, archived: true, ref: archiveRef(state, copy) });
+  }
+  if (all.length > 0) return all;
+  throw new TofucryptError("io", `${state.label}: no such state, and no earlier version`, {
+    hint: "check the location and the workspace",
+  });
+}
+
+/** The version with this ID. One that was scrubbed is still found, as its archive copy. */
+export async function findVersion(state: StateRef, id: string, call: Call): Promise<StateRef> {
+  const all = await everyVersion(state, call);
+  const { store, name } = state.slot as Slot;
+  const found =
+    all.find((version) => version.id === id) ?? all.find(({ ref }) => ref.label === store.label(archiveName(name, id)));
+  if (found) return found.ref;
+  throw new TofucryptError("io", `${state.label}: it has no version ${id}`, { hint: "`tofucrypt history` lists them" });
+}

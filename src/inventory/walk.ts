@@ -1,0 +1,45 @@
+import { closeSync, constants, type Dirent, openSync, readdirSync, readSync } from "node:fs";
+import { basename, join } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Call } from "../core/plugins.ts";
+
+/** Marks a folder of `--backup-dir` copies. */
+export const BACKUP_MARKER = ".tofucrypt-backups";
+const NEVER = new Set([".git", "node_modules"]);
+const DOWNLOADS = new Set(["modules", "providers", "plugins", "plugin-cache"]);
+const SYSTEM = new Set(["/proc", "/sys", "/dev"]);
+
+export type Visit = { readonly path: string } & ({ readonly entries: readonly Dirent[] } | { readonly error: unknown });
+
+/** Every folder from `top` down that may hold the user's files. Links to folders are not followed. */
+export async function* walk(top: string, isData: (path: string) => boolean, call: Call): AsyncGenerator<Visit> {
+  const pending = [top];
+  for (let path = pending.pop(); path !== undefined; path = pending.pop()) {
+    await nextTurn();
+    call.signal?.throwIfAborted();
+    let entries: Dirent[];
+    try {
+      entries = readdirSync(path, { withFileTypes: true });
+    } catch (error) {
+      yield { path, error };
+      continue;
+    }
+    if (path !== top && entries.some(({ name }) => name === BACKUP_MARKER)) continue;
+    yield { path, entries };
+    const downloads = basename(path) === ".terraform" || isData(path);
+    for (const entry of entries) {
+      const skipped = NEVER.has(entry.name) || (downloads && DOWNLOADS.has(entry.name));
+      if (entry.isDirectory() && !skipped && !SYSTEM.has(join(path, entry.name))) pending.push(join(path, entry.name));
+    }
+  }
+}
+
+/** The first bytes of a file. They are valid until the next call with the same buffer. */
+export function readHead(path: string, buffer: Uint8Array): Uint8Array {
+  const descriptor = openSync(path, constants.O_RDONLY | (constants.O_NONBLOCK ?? 0));
+  try {
+    return buffer.subarray(0, readSync(descriptor, buffer));
+  } finally {
+    closeSync(descriptor);
+  }
+}

@@ -1,0 +1,116 @@
+import { primitives as native } from "#primitives";
+import type { VariableFlag } from "../config/assignments.ts";
+import { backendFlag } from "../config/backend.ts";
+import { InputFiles } from "../config/input-files.ts";
+import { checkUndamaged } from "../config/source.ts";
+import type { AskVariable } from "../config/variables.ts";
+import { TofucryptError } from "../core/errors.ts";
+import { givenPath, type NamedPath } from "../core/given-path.ts";
+import type { Environment, Plugins } from "../core/plugins.ts";
+import type { Primitives } from "../core/primitives/contract.ts";
+import { Runtime } from "../core/runtime.ts";
+import type { Backends } from "../core/store.ts";
+import { fileFlag } from "../deployments/command.ts";
+import { Folders } from "../deployments/folders.ts";
+import type { Inputs, Passphrase, Site } from "../deployments/inputs.ts";
+import type { Inventory } from "../inventory/inventory.ts";
+import { Ownership } from "../inventory/ownership.ts";
+import { LocalStore } from "../stores/local/store.ts";
+
+/** Paths start at `folder`. */
+export interface RunOptions {
+  /** The working folder, absolute and without links. */
+  readonly folder: string;
+  /** Where the process was started. */
+  readonly cwd: string;
+  readonly env: Environment;
+  readonly plugins: Plugins;
+  readonly backends: Backends;
+  readonly primitives?: Primitives | undefined;
+  readonly maxIterations?: number | undefined;
+  readonly timeoutMs?: number | undefined;
+
+  readonly variableFlags?: readonly VariableFlag[] | undefined;
+  readonly backendConfig?: readonly string[] | undefined;
+  readonly workspace?: string | undefined;
+  readonly ask?: AskVariable | undefined;
+  readonly configFile?: string | undefined;
+  readonly passphrase?: PassphraseSource | undefined;
+  readonly keyName?: string | undefined;
+  readonly fromConfigFiles?: readonly string[] | undefined;
+  readonly fromVarFiles?: readonly string[] | undefined;
+  readonly fromPassphrases?: readonly PassphraseSource[] | undefined;
+
+  readonly local?: boolean | undefined;
+  readonly noLock?: boolean | undefined;
+  readonly noLockTable?: boolean | undefined;
+}
+
+/** The passphrase itself, or where it is. */
+export type PassphraseSource =
+  string | { readonly file: string } | { readonly variable: string } | { readonly typed: string };
+
+export interface Run extends Inventory {
+  /** Closes the connections to services, and forgets derived keys. */
+  close(): Promise<void>;
+}
+
+/** The one way from options to deployments, for the command and the library alike. */
+export async function openRun(options: RunOptions): Promise<Run> {
+  const { folder, cwd, backends, noLock, noLockTable, local: localOnly } = options;
+  const files = new LocalStore({ folder, noLock });
+  const site: Site = { folder, cwd, backends, files, inputFiles: new InputFiles(), noLock, noLockTable, localOnly };
+  const inputs = await inputsOf(options, site.inputFiles);
+  const runtime = new Runtime({ ...options, primitives: options.primitives ?? native });
+  const deployments = new Folders(site, inputs, runtime);
+  return { site, deployments, ownership: new Ownership(deployments), close: () => runtime.close() };
+}
+
+async function inputsOf(options: RunOptions, files: InputFiles): Promise<Inputs> {
+  const { folder, env, workspace, ask, keyName, configFile, passphrase, variableFlags = [] } = options;
+  // The name becomes part of a path, and perhaps of a key.
+  if (workspace !== undefined && /^\.{0,2}$|[/\\]/.test(workspace))
+    throw usage(
+      `the workspace's name is ${workspace ? "not valid" : "empty"}`,
+      "give a name that `tofu workspace list` shows",
+    );
+  const named = (flag: string, paths: readonly string[] = []): NamedPath[] =>
+    paths.map((path) => givenPath(folder, path, flag));
+
+  async function read(source: PassphraseSource, prefix: "--" | "--from-"): Promise<Passphrase> {
+    if (typeof source === "string") return { text: source, flag: [] };
+    if ("typed" in source) return { text: source.typed, flag: ["--ask-passphrase"] };
+    if ("variable" in source) {
+      const flag = `${prefix}passphrase-env`;
+      return { text: variableValue(env, source.variable, flag), flag: [flag, source.variable] };
+    }
+    const file = givenPath(folder, source.file, `${prefix}passphrase-file`);
+    return { text: await files.passphrase(file), flag: fileFlag(`${prefix}passphrase-file`, file) };
+  }
+
+  return {
+    env,
+    workspace,
+    ask,
+    keyName,
+    variableFlags,
+    backendFlags: (options.backendConfig ?? []).map((given) => backendFlag(folder, given)),
+    config: configFile === undefined ? undefined : givenPath(folder, configFile, "--config"),
+    passphrase: passphrase === undefined ? undefined : await read(passphrase, "--"),
+    fromConfigs: named("--from-config", options.fromConfigFiles),
+    fromVarFiles: named("--from-var-file", options.fromVarFiles),
+    fromPassphrases: await Promise.all((options.fromPassphrases ?? []).map((source) => read(source, "--from-"))),
+  };
+}
+
+/** The name is not quoted unless it looks like one: it may be the passphrase itself, given by mistake. */
+function variableValue(env: Environment, name: string, flag: string): string {
+  const value = Object.hasOwn(env, name) ? env[name] : undefined;
+  if (value) return checkUndamaged("the passphrase", value);
+  const shown = /^([A-Z][A-Z0-9_]*|TF_VAR_\w+)$/.test(name) ? name : `that ${flag} names`;
+  throw usage(`the environment variable ${shown} is unset or empty`, "give the variable's name, not its value");
+}
+
+function usage(message: string, hint: string): TofucryptError {
+  return new TofucryptError("usage", message, { hint });
+}

@@ -1,0 +1,42 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { hasCode, TofucryptError } from "../core/errors.ts";
+import type { LockCall, LockedState } from "../core/store.ts";
+import type { Slot } from "../inventory/reference.ts";
+import type { WriteCall } from "./intent.ts";
+
+const FIRST_PAUSE_MS = 50;
+const LONGEST_PAUSE_MS = 2000;
+
+/** Takes a slot's lock, waiting for another holder for as long as the user allows. */
+export async function acquire({ store, name }: Slot, call: WriteCall & LockCall): Promise<LockedState> {
+  const { signal, create, lockTimeoutMs = 0 } = call;
+  const deadline = Date.now() + lockTimeoutMs;
+  for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
+    signal?.throwIfAborted();
+    try {
+      return await store.lock(name, { signal, create });
+    } catch (error) {
+      if (!hasCode(error, "locked") || Date.now() >= deadline) throw error;
+    }
+    await sleep(Math.min(pause, deadline - Date.now()), undefined, { signal });
+  }
+}
+
+/** Runs `work`, and then `release` on every way out. A lock that stays behind is never passed over. */
+export async function releasing<T>(release: () => Promise<void>, work: () => Promise<T>): Promise<T> {
+  let result: T;
+  try {
+    result = await work();
+  } catch (error) {
+    await release().catch((stuck: unknown) => {
+      if (!(stuck instanceof TofucryptError && error instanceof TofucryptError)) throw stuck;
+      throw new TofucryptError(error.code, error.message, {
+        details: [...error.details, stuck.message],
+        hint: stuck.hint,
+      });
+    });
+    throw error;
+  }
+  await release();
+  return result;
+}
