@@ -2,10 +2,10 @@ import { encodeBase64 } from "../src/core/base64.ts";
 import { toUtf8 } from "../src/core/bytes.ts";
 import { configError, TofucryptError } from "../src/core/errors.ts";
 import { encodeJson } from "../src/core/json.ts";
-import { MAX_KEY_BYTES, MAX_STORED_ITERATIONS } from "../src/core/limits.ts";
+import { checkIterations, MAX_KEY_BYTES, MAX_STORED_ITERATIONS } from "../src/core/limits.ts";
 import { memo } from "../src/core/memo.ts";
 import { damagedMetadata, readMetadata } from "../src/core/metadata.ts";
-import type { KeyProviderType, PluginContext } from "../src/core/plugins.ts";
+import type { Demand, KeyProviderType, PluginContext } from "../src/core/plugins.ts";
 import type { Pbkdf2Parameters } from "../src/core/primitives/contract.ts";
 import { Secret } from "../src/core/secret.ts";
 
@@ -15,6 +15,7 @@ const MIN_ITERATIONS = 200_000;
 const MAX_ITERATIONS = 2 ** 31 - 1;
 const DERIVATIONS_KEPT = 20_000;
 const MAX_SALT_BYTES = 65_536;
+const BLOCK_BYTES = { sha256: 32, sha512: 64 } as const;
 
 const ARGUMENTS = {
   passphrase: { type: "string" },
@@ -44,7 +45,14 @@ export const pbkdf2: KeyProviderType<typeof ARGUMENTS> = {
     checkRange("key_length", keyLength, MAX_KEY_BYTES);
     checkRange("salt_length", saltLength, MAX_SALT_BYTES);
     if (!isHash(hash)) throw configError("unknown hash_function", 'use "sha512" or "sha256"');
-    const iterationLimit = Math.max(context.maxIterations ?? MAX_STORED_ITERATIONS, iterations);
+    const configuredCost = costOf({ iterations, hash, keyLength });
+
+    function demandOf(stored: Pbkdf2Parameters): Demand {
+      checkSizes(stored);
+      const cost = costOf(stored);
+      const limit = context.maxIterations ?? MAX_STORED_ITERATIONS;
+      return { keyLength: stored.keyLength, extraIterations: cost > configuredCost ? cost : 0, limit };
+    }
 
     return {
       keyLength,
@@ -60,8 +68,14 @@ export const pbkdf2: KeyProviderType<typeof ARGUMENTS> = {
       async recoverKey(meta, { upstream }) {
         const stored = storedParameters(meta);
         if (!stored) return undefined;
-        checkCost(stored, Math.min(iterationLimit, MAX_ITERATIONS));
+        const { extraIterations, limit } = demandOf(stored);
+        checkIterations(extraIterations, limit);
         return derive(context, upstream?.reveal() ?? passphrase, stored);
+      },
+
+      demand(meta) {
+        const stored = storedParameters(meta);
+        return stored && demandOf(stored);
       },
 
       weakness(meta) {
@@ -99,19 +113,18 @@ function storedParameters(meta: Uint8Array | undefined): Pbkdf2Parameters | unde
   return { salt, iterations, hash, keyLength };
 }
 
-/** The metadata is not authenticated, so whoever can write the file decides how long we work. */
-function checkCost({ iterations, keyLength, salt }: Pbkdf2Parameters, iterationLimit: number): void {
-  if (iterations > iterationLimit) {
-    throw new TofucryptError("limit", `the file asks for ${iterations} iterations; the limit is ${iterationLimit}`, {
-      hint: "if you trust the file, raise the limit with --max-iterations",
-    });
-  }
-  if (keyLength > MAX_KEY_BYTES || salt.length > MAX_SALT_BYTES) {
-    const limits = `a ${MAX_KEY_BYTES}-byte key and a ${MAX_SALT_BYTES}-byte salt`;
-    throw new TofucryptError("limit", `the file asks for more than the limit of ${limits}`, {
-      hint: "its metadata was probably altered; restore the file from a backup",
-    });
-  }
+/** PBKDF2 runs all its iterations again for each block of the key. */
+function costOf({ iterations, hash, keyLength }: Omit<Pbkdf2Parameters, "salt">): number {
+  return iterations * Math.ceil(keyLength / BLOCK_BYTES[hash]);
+}
+
+/** These limits cannot be raised. */
+function checkSizes({ iterations, keyLength, salt }: Pbkdf2Parameters): void {
+  if (iterations <= MAX_ITERATIONS && keyLength <= MAX_KEY_BYTES && salt.length <= MAX_SALT_BYTES) return;
+  const limits = `${MAX_ITERATIONS} iterations, a ${MAX_KEY_BYTES}-byte key and a ${MAX_SALT_BYTES}-byte salt`;
+  throw new TofucryptError("limit", `the file asks for more than the limit of ${limits}`, {
+    hint: "its metadata was probably altered; restore the file from a backup",
+  });
 }
 
 function checkPassphrase(passphrase: Uint8Array, chained: boolean): void {

@@ -14,6 +14,7 @@ export const MAX_FIELD_BYTES: number = MIB;
 export const MAX_ENTRIES = 1_000_000;
 /** A name is repeated for each instance, so a small file can ask for any amount of output. */
 export const MAX_SUMMARY_BYTES: number = 64 * MIB;
+/** For all entries of one file together, with each block of a key counted. */
 export const MAX_STORED_ITERATIONS = 10_000_000;
 export const MAX_KEY_BYTES = 1024;
 export const PROGRAM_TIMEOUT_MS = 60_000;
@@ -29,4 +30,11 @@ export function checkSize(what: string, size: number, limit: number): void {
 export function checkCount(what: string, count: number, limit: number): void {
   if (count <= limit) return;
   throw new TofucryptError("limit", `it has more ${what} than the limit of ${limit}`, { hint: HINT });
+}
+
+export function checkIterations(iterations: number, limit: number): void {
+  if (iterations <= limit) return;
+  throw new TofucryptError("limit", `the file asks for ${iterations} iterations in all; the limit is ${limit}`, {
+    hint: "if you trust the file, raise the limit with --max-iterations",
+  });
 }

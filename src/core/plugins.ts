@@ -13,6 +13,15 @@ export interface KeyCall extends Call {
   readonly upstream?: Secret | undefined;
 }
 
+/** What a file's metadata asks of a provider that derives its key. */
+export interface Demand {
+  readonly keyLength: number;
+  /** The iterations, times the key's blocks. Zero if the configuration itself asks for as many. */
+  readonly extraIterations: number;
+  /** The most `extraIterations` that all entries of one file may add up to. */
+  readonly limit: number;
+}
+
 export interface KeyProvider {
   /** A key to encrypt one file with, and what to store beside that file to get the key back. */
   createKey(call: KeyCall): Promise<{ key: Secret; meta?: Uint8Array }>;
@@ -23,6 +32,8 @@ export interface KeyProvider {
   recoverKey(meta: Uint8Array | undefined, call: KeyCall): Promise<Secret | undefined>;
   /** The length of the keys that it creates, where that is known without creating one. */
   readonly keyLength?: number | undefined;
+  /** What `recoverKey` would do with `meta`, where that is known beforehand. It does none of that work. */
+  demand?(meta: Uint8Array): Demand | undefined;
   /** How `meta` falls short of the configured strength, if it does. */
   weakness?(meta: Uint8Array): string | undefined;
 }

@@ -163,7 +163,7 @@ export class Engine {
       }
     }
     if (failures.length > 0)
-      throw nothingOpens(failures, envelope.meta, await this.#nearMiss(failures, envelope, { signal }));
+      throw nothingOpens(failures, envelope.meta, await this.#nearMiss(failures, envelope, recovery));
     const targets = await Promise.all(names.map((name) => this.settings.target(name)));
     if (!targets.some(Boolean)) throw noBlock(this.settings, names);
     throw new TofucryptError("wrong-key", "no method opens this file: only unencrypted is configured for it", {
@@ -171,11 +171,11 @@ export class Engine {
     });
   }
 
-  async #nearMiss(failures: readonly FailedAttempt[], envelope: Envelope, call: Call): Promise<string | undefined> {
+  async #nearMiss(failures: readonly FailedAttempt[], envelope: Envelope, keys: Recovery): Promise<string | undefined> {
     if (failures.some(({ error }) => error.code !== "wrong-key")) return undefined;
     for (const { method } of failures.filter(({ error }) => !(error instanceof NoKey))) {
       if (this.#vainGuesses++ >= MOST_VAIN_GUESSES) break;
-      const hint = await lineEndingHint(method, envelope, call);
+      const hint = await lineEndingHint(method, envelope, keys);
       if (!hint) continue;
       this.#vainGuesses--;
       return hint;

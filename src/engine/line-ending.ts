@@ -1,19 +1,23 @@
 import { fromUtf8, toUtf8 } from "../core/bytes.ts";
 import { hasCode } from "../core/errors.ts";
-import type { Call } from "../core/plugins.ts";
 import { Secret } from "../core/secret.ts";
 import type { PluginBlock } from "../core/settings.ts";
 import type { Envelope } from "../format/envelope.ts";
-import { Recovery } from "./keys.ts";
+import type { Recovery } from "./keys.ts";
 import { isProvider, type MethodNode, type Node, providersOf } from "./setup.ts";
 
 /** A hint, if the method's passphrase is right but for how it ends. What that opens is thrown away. */
-export async function lineEndingHint(method: MethodNode, envelope: Envelope, call: Call): Promise<string | undefined> {
+export async function lineEndingHint(
+  method: MethodNode,
+  envelope: Envelope,
+  recovery: Recovery,
+): Promise<string | undefined> {
   const passphrase = providersOf(method, "decryption").at(-1)?.passphrase;
   if (!passphrase || method.block.type !== "aes_gcm") return undefined;
   const given = fromUtf8(passphrase.reveal());
   for (const [variant, how] of variantsOf(given)) {
-    if (variant === given || !(await opens(fedWith(method, new Secret(toUtf8(variant))), envelope, call))) continue;
+    const guess = fedWith(method, new Secret(toUtf8(variant)));
+    if (variant === given || !(await opens(guess, envelope, recovery.forGuess()))) continue;
     return (
       `the passphrase would open it ${how}.\n` +
       "file() and heredocs keep a final newline, $(...) and --passphrase-file drop it, and trimspace() drops all"
@@ -40,13 +44,13 @@ function fedWith<N extends Node<PluginBlock, unknown>>(node: N, secret: Secret):
   return { ...node, keys: { encryption: secret, decryption: isProvider(source) ? fedWith(source, secret) : secret } };
 }
 
-async function opens(method: MethodNode, envelope: Envelope, call: Call): Promise<boolean> {
+async function opens(method: MethodNode, envelope: Envelope, recovery: Recovery): Promise<boolean> {
   try {
-    const key = await new Recovery(call).key(method, envelope.meta);
-    (await method.instance.decrypt(await envelope.ciphertext(), key, call)).fill(0);
+    const key = await recovery.key(method, envelope.meta);
+    (await method.instance.decrypt(await envelope.ciphertext(), key, recovery.call)).fill(0);
     return true;
   } catch (error) {
-    if (hasCode(error, "wrong-key")) return false;
+    if (hasCode(error, "wrong-key", "limit")) return false;
     throw error;
   }
 }
