@@ -6,7 +6,7 @@ import { askProgram } from "./program.ts";
 const HEADER = '{"magic":"M","version":1}';
 const ask = (script, env = {}) =>
   askProgram(
-    { command: ["sh", "-c", script], folder: folderWith(), env: { ...BASE_ENV, ...env }, magic: "M" },
+    { command: ["sh", "run.sh"], folder: folderWith({ "run.sh": script }), env: { ...BASE_ENV, ...env }, magic: "M" },
     Buffer.from("[1]"),
     {},
   );

@@ -122,7 +122,7 @@ function run(program: Program, request: Uint8Array, { signal }: Call): Promise<B
 }
 
 function diagnostics({ hide = (text) => text, env, command }: Program, stderr: string): string[] {
-  return redact(hide(stderr), env, command.slice(2))
+  return redact(hide(stderr), env, command.slice(1))
     .split(/\r?\n/)
     .filter((line) => line.trim() !== "")
     .slice(-STDERR_LINES_SHOWN)
