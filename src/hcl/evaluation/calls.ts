@@ -31,6 +31,7 @@ type Argument = Expression | { readonly kind: "expanded"; readonly value: Value;
  */
 const MAX_TEMPLATES = 128;
 const STEPS_PER_TEMPLATE_CHARACTER = 4;
+const ENVIRONMENT_HINT = 'to read the environment, declare variable "NAME" {}, use var.NAME, and set TF_VAR_NAME';
 
 export function call(node: Call, context: Context): Value {
   const { scope } = context;
@@ -48,7 +49,10 @@ export function call(node: Call, context: Context): Value {
   if (!scope.functions) throw errorAt(node.at, `the function ${node.name} is not available here`);
 
   const builtin = scope.functions.get(name);
-  if (!builtin) return fail(context, node.at, `there is no function named ${node.name}`, ANY, SUPPORT_HINT);
+  if (!builtin) {
+    const hint = /^(get_?)?env$/.test(name) ? ENVIRONMENT_HINT : SUPPORT_HINT;
+    return fail(context, node.at, `there is no function named ${node.name}`, ANY, hint);
+  }
   const args = expand(node, context);
   const values = args && argumentValues(name, builtin, args, node.at, context);
   if (!values) return unknown();
