@@ -1,10 +1,11 @@
-import { constants, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { constants, existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { type FileHandle, open, stat } from "node:fs/promises";
 import { hasCode, TofucryptError } from "../../core/errors.ts";
 import type { Orphans } from "../../core/store.ts";
 import { ioError, systemCode } from "../../core/system-error.ts";
+import { archiveOf } from "../archive.ts";
 import { changedMeanwhile, lockedBy, newLockInfo, readLockInfo } from "../lock-info.ts";
-import { lockInfoPath, stagingPath } from "./names.ts";
+import { journalPath, lockInfoPath, stagingPath } from "./names.ts";
 
 type Unlock = () => void;
 /** Takes an exclusive lock on a whole file, or gives undefined. Closing the descriptor ends the lock too. */
@@ -39,14 +40,27 @@ export async function lockFile(path: string, tryLock: TryLock | undefined, creat
     const handle = await open(path, constants.O_RDWR | (create ? constants.O_CREAT : 0), 0o600);
     try {
       const release = tryLock ? acquire(handle, path, tryLock) : () => handle.close();
-      if (await isStillAt(handle, path)) return { handle, release };
+      if (await isStillAt(handle, path))
+        return { handle, release: create ? () => withoutEmptyCopy(handle, path, release) : release };
       await release();
     } catch (error) {
+      if (create && !hasCode(error, "locked")) await withoutEmptyCopy(handle, path, () => handle.close());
       await handle.close();
       throw error;
     }
   }
   throw changedMeanwhile();
+}
+
+/**
+ * Removes an archive copy that was created and never written, and then calls `release`. A state stays even if it is
+ * empty: a waiting tofu may have it open, and would write to a file that has no name.
+ */
+async function withoutEmptyCopy(handle: FileHandle, path: string, release: () => Promise<void>): Promise<void> {
+  const isUnwritten = async (): Promise<boolean> =>
+    (await handle.stat()).size === 0 && !existsSync(journalPath(path)) && isStillAt(handle, path);
+  if (archiveOf(path) && (await isUnwritten().catch(() => false))) removeQuietly(path);
+  await release();
 }
 
 /** The lock itself ends with its process, so all that can be left to lift is its info. */
@@ -127,6 +141,6 @@ function removeQuietly(path: string): void {
   try {
     rmSync(path, { force: true });
   } catch {
-    // Stale info blocks nobody.
+    // What stays blocks nobody.
   }
 }

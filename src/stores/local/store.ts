@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { realpath, stat } from "node:fs/promises";
+import { realpath, rmdir, stat } from "node:fs/promises";
 import { dirname, isAbsolute, relative, sep } from "node:path";
 import { about } from "../../core/errors.ts";
 import { MAX_STORED_BYTES } from "../../core/limits.ts";
@@ -55,6 +55,8 @@ export class LocalStore implements Omit<Store, "list"> {
     const locks: FileLock[] = [];
     const release = async (): Promise<void> => {
       for (const lock of locks.splice(0).reverse()) await lock.release();
+      // It stays if it holds a copy.
+      if (create && archiveOf(path)) await rmdir(dirname(path)).catch(() => {});
     };
     try {
       const guard = await guardOf(path);
