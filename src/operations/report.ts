@@ -1,4 +1,5 @@
 import { type ErrorCode, TofucryptError } from "../core/errors.ts";
+import { outOfMemory } from "../core/system-error.ts";
 import { claimedKind, type Recognised } from "../format/recognise.ts";
 import type { Failure, StateRef } from "../inventory/reference.ts";
 
@@ -35,6 +36,8 @@ export function reportOn(ref: StateRef | Failure, file?: Recognised, workspace?:
 
 /** The text of an error that we did not word may quote anything, so only its class is kept. */
 export function errorReport(error: unknown, label?: string): ErrorReport {
+  const shortage = outOfMemory(error);
+  if (shortage) return errorReport(shortage);
   if (error instanceof TofucryptError) {
     const { code, message, details, hint = null } = error;
     return {
