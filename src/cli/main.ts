@@ -1,10 +1,13 @@
 import { realpath, stat } from "node:fs/promises";
-import { constants } from "node:os";
 import { about, TofucryptError } from "../core/errors.ts";
+import { pipeWait } from "../core/pipe-wait.ts";
 import { ioError } from "../core/system-error.ts";
 import { type Command, EXIT, exitCodeOf, usageError } from "./command.ts";
+import { exit } from "./exit.ts";
 import { parse } from "./parse.ts";
 import { Terminal } from "./terminal.ts";
+
+const INTERRUPTS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 const terminal = new Terminal();
 const interrupt = new AbortController();
@@ -52,7 +55,7 @@ function onSignal(handler: (name: NodeJS.Signals) => void): void {
 /** Resolves after a signal, once every lock is released and every write has ended. */
 function interrupted(): Promise<number> {
   return new Promise((resolve) => {
-    for (const name of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+    for (const name of INTERRUPTS) {
       process.on(name, async () => {
         if (takeSignal) return takeSignal(name);
         if (protectedWork.size > 0) terminal.note("Interrupted; finishing the work in hand.");
@@ -64,6 +67,20 @@ function interrupted(): Promise<number> {
       });
     }
   });
+}
+
+/** No handler can run while `wait` blocks the thread, so a signal ends the process by its own action meanwhile. */
+function withoutHandlers<T>(wait: () => T): T {
+  interrupt.signal.throwIfAborted();
+  // The command has something to clean up that must not be left behind, such as plaintext.
+  if (takeSignal) return wait();
+  const handlers = INTERRUPTS.map((name) => [name, process.listeners(name)] as const);
+  for (const name of INTERRUPTS) process.removeAllListeners(name);
+  try {
+    return wait();
+  } finally {
+    for (const [name, listeners] of handlers) for (const listener of listeners) process.on(name, listener);
+  }
 }
 
 function report(error: unknown): number {
@@ -85,8 +102,9 @@ function crashed(): Promise<number> {
 
 /** Runs the process's command line, and exits. */
 export async function main(commands: readonly Command[]): Promise<never> {
+  Object.assign(pipeWait, { signal: interrupt.signal, blocking: withoutHandlers });
   const status = await Promise.race([interrupted(), crashed(), run(process.argv.slice(2), commands).catch(report)]);
   await Promise.allSettled(cleanups.map((cleanup) => cleanup()));
   await terminal.flush();
-  process.exit(interruptedBy ? 128 + constants.signals[interruptedBy] : status);
+  return exit(status, interruptedBy);
 }

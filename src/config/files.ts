@@ -2,6 +2,7 @@ import { closeSync, fstatSync, openSync, readdirSync, readSync, realpathSync, ty
 import { isAbsolute, resolve, sep } from "node:path";
 import { TofucryptError } from "../core/errors.ts";
 import { checkSize, MAX_CONFIG_BYTES } from "../core/limits.ts";
+import { pipeWait } from "../core/pipe-wait.ts";
 import type { Environment } from "../core/plugins.ts";
 import { systemCode } from "../core/system-error.ts";
 import { Unsupported, ValueError } from "../hcl/errors.ts";
@@ -27,9 +28,10 @@ export function nodeFiles(folder: string, env: Environment): Files {
     },
     read(path: string): Uint8Array {
       try {
-        return readCapped(locate(path));
+        const read = (): Uint8Array => readCapped(locate(path));
+        return kindOf(statSync(locate(path))) === "other" ? pipeWait.blocking(read) : read();
       } catch (error) {
-        if (error instanceof TofucryptError) throw error;
+        if (error instanceof TofucryptError || error === pipeWait.signal?.reason) throw error;
         throw failure(
           systemCode(error) === "ENOENT" ? "no file exists at that path" : "the file cannot be read",
           error,
