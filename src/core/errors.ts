@@ -42,6 +42,13 @@ export class TofucryptError extends Error {
   }
 }
 
+/** The credentials are good, but a permission is missing. Some callers can do without it. */
+export class AccessDenied extends TofucryptError {
+  constructor(message: string, hint: string) {
+    super("service", message, { hint });
+  }
+}
+
 export function hasCode(error: unknown, ...codes: ErrorCode[]): error is TofucryptError {
   return error instanceof TofucryptError && codes.includes(error.code);
 }

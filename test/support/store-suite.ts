@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
+import { AccessDenied } from "../../src/core/errors.ts";
 import { archiveName } from "../../src/stores/archive.ts";
 import { auditIn, file, migrateIn, rotateIn } from "./engine.ts";
 import { folderWith, ok, tofucrypt } from "./run.ts";
@@ -183,7 +184,9 @@ export function storeSuite(name, start, features) {
       faultTest(fault, `${fault}: it is named, and never taken for no state`, async () => {
         const { place, store, key } = await open(OLD, { timeoutMs: fault === "hang" ? 500 : undefined });
         place.fail(fault, FOREVER);
-        await refused(store.read(key, {}), "service", pattern);
+        const reading = store.read(key, {});
+        await refused(reading, "service", pattern);
+        assert.equal(await reading.catch((error) => error instanceof AccessDenied), fault === "denied");
       });
     }
 

@@ -1,4 +1,4 @@
-import { TofucryptError } from "../../core/errors.ts";
+import { AccessDenied, TofucryptError } from "../../core/errors.ts";
 import { type CallPolicy, networkFault, PassingFault, serviceError, statusFault } from "../calls.ts";
 
 /** One request, as messages name it. */
@@ -10,13 +10,6 @@ export interface Action {
   readonly bytes?: CallPolicy["bytes"];
   /** Words the errors that only this service has, by their name or HTTP status. */
   explain?(name: string, status: number): TofucryptError | undefined;
-}
-
-/** The credentials are good, but a permission is missing. Some callers can do without it. */
-export class AccessDenied extends TofucryptError {
-  constructor(message: string, hint: string) {
-    super("service", message, { hint });
-  }
 }
 
 interface SdkError {

@@ -1,5 +1,5 @@
 import type { HttpReply } from "../../cloud/http.ts";
-import { TofucryptError } from "../../core/errors.ts";
+import { AccessDenied, TofucryptError } from "../../core/errors.ts";
 import type { Settings } from "./settings.ts";
 
 export const SERVICE = "Blob Storage";
@@ -32,48 +32,51 @@ export function unless(...reasons: RegExp[]): (error: unknown) => undefined {
 }
 
 /** Words a reply that is no success. Its body is never shown, since it can repeat a signature. */
-export function rejection(settings: Settings, url: URL, { status, headers }: HttpReply): Rejection {
+export function rejection({ account, container }: Settings, url: URL, { status, headers }: HttpReply): TofucryptError {
   const code = String(headers["x-ms-error-code"] ?? "");
   const reason = /^[A-Za-z]{1,60}$/.test(code) ? code : `HTTP ${status}`;
-  return new Rejection(reason, ...wording(settings, url, status, reason));
-}
-
-function wording({ account, container }: Settings, url: URL, status: number, reason: string): [string, string] {
+  const rejected = (message: string, hint: string): Rejection => new Rejection(reason, message, hint);
   if (reason === "ContainerNotFound")
-    return [`the container ${container} does not exist in ${account}`, "check container_name and storage_account_name"];
+    return rejected(
+      `the container ${container} does not exist in ${account}`,
+      "check container_name and storage_account_name",
+    );
   if (/CustomerSpecifiedEncryption/.test(reason)) {
-    return [
+    return rejected(
       `${SERVICE} keeps it under a customer-provided key or an encryption scope that was not given (${reason})`,
       "check customer_provided_key or ARM_CUSTOMER_PROVIDED_KEY, and encryption_scope",
-    ];
+    );
   }
   if (IMMUTABLE.test(reason))
-    return [
+    return rejected(
       "a legal hold or an immutability policy forbids changing it",
       "clear the hold, or wait for the period to end",
-    ];
-  if (reason === "BlobArchived") return ["it is in the archive tier", "rehydrate it to an online tier first"];
+    );
+  if (reason === "BlobArchived") return rejected("it is in the archive tier", "rehydrate it to an online tier first");
   if (reason === "KeyBasedAuthenticationNotPermitted")
-    return [`access denied: ${account} does not allow access keys`, "set use_azuread_auth = true, or ARM_USE_AZUREAD"];
+    return rejected(
+      `access denied: ${account} does not allow access keys`,
+      "set use_azuread_auth = true, or ARM_USE_AZUREAD",
+    );
   if (status === 401 || reason === "AuthenticationFailed") {
-    return [
+    return rejected(
       `access denied: ${account} did not accept the credentials (${reason})`,
       "check the access key, the SAS token's expiry or the tenant, and this machine's clock",
-    ];
+    );
   }
   if (status === 403 && url.searchParams.get("comp") === "tags") {
-    return [
+    return new AccessDenied(
       `access denied to its index tags, which a rewrite must keep (${reason})`,
       "that needs the role Storage Blob Data Owner, or t among a SAS token's permissions",
-    ];
+    );
   }
   if (status === 403) {
-    return [
+    return new AccessDenied(
       `access denied to the container ${container} (${reason})`,
       "check the credentials and the account's firewall; it needs Storage Blob Data Contributor or a SAS token with racwdl, and for deleting versions Storage Blob Data Owner or x",
-    ];
+    );
   }
-  return [`${SERVICE} refused the request (${reason})`, "check the backend's arguments and the proxy"];
+  return rejected(`${SERVICE} refused the request (${reason})`, "check the backend's arguments and the proxy");
 }
 
 export function strangeReply(): TofucryptError {

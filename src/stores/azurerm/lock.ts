@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { decodeBase64, encodeBase64 } from "../../core/base64.ts";
-import { hasCode, refusal } from "../../core/errors.ts";
+import { AccessDenied, hasCode, refusal } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
 import { changedMeanwhile, lockedBy, newLockInfo, readLockInfo, stuckLock } from "../lock-info.ts";
@@ -38,7 +38,7 @@ export async function takeLease(blobs: Blobs, name: string, call: LockCall): Pro
   } catch (error) {
     if (isRejection(error, /^Lease/, NO_BLOB))
       throw lockedBy((await holderOf(blobs, name, call)) ?? {}, blobs.url(name));
-    if (!(error instanceof Rejection)) await release();
+    if (!(error instanceof Rejection || error instanceof AccessDenied)) await release();
     throw error;
   }
   try {

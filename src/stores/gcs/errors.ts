@@ -1,7 +1,7 @@
 import { statusFault } from "../../cloud/calls.ts";
 import type { HttpReply } from "../../cloud/http.ts";
 import { fromUtf8 } from "../../core/bytes.ts";
-import { TofucryptError } from "../../core/errors.ts";
+import { AccessDenied, TofucryptError } from "../../core/errors.ts";
 import { decodeJson } from "../../core/json.ts";
 
 export const SERVICE = "Cloud Storage";
@@ -25,36 +25,43 @@ export function unless(...statuses: number[]): (error: unknown) => undefined {
 
 /** Words a reply that is no success. Its text is searched, and never shown. */
 export function replyFailure(bucket: string, { status, body }: HttpReply): TofucryptError {
-  return statusFault(SERVICE, status) ?? new Rejection(status, ...wording(bucket, status, fromUtf8(body)));
+  return statusFault(SERVICE, status) ?? rejection(bucket, status, fromUtf8(body));
 }
 
-function wording(bucket: string, status: number, text: string): [message: string, hint: string] {
+function rejection(bucket: string, status: number, text: string): TofucryptError {
+  const rejected = (message: string, hint: string): Rejection => new Rejection(status, message, hint);
   const json = decodeJson(text) as { error?: { errors?: { reason?: unknown }[] } } | undefined;
   const given = json?.error?.errors?.[0]?.reason;
   const reason = typeof given === "string" && /^[A-Za-z]{1,60}$/.test(given) ? given : `HTTP ${status}`;
   if (status === 401) {
-    return [`${SERVICE} did not accept the credentials`, "they may be expired or revoked: renew them"];
+    return rejected(`${SERVICE} did not accept the credentials`, "they may be expired or revoked: renew them");
   }
   if (status === 404) {
-    return [`the bucket ${bucket} does not exist`, "check its name, and storage_custom_endpoint if that is set"];
+    return rejected(
+      `the bucket ${bucket} does not exist`,
+      "check its name, and storage_custom_endpoint if that is set",
+    );
   }
   if (/^(retentionPolicyNotMet|objectUnderActiveHold)$/.test(reason) || /under active [\w-]+ hold/i.test(text)) {
-    return ["a hold or a retention period forbids changing it", "release the hold, or wait for the period to end"];
+    return rejected(
+      "a hold or a retention period forbids changing it",
+      "release the hold, or wait for the period to end",
+    );
   }
   if (/Cloud KMS/.test(text)) {
-    return [
+    return rejected(
       `${SERVICE} cannot use the Cloud KMS key (${reason})`,
       "the key must be enabled, and the bucket's service agent needs roles/cloudkms.cryptoKeyEncrypterDecrypter on it",
-    ];
+    );
   }
   if (status === 403) {
     const permission = /\bstorage\.objects\.[a-z]{1,10}\b/.exec(text)?.[0];
-    return [
+    return new AccessDenied(
       `access denied to the bucket ${bucket} (${permission ?? reason})`,
       "check who is signed in; roles/storage.objectUser on the bucket is enough",
-    ];
+    );
   }
-  return [`${SERVICE} refused the request (${reason})`, "check the backend's arguments and the endpoint"];
+  return rejected(`${SERVICE} refused the request (${reason})`, "check the backend's arguments and the endpoint");
 }
 
 export function strangeReply(): TofucryptError {

@@ -1,5 +1,5 @@
 import { sameBytes } from "../../core/bytes.ts";
-import { refusal, TofucryptError } from "../../core/errors.ts";
+import { AccessDenied, refusal, TofucryptError } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { LockHolder, Orphans } from "../../core/store.ts";
 import { lockedBy, newLockInfo, readLockInfo, stuckLock } from "../lock-info.ts";
@@ -31,7 +31,7 @@ async function createLock(objects: Objects, state: string): Promise<string> {
   } catch (error) {
     const isTaken = error instanceof Rejection && error.status === 412;
     if (!(error instanceof TofucryptError) || error.code !== "service") throw error;
-    if (error instanceof Rejection && !isTaken) throw error;
+    if (error instanceof AccessDenied || (error instanceof Rejection && !isTaken)) throw error;
     // After a lost reply, the lock in the way is our own.
     const lock = await objects.read(name, {}).catch(() => {
       const details = [`we could not tell whether ${objects.url(name)} was created; if so, the next run gives its ID`];

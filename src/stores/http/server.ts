@@ -5,7 +5,7 @@ import { agentFor } from "../../cloud/agent.ts";
 import { callService, PassingFault, serviceError, statusFault, transferTimeout } from "../../cloud/calls.ts";
 import { type HttpReply, send } from "../../cloud/http.ts";
 import { fromUtf8 } from "../../core/bytes.ts";
-import type { TofucryptError } from "../../core/errors.ts";
+import { AccessDenied, type TofucryptError } from "../../core/errors.ts";
 import { MAX_STORED_BYTES } from "../../core/limits.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
 import { basic, type Endpoint, type HttpSettings } from "./settings.ts";
@@ -105,12 +105,12 @@ export class Server {
 
   #denied(status: number): TofucryptError {
     const { withheld } = this.settings;
-    return serviceError(
-      `${SERVICE} denied access (HTTP ${status})`,
+    const message = `${SERVICE} denied access (HTTP ${status})`;
+    const hint =
       withheld.length > 0
         ? `${withheld.join(", ")} went unused; set TF_HTTP_ADDRESS to this state's address if they are for it`
-        : "check username and password; on GitLab, writing and locking need the Maintainer role and the api scope",
-    );
+        : "check username and password; on GitLab, writing and locking need the Maintainer role and the api scope";
+    return status === 403 ? new AccessDenied(message, hint) : serviceError(message, hint);
   }
 }
 

@@ -1,5 +1,5 @@
 import { networkFault, PassingFault } from "../../cloud/calls.ts";
-import { TofucryptError } from "../../core/errors.ts";
+import { AccessDenied, TofucryptError } from "../../core/errors.ts";
 import { systemCode } from "../../core/system-error.ts";
 
 export const SERVICE = "PostgreSQL";
@@ -17,7 +17,6 @@ const REFUSALS = new Map<string, readonly [cause: string, hint: string]>([
   ["3F000", NO_TABLE],
   ["42P01", NO_TABLE],
   ["3D000", ["says the database does not exist", "check the connection string"]],
-  ["42501", ["denied access", "the role needs USAGE on the schema, and SELECT and UPDATE on the table"]],
   ["42704", ["does not know a parameter of the connection string", "check the spelling of each"]],
   ["53100", ["has run out of disk space", "free some space on the server, and run the command again"]],
   ["25006", ["is read-only", "connect to the primary server"]],
@@ -31,6 +30,10 @@ export function worded(error: unknown): TofucryptError {
   if (error instanceof TofucryptError) return error;
   const code = systemCode(error) ?? "";
   const text = error instanceof Error ? error.message : "";
+  if (code === "42501") {
+    const hint = "the role needs USAGE on the schema, and SELECT and UPDATE on the table";
+    return new AccessDenied(`${SERVICE} denied access`, hint);
+  }
   const known = REFUSALS.get(code);
   if (known) return failure(...known);
   if (lacksTls(error))

@@ -1,6 +1,5 @@
 import { posix } from "node:path";
-import { AccessDenied } from "../../cloud/aws/errors.ts";
-import { configError, TofucryptError } from "../../core/errors.ts";
+import { AccessDenied, configError, TofucryptError } from "../../core/errors.ts";
 import type { BackendType, ListCall, Listed } from "../../core/store.ts";
 import { archiveOf } from "../archive.ts";
 import { ARGUMENTS, type S3Values } from "./arguments.ts";

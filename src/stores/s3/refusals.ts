@@ -1,6 +1,5 @@
-import { AccessDenied } from "../../cloud/aws/errors.ts";
 import { PassingFault, serviceError } from "../../cloud/calls.ts";
-import { TofucryptError } from "../../core/errors.ts";
+import { AccessDenied, TofucryptError } from "../../core/errors.ts";
 
 type Reason = "absent" | "unmet" | "unsupported" | "customer-key" | "empty";
 
