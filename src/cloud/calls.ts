@@ -17,6 +17,23 @@ export class PassingFault extends TofucryptError {
   }
 }
 
+/** A passing fault that leaves open whether the service did what was asked, or still will. */
+export class Unanswered extends PassingFault {}
+
+/** We stopped waiting. The service may still do what was asked. */
+export class TimedOut extends TofucryptError {
+  constructor(service: string, timeoutMs: number) {
+    super("service", `${service} timed out: no answer within ${timeoutMs / 1000} s`, {
+      hint: "check the network and the endpoint, or allow more time with --timeout",
+    });
+  }
+}
+
+export interface ServiceCall extends Call {
+  /** Hears of each try that may yet take effect, even if a later try succeeds. */
+  readonly onUnanswered?: ((cause: Unanswered | TimedOut) => void) | undefined;
+}
+
 export function serviceError(message: string, hint: string): TofucryptError {
   return new TofucryptError("service", message, { hint });
 }
@@ -40,13 +57,14 @@ export function transferTimeout(timeoutMs: number, bytes: number): number {
 /** Runs `attempt` under the policy. It ends on time even if `attempt` ignores its signal. */
 export async function callService<T>(
   { service, timeoutMs, retries = 0, bytes = () => 0 }: CallPolicy,
-  { signal: outer }: Call,
+  { signal: outer, onUnanswered }: ServiceCall,
   attempt: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   outer?.throwIfAborted();
   const controller = new AbortController();
   const { signal } = controller;
   let lastFault: PassingFault | undefined;
+  let isTrying = false;
   const ended = new Promise<never>((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
   const interrupt = (): void => controller.abort(outer?.reason);
   let timer = setTimeout(expire, timeoutMs, timeoutMs);
@@ -54,15 +72,23 @@ export async function callService<T>(
 
   function expire(spentMs: number): void {
     const limit = transferTimeout(timeoutMs, bytes());
-    if (limit > spentMs) timer = setTimeout(expire, limit - spentMs, limit);
-    else controller.abort(lastFault ?? timedOut(service, spentMs));
+    if (limit > spentMs) {
+      timer = setTimeout(expire, limit - spentMs, limit);
+      return;
+    }
+    const timedOut = new TimedOut(service, spentMs);
+    if (isTrying) onUnanswered?.(timedOut);
+    controller.abort(lastFault ?? timedOut);
   }
 
   async function tries(): Promise<T> {
     for (let retry = 0; ; retry++) {
       try {
+        isTrying = true;
         return await attempt(signal);
       } catch (error) {
+        isTrying = false;
+        if (error instanceof Unanswered && !signal.aborted) onUnanswered?.(error);
         if (!(error instanceof PassingFault) || retry >= retries) throw error;
         lastFault = error;
       }
@@ -79,12 +105,6 @@ export async function callService<T>(
   }
 }
 
-export function timedOut(service: string, timeoutMs: number): TofucryptError {
-  return new TofucryptError("service", `${service} timed out: no answer within ${timeoutMs / 1000} s`, {
-    hint: "check the network and the endpoint, or allow more time with --timeout",
-  });
-}
-
 const UNREACHABLE: ReadonlyMap<string, string> = new Map([
   ["ECONNREFUSED", "the connection was refused"],
   ["ECONNRESET", "the connection was cut"],
@@ -97,6 +117,8 @@ const UNREACHABLE: ReadonlyMap<string, string> = new Map([
   ["EAI_AGAIN", "its name does not resolve"],
 ]);
 
+const AFTER_SENDING = ["ECONNRESET", "ECONNABORTED", "EPIPE", "ETIMEDOUT"];
+
 /** For `networkFault`. The status is in the code, since that is all that some libraries keep of an agent's error. */
 export function tunnelRefused(status: number): Error {
   return Object.assign(new Error("the proxy opened no tunnel"), { code: `PROXY_${status}` });
@@ -106,8 +128,8 @@ export function tunnelRefused(status: number): Error {
 export function networkFault(service: string, error: unknown): TofucryptError | undefined {
   const code = systemCode(error) ?? "";
   const cause = UNREACHABLE.get(code);
-  if (cause)
-    return new PassingFault(`${service} is unreachable: ${cause}`, "check the network, the proxy and the endpoint");
+  const Fault = AFTER_SENDING.includes(code) ? Unanswered : PassingFault;
+  if (cause) return new Fault(`${service} is unreachable: ${cause}`, "check the network, the proxy and the endpoint");
   const [, status] = /^PROXY_(\w+)$/.exec(code) ?? [];
   if (status) {
     const message = `${service} is unreachable: the proxy refused to connect to it (HTTP ${status})`;
@@ -128,5 +150,6 @@ export function statusFault(service: string, status: number): PassingFault | und
   if (status === 429)
     return new PassingFault(`${service} is throttling requests`, "try again, with a lower --concurrency");
   if (status !== 408 && (status < 500 || status === 501)) return undefined;
-  return new PassingFault(`${service} is unavailable (HTTP ${status})`, "try again later");
+  // A gateway may have passed the request on before it gave up.
+  return new Unanswered(`${service} is unavailable (HTTP ${status})`, "try again later");
 }

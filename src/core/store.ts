@@ -77,7 +77,7 @@ export interface Version {
 
 /** For stores whose locks outlive their holder. */
 export interface Orphans {
-  /** Who holds the state's locks now. Undefined when the store cannot be asked. */
+  /** Who holds the state's locks now, once for each ID that lifts one. Undefined when the store cannot be asked. */
   holders(name: string, call: Call): Promise<LockHolder[] | undefined>;
   /** Lifts the lock with this ID, and no other. */
   lift(name: string, id: string, call: Call): Promise<void>;

@@ -5,13 +5,15 @@ import { decodeJson, encodeJson, readFields } from "../core/json.ts";
 import { commandLine } from "../core/printable.ts";
 import type { LockHolder } from "../core/store.ts";
 
+export const OUR_OPERATION = "tofucrypt";
+
 /**
  * `force-unlock` on DynamoDB serialises the info again and needs the same bytes, so the fields are OpenTofu's, in its
  * order, and the time has no fraction.
  */
 export function newLockInfo(path: string, id: string = randomUUID()): { id: string; bytes: Uint8Array } {
   const created = new Date().toISOString().replace(/\.\d+Z$/, "Z");
-  const info = { ID: id, Operation: "tofucrypt", Info: "", Who: who(), Version: "", Created: created, Path: path };
+  const info = { ID: id, Operation: OUR_OPERATION, Info: "", Who: who(), Version: "", Created: created, Path: path };
   return { id, bytes: encodeJson(info) };
 }
 
@@ -41,6 +43,22 @@ export function stuckLock(id: string, label: string, cause: unknown): TofucryptE
     details: cause instanceof TofucryptError ? [cause.message] : [],
     hint: `lift it, in the root module's folder, with\n${unlockCommand(id, label)}`,
   });
+}
+
+/** A request for the lock got no answer, and may still be granted. `cause` is what failed, if anything did. */
+export function lateLock(id: string, label: string, cause?: unknown): TofucryptError {
+  const doubt = `we could not tell whether a request for our lock was granted, or still will be; its ID is ${id}`;
+  const advice = `if the state stays locked, lift the lock, in the root module's folder, with\n${unlockCommand(id, label)}`;
+  if (!(cause instanceof TofucryptError)) return new TofucryptError("service", doubt, { hint: advice });
+  // Not "locked": a caller that waits for the holder would pass over this error.
+  return new TofucryptError("service", cause.message, {
+    details: [...cause.details, doubt],
+    hint: cause.hint && cause.code !== "locked" ? `${cause.hint}\n${advice}` : advice,
+  });
+}
+
+export function lateLockNote(id: string, label: string): string {
+  return `a request for our lock got no answer and may still be granted; if the state stays locked, run ${unlockCommand(id, label)}`;
 }
 
 function unlockCommand(id: string, label: string): string {

@@ -40,7 +40,8 @@ export function storeKillSuite(name, start, features = {}) {
         const again = async (...words) => assertNoSecret(await tofucrypt([...words, "--verbose"], options));
         let second = await again(...args, "--lock-timeout=300ms");
         if (second.status === 4) {
-          for (const { id } of await store.orphans.holders(key, {})) await ok(again("unlock", id, "--yes"));
+          const [orphan] = await store.orphans.holders(key, {});
+          if (orphan) await ok(again("unlock", orphan.id, "--yes"));
           second = await again(...args);
         }
         assert.equal(second.status, 0, `step ${step}: ${second.err}`);

@@ -1,5 +1,5 @@
-import type { Call, PluginContext } from "../../core/plugins.ts";
-import { callService } from "../calls.ts";
+import type { PluginContext } from "../../core/plugins.ts";
+import { callService, type ServiceCall } from "../calls.ts";
 import { type ClientConfig, type Connection, clientConfig, openConnection } from "./connection.ts";
 import { findCredentials } from "./credentials.ts";
 import { type Action, awsFault } from "./errors.ts";
@@ -25,7 +25,7 @@ export interface AwsService<Client> {
 /** Runs `send` within the time limit, again after a passing fault, and words whatever it throws. */
 export type AwsRequest<Client> = <T>(
   action: Action,
-  call: Call,
+  call: ServiceCall,
   send: (client: Client, options: { abortSignal: AbortSignal }) => Promise<T>,
 ) => Promise<T>;
 

@@ -2,7 +2,7 @@ import { TofucryptError } from "../../core/errors.ts";
 import { decodeJson, readFields } from "../../core/json.ts";
 import type { PluginContext } from "../../core/plugins.ts";
 import { agentFor } from "../agent.ts";
-import { statusFault, timedOut } from "../calls.ts";
+import { statusFault, TimedOut } from "../calls.ts";
 import { type HttpReply, send } from "../http.ts";
 
 const SERVICE = "Google's metadata server";
@@ -28,7 +28,7 @@ export async function attachedAccount(
     const signal = AbortSignal.timeout(timeoutMs);
     const headers = { "metadata-flavor": "Google" };
     return send({ service: SERVICE, agent, method: "GET", url, headers, signal }).catch((error: unknown) => {
-      throw signal.aborted ? timedOut(SERVICE, timeoutMs) : error;
+      throw signal.aborted ? new TimedOut(SERVICE, timeoutMs) : error;
     });
   }
 

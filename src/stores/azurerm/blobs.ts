@@ -5,6 +5,7 @@ import type {
   ContainerListBlobsOptions,
   CpkInfo,
 } from "@azure/storage-blob";
+import type { ServiceCall } from "../../cloud/calls.ts";
 import { hasCode } from "../../core/errors.ts";
 import { checkSize, MAX_STORED_BYTES } from "../../core/limits.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
@@ -40,7 +41,7 @@ export class Blobs {
   /** `work` must be safe to repeat. */
   on<T>(
     { name, snapshot, versionId }: Address,
-    call: Call,
+    call: ServiceCall,
     work: (blob: BlockBlobClient) => Promise<T>,
     bytes = 0,
   ): Promise<T> {

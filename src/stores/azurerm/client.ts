@@ -6,13 +6,13 @@ import type {
   WebResource,
 } from "@azure/storage-blob";
 import { agentFor } from "../../cloud/agent.ts";
-import { callService, statusFault } from "../../cloud/calls.ts";
+import { callService, type ServiceCall, statusFault } from "../../cloud/calls.ts";
 import { send } from "../../cloud/http.ts";
 import { fromUtf8 } from "../../core/bytes.ts";
 import { TofucryptError } from "../../core/errors.ts";
 import { MAX_STORED_BYTES } from "../../core/limits.ts";
 import { importOptional } from "../../core/optional.ts";
-import type { Call, PluginContext } from "../../core/plugins.ts";
+import type { PluginContext } from "../../core/plugins.ts";
 import { accessFinder } from "./access.ts";
 import { rejection, SERVICE, strangeReply } from "./errors.ts";
 import type { Settings } from "./settings.ts";
@@ -22,7 +22,11 @@ import type { Settings } from "./settings.ts";
 const RETRIES = 4;
 
 /** Runs `work` with retries, and with time for a transfer of `bytes`. So `work` must be safe to repeat. */
-export type Client = <T>(call: Call, work: (account: BlobServiceClient) => Promise<T>, bytes?: number) => Promise<T>;
+export type Client = <T>(
+  call: ServiceCall,
+  work: (account: BlobServiceClient) => Promise<T>,
+  bytes?: number,
+) => Promise<T>;
 
 export function storageClient(settings: Settings, context: PluginContext): Client {
   const findAccess = accessFinder(settings, context);

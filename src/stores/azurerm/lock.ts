@@ -4,6 +4,7 @@ import { AccessDenied, hasCode, refusal } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
 import { changedMeanwhile, lockedBy, newLockInfo, readLockInfo, stuckLock } from "../lock-info.ts";
+import { type HeldLock, watchLock } from "../lock-requests.ts";
 import type { Blobs, Facts } from "./blobs.ts";
 import { CHANGED, isRejection, NO_BLOB, NOT_OUR_LEASE, Rejection, unless } from "./errors.ts";
 
@@ -15,9 +16,8 @@ const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 /** With the blob's ETag, the ID of a lease that the metadata does not name. It is void once the holder writes. */
 const NAMELESS = "lease-";
 
-export interface Lease {
+export interface Lease extends HeldLock {
   readonly id: string;
-  release(): Promise<void>;
 }
 
 /** Undefined where there is no blob to lease, and none is to be created. */
@@ -27,32 +27,41 @@ export async function takeLease(blobs: Blobs, name: string, call: LockCall): Pro
   // From here no request is aborted, or we would never learn whether it had made a lease.
   const created = !exists && (await createEmpty(blobs, name));
   const id = randomUUID();
-  const release = (): Promise<void> =>
-    endLease(blobs, name, id, created).catch((error: unknown) => {
-      throw stuckLock(id, blobs.url(name), error);
-    });
-
-  try {
-    // Asking again for the same ID succeeds, so a lost reply does no harm.
-    await blobs.on({ name }, {}, (blob) => blob.getBlobLeaseClient(id).acquireLease(ENDLESS));
-  } catch (error) {
-    if (isRejection(error, /^Lease/, NO_BLOB))
+  const held = await watchLock(id, blobs.url(name), async (requests) => {
+    const release = async (): Promise<void> => {
+      await endLease(blobs, name, id, created).catch((error: unknown) => {
+        throw stuckLock(id, blobs.url(name), error);
+      });
+      // With our info in place, a lease that is granted late can be lifted by its ID.
+      if (requests.inDoubt) await writeInfo(blobs, name, id, false).catch(() => {});
+    };
+    try {
+      // Asking again for the same ID succeeds, so a lost reply does no harm.
+      await blobs.on({ name }, requests, (blob) => blob.getBlobLeaseClient(id).acquireLease(ENDLESS));
+    } catch (error) {
+      if (requests.inDoubt || !(error instanceof Rejection || error instanceof AccessDenied)) await release();
+      if (!isRejection(error, /^Lease/, NO_BLOB)) throw error;
       throw lockedBy((await holderOf(blobs, name, call)) ?? {}, blobs.url(name));
-    if (!(error instanceof Rejection || error instanceof AccessDenied)) await release();
-    throw error;
-  }
-  try {
-    const facts = await blobs.facts({ name }, {});
-    if (!facts) throw changedMeanwhile();
-    const metadata = { ...facts.metadata, [INFO]: encodeBase64(newLockInfo(blobs.url(name), id).bytes) };
-    const options = { ...blobs.encryptionOf(facts), conditions: { leaseId: id } };
-    await blobs.on({ name }, {}, (blob) => blob.setMetadata(metadata, options));
-    call.signal?.throwIfAborted();
-  } catch (error) {
-    await release();
-    throw error;
-  }
-  return { id, release };
+    }
+    try {
+      await writeInfo(blobs, name, id, true);
+      call.signal?.throwIfAborted();
+    } catch (error) {
+      await release();
+      throw error;
+    }
+    return release;
+  });
+  return { id, ...held };
+}
+
+/** Without our lease, the service refuses this if anybody holds one. */
+async function writeInfo(blobs: Blobs, name: string, id: string, isLeased: boolean): Promise<void> {
+  const facts = await blobs.facts({ name }, {});
+  if (!facts) throw changedMeanwhile();
+  const metadata = { ...facts.metadata, [INFO]: encodeBase64(newLockInfo(blobs.url(name), id).bytes) };
+  const options = { ...blobs.encryptionOf(facts), conditions: isLeased ? { leaseId: id } : { ifMatch: facts.etag } };
+  await blobs.on({ name }, {}, (blob) => blob.setMetadata(metadata, options));
 }
 
 /** False if somebody else was faster. */

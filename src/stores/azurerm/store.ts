@@ -29,7 +29,8 @@ async function lock(blobs: Blobs, name: string, call: LockCall): Promise<LockedS
   const notes = days
     ? [`soft delete keeps whatever is overwritten or deleted for ${days} days, out of scrub's reach`]
     : [];
-  return { ...writable(blobs, name, await takeLease(blobs, name, call)), notes };
+  const lease = await takeLease(blobs, name, call);
+  return { ...writable(blobs, name, lease), notes: [...notes, ...(lease?.notes ?? [])] };
 }
 
 async function* list(blobs: Blobs, { prefix, workspaceOf }: Reach, call: ListCall): AsyncIterable<Listed> {

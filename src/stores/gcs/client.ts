@@ -1,14 +1,14 @@
 import { randomUUID } from "node:crypto";
 import type { Bucket } from "@google-cloud/storage";
 import { agentFor } from "../../cloud/agent.ts";
-import { callService } from "../../cloud/calls.ts";
+import { callService, type ServiceCall } from "../../cloud/calls.ts";
 import { googleSignIn } from "../../cloud/google/sign-in.ts";
 import { send } from "../../cloud/http.ts";
 import { toUtf8 } from "../../core/bytes.ts";
 import { decodeJson, isRecord } from "../../core/json.ts";
 import { MAX_STORED_BYTES } from "../../core/limits.ts";
 import { importOptional } from "../../core/optional.ts";
-import type { Call, PluginContext } from "../../core/plugins.ts";
+import type { PluginContext } from "../../core/plugins.ts";
 import { readStream } from "../../core/read-file.ts";
 import { replyFailure, SERVICE, strangeReply } from "./errors.ts";
 import type { Settings } from "./settings.ts";
@@ -21,7 +21,7 @@ const SCOPES = ["https://www.googleapis.com/auth/devstorage.read_write"];
 const RETRIES = 5;
 
 /** Runs `work` with retries, and with time for a transfer of `bytes`. So `work` must be safe to repeat. */
-export type Client = <T>(call: Call, work: (bucket: Bucket) => Promise<T>, bytes?: number) => Promise<T>;
+export type Client = <T>(call: ServiceCall, work: (bucket: Bucket) => Promise<T>, bytes?: number) => Promise<T>;
 
 interface SdkRequest {
   readonly uri: string;

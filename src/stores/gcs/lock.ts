@@ -1,44 +1,50 @@
 import { sameBytes } from "../../core/bytes.ts";
-import { AccessDenied, refusal, TofucryptError } from "../../core/errors.ts";
+import { AccessDenied, hasCode, refusal } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { LockHolder, Orphans } from "../../core/store.ts";
-import { lockedBy, newLockInfo, readLockInfo, stuckLock } from "../lock-info.ts";
+import { lockedBy, newLockInfo, OUR_OPERATION, readLockInfo, stuckLock } from "../lock-info.ts";
+import { type HeldLock, type LockRequests, watchLock } from "../lock-requests.ts";
 import { Rejection } from "./errors.ts";
 import { lockName } from "./names.ts";
 import type { Objects, Stored } from "./objects.ts";
 
-// The lock is an object that only one writer can create. Its ID is its generation, not the ID written in it.
+// The lock is an object that only one writer can create. Its ID is its generation, not the ID written in it. But a
+// lock that lands late has no generation when we report it, so ours can be lifted by either.
 
-/** Resolves to the function that releases the lock. */
-export async function takeLock(objects: Objects, state: string, { signal }: Call): Promise<() => Promise<void>> {
+export async function takeLock(objects: Objects, state: string, { signal }: Call): Promise<HeldLock> {
   signal?.throwIfAborted();
-  // The request is not aborted, or we would never learn whether it had made a lock.
-  const id = await createLock(objects, state);
-  const release = (): Promise<void> =>
-    objects.deleteLive(lockName(state), id, {}).catch((error: unknown) => {
-      throw stuckLock(id, objects.url(state), error);
-    });
-  if (signal?.aborted) await release();
-  signal?.throwIfAborted();
-  return release;
+  const info = newLockInfo(objects.url(lockName(state)));
+  return watchLock(info.id, objects.url(state), async (requests) => {
+    // The request is not aborted, or we would never learn whether it had made a lock.
+    const id = await createLock(objects, state, info.bytes, requests);
+    const release = (): Promise<void> =>
+      objects.deleteLive(lockName(state), id, {}).catch((error: unknown) => {
+        throw stuckLock(id, objects.url(state), error);
+      });
+    if (signal?.aborted) await release();
+    signal?.throwIfAborted();
+    return release;
+  });
 }
 
-async function createLock(objects: Objects, state: string): Promise<string> {
+async function createLock(objects: Objects, state: string, bytes: Uint8Array, requests: LockRequests): Promise<string> {
   const name = lockName(state);
-  const { bytes } = newLockInfo(objects.url(name));
+  const upload = { over: "0", metadata: { contentType: "application/json" } };
   try {
-    return (await objects.write(name, bytes, { over: "0", metadata: { contentType: "application/json" } })).generation;
+    return (await objects.write(name, bytes, upload, requests)).generation;
   } catch (error) {
     const isTaken = error instanceof Rejection && error.status === 412;
-    if (!(error instanceof TofucryptError) || error.code !== "service") throw error;
+    if (!hasCode(error, "service")) throw error;
     if (error instanceof AccessDenied || (error instanceof Rejection && !isTaken)) throw error;
     // After a lost reply, the lock in the way is our own.
     const lock = await objects.read(name, {}).catch(() => {
-      const details = [`we could not tell whether ${objects.url(name)} was created; if so, the next run gives its ID`];
-      throw new TofucryptError("service", error.message, { details, hint: error.hint });
+      if (!isTaken) requests.onUnanswered(error);
+      throw isTaken ? lockedBy({}) : error;
     });
-    if (lock && sameBytes(lock.bytes, bytes)) return lock.facts.generation;
-    throw lock || isTaken ? lockedBy(lock ? holderOf(lock) : {}, objects.url(state)) : error;
+    if (!lock || !sameBytes(lock.bytes, bytes))
+      throw lock || isTaken ? lockedBy(lock ? holderOf(lock) : {}, objects.url(state)) : error;
+    requests.landed();
+    return lock.facts.generation;
   }
 }
 
@@ -46,16 +52,21 @@ export function orphans(objects: Objects): Orphans {
   return {
     async holders(state, call) {
       const lock = await objects.read(lockName(state), call);
-      return lock ? [holderOf(lock)] : [];
+      return lock ? idsOf(lock).map((id) => ({ ...holderOf(lock), id })) : [];
     },
     async lift(state, id, call) {
-      const lock = await objects.facts(lockName(state), call);
-      if (lock?.generation !== id) {
+      const lock = await objects.read(lockName(state), call);
+      if (!lock || !idsOf(lock).includes(id)) {
         throw refusal("it has no lock with this ID", "the ID is the number that the message about the lock gave");
       }
-      await objects.deleteLive(lock.name, id, call);
+      await objects.deleteLive(lock.facts.name, lock.facts.generation, call);
     },
   };
+}
+
+function idsOf({ facts, bytes }: Stored): string[] {
+  const { id, operation } = readLockInfo(bytes);
+  return id && operation === OUR_OPERATION ? [facts.generation, id] : [facts.generation];
 }
 
 function holderOf({ facts, bytes }: Stored): LockHolder {

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { FileMetadata, GetFilesOptions } from "@google-cloud/storage";
 import crc32c from "crc-32/crc32c.js";
-import { PassingFault } from "../../cloud/calls.ts";
+import { PassingFault, type ServiceCall } from "../../cloud/calls.ts";
 import type { HttpReply } from "../../cloud/http.ts";
 import { configError, refusal } from "../../core/errors.ts";
 import { checkSize, MAX_STORED_BYTES } from "../../core/limits.ts";
@@ -107,10 +107,15 @@ export class Objects {
   }
 
   /** Rejects with status 412 if the live generation is not `over`. */
-  write(name: string, bytes: Uint8Array, { over, metadata, ...keys }: Upload): Promise<Facts> {
+  write(
+    name: string,
+    bytes: Uint8Array,
+    { over, metadata, ...keys }: Upload,
+    { onUnanswered }: ServiceCall = {},
+  ): Promise<Facts> {
     const sum = checksum(bytes);
     return this.#client(
-      {},
+      { onUnanswered },
       async (bucket) => {
         const file = bucket.file(name, keys);
         // The SDK's validation deletes the object after a mismatch. Told the checksum, the service refuses beforehand.

@@ -19,7 +19,7 @@ export function gcsStore(objects: Objects, reach: Reach): Store {
     label: (name) => objects.url(name),
     read: async (name, call) => (await objects.read(name, call))?.bytes,
     lock: async (name, call) =>
-      writable(objects, name, archiveOf(name) ? async () => {} : await takeLock(objects, name, call)),
+      writable(objects, name, archiveOf(name) ? undefined : await takeLock(objects, name, call)),
     history: history(objects),
     orphans: orphans(objects),
   };

@@ -3,6 +3,7 @@ import type { LockedState } from "../../core/store.ts";
 import { isEmpty, isEnvelope } from "../../format/recognise.ts";
 import { archiveOf } from "../archive.ts";
 import { changedMeanwhile } from "../lock-info.ts";
+import type { HeldLock } from "../lock-requests.ts";
 import { verifiedWrite } from "../verified-write.ts";
 import { unless } from "./errors.ts";
 import type { Facts, Objects, Upload } from "./objects.ts";
@@ -19,10 +20,10 @@ const KEPT = [
 ] as const;
 
 /** Each write is conditional on the generation that was last read. */
-export function writable(objects: Objects, name: string, release: () => Promise<void>): LockedState {
+export function writable(objects: Objects, name: string, lock: HeldLock | undefined): LockedState {
   let seen: Facts | undefined;
   let isPlaintext = false;
-  const notes: string[] = [];
+  const notes = [...(lock?.notes ?? [])];
 
   async function read(): Promise<Uint8Array | undefined> {
     const stored = await objects.read(name, {});
@@ -48,7 +49,7 @@ export function writable(objects: Objects, name: string, release: () => Promise<
     if (kept) notes.push(`soft delete keeps the replaced plaintext until ${kept.hardDeleteTime}`);
   }
 
-  return { read, replace, release, notes };
+  return { read, replace, release: async () => lock?.release(), notes };
 }
 
 /**

@@ -1,9 +1,9 @@
-import { PassingFault } from "../../cloud/calls.ts";
-import { configError, hasCode, refusal, TofucryptError } from "../../core/errors.ts";
+import { TimedOut, Unanswered } from "../../cloud/calls.ts";
+import { configError, hasCode, refusal } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
-import { commandLine } from "../../core/printable.ts";
 import type { LockHolder, Orphans } from "../../core/store.ts";
-import { lockedBy, newLockInfo, readLockInfo, stuckLock } from "../lock-info.ts";
+import { lateLock, lockedBy, newLockInfo, readLockInfo, stuckLock } from "../lock-info.ts";
+import { type HeldLock, LockRequests, watchLock } from "../lock-requests.ts";
 import { type Server, unexpected } from "./server.ts";
 import type { Endpoint } from "./settings.ts";
 
@@ -12,16 +12,13 @@ import type { Endpoint } from "./settings.ts";
 
 type LockInfo = ReturnType<typeof newLockInfo>;
 
-export interface HeldLock {
+export interface ServerLock extends HeldLock {
   readonly id: string;
-  release(): Promise<void>;
 }
 
-export async function takeLock(server: Server, label: string, { signal }: Call): Promise<HeldLock> {
+export async function takeLock(server: Server, label: string, { signal }: Call): Promise<ServerLock> {
   signal?.throwIfAborted();
   const info = newLockInfo("");
-  const holder = await ask(server, label, info);
-  if (holder) throw lockedBy(holder, label);
 
   async function release(): Promise<void> {
     try {
@@ -32,9 +29,15 @@ export async function takeLock(server: Server, label: string, { signal }: Call):
       if (!now || now.some(({ id }) => id === info.id)) throw stuckLock(info.id, label, error);
     }
   }
-  if (signal?.aborted) await release();
-  signal?.throwIfAborted();
-  return { id: info.id, release };
+
+  const held = await watchLock(info.id, label, async (requests) => {
+    const holder = await ask(server, info, requests);
+    if (holder) throw lockedBy(holder, label);
+    if (signal?.aborted) await release();
+    signal?.throwIfAborted();
+    return release;
+  });
+  return { id: info.id, ...held };
 }
 
 export function orphans(server: Server, label: string): Orphans {
@@ -52,41 +55,37 @@ export function orphans(server: Server, label: string): Orphans {
 /** The only way to ask is to try for the lock. Undefined when the server names no holder. */
 async function holders(server: Server, label: string): Promise<LockHolder[] | undefined> {
   const info = newLockInfo("");
-  const holder = await ask(server, label, info);
-  if (holder) return holder.id ? [holder] : undefined;
-  await drop(server, info).catch((error: unknown) => Promise.reject(stuckLock(info.id, label, error)));
-  return [];
+  const requests = new LockRequests();
+  const holder = await ask(server, info, requests).catch((error: unknown) => {
+    throw requests.inDoubt ? lateLock(info.id, label, error) : error;
+  });
+  if (!holder) await drop(server, info).catch((error: unknown) => Promise.reject(stuckLock(info.id, label, error)));
+  if (requests.inDoubt) throw lateLock(info.id, label);
+  if (!holder) return [];
+  return holder.id ? [holder] : undefined;
 }
 
 /** The holder who is in the way, or undefined when the lock is now ours. */
-async function ask(server: Server, label: string, info: LockInfo): Promise<LockHolder | undefined> {
+async function ask(server: Server, info: LockInfo, requests: LockRequests): Promise<LockHolder | undefined> {
   const { lock } = endpoints(server);
-  let mayBeOurs = false;
   async function attempt(): Promise<LockHolder | undefined> {
     const reply = await server.request(lock, info.bytes, {}).catch((error: unknown) => {
-      mayBeOurs ||= error instanceof PassingFault || (hasCode(error, "service") && /timed out/.test(error.message));
+      if (error instanceof Unanswered || error instanceof TimedOut) requests.onUnanswered(error);
       throw error;
     });
     if (reply.status === 200) return undefined;
     if (reply.status !== 409 && reply.status !== 423)
       throw unexpected("the lock", reply, "lock_address and lock_method");
     const holder = readLockInfo(reply.body);
-    if (mayBeOurs && !holder.id) throw lockedBy(holder);
+    if (holder.id !== info.id) return holder;
     // After a lost reply, the lock in the way is our own.
-    return holder.id === info.id ? undefined : holder;
+    requests.landed();
+    return undefined;
   }
-  try {
-    // The last try may be the one whose reply was lost, so one more finds out.
-    return await server
-      .retrying({}, attempt)
-      .catch((error) => (hasCode(error, "service") && mayBeOurs ? attempt() : Promise.reject(error)));
-  } catch (error) {
-    if (!mayBeOurs || !(error instanceof TofucryptError)) throw error;
-    throw new TofucryptError("service", error.message, {
-      details: [`we could not tell whether our lock was granted; its ID is ${info.id}`],
-      hint: `if the state stays locked and no run is going, lift it with\n${commandLine("tofucrypt", "unlock", info.id, label)}`,
-    });
-  }
+  // The last try may be the one whose reply was lost, so one more finds out.
+  return server
+    .retrying({}, attempt)
+    .catch((error) => (hasCode(error, "service") && requests.inDoubt ? attempt() : Promise.reject(error)));
 }
 
 async function drop(server: Server, { bytes }: LockInfo): Promise<void> {

@@ -7,7 +7,7 @@ import { type LockedState, SerialTaken, type Store } from "../../core/store.ts";
 import { changedMeanwhile } from "../lock-info.ts";
 import { verifiedWrite } from "../verified-write.ts";
 import { labelOf } from "./address.ts";
-import { type HeldLock, orphans, takeLock } from "./lock.ts";
+import { orphans, type ServerLock, takeLock } from "./lock.ts";
 import { type Server, unexpected } from "./server.ts";
 
 /** The name of the one state that an address holds. */
@@ -25,7 +25,7 @@ export function httpStore(server: Server): Store {
     return bytes;
   }
 
-  function writable(lock: HeldLock | undefined): LockedState {
+  function writable(lock: ServerLock | undefined): LockedState {
     let seen: Uint8Array | undefined;
     return {
       async read() {
@@ -38,7 +38,7 @@ export function httpStore(server: Server): Store {
         seen = bytes;
       },
       release: async () => lock?.release(),
-      notes: lock ? [] : [NO_LOCK],
+      notes: lock?.notes ?? [NO_LOCK],
     };
   }
 

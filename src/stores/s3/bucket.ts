@@ -3,7 +3,7 @@ import type { Readable } from "node:stream";
 import type { GetObjectOutput, HeadObjectOutput, PutObjectRequest, S3 } from "@aws-sdk/client-s3";
 import { type AwsRequest, awsClient } from "../../cloud/aws/client.ts";
 import type { Action } from "../../cloud/aws/errors.ts";
-import { networkFault, PassingFault } from "../../cloud/calls.ts";
+import { networkFault, PassingFault, type ServiceCall } from "../../cloud/calls.ts";
 import { hasCode } from "../../core/errors.ts";
 import { checkSize, MAX_STORED_BYTES } from "../../core/limits.ts";
 import { importOptional } from "../../core/optional.ts";
@@ -55,7 +55,7 @@ export class Bucket {
     return `s3://${this.name}/${key}`;
   }
 
-  send<T>(permission: string, key: string, call: Call, send: Send<T>, more: Partial<Action> = {}): Promise<T> {
+  send<T>(permission: string, key: string, call: ServiceCall, send: Send<T>, more: Partial<Action> = {}): Promise<T> {
     const explain: Action["explain"] = (name, status) =>
       explainS3(this.name, name, status) ?? more.explain?.(name, status);
     return this.#request({ ...more, permission, resource: this.label(key), explain }, call, send);
@@ -106,7 +106,7 @@ export class Bucket {
   }
 
   /** It takes no signal: a write that was begun is seen through. */
-  async put(Key: string, Body: Uint8Array, given: PutOptions): Promise<void> {
+  async put(Key: string, Body: Uint8Array, given: PutOptions, { onUnanswered }: ServiceCall = {}): Promise<void> {
     const sum = (algorithm: string): string => createHash(algorithm).update(Body).digest("base64");
     // A bucket with object lock demands one or the other.
     const checksum = this.settings.checksums
@@ -121,7 +121,7 @@ export class Bucket {
     await this.send(
       permissions.filter(Boolean).join(" and "),
       Key,
-      {},
+      { onUnanswered },
       (s3, options) => s3.putObject({ Bucket: this.name, Key, Body, ...checksum, ...given }, options),
       { bytes: () => Body.length },
     );

@@ -34,7 +34,7 @@ export function lockFile(bucket: Bucket): LockKind {
   return {
     find,
 
-    async take(state, info, notes) {
+    async take(state, info, requests, notes) {
       const key = state + LOCK_SUFFIX;
       const attributes = await lockAttributes(bucket, state, {});
       // A service that ignores the condition would let us overwrite a held lock, so we look first.
@@ -42,10 +42,10 @@ export function lockFile(bucket: Bucket): LockKind {
       const held = exclusive ? undefined : await find(state, {}).catch(tolerate("denied"));
       if (held) throw lockedBy(held.holder, bucket.label(state));
 
-      const create = (): Promise<void> => bucket.put(key, info, { ...attributes, IfNoneMatch: "*" });
+      const create = (): Promise<void> => bucket.put(key, info, { ...attributes, IfNoneMatch: "*" }, requests);
       await create().catch(async (error: unknown) => {
         tolerate("unsupported")(error);
-        await bucket.put(key, info, attributes);
+        await bucket.put(key, info, attributes, requests);
         exclusive = false;
       });
       // Creating it twice must fail. Any other failure leaves the question open.

@@ -1,14 +1,15 @@
-import { hasCode, refusal, TofucryptError } from "../../core/errors.ts";
+import { hasCode, refusal } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { LockHolder, Orphans } from "../../core/store.ts";
 import { lockedBy, newLockInfo, stuckLock } from "../lock-info.ts";
+import { type LockRequests, watchLock } from "../lock-requests.ts";
 import type { Bucket } from "./bucket.ts";
 import { isRefusal } from "./refusals.ts";
 
 /** One of the two locks that a backend can have. */
 export interface LockKind {
   /** It takes no signal, since a request that was abandoned could still be granted. */
-  take(state: string, info: Uint8Array, notes: Set<string>): Promise<void>;
+  take(state: string, info: Uint8Array, requests: LockRequests, notes: Set<string>): Promise<void>;
   /** `remove` deletes the lock that was found, and not a later one. */
   find(state: string, call: Call): Promise<{ holder: LockHolder; remove(): Promise<void> } | undefined>;
 }
@@ -31,31 +32,33 @@ export async function takeLocks(
   };
 
   /** After a lost reply, the retry is refused because of our own lock. So whose lock is there decides. */
-  async function settle(kind: LockKind, error: unknown): Promise<void> {
+  async function settle(kind: LockKind, requests: LockRequests, error: unknown): Promise<void> {
     if (hasCode(error, "locked", "config")) throw error;
     const found = await kind.find(state, {}).catch(() => {
-      if (!(error instanceof TofucryptError) || isRefusal(error, "denied")) throw error;
-      const details = [...error.details, `if the lock was granted all the same, its ID is ${id}`];
-      throw isRefusal(error, "unmet")
-        ? lockedBy({})
-        : new TofucryptError(error.code, error.message, { details, hint: error.hint });
+      if (isRefusal(error, "unmet")) throw lockedBy({});
+      if (hasCode(error, "service") && !isRefusal(error, "denied")) requests.onUnanswered(error);
+      throw error;
     });
-    if (found?.holder.id === id) return;
+    if (found?.holder.id === id) return requests.landed();
     throw found || isRefusal(error, "unmet") ? lockedBy(found?.holder ?? {}, label) : error;
   }
 
-  try {
-    for (const kind of kinds) {
+  const held = await watchLock(id, label, async (requests) => {
+    try {
+      for (const kind of kinds) {
+        signal?.throwIfAborted();
+        await kind.take(state, bytes, requests, notes).catch((error: unknown) => settle(kind, requests, error));
+        taken.push(kind);
+      }
       signal?.throwIfAborted();
-      await kind.take(state, bytes, notes).catch((error: unknown) => settle(kind, error));
-      taken.push(kind);
+    } catch (error) {
+      await release();
+      throw error;
     }
-    signal?.throwIfAborted();
-  } catch (error) {
-    await release();
-    throw error;
-  }
-  return release;
+    return release;
+  });
+  for (const note of held.notes) notes.add(note);
+  return held.release;
 }
 
 export function orphansOf(kinds: readonly LockKind[]): Orphans {

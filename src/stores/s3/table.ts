@@ -46,9 +46,9 @@ export function openTable(TableName: string, settings: S3Settings, context: Plug
   const keyOf = (name: string): { LockID: { S: string } } => ({ LockID: { S: `${settings.bucket}/${name}` } });
 
   const lock: LockKind = {
-    async take(state, info) {
+    async take(state, info, requests) {
       const Item = { ...keyOf(state), Info: { S: fromUtf8(info) } };
-      await request(action("PutItem"), {}, (db, options) =>
+      await request(action("PutItem"), requests, (db, options) =>
         db.putItem({ TableName, Item, ConditionExpression: "attribute_not_exists(LockID)" }, options),
       );
     },
