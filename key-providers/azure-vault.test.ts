@@ -242,7 +242,7 @@ describe("signing in", () => {
     azure.entraHangs = true;
     await refused(writer.encrypt(file(state())), /timed out/);
     azure.entraHangs = false;
-    // The sign-in began a moment after the call did, so the next call may still meet its end.
-    await writer.encrypt(file(state())).catch(() => writer.encrypt(file(state())));
+    await writer.encrypt(file(state()));
+    assert.equal(azure.signIns, 1);
   });
 });

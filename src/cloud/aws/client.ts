@@ -1,5 +1,6 @@
 import type { PluginContext } from "../../core/plugins.ts";
 import { callService, type ServiceCall } from "../calls.ts";
+import { sharedSignIn } from "../shared-sign-in.ts";
 import { type ClientConfig, type Connection, clientConfig, openConnection } from "./connection.ts";
 import { findCredentials } from "./credentials.ts";
 import { type Action, awsFault } from "./errors.ts";
@@ -63,7 +64,8 @@ function newSession(context: PluginContext, settings: AwsSettings): Session {
   const run = new AbortController();
   const connection = kept(() => openConnection(context, settings));
   const policy = { service: "signing in to AWS", timeoutMs: Math.floor(context.timeoutMs * SIGN_IN_SHARE) };
-  const credentials = kept(
+  const credentials = sharedSignIn(
+    policy.timeoutMs,
     () => callService(policy, run, async (signal) => findCredentials({ ...(await connection()), signal })),
     ({ expiration }) => expiration !== undefined && expiration.getTime() - Date.now() < RENEW_BEFORE_MS,
   );
@@ -71,16 +73,14 @@ function newSession(context: PluginContext, settings: AwsSettings): Session {
   return { connection, credentials: async () => ({ ...(await credentials()) }), close: () => run.abort() };
 }
 
-/** One `make` at a time. Its result is kept until it is stale, and a failure is not kept. */
-function kept<T>(make: () => Promise<T>, isStale: (value: T) => boolean = () => false): () => Promise<T> {
-  let value: T | undefined;
-  let pending: Promise<T> | undefined;
-  return async () => {
-    if (value !== undefined && !isStale(value)) return value;
-    pending ??= make().finally(() => {
-      pending = undefined;
+/** The result of `make` is kept, and a failure is not. */
+function kept<T>(make: () => Promise<T>): () => Promise<T> {
+  let made: Promise<T> | undefined;
+  return () => {
+    made ??= make().catch((error: unknown) => {
+      made = undefined;
+      throw error;
     });
-    value = await pending;
-    return value;
+    return made;
   };
 }

@@ -3,6 +3,7 @@ import { TofucryptError } from "../../core/errors.ts";
 import { memo } from "../../core/memo.ts";
 import type { PluginContext } from "../../core/plugins.ts";
 import { callService } from "../calls.ts";
+import { sharedSignIn } from "../shared-sign-in.ts";
 import type { SignInSettings } from "./arguments.ts";
 import { azureCli } from "./cli.ts";
 import { cloudFinder } from "./clouds.ts";
@@ -37,7 +38,7 @@ export function azureCredential(context: PluginContext, settings: SignInSettings
   );
   const tokens = context.shared(
     `azure tokens ${JSON.stringify(settings)}`,
-    () => new Map<string, Promise<AccessToken>>(),
+    () => new Map<string, () => Promise<AccessToken>>(),
   );
 
   const signIn = (resource: string, serviceTenant: string | undefined): Promise<AccessToken> =>
@@ -61,18 +62,14 @@ export function azureCredential(context: PluginContext, settings: SignInSettings
   return {
     async getToken(scopes, { tenantId } = {}) {
       const resource = String(scopes).replace(/\/\.default$/, "");
-      const key = `${tenantId} ${resource}`;
-      const current = (): Promise<AccessToken> =>
-        memo(tokens, key, () =>
-          signIn(resource, tenantId).catch((error: unknown) => {
-            tokens.delete(key);
-            throw error;
-          }),
-        );
-      const kept = tokens.get(key);
-      const stale = kept && (await kept).expiresOnTimestamp < Date.now() + RENEW_BEFORE_MS;
-      if (stale && tokens.get(key) === kept) tokens.delete(key);
-      return current();
+      const token = memo(tokens, `${tenantId} ${resource}`, () =>
+        sharedSignIn(
+          context.timeoutMs,
+          () => signIn(resource, tenantId),
+          ({ expiresOnTimestamp }) => expiresOnTimestamp < Date.now() + RENEW_BEFORE_MS,
+        ),
+      );
+      return token();
     },
   };
 }

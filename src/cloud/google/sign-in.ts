@@ -1,4 +1,5 @@
 import type { PluginContext } from "../../core/plugins.ts";
+import { sharedSignIn } from "../shared-sign-in.ts";
 import { type SignInSettings, signInSettings } from "./settings.ts";
 import { signInFailure } from "./sign-in-errors.ts";
 
@@ -14,7 +15,6 @@ export function googleSignIn(context: PluginContext, block: SignInSettings, scop
   const settings = signInSettings(block, env);
   return context.shared(`google sign-in ${JSON.stringify([settings, scopes])}`, () => {
     let client: { getRequestHeaders(): Promise<Headers> } | undefined;
-    let pending: ReturnType<SignIn> | undefined;
 
     async function signIn(): ReturnType<SignIn> {
       // A damaged installation must not be reported as bad credentials.
@@ -30,12 +30,7 @@ export function googleSignIn(context: PluginContext, block: SignInSettings, scop
       }
     }
 
-    // Calls made together share one exchange. A failed one is forgotten, so the next call starts afresh.
-    return () => {
-      pending ??= signIn().finally(() => {
-        pending = undefined;
-      });
-      return pending;
-    };
+    // The client keeps its token and knows when to renew it, so every call asks it.
+    return sharedSignIn(context.timeoutMs, signIn, () => true);
   });
 }

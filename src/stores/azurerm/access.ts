@@ -4,9 +4,9 @@ import { type Cloud, cloudFinder } from "../../cloud/azure/clouds.ts";
 import { exchange, membersOf } from "../../cloud/azure/pipeline.ts";
 import { azureCredential } from "../../cloud/azure/sign-in.ts";
 import { callService } from "../../cloud/calls.ts";
+import { sharedSignIn } from "../../cloud/shared-sign-in.ts";
 import { configError, TofucryptError } from "../../core/errors.ts";
 import { readFields } from "../../core/json.ts";
-import { memo } from "../../core/memo.ts";
 import type { PluginContext } from "../../core/plugins.ts";
 import type { Settings } from "./settings.ts";
 
@@ -25,7 +25,6 @@ export interface Access {
 export function accessFinder(settings: Settings, context: PluginContext): () => Promise<Access> {
   const { account, accessKey, sasToken, useEntra, resourceGroup, signIn, timeoutMs } = settings;
   const findCloud = cloudFinder(signIn);
-  const found = context.shared("azurerm access", () => new Map<string, Promise<Access>>());
   const name = JSON.stringify([account, accessKey, sasToken, useEntra, resourceGroup, signIn]);
 
   async function find(signal: AbortSignal): Promise<Access> {
@@ -38,13 +37,9 @@ export function accessFinder(settings: Settings, context: PluginContext): () => 
     return { origin, key: await fetchKey(settings, context, cloud, signal) };
   }
 
-  return () =>
-    memo(found, name, () =>
-      callService({ service: "signing in to Azure", timeoutMs }, {}, find).catch((error: unknown) => {
-        found.delete(name);
-        throw error;
-      }),
-    );
+  return context.shared(`azurerm access ${name}`, () =>
+    sharedSignIn(timeoutMs, () => callService({ service: "signing in to Azure", timeoutMs }, {}, find)),
+  );
 }
 
 async function fetchKey(
