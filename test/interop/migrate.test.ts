@@ -3,6 +3,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { TEMPLATE_PROVIDERS } from "../../src/operations/template.ts";
+import { watchLocks } from "../support/lock-watch.ts";
 import { faultAt, folderWith, ok, snapshot, startTofucrypt, tofucrypt, until, writeFiles } from "../support/run.ts";
 import { bothTargets, keyed, PASSPHRASE, passphraseMethod, STATE_SECRET, terraform } from "../support/samples.ts";
 import { RELEASES, resources, startTofu, tofu } from "../support/tofu.ts";
@@ -73,8 +74,10 @@ test("applies that race against rotations lose no update", async (t) => {
   const APPLIES = 20;
   const counted = 'variable "n" {}\nresource "terraform_data" "x" { count = var.n }\n';
   const cwd = folderWith({ "main.tf": keyed(1) + counted });
+  const watch = watchLocks();
   let gaveUp = 0;
   // tofu tries the lock and then reads its info. If any holder lets go in between, it stops before it has done a thing.
+  // No holder can prevent that. The watch shows that we add no such moment to those of tofu's own protocol.
   async function apply(n) {
     const result = await tofu(["apply", "-auto-approve", "-lock-timeout=60s", `-var=n=${n}`], { cwd });
     const missedInfo = /Error acquiring the state lock.*lock\.info: no such file/s.test(result.err);
@@ -83,7 +86,7 @@ test("applies that race against rotations lose no update", async (t) => {
   await ok(apply(1));
   let [racing, rotations] = [true, 0];
   const rotating = (async () => {
-    for (; racing; rotations++) await ok(tofucrypt(["rotate", "--lock-timeout", "60s"], { cwd }));
+    for (; racing; rotations++) await ok(tofucrypt(["rotate", "--lock-timeout", "60s"], { cwd, env: watch.env }));
   })();
   try {
     // An apply that found its predecessor's resource missing would add two.
@@ -94,6 +97,7 @@ test("applies that race against rotations lose no update", async (t) => {
   }
   assert.equal((await ok(tofu(["state", "list"], { cwd }))).out.trim().split("\n").length, APPLIES);
   assert.ok(rotations > 1);
+  watch.assertPrompt(rotations);
   t.diagnostic(`${APPLIES} applies, ${rotations} rotations, ${gaveUp} applies begun again`);
 });
 
