@@ -71,6 +71,15 @@ test("only the transaction seals for a store, or changes what is stored", () => 
   }
 });
 
+test("no code decides by the text of an error's message", () => {
+  const branching = /\.test\(\w+\.message\)|\berror\.message\.(includes|match)\(/;
+  // S3 tells an object lock from any other denial only in its text.
+  assert.deepEqual(
+    sources.filter(({ text }) => branching.test(text)).map(({ path }) => path),
+    ["src/stores/s3/history.ts"],
+  );
+});
+
 test("only the command prints, exits or changes the process", () => {
   const forbidden = /\bconsole\.|process\.(stdout|stderr|stdin|exit|chdir)|process\.env[\w.[\]"]* =[^=]/;
   const offenders = sources.filter(({ path, text }) => layerOf(path) !== "cli" && forbidden.test(text));

@@ -1,5 +1,6 @@
 import { realpath, stat } from "node:fs/promises";
 import { about, TofucryptError } from "../core/errors.ts";
+import { givenPath } from "../core/given-path.ts";
 import { pipeWait } from "../core/pipe-wait.ts";
 import { ioError } from "../core/system-error.ts";
 import { type Command, EXIT, exitCodeOf, usageError } from "./command.ts";
@@ -34,7 +35,7 @@ async function workingFolder(name: string): Promise<string> {
   try {
     if ((await stat(name)).isDirectory()) return await realpath(name);
   } catch (error) {
-    throw about(name, ioError("work in it", error));
+    throw about(givenPath(".", name, "-C").label, ioError("work in it", error));
   }
   throw usageError(`${name}: it is not a folder`, "-C takes a root module's folder");
 }

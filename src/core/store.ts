@@ -43,6 +43,8 @@ export interface Listed {
 export interface LockCall extends Call {
   /** The state may be about to be written for the first time. Without this, locking creates nothing that stays. */
   readonly create?: boolean | undefined;
+  /** What follows `tofucrypt unlock ID` in a hint, so that it works where it is printed. The label by default. */
+  readonly place?: string | readonly string[] | undefined;
 }
 
 /** Its calls take no signal: once a write has begun, it is finished or undone. */

@@ -1,9 +1,9 @@
 import { hasCode } from "../core/errors.ts";
 import type { Secret } from "../core/secret.ts";
-import type { Opened } from "../engine/engine.ts";
 import { planEntries } from "../format/plan-archive.ts";
 import { planEntry } from "../format/plan-entry.ts";
 import { encodedVariables } from "../format/plan-summary.ts";
+import type { Opened } from "./engine.ts";
 
 // A saved plan holds its configuration and every variable that is not ephemeral, so often its own passphrase.
 

@@ -1,4 +1,4 @@
-import { hasCode } from "../core/errors.ts";
+import { AccessDenied, hasCode } from "../core/errors.ts";
 import type { ListCall, Store } from "../core/store.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import { recognise } from "../format/recognise.ts";
@@ -68,7 +68,7 @@ async function archivesOf({ slot, label }: StateRef, call: ListCall, warnings: s
   try {
     return (await store.history?.archives(name, call)) ?? [];
   } catch (error) {
-    if (!hasCode(error, "service") || !/denied/.test(error.message)) throw error;
+    if (!(error instanceof AccessDenied)) throw error;
     warnings.push(`${label}: listing is denied, so any archive copies of it were left out`);
     return [];
   }

@@ -7,6 +7,9 @@ import type { LockHolder } from "../core/store.ts";
 
 export const OUR_OPERATION = "tofucrypt";
 
+/** How `tofucrypt unlock` is to find a state: by its label, or by these words. */
+export type Place = string | readonly string[];
+
 /**
  * `force-unlock` on DynamoDB serialises the info again and needs the same bytes, so the fields are OpenTofu's, in its
  * order, and the time has no fraction.
@@ -31,24 +34,24 @@ export function describeHolder({ id, who, operation, created }: LockHolder): str
   return `${who?.slice(0, 200) || "an unknown holder"}${since}${facts.length > 0 ? ` (${facts.join(", ")})` : ""}`;
 }
 
-/** `label` is given where a lock can outlive its holder, and be lifted. */
-export function lockedBy(holder: LockHolder, label?: string): TofucryptError {
-  const orphanHint = label && holder.id && `if it has died, lift the lock with\n${unlockCommand(holder.id, label)}`;
+/** `place` is given where a lock can outlive its holder, and be lifted. */
+export function lockedBy(holder: LockHolder, place?: Place): TofucryptError {
+  const orphanHint = place && holder.id && `if it has died, lift the lock with\n${unlockCommand(holder.id, place)}`;
   const hint = `wait for that run, or allow time with --lock-timeout 5m${orphanHint ? `; ${orphanHint}` : ""}`;
   return new TofucryptError("locked", `it is locked by ${describeHolder(holder)}`, { hint });
 }
 
-export function stuckLock(id: string, label: string, cause: unknown): TofucryptError {
+export function stuckLock(id: string, place: Place, cause: unknown): TofucryptError {
   return new TofucryptError("service", `our lock could not be released; its ID is ${id}`, {
     details: cause instanceof TofucryptError ? [cause.message] : [],
-    hint: `lift it, in the root module's folder, with\n${unlockCommand(id, label)}`,
+    hint: `lift it with\n${unlockCommand(id, place)}`,
   });
 }
 
 /** A request for the lock got no answer, and may still be granted. `cause` is what failed, if anything did. */
-export function lateLock(id: string, label: string, cause?: unknown): TofucryptError {
+export function lateLock(id: string, place: Place, cause?: unknown): TofucryptError {
   const doubt = `we could not tell whether a request for our lock was granted, or still will be; its ID is ${id}`;
-  const advice = `if the state stays locked, lift the lock, in the root module's folder, with\n${unlockCommand(id, label)}`;
+  const advice = `if the state stays locked, lift the lock with\n${unlockCommand(id, place)}`;
   if (!(cause instanceof TofucryptError)) return new TofucryptError("service", doubt, { hint: advice });
   // Not "locked": a caller that waits for the holder would pass over this error.
   return new TofucryptError("service", cause.message, {
@@ -57,12 +60,12 @@ export function lateLock(id: string, label: string, cause?: unknown): TofucryptE
   });
 }
 
-export function lateLockNote(id: string, label: string): string {
-  return `a request for our lock got no answer and may still be granted; if the state stays locked, run ${unlockCommand(id, label)}`;
+export function lateLockNote(id: string, place: Place): string {
+  return `a request for our lock got no answer and may still be granted; if the state stays locked, run ${unlockCommand(id, place)}`;
 }
 
-function unlockCommand(id: string, label: string): string {
-  return commandLine("tofucrypt", "unlock", id, label);
+function unlockCommand(id: string, place: Place): string {
+  return commandLine("tofucrypt", "unlock", id, ...[place].flat());
 }
 
 export function changedMeanwhile(): TofucryptError {

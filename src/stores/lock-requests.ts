@@ -1,5 +1,5 @@
 import { type ServiceCall, TimedOut } from "../cloud/calls.ts";
-import { lateLock, lateLockNote } from "./lock-info.ts";
+import { lateLock, lateLockNote, type Place } from "./lock-info.ts";
 
 // A request for a lock that got no answer can be granted at any later time, even after a retry has taken the lock and
 // we have released it. Nothing can call such a request back, so the user is told how to lift what it may leave.
@@ -40,18 +40,18 @@ export class LockRequests implements ServiceCall {
  */
 export async function watchLock(
   id: string,
-  label: string,
+  place: Place,
   take: (requests: LockRequests) => Promise<() => Promise<void>>,
 ): Promise<HeldLock> {
   const requests = new LockRequests();
   const release = await take(requests).catch((error: unknown) => {
-    throw requests.inDoubt ? lateLock(id, label, error) : error;
+    throw requests.inDoubt ? lateLock(id, place, error) : error;
   });
   return {
-    notes: requests.inDoubt && !requests.isLikely ? [lateLockNote(id, label)] : [],
+    notes: requests.inDoubt && !requests.isLikely ? [lateLockNote(id, place)] : [],
     async release() {
       await release();
-      if (requests.isLikely) throw lateLock(id, label);
+      if (requests.isLikely) throw lateLock(id, place);
     },
   };
 }

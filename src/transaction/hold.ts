@@ -1,7 +1,7 @@
 import { sameBytes } from "../core/bytes.ts";
 import { hasCode, TofucryptError } from "../core/errors.ts";
 import { realPath } from "../core/paths.ts";
-import { type LockedState, SerialTaken } from "../core/store.ts";
+import { type LockCall, type LockedState, SerialTaken } from "../core/store.ts";
 import { writeDurably } from "../core/write-file.ts";
 import { isEmpty, isEnvelope, type Plaintext } from "../format/recognise.ts";
 import { withSerial } from "../format/serial.ts";
@@ -15,19 +15,19 @@ export class Hold {
   /** Undefined when there is no such state. */
   stored: Uint8Array | undefined;
   readonly #slot: Slot;
-  readonly #call: WriteCall;
+  readonly #call: WriteCall & LockCall;
   readonly #notes: string[] = [];
   #locked: LockedState | undefined;
   /** Why the lock cannot be had. That is no failure for a file that needs no writing. */
   #unwritable: unknown;
 
-  private constructor(slot: Slot, call: WriteCall) {
+  private constructor(slot: Slot, call: WriteCall & LockCall) {
     this.#slot = slot;
     this.#call = call;
   }
 
   /** Locks and reads. A lock can create its state, so one that is still `absent` is locked only by `secure`. */
-  static async take(slot: Slot, call: WriteCall, absent: boolean): Promise<Hold> {
+  static async take(slot: Slot, call: WriteCall & LockCall, absent: boolean): Promise<Hold> {
     const hold = new Hold(slot, call);
     if (absent) return hold;
     try {

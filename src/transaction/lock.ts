@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode, TofucryptError } from "../core/errors.ts";
 import type { LockCall, LockedState } from "../core/store.ts";
-import type { Slot } from "../inventory/reference.ts";
+import { commandWords } from "../deployments/command.ts";
+import { locationWords, type Slot, type StateRef } from "../inventory/reference.ts";
 import type { WriteCall } from "./intent.ts";
 
 const FIRST_PAUSE_MS = 50;
@@ -9,17 +10,26 @@ const LONGEST_PAUSE_MS = 2000;
 
 /** Takes a slot's lock, waiting for another holder for as long as the user allows. */
 export async function acquire({ store, name }: Slot, call: WriteCall & LockCall): Promise<LockedState> {
-  const { signal, create, lockTimeoutMs = 0 } = call;
+  const { signal, create, place, lockTimeoutMs = 0 } = call;
   const deadline = Date.now() + lockTimeoutMs;
   for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
     signal?.throwIfAborted();
     try {
-      return await store.lock(name, { signal, create });
+      return await store.lock(name, { signal, create, place });
     } catch (error) {
       if (!hasCode(error, "locked") || Date.now() >= deadline) throw error;
     }
     await sleep(Math.min(pause, deadline - Date.now()), undefined, { signal });
   }
+}
+
+/** The words that lead `tofucrypt unlock` to this state's lock. That command needs no key. */
+export function unlockPlace(ref: StateRef): string[] {
+  const {
+    site,
+    inputs: { env, variableFlags, backendFlags },
+  } = ref.claim.deployment;
+  return commandWords(site, { env, variableFlags, backendFlags }, locationWords(ref)).slice(1);
 }
 
 /** Runs `work`, and then `release` on every way out. A lock that stays behind is never passed over. */

@@ -1,6 +1,7 @@
 import { sameBytes } from "../core/bytes.ts";
 import { hasCode, refusal, TofucryptError } from "../core/errors.ts";
 import { once } from "../core/memo.ts";
+import { factsOf } from "../core/paths.ts";
 import type { Sealer } from "../engine/sealer.ts";
 import { isEmpty, type Plaintext, type Recognised, recognise } from "../format/recognise.ts";
 import { decrypt, noSuchState } from "../inventory/read.ts";
@@ -14,7 +15,7 @@ import { Hold, unmatchedJournal } from "./hold.ts";
 import type { Intent, WriteCall } from "./intent.ts";
 import { KeyMaker } from "./key-maker.ts";
 import { keyNotes } from "./key-notes.ts";
-import { releasing } from "./lock.ts";
+import { releasing, unlockPlace } from "./lock.ts";
 import { checkPlaintext } from "./rules/plaintext.ts";
 import { checkScrub } from "./rules/scrub.ts";
 
@@ -57,7 +58,11 @@ export async function transact<T>(
   const ref = { ...given, slot };
   const keys = new KeyMaker(ref, call);
   await keys.askAhead();
-  const hold = await Hold.take(slot, call, call.create === true && !(await exists(real, call)));
+  const hold = await Hold.take(
+    slot,
+    { ...call, place: unlockPlace(ref) },
+    call.create === true && !(await exists(real, call)),
+  );
   const transaction = new Transaction(ref, hold, keys, call);
   const end = (): Promise<void> => keys.settled().then(() => hold.release());
   return releasing(end, async () => {
@@ -69,6 +74,7 @@ export async function transact<T>(
 }
 
 async function exists({ store, name }: Slot, call: WriteCall): Promise<boolean> {
+  if (store.onDisk) return factsOf(name) !== undefined;
   return (await (store.readHead ? store.readHead(name, 1, call) : store.read(name, call))) !== undefined;
 }
 

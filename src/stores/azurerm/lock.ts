@@ -27,10 +27,11 @@ export async function takeLease(blobs: Blobs, name: string, call: LockCall): Pro
   // From here no request is aborted, or we would never learn whether it had made a lease.
   const created = !exists && (await createEmpty(blobs, name));
   const id = randomUUID();
-  const held = await watchLock(id, blobs.url(name), async (requests) => {
+  const { place = blobs.url(name) } = call;
+  const held = await watchLock(id, place, async (requests) => {
     const release = async (): Promise<void> => {
       await endLease(blobs, name, id, created).catch((error: unknown) => {
-        throw stuckLock(id, blobs.url(name), error);
+        throw stuckLock(id, place, error);
       });
       // With our info in place, a lease that is granted late can be lifted by its ID.
       if (requests.inDoubt) await writeInfo(blobs, name, id, false).catch(() => {});
@@ -41,7 +42,7 @@ export async function takeLease(blobs: Blobs, name: string, call: LockCall): Pro
     } catch (error) {
       if (requests.inDoubt || !(error instanceof Rejection || error instanceof AccessDenied)) await release();
       if (!isRejection(error, /^Lease/, NO_BLOB)) throw error;
-      throw lockedBy((await holderOf(blobs, name, call)) ?? {}, blobs.url(name));
+      throw lockedBy((await holderOf(blobs, name, call)) ?? {}, place);
     }
     try {
       await writeInfo(blobs, name, id, true);

@@ -1,8 +1,7 @@
 import { sameBytes } from "../../core/bytes.ts";
 import { AccessDenied, hasCode, refusal } from "../../core/errors.ts";
-import type { Call } from "../../core/plugins.ts";
-import type { LockHolder, Orphans } from "../../core/store.ts";
-import { lockedBy, newLockInfo, OUR_OPERATION, readLockInfo, stuckLock } from "../lock-info.ts";
+import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
+import { lockedBy, newLockInfo, OUR_OPERATION, type Place, readLockInfo, stuckLock } from "../lock-info.ts";
 import { type HeldLock, type LockRequests, watchLock } from "../lock-requests.ts";
 import { Rejection } from "./errors.ts";
 import { lockName } from "./names.ts";
@@ -11,15 +10,16 @@ import type { Objects, Stored } from "./objects.ts";
 // The lock is an object that only one writer can create. Its ID is its generation, not the ID written in it. But a
 // lock that lands late has no generation when we report it, so ours can be lifted by either.
 
-export async function takeLock(objects: Objects, state: string, { signal }: Call): Promise<HeldLock> {
+export async function takeLock(objects: Objects, state: string, call: LockCall): Promise<HeldLock> {
+  const { signal, place = objects.url(state) } = call;
   signal?.throwIfAborted();
   const info = newLockInfo(objects.url(lockName(state)));
-  return watchLock(info.id, objects.url(state), async (requests) => {
+  return watchLock(info.id, place, async (requests) => {
     // The request is not aborted, or we would never learn whether it had made a lock.
-    const id = await createLock(objects, state, info.bytes, requests);
+    const id = await createLock(objects, state, info.bytes, requests, place);
     const release = (): Promise<void> =>
       objects.deleteLive(lockName(state), id, {}).catch((error: unknown) => {
-        throw stuckLock(id, objects.url(state), error);
+        throw stuckLock(id, place, error);
       });
     if (signal?.aborted) await release();
     signal?.throwIfAborted();
@@ -27,7 +27,13 @@ export async function takeLock(objects: Objects, state: string, { signal }: Call
   });
 }
 
-async function createLock(objects: Objects, state: string, bytes: Uint8Array, requests: LockRequests): Promise<string> {
+async function createLock(
+  objects: Objects,
+  state: string,
+  bytes: Uint8Array,
+  requests: LockRequests,
+  place: Place,
+): Promise<string> {
   const name = lockName(state);
   const upload = { over: "0", metadata: { contentType: "application/json" } };
   try {
@@ -42,7 +48,7 @@ async function createLock(objects: Objects, state: string, bytes: Uint8Array, re
       throw isTaken ? lockedBy({}) : error;
     });
     if (!lock || !sameBytes(lock.bytes, bytes))
-      throw lock || isTaken ? lockedBy(lock ? holderOf(lock) : {}, objects.url(state)) : error;
+      throw lock || isTaken ? lockedBy(lock ? holderOf(lock) : {}, place) : error;
     requests.landed();
     return lock.facts.generation;
   }

@@ -12,16 +12,16 @@ export const http: BackendType<typeof ARGUMENTS> = {
   create(values, context) {
     const settings = readSettings(values, context.env, "backend");
     const store = httpStore(new Server(settings, context));
+    // OpenTofu would take that other state's lock, so neither it nor none at all is right.
+    const refuse = async (): Promise<never> => {
+      throw configError(
+        "TF_HTTP_LOCK_ADDRESS is for the state at TF_HTTP_ADDRESS, which is another",
+        "unset those variables, or give this backend its own lock_address and unlock_address",
+      );
+    };
     return {
       ...store,
-      async lock(name, call) {
-        // OpenTofu would take that other state's lock, so neither it nor none at all is right.
-        if (!settings.withheld.includes("TF_HTTP_LOCK_ADDRESS")) return store.lock(name, call);
-        throw configError(
-          "TF_HTTP_LOCK_ADDRESS is for the state at TF_HTTP_ADDRESS, which is another",
-          "unset those variables, or give this backend its own lock_address and unlock_address",
-        );
-      },
+      ...(settings.withheld.includes("TF_HTTP_LOCK_ADDRESS") && { lock: refuse, rehearseLock: refuse }),
       stateOf(workspace) {
         if (workspace === "default") return STATE;
         throw configError("the http backend has no workspaces", "use the default workspace");

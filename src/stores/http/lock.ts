@@ -1,7 +1,6 @@
 import { TimedOut, Unanswered } from "../../cloud/calls.ts";
 import { configError, hasCode, refusal } from "../../core/errors.ts";
-import type { Call } from "../../core/plugins.ts";
-import type { LockHolder, Orphans } from "../../core/store.ts";
+import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
 import { lateLock, lockedBy, newLockInfo, readLockInfo, stuckLock } from "../lock-info.ts";
 import { type HeldLock, LockRequests, watchLock } from "../lock-requests.ts";
 import { type Server, unexpected } from "./server.ts";
@@ -16,7 +15,11 @@ export interface ServerLock extends HeldLock {
   readonly id: string;
 }
 
-export async function takeLock(server: Server, label: string, { signal }: Call): Promise<ServerLock> {
+export async function takeLock(
+  server: Server,
+  label: string,
+  { signal, place = label }: LockCall,
+): Promise<ServerLock> {
   signal?.throwIfAborted();
   const info = newLockInfo("");
 
@@ -26,13 +29,13 @@ export async function takeLock(server: Server, label: string, { signal }: Call):
     } catch (error) {
       // After a lost reply, the retry is refused because the lock is gone.
       const now = await holders(server, label).catch(() => undefined);
-      if (!now || now.some(({ id }) => id === info.id)) throw stuckLock(info.id, label, error);
+      if (!now || now.some(({ id }) => id === info.id)) throw stuckLock(info.id, place, error);
     }
   }
 
-  const held = await watchLock(info.id, label, async (requests) => {
+  const held = await watchLock(info.id, place, async (requests) => {
     const holder = await ask(server, info, requests);
-    if (holder) throw lockedBy(holder, label);
+    if (holder) throw lockedBy(holder, place);
     if (signal?.aborted) await release();
     signal?.throwIfAborted();
     return release;
@@ -93,7 +96,7 @@ async function drop(server: Server, { bytes }: LockInfo): Promise<void> {
   if (reply.status !== 200) throw unexpected("the unlock", reply, "unlock_address and unlock_method");
 }
 
-function endpoints({ settings: { lock, unlock } }: Server): { lock: Endpoint; unlock: Endpoint } {
+export function endpoints({ settings: { lock, unlock } }: Server): { lock: Endpoint; unlock: Endpoint } {
   if (lock && unlock) return { lock, unlock };
   throw configError(
     lock ? "it has a lock_address but no unlock_address, so a lock would stay for ever" : "it has no lock_address",

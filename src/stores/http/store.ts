@@ -7,7 +7,7 @@ import { type LockedState, SerialTaken, type Store } from "../../core/store.ts";
 import { changedMeanwhile } from "../lock-info.ts";
 import { verifiedWrite } from "../verified-write.ts";
 import { labelOf } from "./address.ts";
-import { orphans, type ServerLock, takeLock } from "./lock.ts";
+import { endpoints, orphans, type ServerLock, takeLock } from "./lock.ts";
 import { type Server, unexpected } from "./server.ts";
 
 /** The name of the one state that an address holds. */
@@ -58,6 +58,11 @@ export function httpStore(server: Server): Store {
         replace: () => Promise.reject(changedMeanwhile()),
         release: async () => {},
       };
+    },
+    async rehearseLock() {
+      if (!server.settings.lock) return [NO_LOCK];
+      endpoints(server);
+      return [];
     },
     orphans: orphans(server, label),
   };

@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
-import { realpath, rmdir, stat } from "node:fs/promises";
+import { access, constants, realpath, rmdir, stat } from "node:fs/promises";
 import { dirname, isAbsolute, relative, sep } from "node:path";
 import { about } from "../../core/errors.ts";
 import { MAX_STORED_BYTES } from "../../core/limits.ts";
 import { readIfPresent } from "../../core/read-file.ts";
 import type { History, LockCall, LockedState, Orphans, Store } from "../../core/store.ts";
-import { ioError } from "../../core/system-error.ts";
+import { ioError, isMissing } from "../../core/system-error.ts";
 import { makeFolders } from "../../core/write-file.ts";
 import { archiveOf } from "../archive.ts";
 import { localHistory } from "./history.ts";
@@ -48,6 +48,17 @@ export class LocalStore implements Omit<Store, "list"> {
 
   async interrupted(path: string): Promise<boolean> {
     return existsSync(journalPath(await realpath(path).catch(() => path)));
+  }
+
+  async rehearseLock(path: string): Promise<string[]> {
+    if (!this.#options.noLock) await nativeLock();
+    // The lock's info and the journal go beside the file.
+    for (const needed of [path, dirname(path)]) {
+      await access(needed, constants.W_OK).catch((error: unknown) => {
+        if (!isMissing(error)) throw ioError("open it for writing", error);
+      });
+    }
+    return [];
   }
 
   async lock(path: string, { create }: LockCall = {}): Promise<LockedState> {

@@ -34,13 +34,13 @@ export function lockFile(bucket: Bucket): LockKind {
   return {
     find,
 
-    async take(state, info, requests, notes) {
+    async take(state, info, requests, notes, place) {
       const key = state + LOCK_SUFFIX;
       const attributes = await lockAttributes(bucket, state, {});
       // A service that ignores the condition would let us overwrite a held lock, so we look first.
       // To a role that cannot list, S3 denies what is not there.
       const held = exclusive ? undefined : await find(state, {}).catch(tolerate("denied"));
-      if (held) throw lockedBy(held.holder, bucket.label(state));
+      if (held) throw lockedBy(held.holder, place);
 
       const create = (): Promise<void> => bucket.put(key, info, { ...attributes, IfNoneMatch: "*" }, requests);
       await create().catch(async (error: unknown) => {

@@ -1,7 +1,7 @@
 import { hasCode, refusal } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
-import type { LockHolder, Orphans } from "../../core/store.ts";
-import { lockedBy, newLockInfo, stuckLock } from "../lock-info.ts";
+import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
+import { lockedBy, newLockInfo, type Place, stuckLock } from "../lock-info.ts";
 import { type LockRequests, watchLock } from "../lock-requests.ts";
 import type { Bucket } from "./bucket.ts";
 import { isRefusal } from "./refusals.ts";
@@ -9,26 +9,26 @@ import { isRefusal } from "./refusals.ts";
 /** One of the two locks that a backend can have. */
 export interface LockKind {
   /** It takes no signal, since a request that was abandoned could still be granted. */
-  take(state: string, info: Uint8Array, requests: LockRequests, notes: Set<string>): Promise<void>;
+  take(state: string, info: Uint8Array, requests: LockRequests, notes: Set<string>, place: Place): Promise<void>;
   /** `remove` deletes the lock that was found, and not a later one. */
   find(state: string, call: Call): Promise<{ holder: LockHolder; remove(): Promise<void> } | undefined>;
 }
 
-const UNLOCKED = "the backend has no lock, so a running tofu could overwrite this write; set use_lockfile = true";
+export const UNLOCKED =
+  "the backend has no lock, so a running tofu could overwrite this write; set use_lockfile = true";
 
 /** Takes all of `kinds` in their order or none of them, and resolves to what releases them. */
 export async function takeLocks(
   bucket: Bucket,
   kinds: readonly LockKind[],
   state: string,
-  { signal, notes }: Call & { notes: Set<string> },
+  { signal, notes, place = bucket.label(state) }: LockCall & { notes: Set<string> },
 ): Promise<() => Promise<void>> {
   if (kinds.length === 0) notes.add(UNLOCKED);
-  const label = bucket.label(state);
   const { id, bytes } = newLockInfo(`${bucket.name}/${state}`);
   const taken: LockKind[] = [];
   const release = async (): Promise<void> => {
-    await removeAll(taken, state, id, {}).catch((error: unknown) => Promise.reject(stuckLock(id, label, error)));
+    await removeAll(taken, state, id, {}).catch((error: unknown) => Promise.reject(stuckLock(id, place, error)));
   };
 
   /** After a lost reply, the retry is refused because of our own lock. So whose lock is there decides. */
@@ -40,14 +40,14 @@ export async function takeLocks(
       throw error;
     });
     if (found?.holder.id === id) return requests.landed();
-    throw found || isRefusal(error, "unmet") ? lockedBy(found?.holder ?? {}, label) : error;
+    throw found || isRefusal(error, "unmet") ? lockedBy(found?.holder ?? {}, place) : error;
   }
 
-  const held = await watchLock(id, label, async (requests) => {
+  const held = await watchLock(id, place, async (requests) => {
     try {
       for (const kind of kinds) {
         signal?.throwIfAborted();
-        await kind.take(state, bytes, requests, notes).catch((error: unknown) => settle(kind, requests, error));
+        await kind.take(state, bytes, requests, notes, place).catch((error: unknown) => settle(kind, requests, error));
         taken.push(kind);
       }
       signal?.throwIfAborted();

@@ -4,7 +4,7 @@ import { archiveOf } from "../archive.ts";
 import { Bucket } from "./bucket.ts";
 import { historyOf } from "./history.ts";
 import { lockFile } from "./lock-file.ts";
-import { orphansOf, takeLocks } from "./locks.ts";
+import { orphansOf, takeLocks, UNLOCKED } from "./locks.ts";
 import { rewriter } from "./rewrite.ts";
 import type { S3Settings } from "./settings.ts";
 import { openTable } from "./table.ts";
@@ -26,10 +26,10 @@ export function openStore(
     read: async (name, call) => (await bucket.get(name, call))?.bytes,
     readHead: async (name, length, call) => (await bucket.get(name, call, { length }))?.bytes.subarray(0, length),
 
-    async lock(name, { signal }) {
+    async lock(name, { signal, place }) {
       const notes = new Set<string>();
       const isCopy = archiveOf(name) !== undefined;
-      const release = isCopy ? async () => {} : await takeLocks(bucket, kinds, name, { signal, notes });
+      const release = isCopy ? async () => {} : await takeLocks(bucket, kinds, name, { signal, notes, place });
       return {
         ...rewriter(bucket, isCopy ? undefined : table, name, notes),
         release,
@@ -39,6 +39,7 @@ export function openStore(
       };
     },
 
+    rehearseLock: async (name) => (kinds.length === 0 && !archiveOf(name) ? [UNLOCKED] : []),
     history: historyOf(bucket),
     orphans: orphansOf(kinds),
   };
