@@ -121,7 +121,7 @@ function costOf({ iterations, hash, keyLength }: Omit<Pbkdf2Parameters, "salt">)
 /** These limits cannot be raised. */
 function checkSizes({ iterations, keyLength, salt }: Pbkdf2Parameters): void {
   if (iterations <= MAX_ITERATIONS && keyLength <= MAX_KEY_BYTES && salt.length <= MAX_SALT_BYTES) return;
-  const limits = `${MAX_ITERATIONS} iterations, a ${MAX_KEY_BYTES}-byte key and a ${MAX_SALT_BYTES}-byte salt`;
+  const limits = `a ${MAX_KEY_BYTES}-byte key, a ${MAX_SALT_BYTES}-byte salt and ${MAX_ITERATIONS} iterations`;
   throw new TofucryptError("limit", `the file asks for more than the limit of ${limits}`, {
     hint: "its metadata was probably altered; restore the file from a backup",
   });

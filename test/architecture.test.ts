@@ -73,10 +73,10 @@ test("only the transaction seals for a store, or changes what is stored", () => 
 
 test("no code decides by the text of an error's message", () => {
   const branching = /\.test\(\w+\.message\)|\berror\.message\.(includes|match)\(/;
-  // S3 tells an object lock from any other denial only in its text.
+  // V8 tells a lack of memory, and S3 an object lock, only in their texts.
   assert.deepEqual(
     sources.filter(({ text }) => branching.test(text)).map(({ path }) => path),
-    ["src/stores/s3/history.ts"],
+    ["src/core/system-error.ts", "src/stores/s3/history.ts"],
   );
 });
 

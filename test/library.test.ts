@@ -91,6 +91,18 @@ test("the browser bundle imports nothing but its own files", () => {
   );
 });
 
+test("an option that is like none of a call's own is ignored", async () => {
+  const dir = folderWith({ "main.tf": keyed(1), "terraform.tfstate": S });
+  const { value } = await migrate({
+    dir,
+    fromPlaintext: true,
+    secrets: true,
+    logger: console,
+    dryrun: undefined,
+  }).next();
+  assert.equal(value.outcome, "encrypted");
+});
+
 test("a mistake in a call is an error with a code, and changes nothing", async () => {
   const dir = folderWith({ "main.tf": keyed(1), "terraform.tfstate": S });
   const encryption = await loadEncryption({ dir });
@@ -103,6 +115,9 @@ test("a mistake in a call is an error with a code, and changes nothing", async (
     migrating({ locations: "terraform.tfstate" }),
     migrating({ locations: [""] }),
     migrating({ target: "states" }),
+    ...["dryrun", "dry_run", "dry-run", "dryRnu", "varFile", "location", "worksapce", "config"].map((name) =>
+      migrating({ [name]: true }),
+    ),
   ];
   for (const call of calls) await assert.rejects(call, { code: "usage" });
   await assert.rejects(loadEncryption({ dir: join(dir, "missing") }), {

@@ -1,5 +1,5 @@
 import type { TargetName } from "../core/settings.ts";
-import { type Attribute, type Block, type Body, errorAt, limitAt, type Position } from "../hcl/index.ts";
+import { type Attribute, type Block, type Body, errorAt, limitAt, type Position, references } from "../hcl/index.ts";
 import { constantBoolean, constantString } from "./decode.ts";
 import { atMostOne, duplicate, ofType } from "./module.ts";
 
@@ -55,6 +55,19 @@ export function mergeEncryption(bodies: readonly Body[]): EncryptionBlock {
     }
   }
   return { absent: bodies.length === 0, plugins, targets };
+}
+
+/** Whether it has a target, and declares every method and key provider that it names. */
+export function standsAlone({ plugins, targets }: EncryptionBlock): boolean {
+  const methodsOf = (target: DeclaredTarget | undefined): (Attribute | undefined)[] =>
+    target ? [target.method, ...methodsOf(target.fallback)] : [];
+  const keys = [...plugins.values()]
+    .flatMap(({ bodies }) => bodies)
+    .flatMap((body) => [...body.content({ attributes: ["keys", "chain"], partial: true }).attributes.values()]);
+  const named = [...[...targets.values()].flatMap(methodsOf), ...keys]
+    .flatMap((attribute) => (attribute ? references(attribute.expression) : []))
+    .filter(({ root, path }) => (root === "method" || root === "key_provider") && path.length >= 2);
+  return targets.size > 0 && named.every(({ root, path }) => plugins.has(`${root}.${path[0]?.name}.${path[1]?.name}`));
 }
 
 function readPlugins(blocks: readonly Block[]): Map<string, DeclaredPlugin> {

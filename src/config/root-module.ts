@@ -6,7 +6,7 @@ import type { Settings } from "../core/settings.ts";
 import type { Block, Body } from "../hcl/index.ts";
 import { collectAssignments, type VariableFlag, variableSources } from "./assignments.ts";
 import { plainArgument } from "./decode.ts";
-import { mergeEncryption } from "./encryption-block.ts";
+import { mergeEncryption, standsAlone } from "./encryption-block.ts";
 import { nodeFiles } from "./files.ts";
 import type { Folder } from "./folder.ts";
 import type { InputFiles } from "./input-files.ts";
@@ -122,8 +122,6 @@ export class RootModule {
     }
     // The inside of a block is what TF_ENCRYPTION holds too, so it takes that variable's place. One that cannot stand
     // alone is merged over the folder's block, as that variable would be.
-    const { plugins, targets } = mergeEncryption([body]);
-    const standsAlone = targets.size > 0 && [...plugins.values()].some(({ kind }) => kind === "method");
-    return { bodies: [...(standsAlone ? [] : (await this.module()).encryption), body] };
+    return { bodies: [...(standsAlone(mergeEncryption([body])) ? [] : (await this.module()).encryption), body] };
   }
 }

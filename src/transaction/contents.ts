@@ -15,6 +15,8 @@ export interface Contents extends Identity {
   readonly error?: unknown;
 }
 
+export type Opened = Contents & { readonly plaintext: Plaintext };
+
 /** Whether the key that a write would use is the one that it has already. */
 export function hasPrimaryKey(contents: Contents | undefined): boolean {
   return contents?.decrypted?.usedFallback === false;

@@ -16,7 +16,7 @@ export class Hold {
   stored: Uint8Array | undefined;
   readonly #slot: Slot;
   readonly #call: WriteCall & LockCall;
-  readonly #notes: string[] = [];
+  readonly #notes = new Set<string>();
   #locked: LockedState | undefined;
   /** Why the lock cannot be had. That is no failure for a file that needs no writing. */
   #unwritable: unknown;
@@ -43,6 +43,10 @@ export class Hold {
   /** What the user should know of the lock and the write. */
   get notes(): string[] {
     return [...(this.#locked?.notes ?? []), ...this.#notes];
+  }
+
+  note(notes: readonly string[]): void {
+    for (const note of notes) this.#notes.add(note);
   }
 
   /** Set when a cut-off write left a journal that does not match the state, and may hold the only whole copy. */
@@ -77,7 +81,7 @@ export class Hold {
       if (!(error instanceof SerialTaken) || content.serial === undefined) throw error;
       const raised = withSerial(content, content.serial + 1n);
       await this.put(await encode(raised));
-      this.#notes.push(
+      this.#notes.add(
         "the server takes each serial only once, so the serial was raised by one and saved plans are stale",
       );
       return raised;

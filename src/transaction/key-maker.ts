@@ -30,10 +30,9 @@ export class KeyMaker {
     this.#call = call;
   }
 
-  /** Asks for any missing variable now, so that no lock is held while someone types. Errors come up again in place. */
-  async askAhead(): Promise<void> {
+  /** So that no lock is held while someone types a variable, or a pipe waits. Errors come up again in place. */
+  async evaluateAhead(): Promise<void> {
     const { deployment, workspace } = this.#ref.claim;
-    if (!deployment.inputs.ask) return;
     try {
       const engine = await deployment.keys(workspace);
       await engine.setup.method((await engine.requireTarget(this.#call.target ?? "state")).methods[0]);

@@ -29,7 +29,9 @@ export function unlockPlace(ref: StateRef): string[] {
     site,
     inputs: { env, variableFlags, backendFlags },
   } = ref.claim.deployment;
-  return commandWords(site, { env, variableFlags, backendFlags }, locationWords(ref)).slice(1);
+  // In its own root module, a URL leads to a state with that backend's settings.
+  const words = ref.claim.deployment.folder.path === site.folder ? [ref.label] : locationWords(ref);
+  return commandWords(site, { env, variableFlags, backendFlags }, words).slice(1);
 }
 
 /** Runs `work`, and then `release` on every way out. A lock that stays behind is never passed over. */

@@ -1,4 +1,8 @@
 import assert from "node:assert/strict";
+import { backendHash } from "../../src/config/backend-hash.ts";
+import { readArguments } from "../../src/config/block-arguments.ts";
+import { readSavedBackend } from "../../src/config/saved-backend.ts";
+import { LOCAL_ARGUMENTS } from "../../src/stores/local/layout.ts";
 import { file, runIn } from "./engine.ts";
 import { folderWith, ok, tofucrypt, until, writeFiles } from "./run.ts";
 import { bothTargets, passphraseMethod, STATE_SECRET, terraform } from "./samples.ts";
@@ -9,6 +13,7 @@ export async function besideTofu(place, release) {
   const cwd = folderWith({ "main.tf": resources(STATE_SECRET), "backend.tf": `terraform {\n${place.backend}\n}\n` });
   const options = { cwd, env: place.env, release };
   await ok(tofu(["init"], options));
+  await assertOurHash(cwd, place.env);
   await ok(tofu(["apply", "-auto-approve"], options));
 
   writeFiles(cwd, { "encryption.tf": terraform(passphraseMethod("main") + bothTargets(["main"])) });
@@ -34,6 +39,16 @@ export async function besideTofu(place, release) {
   });
   assert.equal(String(await place.get("default")), before);
   await ok(tofucrypt(["rotate"], options));
+}
+
+/** Our hash of the backend block must be the one that `init` has just saved. */
+async function assertOurHash(cwd, env) {
+  const { deployments, site } = await runIn(cwd, { env }).opened;
+  const { folder, root } = deployments.working;
+  const [saved, { backend }] = [await readSavedBackend(folder, env), await folder.module()];
+  const schema = saved.type === "local" ? LOCAL_ARGUMENTS : (await site.backends.get(saved.type).load()).arguments;
+  const { values } = await readArguments({ at: backend.at, bodies: [backend.body] }, schema, root.scope("default"));
+  assert.equal(backendHash(saved.type, values, schema, saved.config), saved.hash);
 }
 
 /** `apply` holds its lock while it waits for an answer. */

@@ -11,7 +11,8 @@ import { locationWords, pathOf, type StateRef } from "../../inventory/reference.
 import { isStateName } from "../../stores/local/names.ts";
 import type { Guards } from "../../transaction/admit.ts";
 import type { WriteCall } from "../../transaction/intent.ts";
-import { type Prepared, type Transaction, transact } from "../../transaction/transaction.ts";
+import { type Transaction, transact } from "../../transaction/transaction.ts";
+import type { Prepared } from "../../transaction/writes.ts";
 import { type Edit, NoRescue, type Saved, saveEdits } from "./save-edits.ts";
 import { type Destination, makeScratch, type Scratch } from "./scratch.ts";
 

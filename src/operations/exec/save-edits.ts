@@ -4,7 +4,7 @@ import { isEmpty, type Plaintext, recognise } from "../../format/recognise.ts";
 import type { StateRef } from "../../inventory/reference.ts";
 import { requireState } from "../../transaction/admit.ts";
 import { opaque } from "../../transaction/copies.ts";
-import type { Prepared } from "../../transaction/transaction.ts";
+import type { Prepared } from "../../transaction/writes.ts";
 import { type ErrorReport, errorReport } from "../report.ts";
 
 // After a command has changed states: first rescue every change, then check all, then store.

@@ -55,6 +55,7 @@ export class LocalBackend extends LocalStore implements Backend {
     for (const workspace of localWorkspaces(this.#layout)) {
       const name = this.stateOf(workspace);
       if (factsOf(name)) yield { name, workspace };
+      for (const copy of await this.history.archives(name, {})) yield { name: copy, workspace };
     }
   }
 }

@@ -1,0 +1,288 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, test } from "node:test";
+import { startS3 } from "./stand-ins/s3.ts";
+import { migrateIn, runIn, sealWith } from "./support/engine.ts";
+import { pathWith } from "./support/guide.ts";
+import { assertRefused, folderWith, ok, run, snapshot, tofucrypt } from "./support/run.ts";
+import {
+  bothTargets,
+  keyed,
+  literalMethod,
+  PASSPHRASE,
+  passphraseMethod,
+  planArchive,
+  STATE_SECRET,
+  state,
+  target,
+  terraform,
+  UNENCRYPTED,
+} from "./support/samples.ts";
+
+// The rules about writing that test/interop/whose-key.test.ts does not cross with every command.
+
+const NAME = "terraform.tfstate";
+const S = state();
+const under = (byte, content = S) => sealWith({ "main.tf": keyed(byte) }, content);
+const byVariable = (declaration = "") =>
+  `variable "p" {${declaration}}\n${terraform(passphraseMethod("main", "var.p") + bothTargets(["main"]))}`;
+
+describe("-o", { concurrency: 2 }, () => {
+  test("no report goes over a state or a plan, and no plan over a state", async () => {
+    const files = { [NAME]: await under(1), "sub/pulled.json": S, saved: planArchive(), "cut.tfstate": S.slice(0, 9) };
+    const cwd = folderWith({ "main.tf": keyed(1), in: await under(1), plan: await under(1, planArchive()), ...files });
+    const before = snapshot(cwd);
+    for (const name of [...Object.keys(files), `terraform.tfstate.d/new/${NAME}`])
+      assertRefused(await tofucrypt(["audit", "in", "-o", name], { cwd }), 1, /a state or a plan/);
+    assertRefused(await tofucrypt(["decrypt", "plan", "-o", NAME], { cwd }), 1, /output is a plan/);
+    assert.deepEqual(snapshot(cwd), before);
+    for (const _ of [1, 2]) await ok(tofucrypt(["audit", "in", "-o", "report"], { cwd }));
+  });
+
+  test("plaintext over a state in use keeps that state encrypted, and says that tofu will refuse it", async () => {
+    for (const current of [await under(1), S]) {
+      const cwd = folderWith({ "main.tf": keyed(1), [NAME]: current, in: await under(1, state({ serial: 1 })) });
+      const { err } = await ok(tofucrypt(["decrypt", "in", "-o", NAME], { cwd }));
+      assert.match(err, /warning: .*OpenTofu will refuse it/);
+      assert.equal(readFileSync(join(cwd, NAME), "utf8"), state({ serial: 1 }));
+      assert.equal((await ok(tofucrypt(["decrypt", /encrypted, in (.*)/.exec(err)[1]], { cwd }))).out, S);
+    }
+  });
+
+  test("another root module's state does not begin under this folder's key", async () => {
+    const cwd = folderWith({ "a/main.tf": keyed(1), "a/in": S, "b/main.tf": keyed(2) });
+    assertRefused(await tofucrypt(["-C", "a", "encrypt", "in", "-o", `../b/${NAME}`], { cwd }), 1, /state of \.\.\/b/);
+    assert.deepEqual(Object.keys(snapshot(join(cwd, "b"))), ["main.tf"]);
+  });
+});
+
+describe("text that is given where a path belongs", { concurrency: 2 }, () => {
+  const secrets = [PASSPHRASE, `p = "${PASSPHRASE}"`, `c2Vj/${PASSPHRASE}+x==`, `my.${PASSPHRASE}.phrase`, S];
+  const flags = [
+    "--config",
+    "--var-file",
+    "--from-config",
+    "--from-var-file",
+    "--from-passphrase-file",
+    "--passphrase-file",
+    "--backend-config",
+    "-C",
+  ];
+  const cwd = under(1).then((sealed) =>
+    folderWith({ "main.tf": `${keyed(1)}terraform {\nbackend "local" {}\n}`, [NAME]: sealed }),
+  );
+  for (const [i, words] of [
+    ...flags.map((flag) => ["audit", "--format=html", flag]),
+    ["audit"],
+    ["decrypt"],
+    ["inspect"],
+    ["push"],
+  ].entries()) {
+    test(words.join(" "), async () => {
+      for (const secret of [secrets[0], secrets[1 + (i % 4)]]) {
+        const { out, err, status } = await tofucrypt([...words, secret], { cwd: await cwd });
+        assert.doesNotMatch(out + err, /canary/);
+        // With an equals sign it is a backend's argument, which a local backend passes over.
+        if (!words.includes("--backend-config")) assert.equal(status, 1, err);
+      }
+    });
+  }
+
+  test("a mistyped path is still named", async () => {
+    for (const path of ["envs/production.tfvars", "prod", "./no-such-file-of-any-kind"])
+      assert.ok(
+        (await tofucrypt(["check", "--var-file", path], { cwd: await cwd })).err.includes(`${path}: cannot read`),
+      );
+  });
+});
+
+test("decrypt --raw tries the workspaces", async () => {
+  const main = terraform(passphraseMethod("main", `"${PASSPHRASE}\${terraform.workspace}"`) + bothTargets(["main"]));
+  const copy = await sealWith({ "main.tf": main }, S, { workspace: "prod" });
+  const cwd = folderWith({ "main.tf": main, "terraform.tfstate.d/prod/x": "", copy });
+  assert.equal((await ok(tofucrypt(["decrypt", "--raw", "copy"], { cwd }))).out, S);
+});
+
+test("--backup-dir takes the longest names outside ASCII, and keeps them apart", async () => {
+  const names = ["1", "2"].map((start) => `${start}${"環".repeat(84)}/x.tfstate`);
+  const folder = folderWith({ "main.tf": keyed(1), ...Object.fromEntries(names.map((name) => [name, S])) });
+  const backupDir = folderWith();
+  assert.equal((await migrateIn(folder, { backupDir })).summary.counts.encrypted, 2);
+  assert.equal(Object.keys(snapshot(backupDir)).filter((name) => name.endsWith("x.tfstate")).length, 2);
+});
+
+test("--to-plaintext fails under an encrypting primary, and skips a plan that stays encrypted", async () => {
+  const files = { [NAME]: await under(1), tfplan: await under(1, planArchive()) };
+  const outcomes = async (main) =>
+    (await migrateIn(folderWith({ "main.tf": main, ...files }), { toPlaintext: true })).outcomes;
+  assert.deepEqual(await outcomes(keyed(1)), { [NAME]: "failed", tfplan: "failed" });
+  const back =
+    literalMethod("main") + UNENCRYPTED + target("state", ["unencrypted.plain", "main"]) + target("plan", ["main"]);
+  assert.deepEqual(await outcomes(terraform(back)), { [NAME]: "decrypted", tfplan: "skipped" });
+});
+
+test("a state in use gets no other target's key", async () => {
+  const remote = `remote_state_data_sources {\n${target("default", ["theirs"])}}\n`;
+  const main = terraform(literalMethod("main") + literalMethod("theirs", 2) + bothTargets(["main"]) + remote);
+  const { outcomes } = await migrateIn(folderWith({ "main.tf": main, [NAME]: S, copy: S }), { target: "remote:net" });
+  assert.deepEqual(outcomes, { [NAME]: "failed", copy: "encrypted" });
+});
+
+test("--config does not lift the owner's enforced", async () => {
+  const cwd = folderWith({ "main.tf": keyed(1, "enforced = true"), "other/x.tf": keyed(1), [NAME]: await under(1) });
+  assertRefused(await tofucrypt(["decrypt", "--in-place", NAME, "--config", "other/x.tf"], { cwd }), 1, /enforced/);
+});
+
+test("a refused push leaves no empty state behind", async () => {
+  const cwd = folderWith({ "main.tf": byVariable(), "prod.tfvars": `p = "${PASSPHRASE}"`, in: S });
+  const env = { TF_VAR_p: "another-made-up-passphrase" };
+  assertRefused(
+    await tofucrypt(["push", "in", "--workspace", "prod"], { cwd, env }),
+    1,
+    /prod.tfvars is named after it/,
+  );
+  assert.deepEqual(Object.keys(snapshot(cwd)), ["in", "main.tf", "prod.tfvars"]);
+});
+
+describe("variable files that are named after a state", { concurrency: 2 }, () => {
+  const [own, other] = [`p = "${PASSPHRASE}"`, 'p = "another-made-up-passphrase"'];
+  const PROD = `app/terraform.tfstate.d/prod/${NAME}`;
+  for (const [what, files, loaded, verdict, location = PROD] of [
+    [
+      "with more words in their names",
+      { "app/dev-secrets.tfvars": other, "app/prod-secrets.tfvars": own },
+      "app/dev-secrets.tfvars",
+      "refused",
+    ],
+    ["outside the root module", { "vars/dev.tfvars": other, "vars/prod.tfvars": own }, "vars/dev.tfvars", "refused"],
+    [
+      "in folders outside it",
+      { "vars/dev/app.tfvars": other, "vars/prod/app.tfvars": own },
+      "vars/dev/app.tfvars",
+      "refused",
+    ],
+    [
+      "as JSON",
+      { "app/dev.tfvars": other, "app/prod.tfvars.json": JSON.stringify({ p: PASSPHRASE }) },
+      "app/dev.tfvars",
+      "refused",
+    ],
+    [
+      "after the state's file",
+      { "app/dev.tfvars": other, "app/prod.tfvars": own },
+      "app/dev.tfvars",
+      "refused",
+      "app/prod.tfstate",
+    ],
+    [
+      "one in each root module",
+      { "dev/main.tf": "", "dev/s.tfvars": other, "app/s.tfvars": own },
+      "dev/s.tfvars",
+      "refused",
+    ],
+    [
+      "none for this workspace",
+      { "app/dev.tfvars": other, "app/terraform.tfstate.d/dev/x": "" },
+      "app/dev.tfvars",
+      "warned",
+    ],
+    ["one for a longer name", { "app/prod.tfvars": own, "app/prod-eu.tfvars": other }, "app/prod.tfvars", "clean"],
+    ["an example", { "app/key.tfvars": own, "app/prod.example.tfvars": other }, "app/key.tfvars", "clean"],
+    [
+      "one that sops encrypted",
+      { "app/key.tfvars": own, "app/prod.tfvars.json": '{"p":"ENC[AES256_GCM,data:x]","sops":{}}' },
+      "app/key.tfvars",
+      "clean",
+    ],
+  ]) {
+    test(`${what}: ${verdict}`, async () => {
+      const folder = folderWith({ "app/main.tf": byVariable(), [location]: S, ...files });
+      const keys = { variableFlags: [{ path: join(folder, loaded), label: loaded }] };
+      const { files: results, summary } = await migrateIn(folder, { keys, locations: [location] });
+      assert.equal(results[location].error?.code ?? (summary.warnings.length > 0 ? "warned" : "clean"), verdict);
+    });
+  }
+});
+
+test("a variable for the whole run that beats one root module's own file is warned of", async () => {
+  const root = (name) => ({ [`${name}/main.tf`]: byVariable(), [`${name}/${NAME}`]: S });
+  const cwd = folderWith({
+    ...root("a"),
+    ...root("b"),
+    "b/terraform.tfvars": `p = "${PASSPHRASE}"`,
+    "x.tfvars": 'p = "another-made-up-passphrase"',
+  });
+  const { err } = await ok(tofucrypt(["migrate", "--from-plaintext", "--var-file", "x.tfvars"], { cwd }));
+  const [, undo] =
+    /^warning: b\/.*x.tfvars replaces the key that the root module b has in b\/terraform.tfvars.* run: (.*)\n$/.exec(
+      err,
+    );
+  await ok(run("sh", ["-c", undo], { cwd, env: { PATH: pathWith() } }));
+  await ok(tofucrypt(["audit", "b"], { cwd }));
+});
+
+describe("scrub", { concurrency: 2 }, () => {
+  test("a --from key alone does not vouch for the configured one", async () => {
+    const sealed = await sealWith({ "main.tf": byVariable() }, S, { env: { TF_VAR_p: PASSPHRASE } });
+    const cwd = folderWith({ "main.tf": byVariable(), [NAME]: sealed, [`${NAME}.backup`]: S });
+    const env = { TF_VAR_p: `${PASSPHRASE}!`, OLD: PASSPHRASE };
+    const { status, err } = await tofucrypt(["scrub", "--yes", "--from-passphrase-env", "OLD"], { cwd, env });
+    assert.match(err, /nothing was deleted\nhint: .*\n +tofucrypt migrate terraform.tfstate --from-passphrase-env OLD/);
+    assert.deepEqual([status, snapshot(cwd)[`${NAME}.backup`].toString()], [1, S]);
+  });
+
+  test("of an emptied state, the newest envelope must open", async () => {
+    const files = { [NAME]: "", [`${NAME}.1700000002.backup`]: await under(1), [`${NAME}.1700000001.backup`]: S };
+    for (const [byte, status] of [
+      [2, 1],
+      [1, 0],
+    ]) {
+      const cwd = folderWith({ "main.tf": keyed(byte), ...files });
+      assert.equal((await tofucrypt(["scrub", "--yes"], { cwd })).status, status);
+      assert.equal(
+        Object.values(snapshot(cwd)).some((bytes) => bytes.includes(STATE_SECRET)),
+        status === 1,
+      );
+    }
+  });
+});
+
+test("the command that lifts a lock works from where a batch was started, and a dry run notes a missing lock", async (t) => {
+  const s3 = await startS3();
+  t.after(s3.close);
+  const place = s3.fresh();
+  const backend = place.backend.replace("use_lockfile = true", "");
+  const cwd = folderWith({ "infra/app/main.tf": `${keyed(1)}terraform {\n${backend}\n}\n` });
+  const options = { cwd, env: { ...place.env, PATH: pathWith() } };
+  place.put("prod", await under(1));
+  const holder = runIn(join(cwd, "infra/app"), { env: place.env, workspace: "prod" });
+  t.after(holder.close);
+  const { store, name } = await holder.slot();
+  await store.lock(name, {});
+  const { status, err } = await tofucrypt(["-C", "infra", "rotate"], options);
+  assert.equal(status, 4);
+  await ok(run("sh", ["-c", `${/tofucrypt unlock .*/.exec(err)[0]} --yes`], options));
+  await ok(tofucrypt(["rotate"], options));
+
+  const unlocked = folderWith({ "main.tf": `${keyed(1)}terraform {\n${backend.replace(/dynamodb_table.*/, "")}\n}\n` });
+  for (const flags of [["--dry-run"], []])
+    assert.match((await tofucrypt(["rotate", ...flags], { ...options, cwd: unlocked })).err, /has no lock/);
+});
+
+test("the question on a terminal shows the refusals and warnings before anything is written", async () => {
+  const cwd = folderWith({
+    "main.tf": byVariable(` default = "${PASSPHRASE}" `),
+    "prod.tfvars": 'p = "another-made-up-passphrase"',
+    [NAME]: S,
+    [`terraform.tfstate.d/prod/${NAME}`]: S,
+  });
+  const before = snapshot(cwd);
+  const options = { cwd, env: { PATH: pathWith() }, input: "n\n" };
+  const { out } = await run("script", ["-qec", "tofucrypt migrate --from-plaintext", "/dev/null"], options);
+  assert.match(
+    out,
+    /will fail: .*prod.tfvars is named after it.*warning: .*rests on the default.*in place\? \[y\/N\]/s,
+  );
+  assert.deepEqual(snapshot(cwd), before);
+});
