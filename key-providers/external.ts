@@ -1,8 +1,9 @@
 import { encodeJson, readFields } from "../src/core/json.ts";
 import { readMetadata } from "../src/core/metadata.ts";
 import type { Call, KeyProviderType } from "../src/core/plugins.ts";
-import { askProgram, checkCommand, ProgramExit, protocolError } from "../src/core/program.ts";
+import { askProgram, checkCommand, protocolError } from "../src/core/program.ts";
 import { Secret } from "../src/core/secret.ts";
+import { ProgramExit } from "../src/core/subprocess.ts";
 
 const ARGUMENTS = { command: { type: "strings", required: true } } as const;
 

@@ -12,6 +12,7 @@ const TOOLS = {
   seaweedfs: { spec: "seaweedfs=4.18", program: "weed", variable: "WEED" },
   postgresql: { spec: "postgresql=18", program: "postgres", variable: "POSTGRES" },
   terraform: { spec: "terraform=1.15", program: "terraform", variable: "TERRAFORM" },
+  terragrunt: { spec: "terragrunt=1.0.6", program: "terragrunt", variable: "TERRAGRUNT" },
   "node-latest": { spec: "nodejs", program: "node", variable: "NODE_LATEST" },
   time: { spec: "time", program: "time", variable: "GNU_TIME" },
   jq: { spec: "jq", program: "jq", variable: "JQ" },

@@ -12,7 +12,9 @@ export * from "./api/common.ts";
 export {
   type AuditOptions,
   audit,
+  type BatchOptions,
   type LoadOptions,
+  list,
   loadEncryption,
   migrate,
   type RewriteOptions,
@@ -21,6 +23,7 @@ export {
 export type { LockedState, Store } from "./core/store.ts";
 export type { AuditSummary } from "./operations/audit/audit.ts";
 export type { AuditResult } from "./operations/audit/examine.ts";
+export type { ListedDeployment, ListSummary } from "./operations/list.ts";
 export type { RewriteResult, RewriteSummary } from "./operations/rewrite/batch.ts";
 
 const platform = (): Platform => ({ plugins: builtinPlugins, env: process.env, folder: process.cwd() });

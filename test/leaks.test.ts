@@ -35,6 +35,7 @@ const RUNS = [
   ["unlock", "1", "--yes"],
   ["inspect", "terraform.tfstate", "tfplan", ODD_NAME],
   ["check", "--keys"],
+  ["list"],
   ["init", "-o", "-"],
   ["encrypt", ODD_NAME],
   ["decrypt", "tfplan", "-o", "/dev/null"],

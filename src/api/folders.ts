@@ -4,12 +4,13 @@ import { TofucryptError } from "../core/errors.ts";
 import { givenPath } from "../core/given-path.ts";
 import { factsOf, realPath } from "../core/paths.ts";
 import type { Store } from "../core/store.ts";
-import { type Discovery, discover } from "../inventory/discover.ts";
+import { type Discovery, discover, type Selection } from "../inventory/discover.ts";
 import { type AuditSummary, audit as auditFiles } from "../operations/audit/audit.ts";
 import type { AuditResult } from "../operations/audit/examine.ts";
+import { type ListedDeployment, type ListSummary, list as listAll } from "../operations/list.ts";
 import { type RewriteResult, type RewriteSummary, rewrite } from "../operations/rewrite/batch.ts";
 import { migrateFile, rotateFile, type Step } from "../operations/rewrite/steps.ts";
-import { openRun, type Run } from "../operations/run.ts";
+import { openRun, type Run, type RunOptions } from "../operations/run.ts";
 import { builtinBackends, builtinPlugins } from "../plugins.ts";
 import { checkArgument, checkOptionNames, checkTarget } from "./checks.ts";
 import { type CallOptions, type ConfigOptions, type Encryption, encryptionOn, withOwnPlugins } from "./encryption.ts";
@@ -19,6 +20,11 @@ import { type CallOptions, type ConfigOptions, type Encryption, encryptionOn, wi
 export interface LoadOptions extends ConfigOptions {
   /** The root module, where other paths start. The current folder by default. */
   readonly dir?: string | undefined;
+  /** The name of one deployment, where `dir` has several. */
+  readonly deployment?: string | undefined;
+  /** Instead of the checkout's `tofucrypt.hcl`. */
+  readonly manifest?: string | undefined;
+  readonly noTerragrunt?: boolean | undefined;
   /** In this order, and below `variables`. */
   readonly varFiles?: readonly string[] | undefined;
   readonly configFile?: string | undefined;
@@ -31,6 +37,8 @@ export interface LoadOptions extends ConfigOptions {
 export interface BatchOptions extends LoadOptions, CallOptions {
   /** Paths, URLs or stores of your own, whose states get the keys of `dir`. `["."]` by default. */
   readonly locations?: readonly (string | Store)[] | undefined;
+  /** Globs on the names of deployments. */
+  readonly deployments?: readonly string[] | undefined;
   /** Instead of any configuration. */
   readonly passphrase?: string | undefined;
   readonly keyName?: string | undefined;
@@ -64,6 +72,10 @@ export interface RewriteOptions extends BatchOptions {
 /** Every option of `migrate` and `rotate`. The compiler keeps it complete. */
 const REWRITE_OPTIONS: Record<keyof RewriteOptions, 0> = {
   dir: 0,
+  deployment: 0,
+  deployments: 0,
+  manifest: 0,
+  noTerragrunt: 0,
   varFiles: 0,
   variables: 0,
   workspace: 0,
@@ -99,13 +111,22 @@ const REWRITE_OPTIONS: Record<keyof RewriteOptions, 0> = {
 /** Reads a root module as `tofu` would. Key providers are set up and contacted only when a call needs them. */
 export async function loadEncryption(options: LoadOptions = {}): Promise<Encryption> {
   const { deployments, close } = await runFor(options);
-  return encryptionOn(await deployments.working.keys(), close);
+  try {
+    return encryptionOn(await (await deployments.working()).keys(), close);
+  } catch (error) {
+    await close();
+    throw error;
+  }
 }
 
 /** Yields the status of each state and plan as it is known, then a summary. It changes nothing. */
 export function audit(options: AuditOptions = {}): AsyncIterable<AuditResult | AuditSummary> {
-  const local = options.local || options.noKeys;
-  return batch({ ...options, local, deleted: options.history }, (run, found) => auditFiles(run, found, options));
+  return batch({ ...options, deleted: options.history }, (run, found) => auditFiles(run, found, options));
+}
+
+/** Yields each deployment with its states and the origins of its key, then a summary. It derives and fetches no key. */
+export function list(options: BatchOptions = {}): AsyncIterable<ListedDeployment | ListSummary> {
+  return batch({ ...options, mayBeEmpty: true, withoutOpening: true }, listAll);
 }
 
 /** Brings each file to the primary method. Yields a result for each, failures included, then a summary. */
@@ -139,12 +160,12 @@ async function* rewriteAll(
     backupDir,
     command,
   };
-  yield* batch(options, (_, found) => rewrite(found, step, call));
+  yield* batch({ ...options, noKeys: false }, (run, found) => rewrite(run, found, step, call));
 }
 
 /** Leaving the loop early, or aborting, waits for the files in hand and releases their locks. */
 async function* batch<Result>(
-  options: BatchOptions & { readonly deleted?: boolean | undefined },
+  options: BatchOptions & Selection & Pick<RunOptions, "noKeys" | "withoutOpening">,
   operation: (run: Run, found: Discovery) => AsyncIterable<Result>,
 ): AsyncGenerator<Result> {
   const { concurrency = 1, shard: { index, count } = { index: 1, count: 1 } } = options;
@@ -163,7 +184,9 @@ async function* batch<Result>(
   }
 }
 
-async function runFor(options: Omit<RewriteOptions, "locations">): Promise<Run> {
+async function runFor(
+  options: Omit<RewriteOptions, "locations"> & Pick<RunOptions, "noKeys" | "withoutOpening">,
+): Promise<Run> {
   const { dir = ".", varFiles = [], variables = {}, configFile, passphrase, fromPassphrases } = options;
   if (passphrase !== undefined && configFile !== undefined) {
     throw new TofucryptError("usage", "passphrase and configFile exclude each other", { hint: "give one of them" });
@@ -180,9 +203,12 @@ async function runFor(options: Omit<RewriteOptions, "locations">): Promise<Run> 
   }
   const { workspace, keyName, maxIterations, timeoutMs, fromConfigFiles, fromVarFiles } = options;
   const { backendConfig, local, noLock, noLockTable } = options;
+  const { manifest, noTerragrunt, noKeys, withoutOpening, signal, deployment = [], deployments = [] } = options;
   return openRun({
     ...{ configFile, passphrase, keyName, workspace, fromConfigFiles, fromVarFiles, fromPassphrases },
     ...{ backendConfig, local, noLock, noLockTable, maxIterations, timeoutMs },
+    ...{ manifest, noTerragrunt, noKeys, withoutOpening, signal },
+    deployments: [deployment, deployments].flat(),
     folder,
     cwd: folder,
     env: options.env ?? process.env,

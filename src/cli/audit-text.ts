@@ -31,13 +31,16 @@ export function remarks({ findings, error }: AuditResult): string[] {
 }
 
 /** What to do next, and what the run shows about fallbacks. */
-export function conclusions(results: readonly AuditResult[], { counts, unusedFallbacks }: AuditSummary): string[] {
+export function conclusions(
+  results: readonly AuditResult[],
+  { counts, unusedFallbacks, notCovered }: AuditSummary,
+): string[] {
   const has = (old: boolean, ...statuses: Status[]): boolean =>
     results.some(({ version, status }) => (version !== null) === old && statuses.includes(status));
   const weak = results.some(({ findings }) => findings.some(({ code }) => code === "weak-pbkdf2"));
   const unused = (unusedFallbacks ?? []).map(
-    ({ root, method, files }) =>
-      `The fallback ${method} is not used by ${files === 1 ? "the" : "any of the"} ${plural(files, "file")} of ${root === "." ? "this root module" : root}.`,
+    ({ deployment, method, files }) =>
+      `The fallback ${method} is not used by ${files === 1 ? "the" : "any of the"} ${plural(files, "file")} of ${deployment === "." ? "this root module" : deployment}.`,
   );
   return [
     has(false, "plaintext") &&
@@ -47,6 +50,7 @@ export function conclusions(results: readonly AuditResult[], { counts, unusedFal
     has(true, "unreadable") && "For old versions that need a retired key, give it with a --from flag.",
     weak && "Bring weak derivations up to the configuration with `tofucrypt rotate`.",
     counts.encrypted > 0 && "No key was used, so nothing shows that the encrypted files open.",
+    ...notCovered.map(({ location, reason }) => `Not covered: ${location}: ${reason}.`),
     ...unused,
     unused.length > 0 && "Earlier versions, CI artifacts and other projects may still need those keys.",
   ].filter((line) => line !== false);

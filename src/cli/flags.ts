@@ -68,6 +68,9 @@ export const GLOBAL_FLAGS = {
 const KEYS = "Keys:";
 
 export const KEY_FLAGS = {
+  deployment: { ...repeated("Only the deployments whose name matches this glob", KEYS), alias: "d" },
+  manifest: text("Use this manifest instead of the checkout's tofucrypt.hcl", KEYS),
+  "no-terragrunt": toggle("Run no Terragrunt; its units are reported as not covered", KEYS),
   var: repeated("Set a variable: NAME=VALUE", KEYS),
   "var-file": repeated("Read variables from this file", KEYS),
   workspace: text("Use this workspace instead of the selected one", KEYS),

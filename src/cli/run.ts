@@ -25,15 +25,16 @@ type Optional = typeof FROM_FLAGS &
   typeof TARGET_FLAG &
   typeof SAME_KEY_FLAG;
 export type RunInvocation = Omit<Invocation, "flags"> & {
-  readonly flags: InferredOptionTypes<typeof KEY_FLAGS> & Partial<InferredOptionTypes<Optional>>;
+  readonly flags: InferredOptionTypes<typeof KEY_FLAGS> &
+    Partial<InferredOptionTypes<Optional>> & { readonly "no-keys"?: boolean | undefined };
 };
 
 /** Whatever is typed for `writing` is asked for twice, since a typo locks a file. */
-export async function runFor(invocation: RunInvocation, purpose: "reading" | "writing"): Promise<Run> {
+export async function runFor(invocation: RunInvocation, purpose: "listing" | "reading" | "writing"): Promise<Run> {
   const { flags, folder, words, signal } = invocation;
   const answers = new Map<string, Promise<string>>();
   const ask = (name: string): Promise<string> => memo(answers, name, () => typed(`var.${name}`, purpose, signal));
-  const inputAllowed = isInteractive() && !/^(0|false)$/i.test(process.env.TF_INPUT ?? "");
+  const inputAllowed = purpose !== "listing" && isInteractive() && !/^(0|false)$/i.test(process.env.TF_INPUT ?? "");
 
   const run = await openRun({
     folder,
@@ -57,6 +58,12 @@ export async function runFor(invocation: RunInvocation, purpose: "reading" | "wr
       ...(flags["from-passphrase-file"] ?? []).map((file) => ({ file })),
       ...(flags["from-passphrase-env"] ?? []).map((variable) => ({ variable })),
     ],
+    manifest: flags.manifest,
+    deployments: flags.deployment,
+    noTerragrunt: flags["no-terragrunt"],
+    noKeys: flags["no-keys"],
+    withoutOpening: purpose === "listing",
+    signal,
     local: flags.local,
     noLock: flags["no-lock"],
     noLockTable: flags["no-lock-table"],
@@ -100,6 +107,6 @@ async function passphrase({ flags, signal }: RunInvocation, purpose: string): Pr
 
 async function typed(what: string, purpose: string, signal: AbortSignal): Promise<string> {
   const first = await askSecret(`${what}:`, signal);
-  if (purpose === "reading" || first === (await askSecret(`${what} (again):`, signal))) return first;
+  if (purpose !== "writing" || first === (await askSecret(`${what} (again):`, signal))) return first;
   throw usageError("the two entries differ", "nothing was written; run the command again");
 }

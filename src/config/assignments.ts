@@ -1,8 +1,7 @@
-import { join } from "node:path";
 import { TofucryptError } from "../core/errors.ts";
 import { givenPath, type NamedPath } from "../core/given-path.ts";
 import type { Environment } from "../core/plugins.ts";
-import { checkRegular, type Folder, fileNames } from "./folder.ts";
+import { checkRegular, type Folder, filesIn } from "./folder.ts";
 import type { InputFiles } from "./input-files.ts";
 import type { Assignment } from "./variables.ts";
 
@@ -12,6 +11,8 @@ export type VariableFlag = { readonly name: string; readonly assignment: Assignm
 export interface VariableFile extends NamedPath {
   /** OpenTofu loads it without being told to. */
   readonly automatic?: boolean;
+  /** The manifest or Terragrunt names it. */
+  readonly declared?: boolean;
 }
 
 export function isVariableFile(name: string): boolean {
@@ -24,12 +25,12 @@ export async function variableSources(
   env: Environment,
   flags: readonly VariableFlag[],
 ): Promise<VariableFlag[]> {
-  const names = await fileNames(folder);
+  const files = [...(await filesIn(folder))];
   const automatic = [
-    ...names.filter((name) => /^terraform\.tfvars(\.json)?$/.test(name)),
-    ...names.filter((name) => /\.auto\.tfvars(\.json)?$/.test(name)),
-  ].map((name) => ({ path: join(folder.path, name), label: join(folder.name, name), automatic: true }));
-  for (const { path, label } of automatic) await checkRegular(path, label);
+    ...files.filter(([name]) => /^terraform\.tfvars(\.json)?$/.test(name)),
+    ...files.filter(([name]) => /\.auto\.tfvars(\.json)?$/.test(name)),
+  ].map(([, file]) => ({ ...file, automatic: true }));
+  for (const { path, label, read } of automatic) if (!read) await checkRegular(path, label);
   return [...automatic, ...flagsFromEnvironment(folder, env), ...flags];
 }
 
@@ -38,16 +39,23 @@ export async function collectAssignments(
   env: Environment,
   sources: readonly VariableFlag[],
   files: InputFiles,
+  envOrigins: Readonly<Record<string, string>> = {},
 ): Promise<Map<string, Assignment>> {
   const assignments = new Map<string, Assignment>();
-  for (const [origin, text] of Object.entries(env)) {
-    if (origin.startsWith("TF_VAR_") && text !== undefined) assignments.set(origin.slice(7), { text, origin });
+  for (const [name, text] of Object.entries(env)) {
+    if (name.startsWith("TF_VAR_") && text !== undefined)
+      assignments.set(name.slice(7), { text, origin: envOrigins[name] ?? name, declared: name in envOrigins });
   }
   for (const source of sources) {
     if ("assignment" in source) assignments.set(source.name, source.assignment);
     else {
       for (const [name, { expression }] of (await files.body(source)).attributes())
-        assignments.set(name, { expression, origin: source.label, file: source });
+        assignments.set(name, {
+          expression,
+          origin: source.label,
+          file: source,
+          declared: source.automatic || source.declared,
+        });
     }
   }
   return assignments;

@@ -31,7 +31,13 @@ export interface FlagSource {
 export interface BackendArguments {
   readonly values: Settings;
   /** For each argument that the block alone does not fix, what chose it, such as "var.env". */
-  readonly chosenBy: ReadonlyMap<string, { readonly input: string; readonly computed: boolean }>;
+  readonly chosenBy: ReadonlyMap<string, Choice>;
+}
+
+interface Choice {
+  readonly input: string;
+  /** Those that the block computes it from. */
+  readonly variables: readonly string[];
 }
 
 /** A backend's arguments: the block's, under those that `init` saved while they count, under the flags. */
@@ -51,14 +57,15 @@ export async function backendArguments(
     const hint = `run \`tofu init\`, or pass --backend-config ${missing}=...`;
     throw configError(`${where(at)}: the backend lacks ${missing}`, hint);
   }
-  const chosenBy = new Map<string, { input: string; computed: boolean }>();
+  const chosenBy = new Map<string, Choice>();
   for (const name of Object.keys(values)) {
-    const variables = byArgument.get(name)?.variables?.map((variable) => `var.${variable}`) ?? [];
-    if (variables.length > 0) chosenBy.set(name, { input: variables.join(" and "), computed: true });
+    const variables = byArgument.get(name)?.variables ?? [];
+    if (variables.length > 0)
+      chosenBy.set(name, { input: variables.map((variable) => `var.${variable}`).join(" and "), variables });
     else if (!sameSetting(values[name], block[name]))
       chosenBy.set(name, {
         input: name in flags ? "--backend-config" : "`tofu init -backend-config`",
-        computed: false,
+        variables,
       });
   }
   return { values, chosenBy };

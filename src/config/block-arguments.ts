@@ -1,5 +1,5 @@
 import type { Arguments } from "../core/arguments.ts";
-import { joinTraits, type Traits } from "../core/settings.ts";
+import { type ArgumentTraits, joinTraits, type Traits } from "../core/settings.ts";
 import { type Attribute, type Block, type Body, errorAt, type Position } from "../hcl/index.ts";
 import { plainArgument } from "./decode.ts";
 import { atMostOne, ofType } from "./module.ts";
@@ -7,7 +7,7 @@ import type { Scope } from "./scope.ts";
 
 export interface BlockArguments extends Traits {
   readonly values: Record<string, unknown>;
-  readonly byArgument: ReadonlyMap<string, Traits>;
+  readonly byArgument: ReadonlyMap<string, ArgumentTraits>;
   /** Every attribute after merging, those left to the caller included. */
   readonly attributes: ReadonlyMap<string, Attribute>;
 }
@@ -36,13 +36,13 @@ export async function readArguments(block: BlockToRead, schema: Arguments, scope
   }
 
   const values: Record<string, unknown> = {};
-  const byArgument = new Map<string, Traits>();
+  const byArgument = new Map<string, ArgumentTraits>();
   for (const [name, argument] of Object.entries(schema)) {
     const [attribute, inner] = [attributes.get(name), nested.get(name)];
     if (attribute) {
       const evaluated = await scope.evaluate(attribute.expression);
       values[name] = plainArgument(attribute, evaluated.value, argument);
-      byArgument.set(name, joinTraits(evaluated));
+      byArgument.set(name, { ...joinTraits(evaluated), source: attribute.at.source.name });
     } else if (inner) {
       const read = await readArguments({ at: inner.at, bodies: [inner.body] }, argument.type as Arguments, scope);
       values[name] = read.values;

@@ -3,6 +3,7 @@ import { readdir, stat } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { foreignEncoding, fromUtf8 } from "../core/bytes.ts";
 import { about, configError } from "../core/errors.ts";
+import type { NamedPath } from "../core/given-path.ts";
 import { MAX_CONFIG_BYTES } from "../core/limits.ts";
 import type { Environment } from "../core/plugins.ts";
 import { readIfPresent, readWhole } from "../core/read-file.ts";
@@ -15,17 +16,24 @@ import { parseSource } from "./source.ts";
 export interface Folder {
   readonly path: string;
   readonly name: string;
+  /** Its files by name, where they are put together from several places. */
+  readonly assembled?: (() => Promise<ReadonlyMap<string, NamedPath>>) | undefined;
 }
 
 export function isConfigFile(name: string): boolean {
   return /^[^.].*\.(tf|tofu)(\.json)?$/s.test(name);
 }
 
-/** The names of a folder's entries that are not folders, in byte order. */
-export async function fileNames(folder: Folder): Promise<string[]> {
+/** A folder's entries that are not folders, by name, in byte order. */
+export async function filesIn(folder: Folder): Promise<Map<string, NamedPath>> {
+  const inOrder = (files: Iterable<readonly [string, NamedPath]>): Map<string, NamedPath> =>
+    new Map([...files].sort(([a], [b]) => compareStrings(a, b)));
+  if (folder.assembled) return inOrder(await folder.assembled());
   try {
-    const entries = await readdir(folder.path, { withFileTypes: true });
-    return entries.flatMap((entry) => (entry.isDirectory() ? [] : [entry.name])).sort(compareStrings);
+    const entries = (await readdir(folder.path, { withFileTypes: true })).filter((entry) => !entry.isDirectory());
+    return inOrder(
+      entries.map(({ name }) => [name, { path: join(folder.path, name), label: join(folder.name, name) }]),
+    );
   } catch (error) {
     throw about(folder.name, ioError("list the folder", error));
   }
@@ -50,14 +58,13 @@ export function parseFile(name: string, bytes: Uint8Array): Body {
 
 /** Loads the files that OpenTofu would. `x.tofu` hides `x.tf`, which is then not even parsed. */
 export async function readModule(folder: Folder): Promise<Module> {
-  const names = new Set((await fileNames(folder)).filter(isConfigFile));
+  const all = await filesIn(folder);
   const files: ModuleFile[] = [];
-  for (const name of names) {
+  for (const [name, { path, label, read }] of all) {
     const twin = name.replace(/\.tf(\.json)?$/, ".tofu$1");
-    if (twin !== name && names.has(twin)) continue;
-    const [path, label] = [join(folder.path, name), join(folder.name, name)];
-    await checkRegular(path, label);
-    const body = parseFile(label, await readWhole(path, label, MAX_CONFIG_BYTES));
+    if (!isConfigFile(name) || (twin !== name && all.has(twin))) continue;
+    if (!read) await checkRegular(path, label);
+    const body = parseFile(label, await (read?.() ?? readWhole(path, label, MAX_CONFIG_BYTES)));
     files.push({ body, override: /(^|_)override\.(tf|tofu)(\.json)?$/.test(name) });
   }
   return buildModule(files);

@@ -39,7 +39,8 @@ export class InputFiles {
     return { ...files, read };
   }
 
-  #read({ path, label }: NamedPath): Promise<Uint8Array> {
+  #read({ path, label, read }: NamedPath): Promise<Uint8Array> {
+    if (read) return read();
     return memo(this.#named, factsOf(path)?.identity ?? path, () => readWhole(path, label, MAX_CONFIG_BYTES));
   }
 }

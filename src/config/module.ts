@@ -1,3 +1,4 @@
+import { memo } from "../core/memo.ts";
 import type { Attribute, Block, Body, Position } from "../hcl/index.ts";
 import { errorAt, where } from "../hcl/index.ts";
 
@@ -10,6 +11,9 @@ export interface Module {
   readonly encryption: readonly Body[];
   /** Its `backend` or `cloud` block. */
   readonly backend: Block | undefined;
+  /** Its `terraform_remote_state` data sources and its `module` blocks, by name: each declaration, then its overrides. */
+  readonly remoteStates: ReadonlyMap<string, readonly Block[]>;
+  readonly calls: ReadonlyMap<string, readonly Block[]>;
 }
 
 export interface ModuleFile {
@@ -42,6 +46,7 @@ export function buildModule(files: readonly ModuleFile[]): Module {
   const locals = new Map<string, Attribute>();
   const encryption: Block[] = [];
   let backend: Block | undefined;
+  const [remoteStates, calls] = [new Map<string, Block[]>(), new Map<string, Block[]>()];
 
   for (const { body, override } of files.toSorted((a, b) => Number(a.override) - Number(b.override))) {
     const { blocks } = body.content({ blocks: TOP_LEVEL_BLOCKS });
@@ -56,6 +61,12 @@ export function buildModule(files: readonly ModuleFile[]): Module {
       locals.set(local.name, local);
     }
 
+    for (const block of blocks) {
+      const [first = "", second = ""] = block.labels;
+      if (block.type === "module") memo(calls, first, () => []).push(block);
+      if (block.type === "data" && first === "terraform_remote_state") memo(remoteStates, second, () => []).push(block);
+    }
+
     const schema = { blocks: { encryption: 0, backend: 1, cloud: 0 }, partial: true };
     const inner = ofType(blocks, "terraform").flatMap((block) => block.body.content(schema).blocks);
     const own = ofType(inner, "encryption");
@@ -64,7 +75,7 @@ export function buildModule(files: readonly ModuleFile[]): Module {
     const backends = inner.filter(({ type }) => type !== "encryption");
     backend = atMostOne(backend && !override ? [backend, ...backends] : backends, "backend block") ?? backend;
   }
-  return { variables, locals, encryption: encryption.map(({ body }) => body), backend };
+  return { variables, locals, encryption: encryption.map(({ body }) => body), backend, remoteStates, calls };
 }
 
 export function ofType(blocks: readonly Block[], type: string): Block[] {

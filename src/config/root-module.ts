@@ -3,7 +3,7 @@ import type { NamedPath } from "../core/given-path.ts";
 import { memo, once } from "../core/memo.ts";
 import type { Environment } from "../core/plugins.ts";
 import type { Settings } from "../core/settings.ts";
-import type { Block, Body } from "../hcl/index.ts";
+import type { Block, Body, Files } from "../hcl/index.ts";
 import { collectAssignments, type VariableFlag, variableSources } from "./assignments.ts";
 import { plainArgument } from "./decode.ts";
 import { mergeEncryption, standsAlone } from "./encryption-block.ts";
@@ -14,7 +14,7 @@ import { buildModule, type Module } from "./module.ts";
 import { Scope } from "./scope.ts";
 import { BlockSettings } from "./settings.ts";
 import { checkUndamaged, isModuleFile, parseSource } from "./source.ts";
-import { type AskVariable, type Origin, Variables } from "./variables.ts";
+import { type AskVariable, type LateVariable, type Origin, Variables } from "./variables.ts";
 
 export interface RootOptions {
   readonly module: () => Promise<Module>;
@@ -24,6 +24,13 @@ export interface RootOptions {
   readonly cwd: string;
   readonly variableFlags: readonly VariableFlag[];
   readonly ask?: AskVariable | undefined;
+  /** Who set an environment variable, where that was not the shell. */
+  readonly envOrigins?: Readonly<Record<string, string>> | undefined;
+  readonly lateVariable?: LateVariable | undefined;
+  /** Some of its files cannot be seen, so a variable that is given counts as declared. */
+  readonly isPartial?: boolean | undefined;
+  /** What `file()` and its kin see, where that is not the folder alone. */
+  readonly functionFiles?: Files | undefined;
   /** A file to use instead of the folder's `encryption` block. */
   readonly config?: NamedPath | undefined;
 }
@@ -46,13 +53,18 @@ export class RootModule {
   readonly #settings = new Map<string, Promise<Settings>>();
 
   constructor(folder: Folder, options: RootOptions) {
-    const { module, env, variableFlags, files, ask } = options;
+    const { module, env, variableFlags, files, ask, envOrigins, lateVariable } = options;
     this.#folder = folder;
     this.#options = options;
     this.module = module;
     this.variableSources = once(() => variableSources(folder, env, variableFlags));
     this.#variables = once(
-      async () => new Variables(await collectAssignments(env, await this.variableSources(), files), ask),
+      async () =>
+        new Variables(
+          await collectAssignments(env, await this.variableSources(), files, envOrigins),
+          ask,
+          lateVariable,
+        ),
     );
   }
 
@@ -65,16 +77,17 @@ export class RootModule {
 
   /** `own` declarations come before the folder's, which is read only when a name is not among them. */
   scope(workspace: string, own?: Module): Scope {
-    const { cwd, env, files } = this.#options;
+    const { cwd, env, files, isPartial, functionFiles } = this.#options;
     return new Scope({
       variable: async (name) => {
         const blocks = await this.#declaration(name, own);
-        return blocks && (await this.#variables()).value(name, blocks);
+        if (blocks) return (await this.#variables()).value(name, blocks);
+        return isPartial ? (await this.#variables()).undeclared(name) : undefined;
       },
       local: async (name) => own?.locals.get(name) ?? (await this.module()).locals.get(name),
       workspace,
       cwd: nodeFiles(cwd, env).folder,
-      files: files.readingOnce(nodeFiles(this.#folder.path, env)),
+      files: functionFiles ?? files.readingOnce(nodeFiles(this.#folder.path, env)),
     });
   }
 

@@ -48,8 +48,8 @@ export class StaleBackend extends TofucryptError {
     const flags = names.map((name) => `--backend-config ${name}=...`).join(" ") || "--backend-config";
     super("config", `${where}: the backend has changed since \`tofu init\`: ${change}`, {
       hint:
-        `run ${commandLine("tofu", ...(folder === "." ? [] : [`-chdir=${folder}`]), "init")} with the variables of this run ` +
-        `(and with -reconfigure, if the folder is a copy), or pass ${flags}`,
+        `run ${commandLine("tofu", ...(folder === "." ? [] : [`-chdir=${folder}`]), "init", "-reconfigure")} with the variables and backend ` +
+        `settings of this run (-migrate-state instead, if the states are to move), or pass ${flags}`,
     });
     this.candidates = candidates;
   }

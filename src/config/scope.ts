@@ -1,4 +1,4 @@
-import { memo } from "../core/memo.ts";
+import { memo, once } from "../core/memo.ts";
 import { joinTraits, type Traits } from "../core/settings.ts";
 import {
   type Attribute,
@@ -7,6 +7,7 @@ import {
   errorAt,
   evaluate,
   type Files,
+  type Functions,
   limitAt,
   loadFunctions,
   objectOf,
@@ -28,6 +29,10 @@ export interface Surroundings {
   /** `path.cwd`: where the command was started, before any -C. */
   readonly cwd: string;
   readonly files?: Files | undefined;
+  /** `path.module`, for a child module. */
+  readonly modulePath?: string | undefined;
+  /** Beside OpenTofu's own. */
+  readonly functions?: Functions | undefined;
 }
 
 const MAX_CHAIN = 10_000;
@@ -37,6 +42,10 @@ export class Scope {
   sawWorkspace = false;
   readonly #surroundings: Surroundings;
   readonly #locals = new Map<string, Evaluated>();
+  readonly #functions: () => Promise<Functions> = once(async () => {
+    const { functions } = this.#surroundings;
+    return functions ? new Map([...(await loadFunctions()), ...functions]) : loadFunctions();
+  });
   /** Shared, or a configuration could spend the limit again in each local. */
   readonly #work = { steps: 0 };
 
@@ -66,7 +75,7 @@ export class Scope {
       expression,
       {
         variables: new Map([...roots, ...Array.from(found, ([root, entries]) => [root, objectOf(entries)] as const)]),
-        functions: calls(expression).length > 0 ? await loadFunctions() : undefined,
+        functions: calls(expression).length > 0 ? await this.#functions() : undefined,
         files: this.#surroundings.files,
         onImpure(impure) {
           traits = joinTraits(traits, { impure });
@@ -78,7 +87,7 @@ export class Scope {
   }
 
   async #resolve({ root, at }: Reference, name: string, pendingLocals: Set<string>): Promise<Evaluated> {
-    const { workspace, cwd } = this.#surroundings;
+    const { workspace, cwd, modulePath = "." } = this.#surroundings;
     if (root === "var") {
       const value = await this.#surroundings.variable(name);
       if (!value) throw errorAt(at, `undeclared variable var.${name}`, `declare it with variable "${name}" {}`);
@@ -96,7 +105,8 @@ export class Scope {
       this.#locals.set(name, result);
       return result;
     }
-    if (root === "path" && (name === "module" || name === "root")) return { value: stringOf(".") };
+    if (root === "path" && name === "root") return { value: stringOf(".") };
+    if (root === "path" && name === "module") return { value: stringOf(modulePath) };
     if (root === "path" && name === "cwd") return { value: stringOf(cwd) };
     if (root === "path" || name !== "workspace")
       throw errorAt(at, `${root} has no such attribute before a plan`, ALLOWED);

@@ -98,7 +98,10 @@ export class BlockSettings implements Settings {
     return {
       values,
       keys: this.#keys(attribute, evaluated.value),
-      byArgument: new Map([...traits.byArgument, [attribute.name, joinTraits(evaluated)]]),
+      byArgument: new Map([
+        ...traits.byArgument,
+        [attribute.name, { ...joinTraits(evaluated), source: attribute.at.source.name }],
+      ]),
       ...joinTraits(traits, evaluated),
     };
   }

@@ -20,18 +20,24 @@ import { constantBoolean } from "./decode.ts";
 import { checkUndamaged } from "./source.ts";
 
 /** A variable's value as it was given: an expression in a file, or text from the environment or a flag. */
-export type Assignment = Origin & ({ readonly expression: Expression } | { readonly text: string });
+export type Assignment = Origin &
+  ({ readonly expression: Expression } | { readonly text: string } | { readonly value: Value });
 
 export interface Origin {
   /** As messages name it, such as "TF_VAR_name" or a file's name. */
   readonly origin: string;
   readonly file?: { readonly path: string; readonly label: string; readonly automatic?: boolean };
+  /** The deployment itself has it, as opposed to the command line or the shell. */
+  readonly declared?: boolean | undefined;
 }
 
 export const DEFAULT_VALUE: Origin = { origin: "its default" };
 
 /** Undefined when there is no answer to be had. */
 export type AskVariable = (name: string) => Promise<string | undefined>;
+
+/** The weakest source of all, asked only for a variable that is needed and has no other value. */
+export type LateVariable = (name: string) => Promise<Assignment | undefined>;
 
 interface Declaration {
   readonly block: Block;
@@ -44,11 +50,13 @@ interface Declaration {
 export class Variables {
   readonly #assignments: ReadonlyMap<string, Assignment>;
   readonly #ask: AskVariable | undefined;
+  readonly #late: LateVariable | undefined;
   readonly #values = new Map<string, Promise<Value>>();
   readonly #origins = new Map<string, Origin>();
   readonly #work: Work = { steps: 0 };
 
-  constructor(assignments: ReadonlyMap<string, Assignment>, ask?: AskVariable) {
+  constructor(assignments: ReadonlyMap<string, Assignment>, ask?: AskVariable, late?: LateVariable) {
+    this.#late = late;
     this.#assignments = assignments;
     this.#ask = ask;
   }
@@ -64,11 +72,12 @@ export class Variables {
   /** The value as it was given, for a configuration that has no place for declarations. */
   undeclared(name: string): Value | undefined {
     const assignment = this.#assignments.get(name);
+    if (assignment) this.#origins.set(name, { origin: assignment.origin, declared: assignment.declared });
     return assignment && assigned(assignment, undefined, this.#work);
   }
 
   async #resolve(name: string, { block, constraint, fallback, nullable }: Declaration): Promise<Value> {
-    let assignment = this.#assignments.get(name);
+    let assignment = this.#assignments.get(name) ?? (await this.#late?.(name));
     if (!assignment && fallback) return fallback;
     const text = assignment ? undefined : await this.#ask?.(name);
     if (text !== undefined) assignment = { text, origin: `the answer for var.${name}` };
@@ -79,7 +88,7 @@ export class Variables {
     }
     const value = fit(name, block, assigned(assignment, constraint, this.#work), constraint);
     if (value.kind !== "null" || nullable) {
-      this.#origins.set(name, { origin: assignment.origin, file: assignment.file });
+      this.#origins.set(name, { origin: assignment.origin, file: assignment.file, declared: assignment.declared });
       return value;
     }
     if (fallback) return fallback;
@@ -105,6 +114,7 @@ function declare(name: string, blocks: readonly [Block, ...Block[]], work: Work)
 
 /** Text is literal for a variable with no type or a primitive one, and an expression for any other. */
 function assigned(assignment: Assignment, constraint: TypeConstraint | undefined, work: Work): Value {
+  if ("value" in assignment) return assignment.value;
   if ("expression" in assignment) return evaluate(assignment.expression, undefined, work);
   checkUndamaged(assignment.origin, assignment.text);
   const literal = !constraint || ["string", "number", "bool"].includes(constraint.type.kind);

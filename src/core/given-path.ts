@@ -6,6 +6,8 @@ import { toUtf8 } from "./bytes.ts";
 export interface NamedPath {
   readonly path: string;
   readonly label: string;
+  /** Gives the content of a file that exists only in memory. */
+  readonly read?: (() => Promise<Uint8Array>) | undefined;
 }
 
 const CONTENTS = /[\n"{}]|\s=|=\s/;

@@ -37,6 +37,13 @@ export class Runtime {
     return { folder, env, primitives, maxIterations, timeoutMs, shared };
   }
 
+  /** The same for another environment. No client or sign-in passes from one environment to another. */
+  withEnv(env: Environment): Runtime {
+    if (env === this.env) return this;
+    const make = (): Runtime => new Runtime({ ...this.#options, env });
+    return this.context("").shared(`runtime ${JSON.stringify(env)}`, make, (runtime) => runtime.close());
+  }
+
   /** Closes every client and forgets every derived key. */
   async close(): Promise<void> {
     this.#shared.clear();

@@ -1,4 +1,5 @@
 import type { Arguments } from "./arguments.ts";
+import type { Environment } from "./plugins.ts";
 import type { Secret } from "./secret.ts";
 
 /** What the engine needs of a configuration. Everything is evaluated when asked for, and not before. */
@@ -8,6 +9,8 @@ export interface Settings {
   readonly targetNames: readonly TargetName[];
   /** There is no `encryption` block at all, not even an empty one. */
   readonly absent?: boolean;
+  /** The environment of its key providers, where that is not the engine's own. */
+  readonly env?: Environment | undefined;
   /** Undefined when there is no block for it. */
   target(name: TargetName): Promise<Target | undefined>;
   /** Whether anything evaluated so far has looked at the workspace, successfully or not. */
@@ -50,7 +53,7 @@ export interface Decoded extends Traits {
   readonly values: Readonly<Record<string, unknown>>;
   readonly keys?: Keys<ProviderBlock> | undefined;
   /** The traits of each argument that is set. */
-  readonly byArgument?: ReadonlyMap<string, Traits>;
+  readonly byArgument?: ReadonlyMap<string, ArgumentTraits>;
 }
 
 /** Where the key for each direction comes from: a provider, or bytes written out in the configuration. */
@@ -65,6 +68,11 @@ export interface Traits {
   readonly impure?: string | undefined;
   readonly usesWorkspace?: boolean | undefined;
   readonly variables?: readonly string[] | undefined;
+}
+
+export interface ArgumentTraits extends Traits {
+  /** The file that sets it, or TF_ENCRYPTION. */
+  readonly source?: string | undefined;
 }
 
 export function joinTraits(...all: readonly Traits[]): Traits {

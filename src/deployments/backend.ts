@@ -12,6 +12,8 @@ import type { Deployment } from "./deployment.ts";
 export interface Layout extends LocalLayout {
   /** The inputs that chose its paths. With others, the same root module has other states. */
   readonly chosenBy: BackendArguments["chosenBy"];
+  /** It has a `backend "local"` block, so `init` can give it other paths. */
+  readonly isDeclared: boolean;
 }
 
 /** A deployment's backend, from its block, what `init` saved, and the flags. */
@@ -30,9 +32,10 @@ export class DeployedBackend {
   /** Where its local states lie. For a remote backend that is the default place, where they lay before. */
   readonly layout: () => Promise<Layout> = once(async () => {
     const { folder } = this.#deployment;
-    const isLocal = folder.mentions()?.localBackend && (await this.type()) === "local";
-    const { values, chosenBy } = isLocal ? await this.#arguments(LOCAL_ARGUMENTS) : NO_ARGUMENTS;
-    return { ...layoutIn(folder.path, values), chosenBy };
+    const isDeclared =
+      Boolean(folder.mentions()?.localBackend) && (await folder.module()).backend?.labels[0] === "local";
+    const { values, chosenBy } = isDeclared ? await this.#arguments(LOCAL_ARGUMENTS) : NO_ARGUMENTS;
+    return { ...layoutIn(folder.path, values), chosenBy, isDeclared };
   });
 
   readonly store: () => Promise<Backend> = once(async () =>
@@ -61,6 +64,13 @@ export class DeployedBackend {
     }
   }
 
+  /** Its arguments, and what chose them. */
+  async arguments(): Promise<BackendArguments> {
+    const type = await this.type();
+    const entry = this.#deployment.site.backends.get(type);
+    return this.#arguments(entry ? (await entry.load()).arguments : LOCAL_ARGUMENTS);
+  }
+
   /** The arguments that `--backend-config` alone gives, as for a URL. */
   async flagArguments(schema: Arguments): Promise<Readonly<Record<string, unknown>>> {
     const { root, inputs, site } = this.#deployment;
@@ -76,10 +86,14 @@ export class DeployedBackend {
       block,
       folder: relative(site.cwd, folder.path) || ".",
       scope: root.scope(await this.#deployment.workspace()),
-      saved: await readSavedBackend(folder, inputs.env),
+      // What `init` saved is for whichever of a folder's deployments was used last.
+      saved: inputs.declared ? undefined : await readSavedBackend(folder, inputs.env),
       files: site.inputFiles,
       // A tree may mix backends, and flags for a bucket mean nothing to a local one.
-      flags: inputs.backendFlags.filter((flag) => schema !== LOCAL_ARGUMENTS || "path" in flag || flag.name in schema),
+      flags: [
+        ...(inputs.declared?.backendFlags ?? []),
+        ...inputs.backendFlags.filter((flag) => schema !== LOCAL_ARGUMENTS || "path" in flag || flag.name in schema),
+      ],
     };
     return backendArguments(source, schema);
   }

@@ -16,6 +16,7 @@ export function commandWords(site: Site, inputs: Inputs | undefined, words: read
     "tofucrypt",
     ...words,
     ...(inputs ? flagsFor(inputs) : []),
+    ...(site.manifestFile ? ["--manifest", site.manifestFile] : []),
     ...(site.noLockTable ? ["--no-lock-table"] : []),
     ...(site.folder === site.cwd ? [] : ["-C", site.folder]),
   ];
@@ -29,7 +30,7 @@ export function commandText(site: Site, inputs: Inputs | undefined, words: reado
 export function commandTextIn(folder: string, site: Site, inputs: Inputs, words: readonly string[]): string {
   if (folder === site.folder) return commandText(site, inputs, words);
   const absolute = (word: string, i: number, all: readonly string[]): string =>
-    /^--.*(-file|config)$/.test(all[i - 1] ?? "") && word !== FILL_IN && !word.includes("=")
+    /^--.*(-file|config|manifest)$/.test(all[i - 1] ?? "") && word !== FILL_IN && !word.includes("=")
       ? resolve(site.folder, word)
       : word;
   return commandLine(...commandWords({ ...site, folder }, inputs, words).map(absolute));
@@ -46,6 +47,7 @@ function flagsFor(inputs: Inputs): string[] {
   const shown = (name: string, text: string): string =>
     isCredential(name, text) || /[{?@]/.test(text) || name === "conn_str" ? FILL_IN : text;
   return [
+    inputs.declared?.selector ?? [],
     ...variableFlags.map((flag) =>
       "path" in flag ? fileFlag("--var-file", flag) : ["--var", `${flag.name}=${FILL_IN}`],
     ),

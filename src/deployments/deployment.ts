@@ -1,8 +1,9 @@
 import { selectedWorkspace } from "../config/folder.ts";
 import { passphraseSettings, withPassphrase } from "../config/passphrase.ts";
 import { RootModule } from "../config/root-module.ts";
+import { configError } from "../core/errors.ts";
 import { memo, once } from "../core/memo.ts";
-import type { Call } from "../core/plugins.ts";
+import type { Call, Environment } from "../core/plugins.ts";
 import type { Runtime } from "../core/runtime.ts";
 import type { Settings } from "../core/settings.ts";
 import { Engine } from "../engine/engine.ts";
@@ -40,6 +41,10 @@ export class Deployment {
     this.runtime = runtime;
     this.root = new RootModule(folder, {
       ...inputs,
+      ...inputs.declared,
+      variableFlags: [...(inputs.declared?.variableFlags ?? []), ...inputs.variableFlags],
+      isPartial: folder.isPartial,
+      functionFiles: folder.functionFiles,
       module: folder.module,
       files: site.inputFiles,
       cwd: folder.path === site.folder ? site.cwd : folder.path,
@@ -66,7 +71,18 @@ export class Deployment {
 
   /** The one that `tofu` would use, unless the user named another. */
   async workspace(): Promise<string> {
-    return this.inputs.workspace ?? selectedWorkspace(this.folder, this.inputs.env);
+    return this.inputs.workspace ?? this.#selected();
+  }
+
+  /** Whether this workspace is one of its own. */
+  covers(workspace: string | undefined): boolean {
+    const only = this.inputs.declared?.workspace;
+    return only === undefined || workspace === undefined || workspace === only;
+  }
+
+  /** Throws if its inputs are not all known. */
+  checkKnown(): void {
+    if (this.inputs.declared?.failure) throw this.inputs.declared.failure;
   }
 
   workspaces(call: Call): Promise<Workspaces> {
@@ -77,6 +93,7 @@ export class Deployment {
   /** The keys in use. `storedName` is the PBKDF2 entry that a passphrase flag writes, unless `--key-name` is given. */
   async keys(workspace?: string, storedName?: string): Promise<Engine> {
     const { passphrase, keyName } = this.inputs;
+    this.checkKnown();
     const name = workspace ?? (await this.workspace());
     return memo(
       this.#engines,
@@ -85,6 +102,7 @@ export class Deployment {
         const settings = passphrase
           ? passphraseSettings(passphrase.text, keyName, storedName)
           : await this.root.settings(name);
+        if (settings.absent && this.folder.isPartial) throw this.#mayBeUnseen();
         return new Engine(this.runtime, this.folder.path, settings, await this.#earlierKeys(name, settings));
       },
     );
@@ -93,7 +111,16 @@ export class Deployment {
   async #earlierKeys(workspace: string, settings: Settings): Promise<Settings[]> {
     const earlier = await Promise.all(this.#earlier().map(({ root }) => root.settings(workspace)));
     const passphrases = (this.inputs.fromPassphrases ?? []).map(({ text }) => text);
-    return [...earlier, ...passphrases.flatMap((old) => [passphraseSettings(old), withPassphrase(settings, old)])];
+    const previous = this.#previous().map(({ deployment, failure }) =>
+      whenNeeded(deployment.inputs.env, async () =>
+        failure ? Promise.reject(failure) : deployment.root.settings(workspace),
+      ),
+    );
+    return [
+      ...earlier,
+      ...previous,
+      ...passphrases.flatMap((old) => [passphraseSettings(old), withPassphrase(settings, old)]),
+    ];
   }
 
   readonly #earlier: () => Deployment[] = once(() => {
@@ -107,9 +134,30 @@ export class Deployment {
     return [...oldConfigs, ...oldVariables].map((changes) => this.with({ ...changes, ask }));
   });
 
+  readonly #previous: () => { deployment: Deployment; failure: unknown }[] = once(() => {
+    const { declared, env, variableFlags } = this.inputs;
+    return (declared?.previous ?? []).map((old) => ({
+      deployment: this.with({ env: { ...env, ...old.env }, variableFlags: [...variableFlags, ...old.variableFlags] }),
+      failure: old.failure,
+    }));
+  });
+
+  #mayBeUnseen(): Error {
+    return configError(
+      `no encryption block was found for ${this.name}, but one may be in its remote source, which tofucrypt does not fetch`,
+      "put the block in remote_state or a generate block, or give it with --config",
+    );
+  }
+
+  async #selected(): Promise<string> {
+    const { declared, env } = this.inputs;
+    return declared ? (declared.workspace ?? (env.TF_WORKSPACE || "default")) : selectedWorkspace(this.folder, env);
+  }
+
   async #listWorkspaces(call: Call): Promise<Workspaces> {
+    if (this.inputs.declared?.workspace) return { names: [this.inputs.declared.workspace], complete: true };
     const layout = await this.backend.layout().catch(() => layoutIn(this.folder.path));
-    const names = new Set([await selectedWorkspace(this.folder, this.inputs.env), ...localWorkspaces(layout)]);
+    const names = new Set([await this.#selected(), ...localWorkspaces(layout)]);
     try {
       if (this.site.localOnly && (await this.backend.type()) !== "local") return { names: [...names], complete: false };
       for await (const { workspace } of (await this.backend.store()).list(call)) if (workspace) names.add(workspace);
@@ -119,4 +167,20 @@ export class Deployment {
       return { names: [...names], complete: false };
     }
   }
+}
+
+/** Settings that are loaded only for a file that no earlier method opened. A retired key need not be set any more. */
+function whenNeeded(env: Environment, load: () => Promise<Settings>): Settings {
+  let loaded: Settings | undefined;
+  return {
+    env,
+    providers: [],
+    methods: [],
+    targetNames: [],
+    sawWorkspace: () => loaded?.sawWorkspace?.() ?? false,
+    async target(name) {
+      loaded = await load();
+      return loaded.target(name);
+    },
+  };
 }

@@ -1,7 +1,8 @@
 import type { VariableFlag } from "../config/assignments.ts";
 import type { BackendFlag } from "../config/backend.ts";
 import type { InputFiles } from "../config/input-files.ts";
-import type { AskVariable } from "../config/variables.ts";
+import type { AskVariable, LateVariable } from "../config/variables.ts";
+import type { TofucryptError } from "../core/errors.ts";
 import type { NamedPath } from "../core/given-path.ts";
 import type { Environment } from "../core/plugins.ts";
 import type { Backends } from "../core/store.ts";
@@ -10,6 +11,8 @@ import type { LocalOptions, LocalStore } from "../stores/local/store.ts";
 /** What `tofu` would be given for one deployment, and what the user put in the place of its keys. */
 export interface Inputs {
   readonly env: Environment;
+  /** What the manifest or Terragrunt gives it. The flags below go on top. */
+  readonly declared?: Declared | undefined;
   readonly variableFlags: readonly VariableFlag[];
   readonly backendFlags: readonly BackendFlag[];
   /** `--workspace`. */
@@ -23,6 +26,29 @@ export interface Inputs {
   readonly fromConfigs?: readonly NamedPath[] | undefined;
   readonly fromVarFiles?: readonly NamedPath[] | undefined;
   readonly fromPassphrases?: readonly Passphrase[] | undefined;
+}
+
+export interface Declared {
+  readonly source: "manifest" | "terragrunt";
+  /** The flags that select it on a command line. */
+  readonly selector: readonly string[];
+  /** The one workspace that it has, if it does not have them all. */
+  readonly workspace?: string | undefined;
+  readonly variableFlags: readonly VariableFlag[];
+  readonly backendFlags: readonly BackendFlag[];
+  /** For each environment variable that it sets, where that is written. */
+  readonly envOrigins: Readonly<Record<string, string>>;
+  readonly lateVariable?: LateVariable | undefined;
+  /** Earlier inputs, laid over these, for reading only. */
+  readonly previous?: readonly Previous[] | undefined;
+  /** Why its inputs are not all known. It then has no keys, and its backend is only a guess. */
+  readonly failure?: TofucryptError | undefined;
+}
+
+export interface Previous {
+  readonly env: Environment;
+  readonly variableFlags: readonly VariableFlag[];
+  readonly failure?: TofucryptError | undefined;
 }
 
 export interface Passphrase {
@@ -40,6 +66,15 @@ export interface Site extends LocalOptions {
   readonly backends: Backends;
   /** Leave remote backends out. */
   readonly localOnly?: boolean | undefined;
+  /** Use no key, and run no program that a configuration names. */
+  readonly noKeys?: boolean | undefined;
+  /** Derive and fetch no key, though programs may run. */
+  readonly withoutOpening?: boolean | undefined;
+  readonly noTerragrunt?: boolean | undefined;
+  /** The value of `--manifest`, or null where none is to be read. */
+  readonly manifestFile?: string | null | undefined;
+  /** Stops the programs that give a deployment its inputs. */
+  readonly signal?: AbortSignal | undefined;
   /** States named by an s3:// URL have no DynamoDB table. */
   readonly noLockTable?: boolean | undefined;
 }

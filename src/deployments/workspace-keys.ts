@@ -61,7 +61,7 @@ export async function openInWorkspace<Result extends { readonly usedFallback: bo
 /** The workspace whose key a file is to get. Undefined when the key is the same for all, and nothing names one. */
 export async function workspaceToWrite(placed: Placed, target: TargetName, call: Call): Promise<string | undefined> {
   const { deployment, alone } = placed;
-  const known = placed.workspace ?? deployment.inputs.workspace;
+  const known = placed.workspace ?? deployment.inputs.workspace ?? deployment.inputs.declared?.workspace;
   if (known) return known;
   const engine = await deployment.keys();
   const details: string[] = [];

@@ -1,5 +1,6 @@
 import { hasCode, TofucryptError } from "../core/errors.ts";
-import type { Call } from "../core/plugins.ts";
+import { memo } from "../core/memo.ts";
+import type { Call, Environment } from "../core/plugins.ts";
 import type { Runtime } from "../core/runtime.ts";
 import type { Secret } from "../core/secret.ts";
 import { isUnencrypted, type PluginBlock, type Settings, type Target, type TargetName } from "../core/settings.ts";
@@ -44,6 +45,7 @@ interface Candidate {
   readonly other: boolean;
   /** Set when it is tried only as one of the plan's methods in these settings. */
   readonly planOf?: Settings | undefined;
+  readonly env?: Environment | undefined;
 }
 
 interface Unsealed extends Candidate {
@@ -57,12 +59,16 @@ export class Engine {
   readonly settings: Settings;
   readonly setup: Setup;
   readonly #others: readonly Settings[];
+  readonly #setupIn: (env: Environment | undefined) => Setup;
   #vainGuesses = 0;
 
   /** `others` are further ways to read, tried after the configured ones and never used to write. */
   constructor(runtime: Runtime, folder: string, settings: Settings, others: readonly Settings[] = []) {
     this.settings = settings;
-    this.setup = new Setup(runtime.plugins, runtime.context(folder));
+    const setups = new Map<Environment | undefined, Setup>();
+    this.#setupIn = (env) =>
+      memo(setups, env, () => new Setup(runtime.plugins, runtime.withEnv(env ?? runtime.env).context(folder)));
+    this.setup = this.#setupIn(undefined);
     this.#others = others;
   }
 
@@ -151,7 +157,7 @@ export class Engine {
     for await (const candidate of this.#candidates(envelope, names)) {
       signal?.throwIfAborted();
       // A mistake in the configuration stops everything, as in OpenTofu. Any other failure lets the next method try.
-      const node = await this.setup.method(candidate.method);
+      const node = await this.#setupIn(candidate.env).method(candidate.method);
       try {
         const key = await recovery.key(node, envelope.meta);
         const bytes = await node.instance.decrypt(await envelope.ciphertext(), key, { signal });
@@ -193,7 +199,7 @@ export class Engine {
       for (const name of suggested.length > 0 ? [] : names) {
         for (const method of (await settings.target(name))?.methods ?? []) {
           const planOf = name === "plan" && names.length > 1 ? settings : undefined;
-          if (!isUnencrypted(method) && !seen.has(method)) yield { method, other, planOf };
+          if (!isUnencrypted(method) && !seen.has(method)) yield { method, other, planOf, env: settings.env };
           seen.add(method);
         }
       }

@@ -3,7 +3,14 @@ import { about, TofucryptError } from "../core/errors.ts";
 import { memo } from "../core/memo.ts";
 import type { KeyProvider, KeyProviderType, Method, MethodType, PluginContext, Plugins } from "../core/plugins.ts";
 import { Secret } from "../core/secret.ts";
-import { joinTraits, type Keys, type PluginBlock, type ProviderBlock, type Traits } from "../core/settings.ts";
+import {
+  type ArgumentTraits,
+  joinTraits,
+  type Keys,
+  type PluginBlock,
+  type ProviderBlock,
+  type Traits,
+} from "../core/settings.ts";
 
 /** A block that is evaluated and checked, with the providers that feed it. Nothing has been contacted yet. */
 export interface Node<Block, Instance> extends Traits {
@@ -13,7 +20,7 @@ export interface Node<Block, Instance> extends Traits {
   /** For a `pbkdf2` provider that has one. */
   readonly passphrase: Secret | undefined;
   /** The arguments that decide which files it opens, with their values and the variables that went into them. */
-  readonly decisive: readonly { name: string; value: unknown; variables: readonly string[] }[];
+  readonly decisive: readonly ({ readonly name: string; readonly value: unknown } & ArgumentTraits)[];
   /** Why it takes no key of this length, if it does not. */
   refuse(length: number): string | undefined;
 }
@@ -81,11 +88,7 @@ export class Setup {
       const passphrase = text ? new Secret(toUtf8(text as string)) : undefined;
       const decisive = [...new Set([...Object.keys(decoded.values), ...(decoded.byArgument?.keys() ?? [])])]
         .filter((name) => !type.arguments[name]?.tuning)
-        .map((name) => ({
-          name,
-          value: decoded.values[name],
-          variables: decoded.byArgument?.get(name)?.variables ?? [],
-        }));
+        .map((name) => ({ name, value: decoded.values[name], ...decoded.byArgument?.get(name) }));
       return { block, instance, keys, passphrase, decisive, refuse, ...joinTraits(decoded, ...upstream) };
     } catch (error) {
       throw about(subject(block), error);

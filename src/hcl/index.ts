@@ -2,12 +2,12 @@ import type { Functions } from "./functions/contract.ts";
 
 export { applyConstraint, parseTypeConstraint, type TypeConstraint } from "./constraints.ts";
 export { convert, setOf } from "./convert.ts";
-export { ValueError } from "./errors.ts";
+export { Unsupported, ValueError } from "./errors.ts";
 export type { Scope, Work } from "./evaluation/context.ts";
 export { evaluate } from "./evaluation/evaluate.ts";
-export type { Files, Functions } from "./functions/contract.ts";
+export type { Builtin, Files, Functions } from "./functions/contract.ts";
 export { Num } from "./number.ts";
-export { calls, type Reference, references } from "./references.ts";
+export { calls, nodesOf, type Reference, references } from "./references.ts";
 export { parseExpression } from "./syntax/expressions.ts";
 export { parseJson } from "./syntax/json.ts";
 export { trimEnd, trimStart } from "./syntax/literals.ts";

@@ -37,6 +37,13 @@ export function calls(expression: Expression, root?: string): string[] {
   return [...names];
 }
 
+/** Every node of an expression, itself included. */
+export function nodesOf(expression: Expression): Expression[] {
+  const nodes: Expression[] = [];
+  walk(expression, (node) => void nodes.push(node));
+  return nodes;
+}
+
 export function staticPath(steps: readonly Step[]): Reference["path"] {
   const path = [];
   for (const step of steps) {

@@ -1,30 +1,36 @@
 import { createHash } from "node:crypto";
-import { statSync } from "node:fs";
-import { dirname, isAbsolute, join, relative, sep } from "node:path";
-import picomatch from "picomatch";
-import { refusal, TofucryptError } from "../core/errors.ts";
-import { givenPath } from "../core/given-path.ts";
-import { factsOf, isInside, realPath } from "../core/paths.ts";
+import { TofucryptError } from "../core/errors.ts";
+import { memo } from "../core/memo.ts";
+import { isInside } from "../core/paths.ts";
 import type { ListCall, Store } from "../core/store.ts";
-import { ioError } from "../core/system-error.ts";
+import { atMost } from "../core/turns.ts";
 import { isUrl } from "../core/url.ts";
 import type { Deployment } from "../deployments/deployment.ts";
-import { findFiles, nothingFound } from "./find-files.ts";
+import { coverageOf, type NotCovered } from "./coverage.ts";
 import type { Inventory } from "./inventory.ts";
-import { localRefs, surveyRoots } from "./local-files.ts";
-import type { Failure, StateRef } from "./reference.ts";
+import { localRefs } from "./local-files.ts";
+import { type Failure, isFailure, type StateRef } from "./reference.ts";
 import { backendRefs, storeRefs, urlRefs } from "./remote-states.ts";
+import { settle } from "./rivals.ts";
+import { type Scope, scopeOf } from "./scope.ts";
+
+const BACKENDS_AT_ONCE = 16;
 
 export interface Selection extends ListCall {
   /** Globs on a file's path or URL as reported. One without a slash matches a name at any depth. */
   readonly exclude?: readonly string[] | undefined;
   /** Counted from 1. */
   readonly shard?: { readonly index: number; readonly count: number } | undefined;
+  /** Finding no file is an answer, and no error. */
+  readonly mayBeEmpty?: boolean | undefined;
 }
 
 export interface Discovery {
   readonly refs: readonly StateRef[];
+  /** What is known to be there, and could not be examined. */
   readonly failures: readonly Failure[];
+  /** What was seen and passed over. The failures are not among it. */
+  readonly notCovered: readonly NotCovered[];
   readonly warnings: readonly string[];
   /** The deployments that lie wholly within the locations. */
   readonly deployments: readonly Deployment[];
@@ -36,74 +42,113 @@ export interface Discovery {
   isWanted(path: string): boolean;
 }
 
+type Entry = StateRef | Failure;
+
 /** Every state and plan that the `given` locations stand for, each once. It changes nothing. Finding none is an error. */
 export async function discover(
   inventory: Inventory,
   given: readonly (string | Store)[],
   selection: Selection,
 ): Promise<Discovery> {
-  const { site, ownership, deployments: source } = inventory;
-  const { files } = site;
+  const { site, deployments: source } = inventory;
   const locations = given.filter((location) => typeof location === "string");
-  const all: (StateRef | Failure)[] = [];
-  const found = nothingFound();
-  const folders: string[] = [];
-  for (const location of locations.filter((location) => !isUrl(location))) {
-    const { path, label } = givenPath(site.folder, location, "a location");
-    try {
-      if (statSync(path).isDirectory()) folders.push(realPath(path));
-      else found.files.push(regularFile(join(realPath(dirname(path)), relative(dirname(path), path))));
-    } catch (error) {
-      all.push({ label, error: ioError("read it", error) });
-    }
-  }
-  const excluded = excluder((selection.exclude ?? []).map((glob) => (isAbsolute(glob) ? files.label(glob) : glob)));
-  const isWanted = (path: string): boolean =>
-    !selection.exclude?.length ||
-    ![
-      files.label(path),
-      files.label(realPath(path)),
-      ...folders.filter((top) => isInside(top, path)).map((top) => relative(top, path).replaceAll(sep, "/")),
-    ].some(excluded);
-  for (const folder of folders) await findFiles(inventory, folder, found, { ...selection, wanted: isWanted });
+  const scope = await scopeOf(
+    inventory,
+    locations.filter((location) => !isUrl(location)),
+    selection,
+  );
+  const warnings: string[] = [];
+  const all = [
+    ...scope.failures,
+    ...(await localEntries(inventory, scope, given.length === 1 && scope.folders.length === 0, selection)),
+    ...(await remoteEntries(inventory, scope, given, selection, warnings)),
+  ];
+  const ownEntries = all.filter((entry) => isFailure(entry) || source.isSelected(entry.claim.deployment));
+  if (source.patterns.length > 0 && scope.deployments.length + ownEntries.length === 0)
+    throw source.noMatch(scope.available);
+  await checkSelector(source.inputs.workspace, ownEntries, selection);
 
-  const isWithin = (path: string): boolean => folders.some((folder) => isInside(folder, path));
-  if (folders.length + found.files.length > 0) {
-    await surveyRoots(inventory, found.files, { walked: folders, modules: found.modules }, selection);
+  const { workspace } = source.inputs;
+  const { shard, exclude = [] } = selection;
+  const entries = ownEntries
+    .filter((entry) => isFailure(entry) || !workspace || (entry.claim.workspace ?? workspace) === workspace)
+    .sort((a, b) => (a.label < b.label ? -1 : 1));
+  const notCovered = await coverageOf(inventory, scope);
+  warnings.unshift(
+    ...notCovered.flatMap(({ location, reason, isChosen }) => (isChosen ? [] : [`${location} ${reason}`])),
+  );
+  if (entries.length === 0 && !selection.mayBeEmpty && !notCovered.some(({ isUnit }) => isUnit)) {
+    throw new TofucryptError("io", "no state or plan was found", {
+      details: warnings,
+      hint: "check the locations, and --workspace, --exclude and --local",
+    });
   }
-  const deployments: Deployment[] = [];
-  for (const folder of new Set(found.modules)) {
-    if (isWanted(folder) && (await ownership.isRoot(folder))) deployments.push(source.at(folder));
-  }
+  const refs = entries.filter((entry): entry is StateRef => !isFailure(entry));
+  const inShard = ({ group }: StateRef): boolean =>
+    !shard || createHash("sha256").update(group).digest().readUInt32BE() % shard.count === shard.index - 1;
+  return {
+    refs: refs.filter(inShard),
+    // Every shard reports these, since what could not be listed may belong to any of them.
+    failures: entries.filter(isFailure),
+    notCovered,
+    warnings,
+    deployments: scope.deployments,
+    several: new Set(refs.map(({ claim }) => claim.deployment)).size > 1,
+    filtered: Boolean(
+      workspace || site.localOnly || exclude.length + source.patterns.length > 0 || (shard && shard.count > 1),
+    ),
+    isWanted: scope.isWanted,
+  };
+}
+
+async function localEntries(inventory: Inventory, scope: Scope, alone: boolean, call: ListCall): Promise<Entry[]> {
+  const { found, folders, isWanted } = scope;
+  const deployments = new Set(scope.deployments);
   // A local backend may keep its states outside the folders, or under a name that says nothing.
-  const claimed = [...ownership.claims.values()]
+  const claimed = [...inventory.ownership.claims.values()]
     .flat()
-    .filter(({ claim, path }) => deployments.includes(claim.deployment) || isWithin(path));
+    .filter(({ claim, path }) => deployments.has(claim.deployment) || folders.some((folder) => isInside(folder, path)));
   const paths = [...found.files, ...claimed.map(({ path }) => path)].filter(isWanted);
-  all.push(...(await localRefs(inventory, paths, given.length === 1 && folders.length === 0)));
-  for (const [path, error] of found.unreadable) all.push({ label: files.label(path), error });
-  for (const [path, target] of found.links) {
-    if (!isWithin(target)) found.warnings.push(`${files.label(path)} links to a folder outside, and was not followed`);
-  }
+  return [
+    ...(await localRefs(inventory, paths, alone, call)),
+    ...Array.from(found.unreadable, ([path, error]) => ({ label: inventory.site.files.label(path), error })),
+  ];
+}
 
-  const remote: (StateRef | Failure)[] = [];
-  for (const deployment of deployments) remote.push(...(await backendRefs(inventory, deployment, selection)));
-  for (const url of locations.filter(isUrl)) remote.push(...(await urlRefs(inventory, url, selection, found.warnings)));
-  for (const store of given)
-    if (typeof store !== "string") remote.push(...(await storeRefs(store, source.working, selection)));
-  const entries = [...all, ...withoutTwins(remote).filter(({ label }) => !excluded(label))];
-  await checkSelector(inventory, entries, selection);
-  return select(inventory, entries, selection, { deployments, warnings: found.warnings, isWanted });
+async function remoteEntries(
+  inventory: Inventory,
+  scope: Scope,
+  given: readonly (string | Store)[],
+  call: ListCall,
+  warnings: string[],
+): Promise<Entry[]> {
+  const inTurn = atMost(BACKENDS_AT_ONCE);
+  const listed = await Promise.all(
+    scope.deployments.map((deployment) => inTurn(() => backendRefs(inventory, deployment, call))),
+  );
+  for (const location of given) {
+    if (typeof location !== "string")
+      listed.push(await storeRefs(inventory, location, await inventory.deployments.working(), call));
+    else if (isUrl(location)) listed.push(await urlRefs(inventory, location, call, warnings));
+  }
+  // A state that several locations or deployments lead to counts once.
+  const byLabel = new Map<string, Entry[]>();
+  for (const entry of listed.flat())
+    if (!scope.isExcluded(entry.label)) memo(byLabel, entry.label, () => []).push(entry);
+  const entries: Entry[] = [];
+  for (const [label, twins] of byLabel) {
+    const refs = new Map(
+      twins.flatMap((entry) => (isFailure(entry) ? [] : [[entry.claim.deployment, entry] as const])),
+    );
+    if (refs.size === 0) entries.push(twins[0] as Entry);
+    else entries.push(await settle(inventory, [...refs.values()], call).catch((error: unknown) => ({ label, error })));
+  }
+  return entries;
 }
 
 /** A mistyped `--workspace` would leave every state out, and pass on the strength of a few plans and copies. */
-async function checkSelector(
-  { deployments }: Inventory,
-  entries: readonly (StateRef | Failure)[],
-  call: ListCall,
-): Promise<void> {
-  const wanted = deployments.working.inputs.workspace;
-  if (!wanted || entries.some((entry) => "error" in entry || entry.claim.workspace === wanted)) return;
+async function checkSelector(wanted: string | undefined, entries: readonly Entry[], call: ListCall): Promise<void> {
+  if (!wanted || entries.some((entry) => isFailure(entry) || entry.claim.workspace === wanted)) return;
   const states = (entries as readonly StateRef[]).map(({ claim }) => claim).filter(({ workspace }) => workspace);
   const known = new Set(states.map(({ workspace }) => workspace));
   for (const deployment of new Set(states.map(({ deployment }) => deployment))) {
@@ -113,62 +158,4 @@ async function checkSelector(
   throw new TofucryptError("io", `no state was found in the workspace ${wanted}`, {
     hint: `check --workspace; there are ${[...known].sort().slice(0, 20).join(", ")}`,
   });
-}
-
-function select(
-  { deployments, site }: Inventory,
-  all: readonly (StateRef | Failure)[],
-  { shard, exclude = [] }: Selection,
-  rest: Pick<Discovery, "deployments" | "warnings" | "isWanted">,
-): Discovery {
-  const { workspace } = deployments.working.inputs;
-  const selected = all
-    .filter((entry) => "error" in entry || !workspace || (entry.claim.workspace ?? workspace) === workspace)
-    .sort((a, b) => (a.label < b.label ? -1 : 1));
-  if (selected.length === 0) {
-    throw new TofucryptError("io", "no state or plan was found", {
-      details: rest.warnings,
-      hint: "check the locations, and --workspace, --exclude and --local",
-    });
-  }
-  const inShard = (ref: StateRef): boolean =>
-    !shard || createHash("sha256").update(ref.group).digest().readUInt32BE() % shard.count === shard.index - 1;
-  return {
-    ...rest,
-    several: new Set(selected.flatMap((entry) => ("error" in entry ? [] : [entry.claim.deployment]))).size > 1,
-    refs: selected.filter((entry): entry is StateRef => !("error" in entry) && inShard(entry)),
-    // Every shard reports these, since what could not be listed may belong to any of them.
-    failures: selected.filter((entry) => "error" in entry),
-    filtered: Boolean(workspace || site.localOnly || exclude.length > 0 || (shard && shard.count > 1)),
-  };
-}
-
-/** A remote state that several locations lead to counts once, and is refused if they disagree on its owner. */
-function withoutTwins(entries: readonly (StateRef | Failure)[]): (StateRef | Failure)[] {
-  const byLabel = new Map<string, StateRef | Failure>();
-  for (const entry of entries) {
-    const first = byLabel.get(entry.label);
-    if (!first) byLabel.set(entry.label, entry);
-    if (!first || "error" in first || "error" in entry || first.claim.deployment === entry.claim.deployment) continue;
-    const message = `two root modules claim it, ${first.claim.deployment.name} and ${entry.claim.deployment.name}`;
-    const hint = "give each its own state, or run the command in the one whose key it needs";
-    byLabel.set(entry.label, { label: entry.label, error: refusal(message, hint) });
-  }
-  return [...byLabel.values()];
-}
-
-/** A pattern that matches a folder leaves out all that is in it. */
-function excluder(globs: readonly string[]): (label: string) => boolean {
-  const patterns = globs
-    .map((glob) => glob.replace(/^\.\//, "").replace(/\/+$/, ""))
-    .filter(Boolean)
-    .flatMap((glob) => (glob.includes("/") ? [glob] : [glob, `**/${glob}`]))
-    .flatMap((glob) => [glob, `${glob}/**`]);
-  const matches = picomatch(patterns, { dot: true, nonegate: true });
-  return (label) => matches(label) || matches(label.replace(/^(\w+:\/\/[^/]*\/|(\.\.\/)+|\/)/, ""));
-}
-
-function regularFile(path: string): string {
-  if (factsOf(path)?.kind === "file") return path;
-  throw new TofucryptError("io", "it is not a regular file", { hint: "name a file or a folder" });
 }

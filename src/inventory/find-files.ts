@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { isVariableFile } from "../config/assignments.ts";
 import { isConfigFile } from "../config/folder.ts";
 import { hasCode, TofucryptError } from "../core/errors.ts";
 import { MAX_STORED_BYTES } from "../core/limits.ts";
@@ -6,6 +7,7 @@ import { factsOf, realPath } from "../core/paths.ts";
 import type { Call } from "../core/plugins.ts";
 import { readWhole } from "../core/read-file.ts";
 import { ioError, systemCode } from "../core/system-error.ts";
+import { isUnit, UNIT_FILES, unitOfCache } from "../deployments/terragrunt/layout.ts";
 import { ShowJson } from "../format/near-miss.ts";
 import { recognise } from "../format/recognise.ts";
 import { SNIFF_BYTES, sniff } from "../format/sniff.ts";
@@ -18,16 +20,19 @@ import { readHead, walk } from "./walk.ts";
 export interface Found {
   /** States and plans, and files that are named like one. */
   readonly files: string[];
-  /** Folders with configuration files. */
+  /** Folders with configuration files, and Terragrunt units. */
   readonly modules: string[];
   /** Links to folders, and where each leads. */
   readonly links: Map<string, string>;
   readonly unreadable: Map<string, unknown>;
-  readonly warnings: string[];
+  /** Files that may hold a backend's settings or variables, or declare deployments. */
+  readonly signs: string[];
+  /** Files that may hold secrets, and that no result stands for. */
+  readonly notExamined: { readonly location: string; readonly reason: string }[];
 }
 
 export function nothingFound(): Found {
-  return { files: [], modules: [], links: new Map(), unreadable: new Map(), warnings: [] };
+  return { files: [], modules: [], links: new Map(), unreadable: new Map(), signs: [], notExamined: [] };
 }
 
 const PLAN_NAME = /(^|\.)tfplan$/;
@@ -39,14 +44,16 @@ export async function findFiles(
   found: Found,
   options: Call & { wanted(path: string): boolean },
 ): Promise<void> {
-  const { env } = deployments.working.inputs;
+  const { env } = deployments.inputs;
   const head = new Uint8Array(SNIFF_BYTES);
   for await (const visit of walk(top, (path) => isDataFolder(path, env), options)) {
     if ("error" in visit) {
       if (options.wanted(visit.path)) found.unreadable.set(visit.path, ioError("list the folder", visit.error));
       continue;
     }
-    if (visit.entries.some((entry) => !entry.isDirectory() && isConfigFile(entry.name))) found.modules.push(visit.path);
+    const names = visit.entries.filter((entry) => !entry.isDirectory()).map(({ name }) => name);
+    if (names.some(isConfigFile) || (names.some((name) => UNIT_FILES.includes(name)) && isUnit(visit.path)))
+      found.modules.push(visit.path);
     const journals = new Set(
       visit.entries.filter(({ name }) => isOurs(name)).map(({ name }) => join(visit.path, name)),
     );
@@ -57,19 +64,26 @@ export async function findFiles(
       if (kind === "folder") found.links.set(path, realPath(path));
       if (!kind && isStateName(entry.name)) found.unreadable.set(path, danglingLink());
       if (kind !== "file" || isBackendSettings(path, env)) continue;
+      if (isSignOfStates(entry.name) && unitOfCache(visit.path) === undefined) found.signs.push(path);
       // A file that a rewrite left torn may begin like anything, so its journal speaks for it.
       if (isStateName(entry.name) || PLAN_NAME.test(entry.name) || journals.has(journalPath(path))) {
         found.files.push(path);
         continue;
       }
       try {
-        if (await holdsStateOrPlan(path, (name) => files.label(name), head, found.warnings)) found.files.push(path);
+        if (await holdsStateOrPlan(path, (name) => files.label(name), head, found.notExamined)) found.files.push(path);
       } catch (error) {
         if (systemCode(error) === "ENOENT") continue;
-        found.warnings.push(`${files.label(path)} cannot be read, so it was not examined`);
+        found.notExamined.push({ location: files.label(path), reason: "cannot be read, so it was not examined" });
       }
     }
   }
+}
+
+function isSignOfStates(name: string): boolean {
+  return (
+    isVariableFile(name) || (/^[^.].*\.(tfbackend|hcl|conf|config|backend)$/s.test(name) && !UNIT_FILES.includes(name))
+  );
 }
 
 function danglingLink(): TofucryptError {
@@ -83,7 +97,7 @@ export async function holdsStateOrPlan(
   path: string,
   labelOf: (path: string) => string,
   head: Uint8Array = new Uint8Array(SNIFF_BYTES),
-  warnings: string[] = [],
+  notExamined: Found["notExamined"] = [],
 ): Promise<boolean> {
   const odds = sniff(readHead(path, head));
   if (!odds) return false;
@@ -94,7 +108,10 @@ export async function holdsStateOrPlan(
   } catch (error) {
     if (!hasCode(error, "malformed", "limit")) throw error;
     if (error instanceof ShowJson)
-      warnings.push(`${label} is the output of \`show -json\`: it may hold secrets, and cannot be encrypted`);
+      notExamined.push({
+        location: label,
+        reason: "is the output of `show -json`: it may hold secrets, and cannot be encrypted",
+      });
     return odds === "likely";
   }
 }

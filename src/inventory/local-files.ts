@@ -1,48 +1,45 @@
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import { decodeText } from "../core/bytes.ts";
 import { refusal } from "../core/errors.ts";
 import { memo } from "../core/memo.ts";
-import { ancestors, factsOf, isInside, realPath } from "../core/paths.ts";
+import { ancestors, factsOf, realPath } from "../core/paths.ts";
 import type { Call } from "../core/plugins.ts";
 import { SNIFF_BYTES, sniff } from "../format/sniff.ts";
 import { isStateName } from "../stores/local/names.ts";
 import { guardOf } from "../stores/local/store.ts";
 import { isBackendSettings } from "./data-folder.ts";
-import { findFiles, nothingFound } from "./find-files.ts";
 import type { Inventory } from "./inventory.ts";
+import type { Owned } from "./ownership.ts";
 import { type Failure, type StateRef, storedRef } from "./reference.ts";
+import { settle } from "./rivals.ts";
 import { readHead } from "./walk.ts";
 
 /**
  * Finds every root module that could name one of `paths` in its local backend: those above them, and all in the
- * working folder and its git checkout. `walked` are the folders whose modules are `known` already.
+ * working folder and its git checkout. `others` are the modules in the folders that were `walked` already.
  */
 export async function surveyRoots(
   inventory: Inventory,
   paths: readonly string[],
-  known: { readonly walked: readonly string[]; readonly modules: readonly string[] },
-  call: Call,
+  known: { readonly walked: readonly string[]; readonly inUse: readonly string[]; readonly others: readonly string[] },
 ): Promise<void> {
-  const { ownership, site } = inventory;
+  const { ownership } = inventory;
   for (const path of paths) if (!isStateName(path) && beginsState(path)) ownership.noteState(path);
-  const top = ancestors(site.folder).find((above) => factsOf(join(above, ".git"))) ?? site.folder;
-  const around = nothingFound();
-  if (!known.walked.some((walked) => isInside(walked, top))) {
-    await findFiles(inventory, top, around, { ...call, wanted: () => false });
-  }
-  const above = [
-    site.folder,
-    ...known.walked,
-    ...new Set(paths.flatMap((path) => [dirname(path), dirname(realPath(path))])),
-  ].flatMap((path) => ancestors(realPath(path)));
-  for (const module of new Set([...known.modules, ...around.modules, ...above])) await ownership.survey(module);
+  const folders = new Set(paths.flatMap((path) => [dirname(path), dirname(realPath(path))]));
+  await ownership.survey(known.inUse, true);
+  await ownership.survey(
+    new Set([...known.others, ...[...known.walked, ...folders].flatMap((path) => ancestors(realPath(path)))]),
+    false,
+  );
+  await inventory.surveyCheckout(known.walked);
 }
 
 /** One reference for each file, however many of `paths` lead to it. Call `surveyRoots` first. */
 export async function localRefs(
-  { site: { files }, ownership, deployments }: Inventory,
+  inventory: Inventory,
   paths: readonly string[],
   alone: boolean,
+  call: Call,
 ): Promise<(StateRef | Failure)[]> {
   const byIdentity = new Map<string, string[]>();
   for (const path of paths) memo(byIdentity, factsOf(path)?.identity ?? path, () => []).push(path);
@@ -50,18 +47,52 @@ export async function localRefs(
   const results: (StateRef | Failure)[] = [];
   for (const [identity, aliases] of byIdentity) {
     // The file's own path comes before a link to it.
-    const sorted = aliases.sort((a, b) => Number(realPath(a) !== a) - Number(realPath(b) !== b) || (a < b ? -1 : 1));
+    const sorted = [...new Set(aliases)].sort(
+      (a, b) => Number(realPath(a) !== a) - Number(realPath(b) !== b) || (a < b ? -1 : 1),
+    );
     try {
-      const { claim, path, refusal } = await ownership.ownerOf(identity, sorted as [string]);
-      if ([path, realPath(path)].some((name) => isBackendSettings(name, deployments.working.inputs.env)))
-        throw backendSettings();
-      const more = { group: files.label(await guardOf(path)), size: factsOf(path)?.size };
-      results.push(storedRef({ store: files, name: path, refusal }, { ...claim, alone }, more));
+      const refs = [];
+      for (const owned of await claimsInUse(inventory, identity, sorted as [string], alone))
+        refs.push(await refOf(inventory, owned, alone));
+      results.push(await settle(inventory, refs, call));
     } catch (error) {
-      results.push({ label: files.label(sorted[0] as string), error });
+      call.signal?.throwIfAborted();
+      results.push({ label: inventory.site.files.label(sorted[0] as string), error });
     }
   }
   return results;
+}
+
+/** The claims on a file, once the deployments that may own it have been opened in place of their outlines. */
+async function claimsInUse(
+  inventory: Inventory,
+  identity: string,
+  paths: readonly [string],
+  alone: boolean,
+): Promise<Owned[]> {
+  const { ownership, deployments } = inventory;
+  const first = await ownership.claimsOn(identity, paths);
+  const outlined = first.flatMap(({ claim: { deployment, doubt } }) => {
+    // A file that nobody owns may be named by the backend of a unit that has not been rendered yet.
+    const suspects = doubt?.kind === "unknown-backend" ? [...ownership.unknown.keys()] : [];
+    return [deployment, ...suspects].filter(({ inputs }) => inputs.declared?.failure).map(({ folder }) => folder.path);
+  });
+  if (outlined.length > 0) await ownership.survey(new Set(outlined), true);
+  const claims = outlined.length > 0 ? await ownership.claimsOn(identity, paths) : first;
+  const [{ claim, path, refusal }] = claims as [Owned];
+  const isOwnerless = !claim.deployment.inputs.declared && !claim.deployment.folder.mentions();
+  if (!alone || !isOwnerless || deployments.patterns.length === 0) return claims;
+  return [{ path, refusal, claim: { ...claim, deployment: await deployments.working(), basis: "working-folder" } }];
+}
+
+async function refOf(
+  { site: { files }, deployments }: Inventory,
+  { claim, path, refusal }: Owned,
+  alone: boolean,
+): Promise<StateRef> {
+  if ([path, realPath(path)].some((name) => isBackendSettings(name, deployments.inputs.env))) throw backendSettings();
+  const more = { group: files.label(await guardOf(path)), size: factsOf(path)?.size };
+  return storedRef({ store: files, name: path, refusal }, { ...claim, alone }, more);
 }
 
 function beginsState(path: string): boolean {

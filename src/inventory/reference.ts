@@ -1,6 +1,6 @@
 import type { TofucryptError } from "../core/errors.ts";
 import type { Call } from "../core/plugins.ts";
-import type { Listed, Store } from "../core/store.ts";
+import type { Store } from "../core/store.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import type { Placed } from "../deployments/workspace-keys.ts";
 import { archiveOf } from "../stores/archive.ts";
@@ -36,6 +36,8 @@ export interface Claim extends Placed {
   /** A `tofu` opens this very file as a workspace's state. It is no backup, copy or plan. */
   readonly live?: boolean | undefined;
   readonly doubt?: Doubt | undefined;
+  /** For a remote state: another deployment that names it too, and has another key. That takes long to find out. */
+  rival?(): Promise<Deployment | undefined>;
 }
 
 /** Why a file may belong to another environment or root module than its claim says. */
@@ -43,22 +45,27 @@ export type Doubt =
   /** It lies beside `state`, which `input` chose for the local backend of `deployment`. */
   | { readonly kind: "beside"; readonly deployment: Deployment; readonly state: string; readonly input: string }
   /** The local backend of `deployment` cannot be evaluated, so it may name any file. */
-  | { readonly kind: "unknown-backend"; readonly deployment: Deployment };
+  | { readonly kind: "unknown-backend"; readonly deployment: Deployment }
+  /** It is named like a state, and is no copy of any that the local backend of `deployment` names. */
+  | { readonly kind: "unrelated"; readonly deployment: Deployment }
+  /** Its folder has all these deployments, and nothing shows whose it is. */
+  | { readonly kind: "rivals"; readonly deployments: readonly Deployment[] };
 
 /** A file, folder or backend that could not be examined. Each fails alone. */
 export interface Failure {
   readonly label: string;
   readonly error: unknown;
+  /** Where it is a deployment's. */
+  readonly deployment?: Deployment | undefined;
+}
+
+export function isFailure(entry: StateRef | Failure): entry is Failure {
+  return "error" in entry;
 }
 
 export function storedRef(slot: Slot, claim: Claim, more: Partial<Pick<StateRef, "group" | "size">> = {}): StateRef {
   const label = slot.store.label(slot.name);
   return { label, claim, slot, read: (call) => slot.store.read(slot.name, call), group: label, ...more };
-}
-
-/** A state that a deployment's own backend names, or an archive copy of one. */
-export function backendRef(store: Slot["store"], { name, workspace, size }: Listed, deployment: Deployment): StateRef {
-  return storedRef({ store, name }, { deployment, workspace, basis: "backend", live: !archiveOf(name) }, { size });
 }
 
 /** One of a state's archive copies. */

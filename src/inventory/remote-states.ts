@@ -1,35 +1,60 @@
 import { AccessDenied, hasCode } from "../core/errors.ts";
 import type { ListCall, Store } from "../core/store.ts";
 import type { Deployment } from "../deployments/deployment.ts";
+import { NotRendered } from "../deployments/terragrunt/unit.ts";
 import { recognise } from "../format/recognise.ts";
 import { SNIFF_BYTES, sniff } from "../format/sniff.ts";
 import { isStateName } from "../stores/local/names.ts";
 import type { Inventory } from "./inventory.ts";
+import { unreadableIn } from "./neighbours.ts";
+import { uncoveredWorkspace } from "./ownership.ts";
 import { inParallel } from "./parallel.ts";
-import { archiveRef, backendRef, type Failure, isArchive, type Slot, type StateRef } from "./reference.ts";
+import { archiveRef, type Failure, isArchive, type Slot, type StateRef } from "./reference.ts";
+import { backendRef } from "./rivals.ts";
 import { openUrl } from "./urls.ts";
 
-/** The states of every workspace in a deployment's remote backend, if it has one. */
+/** What a deployment adds to the files that were found: the states in its remote backend, or why it has none. */
 export async function backendRefs(
-  { ownership, site }: Inventory,
+  inventory: Inventory,
   deployment: Deployment,
   call: ListCall,
 ): Promise<(StateRef | Failure)[]> {
-  const { name: label, backend } = deployment;
-  if (ownership.unknown.has(deployment)) return [{ label, error: ownership.unknown.get(deployment) }];
+  const { ownership, site } = inventory;
+  const { name, backend, inputs } = deployment;
+  const failure = inputs.declared?.failure;
+  // The user chose to leave the unit out, and without keys the inputs for them do not matter.
+  if (failure instanceof NotRendered) return [];
   try {
-    if (site.localOnly || (await backend.type()) === "local") return [];
-    return await storeRefs(await backend.store(), deployment, call);
+    if (!site.noKeys) deployment.checkKnown();
+    if (ownership.unknown.has(deployment) && !(failure && site.noKeys)) throw ownership.unknown.get(deployment);
+    if (failure) return [];
+    if ((await backend.type()) === "local") {
+      const unreadable = unreadableIn(await backend.layout(), inputs.declared?.workspace);
+      return unreadable.map(({ path, error }) => ({ label: site.files.label(path), error, deployment }));
+    }
+    return site.localOnly ? [] : await storeRefs(inventory, await backend.store(), deployment, call);
   } catch (error) {
     call.signal?.throwIfAborted();
-    return [{ label, error }];
+    return [{ label: name, error, deployment }];
   }
 }
 
-export async function storeRefs(store: Store, deployment: Deployment, call: ListCall): Promise<StateRef[]> {
-  const refs: StateRef[] = [];
-  for await (const listed of store.list(call)) refs.push(backendRef(store, listed, deployment));
-  return refs;
+export async function storeRefs(
+  inventory: Inventory,
+  store: Store,
+  deployment: Deployment,
+  call: ListCall,
+): Promise<(StateRef | Failure)[]> {
+  const entries: (StateRef | Failure)[] = [];
+  const { folder, inputs } = deployment;
+  for await (const listed of store.list(call)) {
+    const { workspace = "default" } = listed;
+    if (deployment.covers(workspace)) entries.push(backendRef(inventory, store, listed, deployment));
+    else if (!inputs.workspace && inventory.deployments.patterns.length === 0)
+      // Discovery drops this if another deployment has the state.
+      entries.push({ label: store.label(listed.name), error: uncoveredWorkspace(workspace, folder.name) });
+  }
+  return entries;
 }
 
 /** A state with its archive copies, or the states and plans under a prefix. */

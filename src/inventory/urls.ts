@@ -1,10 +1,12 @@
+import { StaleBackend } from "../config/saved-backend.ts";
 import { refusal, TofucryptError } from "../core/errors.ts";
 import { once } from "../core/memo.ts";
 import type { Call } from "../core/plugins.ts";
 import type { ListCall, Listed, UrlLocation } from "../core/store.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import type { Inventory } from "./inventory.ts";
-import { backendRef, type StateRef, storedRef } from "./reference.ts";
+import { type StateRef, storedRef } from "./reference.ts";
+import { backendRef } from "./rivals.ts";
 
 /** A URL's states. Each is the working folder's; those of its own backend are reached with that backend's settings. */
 export interface OpenUrl {
@@ -16,7 +18,9 @@ export interface OpenUrl {
   all(call: ListCall): AsyncGenerator<StateRef>;
 }
 
-export async function openUrl({ site, deployments: { working } }: Inventory, url: string): Promise<OpenUrl> {
+export async function openUrl(inventory: Inventory, url: string): Promise<OpenUrl> {
+  const { site } = inventory;
+  const working = await inventory.deployments.working();
   const scheme = url.slice(0, url.indexOf(":")).toLowerCase();
   const [typeName, entry] = [...site.backends].find(([, { schemes }]) => schemes.includes(scheme)) ?? [];
   if (!typeName || !entry) {
@@ -29,9 +33,9 @@ export async function openUrl({ site, deployments: { working } }: Inventory, url
   const location = type.parseUrl(url);
   const values = { ...(await working.backend.flagArguments(type.arguments)), ...location.implied };
   const store = once(() => location.open(values, working.runtime.context(site.folder)));
-  const outside = ({ name, workspace, size }: Listed): StateRef =>
+  const outside = ({ name, workspace, size }: Listed, { stale }: OwnStates): StateRef =>
     storedRef(
-      { store: store(), name, refusal: whyReadOnly(working, location, values) },
+      { store: store(), name, refusal: stale ?? whyReadOnly(working, location, values) },
       { deployment: working, workspace, basis: "url", alone: location.name !== undefined },
       { size },
     );
@@ -42,28 +46,42 @@ export async function openUrl({ site, deployments: { working } }: Inventory, url
     async one(call) {
       const { name, label } = location;
       if (name === undefined) throw new TofucryptError("usage", `${label}: it is a prefix`, { hint: "name one state" });
-      const own = await ownStates(working, typeName, location, call);
-      return own.get(label) ?? outside({ name, workspace: working.inputs.workspace ?? location.workspace?.(values) });
+      const own = await ownStates(inventory, working, typeName, location, call);
+      return (
+        own.refs.get(label) ??
+        outside({ name, workspace: working.inputs.workspace ?? location.workspace?.(values) }, own)
+      );
     },
     async *all(call) {
-      const own = await ownStates(working, typeName, location, call);
-      for await (const listed of store().list(call)) yield own.get(store().label(listed.name)) ?? outside(listed);
+      const own = await ownStates(inventory, working, typeName, location, call);
+      for await (const listed of store().list(call))
+        yield own.refs.get(store().label(listed.name)) ?? outside(listed, own);
     },
   };
 }
 
+interface OwnStates {
+  readonly refs: ReadonlyMap<string, StateRef>;
+  /** The working folder's backend has changed since `init`, so any URL of its kind may be one of its states. */
+  readonly stale?: StaleBackend;
+}
+
 /** The states of the working folder's backend, by label, where that backend could hold what the URL names. */
 async function ownStates(
+  inventory: Inventory,
   working: Deployment,
   typeName: string,
   location: UrlLocation,
   call: ListCall,
-): Promise<Map<string, StateRef>> {
+): Promise<OwnStates> {
   const refs = new Map<string, StateRef>();
   try {
-    if ((await working.backend.type()) !== typeName) return refs;
+    working.checkKnown();
+    if ((await working.backend.type()) !== typeName) return { refs };
     const store = await working.backend.remote(location.implied);
-    const add = (listed: Listed): unknown => refs.set(store.label(listed.name), backendRef(store, listed, working));
+    const add = (listed: Listed): unknown =>
+      working.covers(listed.workspace) &&
+      refs.set(store.label(listed.name), backendRef(inventory, store, listed, working));
     for (const workspace of new Set([await working.workspace(), "default"])) {
       try {
         add({ name: store.stateOf(workspace), workspace });
@@ -73,13 +91,14 @@ async function ownStates(
     }
     const place = (label: string): string => label.split("/", 3).join("/");
     if (refs.has(location.label) || ![...refs.keys()].some((label) => place(label) === place(location.label)))
-      return refs;
+      return { refs };
     for await (const listed of store.list(call)) add(listed);
-  } catch {
+  } catch (error) {
+    if (error instanceof StaleBackend) return { refs, stale: error };
     // A URL needs no working configuration. Without one it counts as outside the backend, which is the stricter case.
     call.signal?.throwIfAborted();
   }
-  return refs;
+  return { refs };
 }
 
 function whyReadOnly(

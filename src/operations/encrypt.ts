@@ -12,9 +12,11 @@ export async function encryption(
 ): Promise<Output & Pick<Recognised, "savedAs">> {
   const content = recognise(bytes);
   if (content.kind === "envelope") throw alreadyEncrypted();
-  const { working: deployment } = inventory.deployments;
+  const deployment = await inventory.deployments.working();
   const [source, destined] = await Promise.all(
-    [paths.input, paths.output].map((path) => path && shownWorkspace(inventory, path)),
+    [paths.input, paths.output].map((path) =>
+      path && !deployment.inputs.passphrase ? shownWorkspace(deployment, path) : undefined,
+    ),
   );
   // Any workspace's state may have been pulled to the default one's path, but not to another's.
   const selected = source === "default" ? deployment.inputs.env.TF_WORKSPACE : undefined;

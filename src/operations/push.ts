@@ -9,6 +9,7 @@ import { transact } from "../transaction/transaction.ts";
 
 export interface PushResult {
   readonly location: string;
+  readonly deployment: string;
   readonly outcome: "stored" | "identical";
   readonly serial: number | null;
   readonly previousSerial: number | null;
@@ -32,6 +33,7 @@ export async function push(source: StateRef, destination: StateRef, call: WriteC
       : ["there was no state here before; if you expected one, check the workspace and location"];
     return {
       location: destination.label,
+      deployment: destination.claim.deployment.name,
       outcome: stored ? "stored" : "identical",
       serial: number((stored ?? current)?.serial),
       previousSerial: number(current?.serial),

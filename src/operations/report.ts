@@ -1,6 +1,8 @@
 import { type ErrorCode, TofucryptError } from "../core/errors.ts";
 import { outOfMemory } from "../core/system-error.ts";
 import { claimedKind, type Recognised } from "../format/recognise.ts";
+import type { NotCovered } from "../inventory/coverage.ts";
+import type { Discovery } from "../inventory/discover.ts";
 import type { Failure, StateRef } from "../inventory/reference.ts";
 
 /** What every result says of its file. It is plain data, and holds no secret. */
@@ -9,6 +11,8 @@ export interface FileReport {
   readonly location: string;
   /** The folder of the root module whose key it has. */
   readonly root: string | null;
+  /** The name of its deployment. For a plain folder, that is the folder. */
+  readonly deployment: string | null;
   readonly workspace: string | null;
   readonly kind: "state" | "plan" | null;
   readonly error: ErrorReport | null;
@@ -25,9 +29,11 @@ export interface ErrorReport {
 /** `workspace` is one that opening or writing the file showed. */
 export function reportOn(ref: StateRef | Failure, file?: Recognised, workspace?: string): FileReport {
   const claim = "claim" in ref ? ref.claim : undefined;
+  const deployment = "claim" in ref ? ref.claim.deployment : ref.deployment;
   return {
     location: ref.label,
-    root: claim?.deployment.folder.name ?? null,
+    root: deployment?.folder.name ?? null,
+    deployment: deployment?.name ?? null,
     workspace: workspace ?? claim?.workspace ?? null,
     kind: file ? claimedKind(file) : null,
     error: null,
@@ -52,6 +58,29 @@ export function errorReport(error: unknown, label?: string): ErrorReport {
     message: `unexpected ${error instanceof Error ? error.name : "failure"}`,
     details: [],
     hint: "this is a bug in tofucrypt; please report it, with the output of --verbose",
+  };
+}
+
+export interface Coverage {
+  /** All that the run saw and did not examine, the failures of discovery included. */
+  readonly notCovered: readonly { readonly location: string; readonly reason: string }[];
+}
+
+/** What discovery did not cover, with `more` that turned up since. Each guess is a warning too. */
+export function coverageReport(
+  { failures, notCovered, warnings }: Pick<Discovery, "failures" | "notCovered" | "warnings">,
+  more: readonly NotCovered[] = [],
+): Coverage & { readonly warnings: string[] } {
+  const distinct = [...new Map(more.map((gap) => [`${gap.location} ${gap.reason}`, gap]))];
+  return {
+    notCovered: [
+      ...failures.map(({ label, error }) => ({ location: label, reason: errorReport(error, label).message })),
+      ...[...notCovered, ...distinct.map(([, gap]) => gap)].map(({ location, reason }) => ({
+        location,
+        reason: `it ${reason}`,
+      })),
+    ],
+    warnings: [...warnings, ...distinct.map(([sentence]) => sentence)],
   };
 }
 

@@ -11,10 +11,10 @@ import type { Primitives } from "../core/primitives/contract.ts";
 import { Runtime } from "../core/runtime.ts";
 import type { Backends } from "../core/store.ts";
 import { fileFlag } from "../deployments/command.ts";
-import { Folders } from "../deployments/folders.ts";
+import { Deployments } from "../deployments/deployments.ts";
 import type { Inputs, Passphrase, Site } from "../deployments/inputs.ts";
-import type { Inventory } from "../inventory/inventory.ts";
-import { Ownership } from "../inventory/ownership.ts";
+import { isWorkspaceName } from "../deployments/manifest/manifest.ts";
+import { type Inventory, openInventory } from "../inventory/inventory.ts";
 import { LocalStore } from "../stores/local/store.ts";
 
 /** Paths start at `folder`. */
@@ -41,6 +41,16 @@ export interface RunOptions {
   readonly fromVarFiles?: readonly string[] | undefined;
   readonly fromPassphrases?: readonly PassphraseSource[] | undefined;
 
+  /** Null for none at all. */
+  readonly manifest?: string | null | undefined;
+  /** Globs on the names of deployments. */
+  readonly deployments?: readonly string[] | undefined;
+  readonly noTerragrunt?: boolean | undefined;
+  /** Use no key, and run no program that a configuration names. */
+  readonly noKeys?: boolean | undefined;
+  /** Derive and fetch no key, though programs may run. */
+  readonly withoutOpening?: boolean | undefined;
+  readonly signal?: AbortSignal | undefined;
   readonly local?: boolean | undefined;
   readonly noLock?: boolean | undefined;
   readonly noLockTable?: boolean | undefined;
@@ -57,19 +67,38 @@ export interface Run extends Inventory {
 
 /** The one way from options to deployments, for the command and the library alike. */
 export async function openRun(options: RunOptions): Promise<Run> {
-  const { folder, cwd, backends, noLock, noLockTable, local: localOnly } = options;
-  const files = new LocalStore({ folder, noLock });
-  const site: Site = { folder, cwd, backends, files, inputFiles: new InputFiles(), noLock, noLockTable, localOnly };
+  const {
+    folder,
+    cwd,
+    backends,
+    noLock,
+    noLockTable,
+    noKeys,
+    noTerragrunt,
+    signal,
+    deployments: patterns = [],
+  } = options;
+  if (patterns.includes(""))
+    throw usage("the deployment's name is empty", "check the shell variable that should fill it");
+  const site: Site = {
+    ...{ folder, cwd, backends, noLock, noLockTable, noKeys, noTerragrunt, signal },
+    // Signing in to a backend can run programs, and sends credentials wherever the configuration says.
+    localOnly: options.local || noKeys,
+    withoutOpening: options.withoutOpening || noKeys,
+    manifestFile: options.manifest,
+    files: new LocalStore({ folder, noLock }),
+    inputFiles: new InputFiles(),
+  };
   const inputs = await inputsOf(options, site.inputFiles);
   const runtime = new Runtime({ ...options, primitives: options.primitives ?? native });
-  const deployments = new Folders(site, inputs, runtime);
-  return { site, deployments, ownership: new Ownership(deployments), close: () => runtime.close() };
+  const deployments = await Deployments.open(site, inputs, runtime, patterns);
+  return { ...openInventory(site, deployments), close: () => runtime.close() };
 }
 
 async function inputsOf(options: RunOptions, files: InputFiles): Promise<Inputs> {
   const { folder, env, workspace, ask, keyName, configFile, passphrase, variableFlags = [] } = options;
   // The name becomes part of a path, and perhaps of a key.
-  if (workspace !== undefined && /^\.{0,2}$|[/\\]/.test(workspace))
+  if (workspace !== undefined && !isWorkspaceName(workspace))
     throw usage(
       `the workspace's name is ${workspace ? "not valid" : "empty"}`,
       "give a name that `tofu workspace list` shows",

@@ -5,12 +5,12 @@ import { isEmpty, recognise } from "../format/recognise.ts";
 import type { Discovery } from "../inventory/discover.ts";
 import { type BatchOptions, inParallel } from "../inventory/parallel.ts";
 import { decrypt, storedBytes } from "../inventory/read.ts";
-import { isArchive, pathOf, type StateRef } from "../inventory/reference.ts";
+import { type Failure, isArchive, pathOf, type StateRef } from "../inventory/reference.ts";
 import { versionRef, versionsOf } from "../inventory/versions.ts";
 import type { WriteCall } from "../transaction/intent.ts";
 import { type Transaction, transact } from "../transaction/transaction.ts";
 import { examine } from "./audit/examine.ts";
-import { countBy, type ErrorReport, errorReport } from "./report.ts";
+import { countBy, type ErrorReport, errorReport, reportOn } from "./report.ts";
 
 const OUTCOMES = ["archived", "deleted", "kept", "failed"] as const;
 
@@ -19,6 +19,7 @@ export interface ScrubOptions extends BatchOptions, WriteCall {}
 export interface ScrubResult {
   readonly type: "version";
   readonly location: string;
+  readonly deployment: string | null;
   /** Null where the state as a whole failed. */
   readonly version: string | null;
   /** "archived": copied, then deleted. "deleted": a superseded version of an archive copy. "kept": not exposed. */
@@ -52,12 +53,12 @@ export async function* scrub(discovery: Discovery, options: ScrubOptions): Async
   for (const { label, group } of refs)
     if (!named.has(group))
       warnings.push(`${label} was left out, since a backup is scrubbed with its state; name ${group}`);
-  for (const { label, error } of failures) yield counted(failure(label, null, error));
+  for (const failed of failures) yield counted(failure(failed, null, failed.error));
 
   async function work(state: StateRef): Promise<ScrubResult[]> {
     const job: Job = { state, isWanted, call: { ...options, several }, results: [], warnings: new Set() };
     await scrubState(job).catch((error: unknown) => {
-      if (!options.signal?.aborted || hasCode(error, "service")) job.results.push(failure(state.label, null, error));
+      if (!options.signal?.aborted || hasCode(error, "service")) job.results.push(failure(state, null, error));
     });
     warnings.push(...Array.from(job.warnings, (warning) => `${state.label}: ${warning}`));
     return job.results;
@@ -95,7 +96,7 @@ async function scrubState(job: Job): Promise<void> {
   await transact(state, call, async (transaction) => {
     for (const version of (await versionsOf(state, call)).filter(isOldAndWanted)) {
       const result = await scrubVersion(job, transaction, version).catch((error) =>
-        call.signal?.aborted ? Promise.reject(error) : failure(state.label, version.id, error),
+        call.signal?.aborted ? Promise.reject(error) : failure(state, version.id, error),
       );
       results.push(result);
     }
@@ -108,7 +109,7 @@ async function scrubVersion(
   transaction: Transaction,
   version: Version,
 ): Promise<ScrubResult> {
-  const kept = resultOf(state.label, version.id, "kept");
+  const kept = resultOf(state, version.id, "kept");
   if (isArchive(state)) {
     if (!transaction.stored?.length) return kept;
     return { ...kept, outcome: "deleted", survives: (await transaction.dropSuperseded(version.id)) ?? null };
@@ -126,10 +127,11 @@ async function scrubVersion(
   return { ...kept, outcome: "archived", archive: (!call.dryRun && copy) || null, survives };
 }
 
-function resultOf(location: string, version: string | null, outcome: ScrubResult["outcome"]): ScrubResult {
-  return { type: "version", location, version, outcome, archive: null, survives: null, error: null };
+function resultOf(ref: StateRef | Failure, version: string | null, outcome: ScrubResult["outcome"]): ScrubResult {
+  const { location, deployment } = reportOn(ref);
+  return { type: "version", location, deployment, version, outcome, archive: null, survives: null, error: null };
 }
 
-function failure(location: string, version: string | null, error: unknown): ScrubResult {
-  return { ...resultOf(location, version, "failed"), error: errorReport(error, location) };
+function failure(ref: StateRef | Failure, version: string | null, error: unknown): ScrubResult {
+  return { ...resultOf(ref, version, "failed"), error: errorReport(error, ref.label) };
 }

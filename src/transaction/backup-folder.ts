@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
-import { mkdtemp, writeFile } from "node:fs/promises";
+import { access, constants, mkdtemp, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { once } from "../core/memo.ts";
+import { ancestors, factsOf } from "../core/paths.ts";
 import { ioError } from "../core/system-error.ts";
 import { makeFolders, syncFolder, writeDurably } from "../core/write-file.ts";
 import { BACKUP_MARKER } from "../inventory/walk.ts";
@@ -13,7 +14,8 @@ const LONGEST_NAME = 240;
 export type KeepCopy = (label: string, envelope: Uint8Array) => Promise<void>;
 
 /** Keeps copies in a new folder of `parent` for this run, marked so that discovery passes over it. */
-export function backupFolder(parent: string): KeepCopy {
+export function backupFolder(parent: string, dryRun: boolean | undefined): KeepCopy {
+  if (dryRun) return () => rehearse(parent);
   const folder = once(async () => {
     await makeFolders(parent, 0o700);
     const made = await mkdtemp(join(parent, `${timestamp()}-`));
@@ -34,6 +36,14 @@ export function backupFolder(parent: string): KeepCopy {
       throw ioError("keep its copy in the backup folder", error);
     }
   };
+}
+
+/** Fails as making the folder would. */
+async function rehearse(parent: string): Promise<void> {
+  const existing = ancestors(parent).find((path) => factsOf(path)) as string;
+  await access(`${existing}/.`, constants.W_OK).catch((error) =>
+    Promise.reject(ioError("keep its copy in the backup folder", error)),
+  );
 }
 
 /** Escaping keeps a label inside the folder, and two labels apart. */

@@ -3,7 +3,7 @@ import type { Slot } from "../inventory/reference.ts";
 type Store = Slot["store"];
 
 /** The same store, but it takes no lock and drops every write. */
-export function droppingWrites(store: Store): Store {
+export function droppingWrites(store: Store, onDropped?: (bytes: Uint8Array) => unknown): Store {
   const { history } = store;
   return {
     onDisk: store.onDisk,
@@ -12,7 +12,7 @@ export function droppingWrites(store: Store): Store {
     lock: async (name, call) => ({
       notes: await store.rehearseLock?.(name),
       read: () => store.read(name, call),
-      replace: async () => {},
+      replace: async (bytes) => void onDropped?.(bytes),
       release: async () => {},
     }),
     history: history && {

@@ -20,11 +20,13 @@ export interface WriteCall extends TargetCall {
   /** Run every rule and make every key, but drop the writes. */
   readonly dryRun?: boolean | undefined;
   readonly lockTimeoutMs?: number | undefined;
+  /** Sees each write that a dry run drops. */
+  readonly onDropped?: ((bytes: Uint8Array) => unknown) | undefined;
   /** The user says that one key is meant for all the states. */
   readonly sameKey?: boolean | undefined;
   /** The run writes to more than one deployment. */
   readonly several?: boolean | undefined;
-  /** The command up to its location, such as `migrate --from-plaintext`, for hints that repeat it. */
+  /** The command up to its location, such as `migrate --from-plaintext`, and any `--` with what follows. Hints repeat it. */
   readonly command?: readonly string[] | undefined;
   /** First gets an encrypted copy of each file that is rewritten. */
   readonly keepCopy?: KeepCopy | undefined;

@@ -27,11 +27,11 @@ export async function acquire({ store, name }: Slot, call: WriteCall & LockCall)
 export function unlockPlace(ref: StateRef): string[] {
   const {
     site,
-    inputs: { env, variableFlags, backendFlags },
+    inputs: { env, declared, variableFlags, backendFlags },
   } = ref.claim.deployment;
   // In its own root module, a URL leads to a state with that backend's settings.
   const words = ref.claim.deployment.folder.path === site.folder ? [ref.label] : locationWords(ref);
-  return commandWords(site, { env, variableFlags, backendFlags }, words).slice(1);
+  return commandWords(site, { env, declared, variableFlags, backendFlags }, words).slice(1);
 }
 
 /** Runs `work`, and then `release` on every way out. A lock that stays behind is never passed over. */

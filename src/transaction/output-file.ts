@@ -58,7 +58,7 @@ export async function writeOutputFile(
   if (size !== undefined && names.some((name) => isConfigFile(basename(name)) || isVariableFile(name)))
     throw refusal("it is a configuration or variable file, and may hold the only copy of a key", "name another file");
   const holdsOne = size !== undefined && (await holdsStateOrPlan(real, basename).catch(() => false));
-  const mayBeStored = holdsOne || names.some(isStateName) || (await shownWorkspace(inventory, path)) !== undefined;
+  const mayBeStored = holdsOne || names.some(isStateName) || (await isNamedByWorking(inventory, path));
   const ref = mayBeStored ? await ownedFile(inventory, path, call) : undefined;
   // Where the backend is remote, a file at the local backend's place is in use only if it was left there.
   const live = ref?.claim.live && (size !== undefined || (await isLocal(ref)));
@@ -85,7 +85,7 @@ async function overwriteState(
     throw refusal("it is a state in use, and the output is a plan", "name another file");
   const encrypted = output.kind === "envelope";
   if (encrypted) checkSameDeployment(ref, output.keys);
-  const wanted = deployments.working.inputs.workspace;
+  const wanted = deployments.inputs.workspace;
   if (encrypted && wanted && ref.claim.workspace && wanted !== ref.claim.workspace)
     throw refusal(`its path puts it in the workspace ${ref.claim.workspace}, not ${wanted}`, "leave --workspace out");
 
@@ -101,9 +101,15 @@ async function overwriteState(
 function checkSameDeployment({ claim: { deployment }, label }: StateRef, keys: Placed): void {
   if (deployment === keys.deployment || deployment.hasOtherKeys) return;
   throw refusal(
-    `it is a state of ${deployment.name}, and would get this folder's key`,
+    `it is a state of ${deployment.name}, and would get the key of ${keys.deployment.name === "." ? "this folder" : keys.deployment.name}`,
     `store it with push, which uses that root module's own key:\n${commandText(deployment.site, deployment.inputs, ["push", "FILE", label])}`,
   );
+}
+
+async function isNamedByWorking({ deployments, site }: Inventory, path: string): Promise<boolean> {
+  for (const candidate of deployments.at(site.folder))
+    if (await shownWorkspace(await candidate.outline(), path)) return true;
+  return false;
 }
 
 function isLocal({ claim }: StateRef): Promise<boolean> {

@@ -26,7 +26,7 @@ export async function transact<T>(
   const { slot: real } = given;
   if (!real) throw new TofucryptError("usage", "it cannot be rewritten", { hint: "name a file, a folder or a URL" });
   if (real.refusal) throw real.refusal;
-  const slot = call.dryRun ? { ...real, store: droppingWrites(real.store) } : real;
+  const slot = call.dryRun ? { ...real, store: droppingWrites(real.store, call.onDropped) } : real;
   const ref = { ...given, slot };
   const keys = new KeyMaker(ref, call);
   await keys.evaluateAhead();

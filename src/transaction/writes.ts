@@ -53,7 +53,7 @@ export async function prepareRewrite(parts: Parts, current: Opened, encrypted: b
     ...prepared,
     async commit(next) {
       const bytes = await encode(next);
-      if (!call.dryRun) await call.keepCopy?.(ref.label, current.decrypted ? current.stored : bytes);
+      await call.keepCopy?.(ref.label, current.decrypted ? current.stored : bytes);
       call.signal?.throwIfAborted();
       const stored = await hold.replace(next, bytes, encode);
       hold.note(keyNotes(ref, current, sealer));

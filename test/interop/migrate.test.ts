@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { TEMPLATE_PROVIDERS } from "../../src/operations/template.ts";
+import { TEMPLATE_PROVIDERS } from "../../src/operations/init/template.ts";
 import { watchLocks } from "../support/lock-watch.ts";
 import { faultAt, folderWith, ok, snapshot, startTofucrypt, tofucrypt, until, writeFiles } from "../support/run.ts";
 import { bothTargets, keyed, PASSPHRASE, passphraseMethod, STATE_SECRET, terraform } from "../support/samples.ts";

@@ -44,7 +44,7 @@ export async function besideTofu(place, release) {
 /** Our hash of the backend block must be the one that `init` has just saved. */
 async function assertOurHash(cwd, env) {
   const { deployments, site } = await runIn(cwd, { env }).opened;
-  const { folder, root } = deployments.working;
+  const { folder, root } = await deployments.working();
   const [saved, { backend }] = [await readSavedBackend(folder, env), await folder.module()];
   const schema = saved.type === "local" ? LOCAL_ARGUMENTS : (await site.backends.get(saved.type).load()).arguments;
   const { values } = await readArguments({ at: backend.at, bodies: [backend.body] }, schema, root.scope("default"));

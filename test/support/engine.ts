@@ -16,7 +16,7 @@ export function runIn(folder, { env, ...options } = {}) {
   const opened = openRun({ folder, cwd: folder, ...builtin, ...options, env: { ...BASE_ENV, ...env } });
   return {
     opened,
-    engine: async () => (await opened).deployments.working.keys(),
+    engine: async () => (await (await opened).deployments.working()).keys(),
     slot: async (location = ".") => (await locate(await opened, location, "reading", {})).slot,
     close: async () => (await opened).close(),
   };
@@ -59,6 +59,7 @@ async function batch(operation, folder, { locations = ["."], keys, ...options })
 }
 
 export const auditIn = (folder, options = {}) => batch(audit, folder, options);
-export const rewriteIn = (folder, step, options) => batch((_, found) => rewrite(found, step, options), folder, options);
+export const rewriteIn = (folder, step, options) =>
+  batch((run, found) => rewrite(run, found, step, options), folder, options);
 export const migrateIn = (folder, options = {}) => rewriteIn(folder, migrateFile, { fromPlaintext: true, ...options });
 export const rotateIn = (folder, options = {}) => rewriteIn(folder, rotateFile, options);

@@ -56,8 +56,7 @@ export const audit = defineCommand({
     const { flags, terminal, signal } = invocation;
     const format = chooseFormat(flags, "table");
     const noKeys = flags["no-keys"];
-    // Signing in to a backend can run programs, and sends credentials wherever the configuration says.
-    const run = await runFor({ ...invocation, flags: { ...flags, local: flags.local || noKeys } }, "reading");
+    const run = await runFor(invocation, "reading");
     const discovery = await find(invocation, run);
     await checkOutput(invocation, flags.output, [
       ...discovery.refs.flatMap((ref) => pathOf(ref) ?? []),
@@ -93,6 +92,7 @@ async function find(invocation: Invocation<typeof FLAGS>, run: Inventory): Promi
   return {
     refs: [await refToRead(invocation, run, "-")],
     failures: [],
+    notCovered: [],
     warnings: [],
     deployments: [],
     several: false,

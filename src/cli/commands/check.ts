@@ -1,11 +1,13 @@
-import { type CheckedTarget, check as checkEngine } from "../../engine/check.ts";
-import { defineCommand, EXIT } from "../command.ts";
+import { type CheckedTarget, type CheckReport, check as checkEngine } from "../../engine/check.ts";
+import { type CheckedDeployment, checkDeployments } from "../../operations/check.ts";
+import { printFailure, tally } from "../batch-output.ts";
+import { defineCommand, EXIT, type Invocation } from "../command.ts";
 import { JSON_FLAG, KEY_FLAGS, toggle } from "../flags.ts";
 import { runFor } from "../run.ts";
 
 export const check = defineCommand({
   name: "check",
-  operands: "",
+  operands: "[LOCATION...]",
   summary: "Validate the encryption configuration, contacting nothing",
   flags: {
     keys: toggle("Also encrypt and decrypt a sample with each method, which runs programs and contacts key services"),
@@ -15,25 +17,61 @@ export const check = defineCommand({
   examples: [
     ["check", "Is the configuration valid, and is every variable set?"],
     ["check --keys --var-file prod.tfvars", "Can this role create keys and decrypt with them?"],
+    ["check .", "Every deployment in this folder and below it"],
   ],
 
   async run(invocation) {
-    const { flags, terminal, signal } = invocation;
-    const { deployments } = await runFor(invocation, "reading");
-    const report = await checkEngine(await deployments.working.keys(), { keys: flags.keys, signal });
+    const { flags, operands, folder, terminal, signal } = invocation;
+    const run = await runFor(invocation, "reading");
+    const options = { keys: flags.keys, signal };
+    // A folder of several deployments, or the manifest's own, stands for them all.
+    const declared = run.deployments
+      .declaredWithin(folder)
+      .filter((candidate) => run.deployments.isSelected(candidate));
+    const isFleet =
+      declared.length > 1 &&
+      !flags.config &&
+      (folder === run.deployments.manifest?.folder || run.deployments.at(folder).length > 1);
+    if (operands.length > 0 || isFleet)
+      return printAll(
+        invocation,
+        await checkDeployments(run, operands.length > 0 ? operands : ["."], options),
+        flags.json,
+      );
+
+    const deployment = await run.deployments.working();
+    const report = await checkEngine(await deployment.keys(), options);
     if (flags.json) {
-      await terminal.json({ valid: true, ...report });
+      await terminal.json({ valid: true, deployment: deployment.name, ...report });
       return EXIT.ok;
     }
-    await terminal.lines([
-      ...report.targets.flatMap(describe),
-      ...report.roundTrips.map((method) => `${method} encrypts and decrypts`),
-      "The configuration is valid.",
-    ]);
+    await terminal.lines([...linesOf(report), "The configuration is valid."]);
     for (const warning of report.warnings) terminal.warn(warning);
     return EXIT.ok;
   },
 });
+
+function linesOf({ targets, roundTrips }: CheckReport): string[] {
+  return [...targets.flatMap(describe), ...roundTrips.map((method) => `${method} encrypts and decrypts`)];
+}
+
+async function printAll(
+  { terminal }: Pick<Invocation, "terminal">,
+  all: readonly CheckedDeployment[],
+  json: boolean | undefined,
+): Promise<number> {
+  for (const result of all) {
+    const { deployment, error, warnings } = result;
+    if (json) await terminal.json(result);
+    else if (!error) await terminal.lines([deployment, ...linesOf(result).map((line) => `  ${line}`)]);
+    if (error) printFailure(terminal, deployment, error);
+    for (const warning of json ? [] : warnings) terminal.warn(`${deployment}: ${warning}`);
+  }
+  const failed = all.filter(({ valid }) => !valid).length;
+  if (json) await terminal.json({ type: "summary", deployments: all.length, failed });
+  else await terminal.lines([tally(all.length, { valid: all.length - failed, failed }, "deployment")]);
+  return failed > 0 ? EXIT.failure : EXIT.ok;
+}
 
 function describe({ name, enforced, methods }: CheckedTarget): string[] {
   return [

@@ -69,7 +69,7 @@ export const exec = defineCommand({
 
     return invocation.protect(async () => {
       const { status, saved } = await lend(refs, {
-        ...writeCall(invocation),
+        ...writeCall(invocation, ["exec", "--write", "--", "..."]),
         write: flags.write,
         allowOlder: flags["allow-older"],
         allowOtherLineage: flags["allow-other-lineage"],

@@ -21,7 +21,12 @@ export const history = defineCommand({
     const entries = await listHistory(state, invocation).catch((error) => Promise.reject(about(state.label, error)));
     if (flags.json) {
       for (const entry of entries) await terminal.json(entry);
-      await terminal.json({ type: "summary", location: state.label, versions: entries.length });
+      await terminal.json({
+        type: "summary",
+        location: state.label,
+        deployment: state.claim.deployment.name,
+        versions: entries.length,
+      });
     } else {
       await terminal.lines(table([["VERSION", "TIME", "SERIAL", "LINEAGE", "STATUS", ""], ...entries.map(row)]));
     }

@@ -7,6 +7,7 @@ import { exec } from "./exec.ts";
 import { history } from "./history.ts";
 import { init } from "./init.ts";
 import { inspect } from "./inspect.ts";
+import { list } from "./list.ts";
 import { push, restore } from "./push.ts";
 import { migrate, rotate } from "./rewrite.ts";
 import { scrub } from "./scrub.ts";
@@ -20,6 +21,7 @@ export const COMMANDS: readonly Command[] = [
   inspect,
   init,
   check,
+  list,
   audit,
   migrate,
   rotate,

@@ -6,33 +6,52 @@ import { about, refusal } from "../../core/errors.ts";
 import { commandLine } from "../../core/printable.ts";
 import { ioError } from "../../core/system-error.ts";
 import { writeDurably } from "../../core/write-file.ts";
+import { mayReadStates } from "../../deployments/data-sources.ts";
+import { MANIFEST } from "../../deployments/manifest/manifest.ts";
+import { type RootFolder, rootFolder } from "../../deployments/root-folder.ts";
 import { where } from "../../hcl/index.ts";
-import { encryptionTemplate, TEMPLATE_PROVIDERS } from "../../operations/template.ts";
-import { defineCommand, EXIT } from "../command.ts";
+import { guessLayouts } from "../../operations/init/layouts.ts";
+import { manifestText } from "../../operations/init/manifest-text.ts";
+import { encryptionTemplate, TEMPLATE_PROVIDERS } from "../../operations/init/template.ts";
+import { openRun } from "../../operations/run.ts";
+import { builtinBackends, builtinPlugins } from "../../plugins.ts";
+import { plural } from "../batch-output.ts";
+import { defineCommand, EXIT, type Invocation, usageError } from "../command.ts";
 import { oneOf, text, toggle, valued } from "../flags.ts";
 
 export const init = defineCommand({
   name: "init",
   operands: "",
-  summary: "Write an encryption configuration, with no secret in it",
+  summary: "Write an encryption configuration, with no secret in it, or a manifest",
   flags: {
     "key-provider": valued(
       `${TEMPLATE_PROVIDERS.join(", ")} (default: pbkdf2)`,
       oneOf("--key-provider", TEMPLATE_PROVIDERS),
     ),
-    output: { ...text("The file to write, or - (default: encryption.tofu)"), alias: "o" },
+    output: { ...text("The file to write, or - (default: encryption.tofu, or tofucrypt.hcl)"), alias: "o" },
+    fleet: toggle("Propose a manifest of deployments from the files below this folder"),
     compat: toggle("For OpenTofu 1.8 to 1.10, which lack ephemeral variables; saved plans then hold the passphrase"),
   },
   examples: [
     ["init", "A passphrase from a variable"],
     ["init --key-provider aws_kms", "A key in AWS KMS"],
+    ["init --fleet", "A tofucrypt.hcl for root modules that are deployed more than once"],
   ],
 
-  async run({ flags, folder, terminal, protect }) {
+  async run(invocation) {
+    const { flags, folder, terminal, protect } = invocation;
+    if (flags.fleet && (flags["key-provider"] || flags.compat))
+      throw usageError(
+        "--fleet writes a manifest, which names no key provider",
+        "run init in each root module for that",
+      );
+    if (flags.fleet) return proposeManifest(invocation, flags.output);
     const { "key-provider": provider = "pbkdf2", output = "encryption.tofu" } = flags;
     if (flags.compat && provider === "azure_vault")
       throw refusal("azure_vault needs OpenTofu 1.11", "leave --compat out");
-    const { text, variables } = encryptionTemplate(provider, !flags.compat);
+    const at = (path: string): RootFolder => rootFolder({ path, name: path });
+    const readsStates = mayReadStates(at(output === "-" ? folder : dirname(resolve(folder, output))), at);
+    const { text, variables } = encryptionTemplate(provider, !flags.compat, readsStates);
     if (output === "-") return terminal.data(text).then(() => EXIT.ok);
     const path = resolve(folder, output);
     try {
@@ -57,6 +76,47 @@ export const init = defineCommand({
     return EXIT.ok;
   },
 });
+
+async function proposeManifest(
+  { folder, terminal, signal, protect }: Omit<Invocation, "flags">,
+  output: string = MANIFEST,
+): Promise<number> {
+  const path = resolve(folder, output);
+  if (output !== "-" && existsSync(path))
+    throw refusal(
+      `${output} exists already, and is never overwritten`,
+      "compare it with what `tofucrypt init --fleet -o -` prints",
+    );
+  if (output !== "-" && dirname(path) !== folder)
+    throw usageError(
+      "a manifest's paths start at its own folder, so it must be written here",
+      "give -o a name with no folder, or use -C",
+    );
+  const options = { folder, cwd: process.cwd(), env: process.env, plugins: builtinPlugins, backends: builtinBackends };
+  const layouts = await guessLayouts(await openRun({ ...options, noKeys: true, manifest: null }), { signal });
+  if (layouts.guesses.length === 0) {
+    const hint =
+      layouts.units > 0
+        ? "Terragrunt units need no manifest: try `tofucrypt list`"
+        : "run this at the top of your repository";
+    throw refusal("no root module was found below this folder", hint);
+  }
+  const text = manifestText(layouts, basename(folder) || "root");
+  if (output === "-") return terminal.data(text).then(() => EXIT.ok);
+  await protect(() => writeDurably(path, [toUtf8(text)], { exclusive: true })).catch((error) =>
+    Promise.reject(about(output, ioError("write it", error))),
+  );
+  const flags = [
+    ...(output === MANIFEST ? [] : ["--manifest", output]),
+    ...(folder === process.cwd() ? [] : ["-C", folder]),
+  ];
+  terminal.note(
+    `Wrote ${output}, with ${plural(layouts.guesses.length, "deployment")}. It is a guess: read it, and then run`,
+  );
+  terminal.note(`  ${commandLine("tofucrypt", "list", ...flags)}`);
+  for (const file of layouts.unplaced) terminal.warn(`no deployment in it uses ${file}`);
+  return EXIT.ok;
+}
 
 async function checkPlace(path: string, folderName: string, variables: readonly string[]): Promise<void> {
   const [, stem, ending] = /^([^.].*)\.(tf|tofu)$/s.exec(basename(path)) ?? [];

@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { memo } from "../../core/memo.ts";
 import { discover } from "../../inventory/discover.ts";
+import { listDeployments } from "../../operations/list.ts";
 import { aboutFiles, type ErrorReport } from "../../operations/report.ts";
 import { type RewriteResult, type RewriteSummary, rewrite } from "../../operations/rewrite/batch.ts";
 import { migrateFile, type Outcome, rotateFile, type Step } from "../../operations/rewrite/steps.ts";
@@ -20,6 +21,7 @@ import {
   YES_FLAG,
 } from "../flags.ts";
 import { foresee } from "../foresee.ts";
+import { deploymentLines } from "../list-text.ts";
 import { isInteractive, requireConsent } from "../prompt.ts";
 import { runFor, writeCall } from "../run.ts";
 
@@ -38,6 +40,7 @@ const FLAGS = {
   ...BATCH_FLAGS,
 } as const;
 
+const MOST_LISTED = 20;
 const CHANGES: readonly Outcome[] = ["encrypted", "rekeyed", "decrypted", "repaired"];
 
 export const migrate: Command = defineCommand({
@@ -78,22 +81,41 @@ async function run(invocation: Invocation<typeof FLAGS>, name: "migrate" | "rota
     flags[flag] ? [`--${flag}`] : [],
   );
   const options = {
-    ...writeCall(invocation, [name, ...directions]),
+    ...writeCall(invocation, [
+      name,
+      ...directions,
+      ...(flags["backup-dir"] ? ["--backup-dir", flags["backup-dir"]] : []),
+    ]),
     concurrency: flags.concurrency,
     fromPlaintext: flags["from-plaintext"],
     toPlaintext: flags["to-plaintext"],
     backupDir: flags["backup-dir"] === undefined ? undefined : resolve(folder, flags["backup-dir"]),
   };
   if (!dryRun && !flags.yes && refs.length > 0 && isInteractive()) {
-    const listed = refs.slice(0, 20).map(({ label }) => `  ${label}`);
-    const more = refs.length > 20 ? [`  and ${refs.length - 20} more`] : [];
+    const all = (await listDeployments(discovery)).filter(({ states }) => states.length > 0);
+    const listed = all
+      .slice(0, MOST_LISTED)
+      .flatMap((deployment) => deploymentLines(deployment, Math.max(3, Math.floor(MOST_LISTED / all.length))));
+    const more =
+      all.length > MOST_LISTED
+        ? [`and ${all.length - MOST_LISTED} more deployments, which \`tofucrypt list\` shows`]
+        : [];
     // Only a file that migrate would change can get a key that it did not have.
-    const doubts = await foresee(terminal, rewrite(discovery, migrateFile, { ...options, dryRun: true }), refs.length);
+    const doubts = await foresee(
+      terminal,
+      rewrite(inventory, discovery, migrateFile, { ...options, dryRun: true }),
+      refs.length,
+    );
     const question = `${name === "migrate" ? "Migrate" : "Rotate"} ${plural(refs.length, "file")} in place?`;
     await requireConsent([...listed, ...more, ...doubts, question], signal);
   }
 
-  const results = rewrite(discovery, step, options);
+  const said = new Set<string>();
+  const onStranded = (warning: string): void => {
+    said.add(warning);
+    terminal.warn(warning);
+  };
+  const results = rewrite(inventory, discovery, step, { ...options, onStranded });
   return invocation.protect(async () => {
     const codes: ErrorReport["code"][] = [];
     let pending = false;
@@ -103,7 +125,7 @@ async function run(invocation: Invocation<typeof FLAGS>, name: "migrate" | "rota
     for await (const result of results) {
       if (result.type === "summary") {
         terminal.progress();
-        await printSummary(invocation, result, notes);
+        await printSummary(invocation, result, notes, said);
         break;
       }
       if (result.error) codes.push(result.error.code);
@@ -132,8 +154,9 @@ async function printSummary(
   { flags, terminal }: Invocation<typeof FLAGS>,
   summary: RewriteSummary,
   notes: ReadonlyMap<string, readonly string[]>,
+  said: ReadonlySet<string>,
 ): Promise<void> {
-  for (const warning of summary.warnings) terminal.warn(warning);
+  for (const warning of summary.warnings) if (!said.has(warning)) terminal.warn(warning);
   if (flags.json) await terminal.json(summary);
   const counts = { ...summary.counts, "not reached": summary.notReached };
   if (!flags.json && !terminal.quiet)

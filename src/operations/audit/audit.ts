@@ -6,9 +6,10 @@ import { advice } from "../../engine/check.ts";
 import type { Discovery } from "../../inventory/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
 import { inParallel } from "../../inventory/parallel.ts";
+import { findReaders } from "../../inventory/readers.ts";
 import { pathOf, type StateRef } from "../../inventory/reference.ts";
 import { versionRef, versionsOf } from "../../inventory/versions.ts";
-import { countBy, errorReport, reportOn } from "../report.ts";
+import { type Coverage, countBy, coverageReport, errorReport, reportOn } from "../report.ts";
 import {
   type AuditOptions,
   type AuditResult,
@@ -20,8 +21,9 @@ import {
   type Status,
 } from "./examine.ts";
 import { gitTracker, savedCredentials } from "./exposure.ts";
+import { auditReaders } from "./readers.ts";
 
-export interface AuditSummary {
+export interface AuditSummary extends Coverage {
   readonly type: "summary";
   readonly files: number;
   readonly counts: Readonly<Record<Status, number>>;
@@ -31,12 +33,13 @@ export interface AuditSummary {
   readonly failed: number;
   /** Advice about configurations, and what discovery passed over. */
   readonly warnings: readonly string[];
-  /** Null unless the run was complete and unfiltered. History, artifacts and other projects may still need them. */
+  /** Null unless the run was unfiltered and covered everything. History, artifacts and other projects may still need them. */
   readonly unusedFallbacks: readonly UnusedFallback[] | null;
 }
 
 export interface UnusedFallback {
   readonly root: string;
+  readonly deployment: string;
   readonly method: string;
   /** How many of that root module's files were examined. */
   readonly files: number;
@@ -44,11 +47,11 @@ export interface UnusedFallback {
 
 /** Yields the status of each file, proved by decrypting, and then a summary. It takes no lock and changes nothing. */
 export async function* audit(
-  { deployments: { working } }: Inventory,
+  inventory: Inventory,
   discovery: Discovery,
   options: AuditOptions,
 ): AsyncGenerator<AuditResult | AuditSummary> {
-  const isTracked = gitTracker(working.inputs.env);
+  const isTracked = gitTracker(inventory.deployments.inputs.env);
   const statusOf = async (ref: StateRef): Promise<AuditResult> => ({
     ...(await examine(ref, options, isTracked)),
     version: ref.version ?? null,
@@ -57,10 +60,10 @@ export async function* audit(
   const counts = countBy(STATUSES);
   const totals = { files: 0, needAttention: 0, failed: 0 };
   const uses = new Map(
-    discovery.deployments.map(({ folder }) => [folder.name, { files: 0, methods: new Set<string | null>() }]),
+    discovery.deployments.map(({ name }) => [name, { files: 0, methods: new Set<string | null>() }]),
   );
   const counted = (result: AuditResult): AuditResult => {
-    const use = uses.get(result.root ?? "");
+    const use = uses.get(result.deployment ?? "");
     if (use) Object.assign(use, { files: use.files + 1, methods: use.methods.add(result.method) });
     counts[result.status]++;
     totals.files++;
@@ -79,16 +82,30 @@ export async function* audit(
   options.signal?.throwIfAborted();
 
   const met = new Set([...discovery.deployments, ...discovery.refs.map(({ claim }) => claim.deployment)]);
-  const advised = [...warnings];
-  for (const deployment of met) advised.push(...(await adviceOn(deployment)));
-  const complete = !discovery.filtered && !options.noKeys && counts.unreadable + counts["mid-rewrite"] === 0;
+  const readers = await auditReaders(await findReaders(inventory, discovery), options);
+  const coverage = coverageReport({ ...discovery, failures, warnings }, readers.notCovered);
+  const advised = new Set([...coverage.warnings, ...readers.warnings]);
+  for (const deployment of met) for (const line of await adviceOn(deployment)) advised.add(line);
+  const complete =
+    !discovery.filtered &&
+    !options.noKeys &&
+    counts.unreadable + counts["mid-rewrite"] + coverage.notCovered.length === 0;
   const unusedFallbacks: UnusedFallback[] = [];
   for (const deployment of complete ? discovery.deployments : []) {
-    const { files = 0, methods } = uses.get(deployment.folder.name) ?? {};
-    const unused = files === 0 ? [] : (await fallbacksOf(deployment)).filter((method) => !methods?.has(method));
-    unusedFallbacks.push(...unused.map((method) => ({ root: deployment.folder.name, method, files })));
+    const { name, folder } = deployment;
+    const { files = 0, methods } = uses.get(name) ?? {};
+    const isUnused = (method: string): boolean => !methods?.has(method) && !readers.methods.get(name)?.has(method);
+    const unused = files === 0 ? [] : (await fallbacksOf(deployment)).filter(isUnused);
+    unusedFallbacks.push(...unused.map((method) => ({ root: folder.name, deployment: name, method, files })));
   }
-  yield { type: "summary", ...totals, counts, warnings: advised, unusedFallbacks: complete ? unusedFallbacks : null };
+  yield {
+    type: "summary",
+    ...totals,
+    counts,
+    ...coverage,
+    warnings: [...advised],
+    unusedFallbacks: complete ? unusedFallbacks : null,
+  };
 }
 
 /** Adds the earlier versions of remote states. Those of local ones are backups, which discovery has found as files. */
@@ -118,10 +135,12 @@ async function withVersions(
 async function adviceOn(deployment: Deployment): Promise<string[]> {
   const { name, folder, inputs, site, backend } = deployment;
   const lines: string[] = [];
+  // That is reported as a failure, or as not covered.
+  if (inputs.declared?.failure) return lines;
   try {
     const saved = await readSavedBackend(folder, inputs.env);
     const settings = saved && site.files.label(saved.path);
-    if (saved && saved.type !== "local" && (await backend.type()) === "local")
+    if (saved && !inputs.declared && saved.type !== "local" && (await backend.type()) === "local")
       lines.push(
         `${settings} names a ${saved.type} backend that is no longer configured, so its states were not examined`,
       );
@@ -132,7 +151,7 @@ async function adviceOn(deployment: Deployment): Promise<string[]> {
       );
     lines.push(...(await advice(await deployment.keys())).map((line) => (name === "." ? line : `${name}: ${line}`)));
   } catch (error) {
-    if (!hasCode(error, "config", "missing-variable", "io", "limit")) throw error;
+    if (!hasCode(error, "config", "missing-variable", "io", "limit", "service", "refused")) throw error;
     lines.push(`the configuration could not be checked: ${error.message}`);
   }
   return lines;

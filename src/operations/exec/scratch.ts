@@ -1,23 +1,12 @@
 import { createHash } from "node:crypto";
 import { readFileSync, readlinkSync, renameSync, writeFileSync } from "node:fs";
-import {
-  access,
-  chmod,
-  constants,
-  lstat,
-  mkdir,
-  mkdtemp,
-  readdir,
-  readFile,
-  rm,
-  statfs,
-  writeFile,
-} from "node:fs/promises";
-import { hostname, tmpdir } from "node:os";
+import { chmod, lstat, mkdir, mkdtemp, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { hostname } from "node:os";
 import { dirname, join } from "node:path";
 import { decodeJson, isRecord } from "../../core/json.ts";
 import { namesIn } from "../../core/paths.ts";
 import type { Environment } from "../../core/plugins.ts";
+import { privatePlace, privatePlaces } from "../../core/private-folder.ts";
 import { ioError, systemCode } from "../../core/system-error.ts";
 
 // The private folder in which `exec` puts plaintext, and those that a killed run left. See docs/formats.md.
@@ -28,7 +17,6 @@ const FORMAT = "tofucrypt-exec";
 const VERSION = 2;
 /** Room for the command's own backups, and for a state to grow. */
 const HEADROOM = { factor: 4, bytes: 16 * 2 ** 20 };
-const TMPFS = 0x01021994;
 
 interface Manifest {
   readonly format: string;
@@ -65,7 +53,7 @@ export interface Scratch {
 
 export async function makeScratch(files: readonly ScratchFile[], env: Environment): Promise<Scratch> {
   const size = files.reduce((sum, { bytes }) => sum + (bytes?.length ?? 0), 0);
-  const { parent, inMemory } = await choosePlace(env, size * HEADROOM.factor + HEADROOM.bytes);
+  const { parent, inMemory } = await privatePlace(env, size * HEADROOM.factor + HEADROOM.bytes);
   const folder = await mkdtemp(join(parent, PREFIX)).catch((error) =>
     Promise.reject(ioError(`make a folder in ${parent}`, error)),
   );
@@ -109,7 +97,7 @@ export interface Leftover {
 /** Finds our user's folders whose run has died, and removes those that hold no unsaved change. */
 export async function sweep(env: Environment): Promise<Leftover[]> {
   const leftovers: Leftover[] = [];
-  for (const parent of new Set(places(env))) {
+  for (const parent of new Set(privatePlaces(env))) {
     for (const folder of namesIn(parent)
       .filter((name) => name.startsWith(PREFIX))
       .map((name) => join(parent, name))) {
@@ -166,24 +154,6 @@ function attempt(read: () => string): string {
   } catch {
     return "";
   }
-}
-
-function places(env: Environment): string[] {
-  if (env.TOFUCRYPT_TMPDIR) return [env.TOFUCRYPT_TMPDIR];
-  // Not XDG_RUNTIME_DIR, which is wiped at logout together with any unsaved change.
-  return [tmpdir(), "/dev/shm"];
-}
-
-/** The first place that is in memory and has room, or else the first. */
-async function choosePlace(env: Environment, needed: number): Promise<{ parent: string; inMemory: boolean }> {
-  const all = places(env);
-  for (const parent of all) {
-    const system = await access(parent, constants.W_OK)
-      .then(() => statfs(parent))
-      .catch(() => undefined);
-    if (system?.type === TMPFS && system.bavail * system.bsize >= needed) return { parent, inMemory: true };
-  }
-  return { parent: all[0] as string, inMemory: false };
 }
 
 /** The command may have left folders that we cannot enter. */

@@ -1,16 +1,29 @@
 import { hasCode } from "../../core/errors.ts";
 import { memo } from "../../core/memo.ts";
 import type { Discovery } from "../../inventory/discover.ts";
+import type { Inventory } from "../../inventory/inventory.ts";
 import { type BatchOptions, inParallel } from "../../inventory/parallel.ts";
+import { findReaders } from "../../inventory/readers.ts";
 import type { Failure, StateRef } from "../../inventory/reference.ts";
 import { backupFolder } from "../../transaction/backup-folder.ts";
-import { aboutFiles, countBy, errorReport, type FileReport, reportOn } from "../report.ts";
+import {
+  aboutFiles,
+  type Coverage,
+  countBy,
+  coverageReport,
+  errorReport,
+  type FileReport,
+  reportOn,
+} from "../report.ts";
 import { type Done, OUTCOMES, type Outcome, rewriteFile, type Step, type StepCall } from "./steps.ts";
+import { strandedReaders } from "./stranded.ts";
 import { undeclaredVariables, unprovenKeys } from "./typos.ts";
 
 export interface RewriteOptions extends StepCall, BatchOptions {
   /** An absolute path. */
   readonly backupDir?: string | undefined;
+  /** Hears of each reader that would be stranded, before anything is written. */
+  readonly onStranded?: ((warning: string) => void) | undefined;
 }
 
 export interface RewriteResult extends FileReport {
@@ -23,7 +36,7 @@ export interface RewriteResult extends FileReport {
   readonly notes: readonly string[];
 }
 
-export interface RewriteSummary {
+export interface RewriteSummary extends Coverage {
   readonly type: "summary";
   readonly dryRun: boolean;
   readonly files: number;
@@ -36,12 +49,17 @@ export interface RewriteSummary {
 
 /** Takes `step` with each file, and yields a result for each and then a summary. One failure stops nothing else. */
 export async function* rewrite(
+  inventory: Inventory,
   discovery: Discovery,
   step: Step,
   options: RewriteOptions,
 ): AsyncGenerator<RewriteResult | RewriteSummary> {
   const { refs, failures, several } = discovery;
-  const call = { ...options, several, keepCopy: options.backupDir ? backupFolder(options.backupDir) : undefined };
+  const call = {
+    ...options,
+    several,
+    keepCopy: options.backupDir ? backupFolder(options.backupDir, options.dryRun) : undefined,
+  };
   const counts = countBy(OUTCOMES);
   const files = refs.length + failures.length;
   let notReached = files;
@@ -51,7 +69,7 @@ export async function* rewrite(
   const counted = (result: RewriteResult): RewriteResult => {
     counts[result.outcome]++;
     notReached--;
-    samples.set(JSON.stringify([result.root, result.outcome, result.from, result.error?.code]), result);
+    samples.set(JSON.stringify([result.deployment, result.outcome, result.from, result.error?.code]), result);
     return result;
   };
   async function attempt(ref: StateRef): Promise<RewriteResult | undefined> {
@@ -65,15 +83,20 @@ export async function* rewrite(
     }
   }
 
+  const stranded = await strandedReaders(await findReaders(inventory, discovery), call);
+  for (const warning of stranded.warnings) options.onStranded?.(warning);
+  const coverage = coverageReport(discovery, stranded.notCovered);
+
   for (const failed of failures) yield counted(failure(failed, failed.error));
   for await (const result of inParallel(refs, options, attempt)) if (result) yield counted(result);
   const warnings = [
-    ...discovery.warnings,
+    ...coverage.warnings,
+    ...stranded.warnings,
     ...Array.from(keyWarnings, ([warning, { first, count }]) => aboutFiles(first, count, warning)),
     ...(await undeclaredVariables(refs)),
     ...unprovenKeys([...samples.values()]),
   ];
-  yield { type: "summary", dryRun: options.dryRun === true, files, counts, notReached, warnings };
+  yield { type: "summary", dryRun: options.dryRun === true, files, counts, notReached, ...coverage, warnings };
 }
 
 function resultOf(

@@ -20,7 +20,8 @@ export async function undeclaredVariables(refs: readonly StateRef[]): Promise<st
 
 /** Plaintext takes any key, so a mistyped passphrase shows only in the files that were encrypted before. */
 export function unprovenKeys(results: readonly (FileReport & { outcome: string; from: string | null })[]): string[] {
-  const rootsOf = (some: readonly FileReport[]): Set<string | null> => new Set(some.map(({ root }) => root));
+  const rootsOf = (some: readonly FileReport[]): Set<string | null> =>
+    new Set(some.map(({ deployment }) => deployment));
   const opened = rootsOf(results.filter(({ from }) => from !== null));
   const refused = rootsOf(results.filter(({ error }) => error?.code === "wrong-key"));
   return [...rootsOf(results.filter(({ outcome }) => outcome === "encrypted"))]

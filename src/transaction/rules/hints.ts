@@ -1,4 +1,5 @@
-import { commandText } from "../../deployments/command.ts";
+import { commandLine } from "../../core/printable.ts";
+import { commandWords } from "../../deployments/command.ts";
 import type { Inputs } from "../../deployments/inputs.ts";
 import { locationWords, type StateRef } from "../../inventory/reference.ts";
 import type { WriteCall } from "../intent.ts";
@@ -6,7 +7,9 @@ import type { WriteCall } from "../intent.ts";
 export const SAME_KEY = "If one key is meant for all of them, pass --same-key";
 
 /** The running command again, for this file alone and with these changes to its inputs. */
-export function rerun(ref: StateRef, { command = ["..."] }: WriteCall, changes: Partial<Inputs> = {}): string {
+export function rerun(ref: StateRef, { command = ["..."], dryRun }: WriteCall, changes: Partial<Inputs> = {}): string {
   const { site, inputs } = ref.claim.deployment;
-  return commandText(site, { ...inputs, ...changes }, [...command, ...locationWords(ref)]);
+  const end = command.includes("--") ? command.indexOf("--") : command.length;
+  const words = [...command.slice(0, end), ...locationWords(ref), ...(dryRun ? ["--dry-run"] : [])];
+  return commandLine(...commandWords(site, { ...inputs, ...changes }, words), ...command.slice(end));
 }

@@ -1,12 +1,14 @@
 import { relative } from "node:path";
 import { refusal, TofucryptError } from "../../core/errors.ts";
 import type { TargetName } from "../../core/settings.ts";
+import { listed } from "../../deployments/deployments.ts";
 import { type KeyRecipe, recipeOf, tryRecipe } from "../../deployments/key-recipe.ts";
 import type { Engine } from "../../engine/engine.ts";
 import { plannedWorkspace } from "../../format/plan-summary.ts";
 import type { Plaintext } from "../../format/recognise.ts";
 import { stateBehind } from "../../inventory/neighbours.ts";
 import { pathOf, type StateRef } from "../../inventory/reference.ts";
+import { twoClaim } from "../../inventory/rivals.ts";
 import type { Contents } from "../contents.ts";
 import type { WriteCall } from "../intent.ts";
 import { rerun, SAME_KEY } from "./hints.ts";
@@ -48,8 +50,13 @@ export async function checkNewKey(given: Omit<NewKey, "recipe">, call: WriteCall
   // One plan that is encrypted on its own is an artifact, which need not be for this root module's tofu.
   if (key.kind === "plan" && key.ref.claim.alone && !key.current?.decrypted) return [];
   await checkTarget(key);
-  await checkProviderName(key);
-  return [...checkPlace(key, call), ...(await checkVariableFiles(key, call)), ...(await keyWarnings(key, call))];
+  await checkRival(key, call);
+  return [
+    ...(await checkProviderName(key)),
+    ...checkPlace(key, call),
+    ...(await checkVariableFiles(key, call)),
+    ...(await keyWarnings(key, call)),
+  ];
 }
 
 /** For a workspace that the file's place does not show. Nobody would know afterwards which key to try. */
@@ -77,16 +84,25 @@ async function checkTarget({ ref: { claim }, target, workspace, recipe }: NewKey
   );
 }
 
+async function checkRival({ ref: { claim } }: NewKey, call: WriteCall): Promise<void> {
+  const rival = call.sameKey ? undefined : await claim.rival?.();
+  if (rival) throw twoClaim(claim.deployment, rival);
+}
+
 /** OpenTofu finds a file's key by its provider's name. */
-async function checkProviderName({ ref: { claim }, target, workspace, recipe }: NewKey): Promise<void> {
+async function checkProviderName({ ref: { claim }, current, target, workspace, recipe }: NewKey): Promise<string[]> {
   const { deployment, basis } = claim;
-  if (!deployment.inputs.passphrase || deployment.inputs.keyName !== undefined || basis === "url") return;
+  if (!deployment.inputs.passphrase || deployment.inputs.keyName !== undefined) return [];
+  if (basis === "url")
+    return current?.decrypted
+      ? []
+      : [`it is written as ${recipe.metaKeys[0]}; its tofu needs that name, which --key-name sets`];
   const own = await deployment
     .own()
     .keys(workspace)
     .catch(() => undefined);
   const names = own?.settings.providers.map(({ metaKey }) => metaKey) ?? [];
-  if (!own?.settings.targetNames.includes(target) || recipe.metaKeys.every((name) => names.includes(name))) return;
+  if (!own?.settings.targetNames.includes(target) || recipe.metaKeys.every((name) => names.includes(name))) return [];
   throw refusal(
     `a passphrase flag would write it as ${recipe.metaKeys[0]}, which its root module lacks, so tofu could not read it`,
     "leave the flag out and give an earlier passphrase with --from-passphrase-file, or name the provider with --key-name",
@@ -96,9 +112,20 @@ async function checkProviderName({ ref: { claim }, target, workspace, recipe }: 
 /** A local state that no backend names may be another environment's or root module's. */
 function checkPlace({ ref, kind, current }: NewKey, call: WriteCall): string[] {
   const { doubt, alone, deployment: claimed } = ref.claim;
-  if (!doubt || kind !== "state" || call.sameKey) return [];
+  if (doubt?.kind === "rivals" && !call.sameKey) {
+    const [first] = doubt.deployments;
+    throw refusal(
+      `its folder has deployments with different keys, and nothing shows whose it is: ${listed(doubt.deployments)}`,
+      `name the file with its deployment, as in\n${rerun({ ...ref, claim: { ...ref.claim, deployment: first ?? claimed } }, call)}`,
+    );
+  }
+  if (!doubt || doubt.kind === "rivals" || kind !== "state" || call.sameKey) return [];
   const { deployment } = doubt;
   const whose = deployment === claimed ? "the local backend" : `the local backend of ${deployment.name}`;
+  if (doubt.kind === "unrelated")
+    return [
+      `${whose} does not name it, and it is no copy of a state that it names; it may need another environment's key`,
+    ];
   if (doubt.kind === "unknown-backend") {
     const reason = `${whose} cannot be evaluated, so this may be one of its states`;
     if (alone || current?.decrypted) return [`${reason}, and need another key`];
@@ -109,7 +136,7 @@ function checkPlace({ ref, kind, current }: NewKey, call: WriteCall): string[] {
   throw refusal(
     `the path of ${whose} comes from ${doubt.input} and names ${deployment.site.files.label(doubt.state)}, ` +
       "so this state may belong to another environment",
-    `${SAME_KEY}. Otherwise add the variables of its own environment to\n` +
+    `${SAME_KEY}. Otherwise declare each environment in a manifest (\`tofucrypt init --fleet\`), or add its own variables to\n` +
       rerun(ref, call, { backendFlags, variableFlags: [] }),
   );
 }

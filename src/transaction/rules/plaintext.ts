@@ -1,17 +1,18 @@
 import { hasCode, refusal } from "../../core/errors.ts";
 import { isUnencrypted, type Target, type TargetName } from "../../core/settings.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
-import type { StateRef } from "../../inventory/reference.ts";
+import { pathOf, type StateRef } from "../../inventory/reference.ts";
 import type { Contents } from "../contents.ts";
 import type { WriteCall } from "../intent.ts";
 
 /** Refuses to store plaintext against `enforced`, and warns where OpenTofu would not read it. */
 export async function checkPlaintext(
-  { claim }: StateRef,
+  ref: StateRef,
   kind: TargetName,
   current: Contents | undefined,
   call: WriteCall,
 ): Promise<string[]> {
+  const { claim } = ref;
   const name = call.target ?? kind;
   const workspace = current?.decrypted?.workspace ?? claim.workspace;
   const { deployment } = claim;
@@ -25,7 +26,8 @@ export async function checkPlaintext(
     );
   }
   const target = own ?? (deployment.inputs.passphrase ? undefined : inUse);
-  const isRead = !target || target.methods.some(isUnencrypted);
+  const isLeftOver = pathOf(ref) && (await deployment.backend.type().catch(() => "local")) !== "local";
+  const isRead = !target || isLeftOver || target.methods.some(isUnencrypted);
   return isRead ? [] : [`OpenTofu will refuse it until ${kind} has an unencrypted method`];
 }
 

@@ -9,7 +9,7 @@ import { type KeyRecipe, tryRecipe } from "../../deployments/key-recipe.ts";
 import { pathOf } from "../../inventory/reference.ts";
 import type { WriteCall } from "../intent.ts";
 import { rerun, SAME_KEY } from "./hints.ts";
-import { likeness, namesOfState, SAME_NAME } from "./likeness.ts";
+import { likeness, namesOfState, SAME_NAME, SHARED_WORD } from "./likeness.ts";
 import type { NewKey } from "./new-key.ts";
 
 // Many teams keep a variable file for each workspace or environment, and one run loads only one of them.
@@ -28,6 +28,11 @@ export async function checkVariableFiles(key: NewKey, call: WriteCall): Promise<
   const deployment = running.inputs.passphrase ? running.own() : running;
   if (call.sameKey || !deployment.folder.mentions() || (deployment === running && recipe.variables.length === 0))
     return [];
+
+  // The manifest or Terragrunt has said which inputs this very state has.
+  const { declared, variableFlags: fromFlags } = running.inputs;
+  const isPinned = declared && (declared.workspace || (workspace ?? "default") === "default");
+  if (isPinned && fromFlags.length === 0 && !running.hasOtherKeys) return [];
 
   const { path: folder } = deployment.folder;
   const local = pathOf(ref);
@@ -53,11 +58,11 @@ export async function checkVariableFiles(key: NewKey, call: WriteCall): Promise<
     const variableFlags = [...running.inputs.variableFlags.filter((flag) => !isReplaced(flag)), file];
     throw refusal(
       evidence,
-      `${SAME_KEY}. Otherwise run once for each --workspace or environment, as in\n` +
+      `${SAME_KEY}. Otherwise write a manifest (\`tofucrypt init --fleet\`), or run once for each --workspace, as in\n` +
         rerun(ref, call, { variableFlags, passphrase: undefined, keyName: undefined }),
     );
   }
-  return best > 0 ? [] : namedAfterAnother(key, used, call);
+  return namedAfterAnother(key, used, call);
 }
 
 /** The key came from `dev.tfvars`, and this state is in another workspace than `dev`. */
@@ -67,11 +72,12 @@ async function namedAfterAnother(
   call: WriteCall,
 ): Promise<string[]> {
   const { deployment } = ref.claim;
-  const given = used.filter(({ automatic }) => !automatic);
+  const given = used.filter(({ automatic, path }) => !automatic && factsOf(path)?.kind === "file");
   if (!workspace || given.length === 0) return [];
   const { names } = await deployment.workspaces(call);
   for (const { path, label } of given) {
-    const other = names.find((name) => likeness([name], relative(deployment.folder.path, path)) >= SAME_NAME);
+    const scoreOf = (name: string): number => likeness([name], relative(deployment.folder.path, path));
+    const other = names.find((name) => scoreOf(name) >= SHARED_WORD && scoreOf(name) > scoreOf(workspace));
     if (other) return [`its key comes from ${label}, which is named after another workspace, ${other}`];
   }
   return [];
@@ -92,7 +98,9 @@ function unloadedBy(deployment: Deployment): Promise<Map<VariableFile, Deploymen
     const { folder, root, inputs, site } = deployment;
     const sources: readonly VariableFlag[] = await root.variableSources().catch(() => []);
     const loaded = sources.filter((source) => "path" in source);
-    const known = new Set([...loaded, ...(inputs.fromVarFiles ?? [])].map(({ path }) => factsOf(path)?.identity));
+    const previous = (inputs.declared?.previous ?? []).flatMap(({ variableFlags }) => variableFlags);
+    const earlier = [...(inputs.fromVarFiles ?? []), ...previous.filter((source) => "path" in source)];
+    const known = new Set([...loaded, ...earlier].map(({ path }) => factsOf(path)?.identity));
     // Beside a loaded file, and in the folders beside its folder, as for envs/dev/x.tfvars.
     const around = loaded
       .filter(({ path }) => !isInside(folder.path, path) && isVariableFile(path))

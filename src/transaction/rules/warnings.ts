@@ -68,7 +68,7 @@ function outsideSource(deployment: Deployment): OutsideSource | undefined {
     const asOldKey = [flag === "--passphrase-env" ? "--from-passphrase-env" : "--from-passphrase-file", value];
     return { name: "the passphrase flag", without, asOldKey, prefix: "" };
   }
-  if (!env.TF_ENCRYPTION?.trim()) return undefined;
+  if (!env.TF_ENCRYPTION?.trim() || deployment.inputs.declared?.envOrigins.TF_ENCRYPTION) return undefined;
   return {
     name: "TF_ENCRYPTION",
     without: memo(withoutEnvironment, deployment, () => deployment.with({ env: { ...env, TF_ENCRYPTION: undefined } })),
@@ -104,7 +104,7 @@ async function doubtfulVariables(key: NewKey, call: WriteCall): Promise<string[]
   return [...warnings, ...(call.several && !call.sameKey ? await overriddenFiles(key) : [])];
 }
 
-/** In a run over several root modules, a `--var` or `--var-file` beats the key in one's own terraform.tfvars. */
+/** In a run over several root modules, a `--var` or `--var-file` beats the key that one has in a file or the manifest. */
 async function overriddenFiles({ ref, workspace, target, recipe }: NewKey): Promise<string[]> {
   const { deployment } = ref.claim;
   const { variableFlags } = deployment.inputs;
@@ -113,11 +113,11 @@ async function overriddenFiles({ ref, workspace, target, recipe }: NewKey): Prom
   const own = await tryRecipe(alone, workspace, target);
   if (!own || own instanceof TofucryptError || own.equals(recipe)) return [];
   for (const name of own.variables) {
-    const [{ file }, now] = [await alone.root.originOf(name), await deployment.root.originOf(name)];
-    if (!file?.automatic || now.file?.automatic) continue;
+    const [before, now] = [await alone.root.originOf(name), await deployment.root.originOf(name)];
+    if (!before.declared || now.declared) continue;
     const fromVarFiles = [now.file ?? { path: "", label: "" }];
     return [
-      `${now.origin} replaces the key that ${nameOf(deployment)} has in ${file.label}. ` +
+      `${now.origin} replaces the key that ${nameOf(deployment)} has in ${before.origin}. ` +
         `If its tofu does not have the same key, run: ${migrateCommand(deployment, [], { variableFlags: [], fromVarFiles })}`,
     ];
   }
@@ -135,6 +135,8 @@ function migrateCommand(
   return commandText(site, { ...inputs, ...own, ...changes }, ["migrate", folder.name, ...selected, ...flags]);
 }
 
-function nameOf({ name }: Deployment): string {
-  return name === "." ? "this root module" : `the root module ${commandLine(name)}`;
+function nameOf({ name, inputs }: Deployment): string {
+  return name === "."
+    ? "this root module"
+    : `the ${inputs.declared ? "deployment" : "root module"} ${commandLine(name)}`;
 }

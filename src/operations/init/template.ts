@@ -44,10 +44,26 @@ const PROVIDERS = {
 export type TemplateProvider = keyof typeof PROVIDERS;
 export const TEMPLATE_PROVIDERS = Object.keys(PROVIDERS) as TemplateProvider[];
 
+/** Without it, a terraform_remote_state data source fails as soon as the state that it reads is encrypted. */
+const READERS = `# For terraform_remote_state. If a state that is read here has another key, add that key and name it here.
+# Remove the fallback once every state that is read here is encrypted.
+method "unencrypted" "not_yet_migrated" {}
+
+remote_state_data_sources {
+  default {
+    method = method.aes_gcm.main
+
+    fallback {
+      method = method.unencrypted.not_yet_migrated
+    }
+  }
+}`;
+
 /** An `ephemeral` variable stays out of saved plans, and needs OpenTofu 1.11. */
 export function encryptionTemplate(
   provider: TemplateProvider,
   ephemeral: boolean,
+  readsStates: boolean,
 ): { text: string; variables: string[] } {
   const given: [string, string | Variable][] = Object.entries(PROVIDERS[provider]);
   const variables = given.flatMap(([, value]) => (typeof value === "string" ? [] : [value]));
@@ -64,13 +80,14 @@ export function encryptionTemplate(
     block(`key_provider "${provider}" "main"`, Object.fromEntries(values)),
     block('method "aes_gcm" "main"', { keys: `key_provider.${provider}.main` }),
     ...["state", "plan"].map((target) => block(target, { method: "method.aes_gcm.main", enforced: "true" })),
+    ...(readsStates ? [READERS] : []),
   ];
   const text = [...declarations, nest("terraform", nest("encryption", parts.join("\n\n")))].join("\n\n");
   return { text: `${text}\n`, variables: variables.map(({ name }) => name) };
 }
 
 /** Aligned as `tofu fmt` aligns it. */
-function block(header: string, attributes: Record<string, string>): string {
+export function block(header: string, attributes: Record<string, string>): string {
   const width = Math.max(...Object.keys(attributes).map((name) => name.length));
   return nest(
     header,

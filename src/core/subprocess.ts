@@ -1,0 +1,93 @@
+import { spawn } from "node:child_process";
+import { TofucryptError } from "./errors.ts";
+import type { Call, PluginContext } from "./plugins.ts";
+import { redact } from "./redact.ts";
+import { systemCode } from "./system-error.ts";
+
+const MAX_STDERR_BYTES = 64 * 1024;
+const STDERR_LINES_SHOWN = 8;
+
+export interface Subprocess extends Pick<PluginContext, "folder" | "env" | "timeoutMs"> {
+  /** As messages name it, such as "the external program". */
+  readonly name: string;
+  readonly command: readonly string[];
+  readonly maxOutputBytes: number;
+  /** Hides what only the caller knows to be secret in its standard error. */
+  readonly hide?: ((stderr: string) => string) | undefined;
+}
+
+/** The program ran to its end and said no, as opposed to not starting, hanging or babbling. */
+export class ProgramExit extends TofucryptError {}
+/** There is no such program. */
+export class ProgramMissing extends TofucryptError {}
+
+/** Runs a program without a shell. Its failure is a "service" error, with what can be shown of its standard error. */
+export function runProgram(
+  program: Subprocess,
+  request: Uint8Array,
+  { signal }: Call,
+): Promise<{ stdout: Buffer; stderr: string }> {
+  signal?.throwIfAborted();
+  const [file = "", ...args] = program.command;
+  return new Promise((resolve, reject) => {
+    const child = spawn(file, args, { cwd: program.folder, env: program.env });
+    const stdout: Buffer[] = [];
+    const stderr: Buffer[] = [];
+    const size = { stdout: 0, stderr: 0 };
+
+    const finish = (): void => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", abort);
+    };
+    // The pipes are closed too, since a grandchild may hold them open after the kill.
+    const stop = (error: unknown): void => {
+      finish();
+      child.kill("SIGKILL");
+      for (const pipe of child.stdio) pipe?.destroy();
+      reject(error);
+    };
+    const fail = (problem: string, hint: string, Kind = TofucryptError): void => {
+      const details = diagnostics(program, Buffer.concat(stderr).toString());
+      stop(new Kind("service", `${program.name} ${problem}`, { hint, details }));
+    };
+    const abort = (): void => stop(signal?.reason);
+    const timer = setTimeout(
+      () => fail(`timed out after ${program.timeoutMs / 1000} s`, "check that it is not waiting for input"),
+      program.timeoutMs,
+    );
+    signal?.addEventListener("abort", abort);
+
+    child.on("error", (error) => {
+      const hint = "check the command's first word; it runs without a shell, in the root module's folder";
+      if (systemCode(error) === "ENOENT") fail("was not found", hint, ProgramMissing);
+      else fail(`could not be started (${systemCode(error)})`, hint);
+    });
+    child.stdout.on("data", (chunk: Buffer) => {
+      size.stdout += chunk.length;
+      if (size.stdout > program.maxOutputBytes)
+        fail(`printed more than the limit of ${program.maxOutputBytes / 2 ** 20} MiB`, "check what it prints");
+      else stdout.push(chunk);
+    });
+    child.stderr.on("data", (chunk: Buffer) => {
+      if (size.stderr < MAX_STDERR_BYTES) stderr.push(chunk);
+      size.stderr += chunk.length;
+    });
+    child.on("close", (status, killedBy) => {
+      finish();
+      if (status === 0) resolve({ stdout: Buffer.concat(stdout), stderr: Buffer.concat(stderr).toString() });
+      else if (killedBy) fail(`was ended by ${killedBy}`, "run it by hand to see why");
+      else fail(`failed with exit status ${status}`, "run it by hand to see why", ProgramExit);
+    });
+    // A program need not read its request.
+    child.stdin.on("error", () => {});
+    child.stdin.end(request);
+  });
+}
+
+function diagnostics({ hide = (text) => text, env, command }: Subprocess, stderr: string): string[] {
+  return redact(hide(stderr), env, command.slice(1))
+    .split(/\r?\n/)
+    .filter((line) => line.trim() !== "")
+    .slice(-STDERR_LINES_SHOWN)
+    .map((line) => `stderr: ${line.slice(0, 200)}`);
+}

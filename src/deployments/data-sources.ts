@@ -1,0 +1,206 @@
+import { posix, resolve } from "node:path";
+import { plainArgument } from "../config/decode.ts";
+import { nodeFiles } from "../config/files.ts";
+import type { Module } from "../config/module.ts";
+import { Scope } from "../config/scope.ts";
+import { Variables } from "../config/variables.ts";
+import type { Arguments } from "../core/arguments.ts";
+import { configError, TofucryptError } from "../core/errors.ts";
+import { factsOf, realPath } from "../core/paths.ts";
+import type { TargetName } from "../core/settings.ts";
+import { type Attribute, type Block, errorAt, limitAt, Num, numberOf, objectOf, type Value } from "../hcl/index.ts";
+import { LOCAL_ARGUMENTS, layoutIn, localState } from "../stores/local/layout.ts";
+import type { Deployment } from "./deployment.ts";
+import { eachOf } from "./manifest/manifest.ts";
+import type { RootFolder } from "./root-folder.ts";
+
+// The terraform_remote_state data sources of a deployment, in its local child modules too, evaluated before any plan.
+
+export type DataSource = {
+  /** Such as `module.app.data.terraform_remote_state.net`. */
+  readonly address: string;
+} & (
+  | {
+      /** The block of `remote_state_data_sources` that serves it. */
+      readonly target: TargetName;
+      /** The label of the state that it reads. */
+      readonly state: string;
+      readonly path: string | undefined;
+    }
+  /** Why it could not be evaluated. */
+  | { readonly error: TofucryptError }
+);
+
+type FolderAt = (path: string) => RootFolder;
+
+const MOST_INSTANCES = 1000;
+const DEEPEST = 16;
+
+/** From the text of its files alone. Most modules read no state, and are then never parsed for it. */
+export function mayReadStates(folder: RootFolder, folderAt: FolderAt, seen: Set<string> = new Set()): boolean {
+  const mentions = folder.mentions();
+  if (!mentions || seen.has(folder.path)) return false;
+  seen.add(folder.path);
+  return (
+    mentions.remoteState ||
+    mentions.children.some((source) => mayReadStates(childOf(folder, source, folderAt), folderAt, seen))
+  );
+}
+
+function childOf({ path, layers = [path] }: RootFolder, source: string, folderAt: FolderAt): RootFolder {
+  const places = layers.map((layer) => resolve(layer, source));
+  return folderAt(realPath(places.findLast((place) => factsOf(place)) ?? resolve(path, source)));
+}
+
+/** One instance of a module. */
+interface Instance {
+  readonly folder: RootFolder;
+  readonly module: Module;
+  readonly scope: Scope;
+  /** Its address with a dot, and its `path.module`. */
+  readonly prefix: string;
+  readonly modulePath: string;
+  readonly depth: number;
+}
+
+export async function dataSourcesOf(
+  deployment: Deployment,
+  workspace: string,
+  folderAt: FolderAt,
+): Promise<DataSource[]> {
+  const { folder: root } = deployment;
+  const found: DataSource[] = [];
+  const attempt = (address: string, work: () => Promise<void>): Promise<unknown> =>
+    work().catch((error: unknown) =>
+      error instanceof TofucryptError ? found.push({ address, error }) : Promise.reject(error),
+    );
+
+  async function visit(parent: Instance): Promise<void> {
+    const { module, scope, prefix } = parent;
+    for (const [name, blocks] of module.remoteStates) {
+      const address = `${prefix}data.terraform_remote_state.${name}`;
+      await attempt(address, async () => {
+        const attributes = attributesOf(blocks, ["count", "for_each", "backend", "config", "workspace"]);
+        for (const [index, roots] of await instancesOf(attributes, scope)) {
+          const value = async (attribute: Attribute): Promise<Value> =>
+            (await scope.evaluate(attribute.expression, roots)).value;
+          // As OpenTofu names it: without "data.terraform_remote_state.", and without the first "module.".
+          const target: TargetName = `remote:${prefix.replace(/^module\./, "")}${name}${index}`;
+          found.push({
+            address: address + index,
+            target,
+            ...(await stateOf(deployment, blocks[0] as Block, attributes, value)),
+          });
+        }
+      });
+    }
+    for (const [name, blocks] of module.calls)
+      await attempt(`${prefix}module.${name}`, () => enter(parent, name, blocks));
+  }
+
+  async function enter(parent: Instance, name: string, blocks: readonly Block[]): Promise<void> {
+    const given = attributesOf(blocks, ["source"]).get("source");
+    const literal =
+      given?.expression.kind === "string" || given?.expression.kind === "json-string" ? given.expression.text : "";
+    const folder = /^\.\.?\//.test(literal) ? childOf(parent.folder, literal, folderAt) : undefined;
+    if (!given || !folder || !mayReadStates(folder, folderAt)) return;
+    if (parent.depth === DEEPEST) throw limitAt(given.at, `modules are nested deeper than the limit of ${DEEPEST}`);
+    const module = await folder.module();
+    const attributes = attributesOf(blocks, ["count", "for_each", ...module.variables.keys()]);
+    for (const [index, roots] of await instancesOf(attributes, parent.scope)) {
+      const variables = new Variables(new Map(), undefined, async (variable) => {
+        const argument = attributes.get(variable);
+        return (
+          argument && {
+            value: (await parent.scope.evaluate(argument.expression, roots)).value,
+            origin: `module.${name}`,
+          }
+        );
+      });
+      const modulePath = posix.join(parent.modulePath, literal);
+      const files = root.functionFiles ?? nodeFiles(root.path, deployment.inputs.env);
+      const scope = new Scope({
+        variable: async (variable) => {
+          const declaration = module.variables.get(variable);
+          return declaration && variables.value(variable, declaration);
+        },
+        local: async (local) => module.locals.get(local),
+        ...{ workspace, modulePath, files, cwd: files.folder },
+      });
+      await visit({
+        folder,
+        module,
+        scope,
+        modulePath,
+        prefix: `${parent.prefix}module.${name}${index}.`,
+        depth: parent.depth + 1,
+      });
+    }
+  }
+
+  await attempt("terraform_remote_state", async () =>
+    visit({
+      folder: root,
+      module: await root.module(),
+      scope: deployment.root.scope(workspace),
+      prefix: "",
+      modulePath: ".",
+      depth: 0,
+    }),
+  );
+  return found;
+}
+
+/** An override's argument replaces the declaration's. */
+function attributesOf(blocks: readonly Block[], names: readonly string[]): Map<string, Attribute> {
+  return new Map(blocks.flatMap(({ body }) => [...body.content({ attributes: names, partial: true }).attributes]));
+}
+
+/** Each instance's index as it stands in an address, with what `each` or `count` is in it. */
+async function instancesOf(
+  attributes: ReadonlyMap<string, Attribute>,
+  scope: Scope,
+): Promise<[string, Map<string, Value>][]> {
+  const [forEach, count] = [attributes.get("for_each"), attributes.get("count")];
+  const given = forEach ?? count;
+  if (!given) return [["", new Map()]];
+  const { value } = await scope.evaluate(given.expression);
+  const keyed = forEach && eachOf(forEach, value);
+  const length = keyed?.length ?? (plainArgument(given, value, { type: "integer" }) as number);
+  if (length > MOST_INSTANCES) throw limitAt(given.at, `it has more than the limit of ${MOST_INSTANCES} instances`);
+  if (keyed) return keyed.map(([key, each]) => [`[${JSON.stringify(key)}]`, new Map([["each", each]])]);
+  return Array.from({ length }, (_, i) => [`[${i}]`, new Map([["count", objectOf([["index", numberOf(Num.of(i))]])]])]);
+}
+
+/** It contacts nothing. */
+async function stateOf(
+  { site, folder, runtime }: Deployment,
+  { at }: Block,
+  attributes: ReadonlyMap<string, Attribute>,
+  evaluate: (attribute: Attribute) => Promise<Value>,
+): Promise<{ state: string; path: string | undefined }> {
+  const read = async (name: string, type: "string" | Arguments): Promise<unknown> => {
+    const attribute = attributes.get(name);
+    return attribute && plainArgument(attribute, await evaluate(attribute), { type, nullable: true });
+  };
+  const [backend, workspace = "default"] = [await read("backend", "string"), await read("workspace", "string")] as (
+    | string
+    | undefined
+  )[];
+  if (!backend) throw errorAt(at, "the argument backend is required", "set it in this block");
+  if (backend === "local") {
+    const path = localState(
+      layoutIn(folder.path, (await read("config", LOCAL_ARGUMENTS)) as Record<string, unknown>),
+      workspace,
+    );
+    return { state: site.files.label(path), path };
+  }
+  const type = await site.backends.get(backend)?.load();
+  if (!type)
+    throw configError("it reads a kind of backend that tofucrypt does not support", "check that state by hand");
+  const store = type.create(
+    ((await read("config", type.arguments)) ?? {}) as Record<string, unknown>,
+    runtime.context(folder.path),
+  );
+  return { state: store.label(store.stateOf(workspace)), path: undefined };
+}

@@ -1,0 +1,168 @@
+import { resolve } from "node:path";
+import picomatch from "picomatch";
+import { TofucryptError } from "../core/errors.ts";
+import { memo, once } from "../core/memo.ts";
+import { isInside, namesIn, realPath } from "../core/paths.ts";
+import type { Runtime } from "../core/runtime.ts";
+import { isStateName } from "../stores/local/names.ts";
+import type { Base, Candidate } from "./candidate.ts";
+import { Deployment } from "./deployment.ts";
+import type { Inputs, Site } from "./inputs.ts";
+import { type Manifest, readManifest } from "./manifest/manifest.ts";
+import { type RootFolder, rootFolder } from "./root-folder.ts";
+import { isUnit, unitOfCache } from "./terragrunt/layout.ts";
+import { unitCandidate } from "./terragrunt/unit.ts";
+
+const MOST_NAMED = 20;
+
+/** Every source of deployments. A folder has those of the manifest, or else is a Terragrunt unit, or else is one itself. */
+export class Deployments {
+  /** Those of the command line. */
+  readonly inputs: Inputs;
+  /** The globs of `--deployment`. */
+  readonly patterns: readonly string[];
+  manifest: Manifest | undefined;
+  readonly #base: Base;
+  readonly #matches: (name: string) => boolean;
+  readonly #folders = new Map<string, RootFolder>();
+  readonly #candidates = new Map<string, readonly Candidate[]>();
+  readonly #plain = new Map<string, Deployment>();
+
+  private constructor(site: Site, inputs: Inputs, runtime: Runtime, patterns: readonly string[]) {
+    this.inputs = inputs;
+    this.patterns = patterns;
+    this.#base = { site, inputs, runtime, folderAt: (path) => this.folderAt(path) };
+    const globs = patterns.map((glob) => glob.replace(/^\.\/(?=.)|\/+$/g, "") || "/");
+    const isMatch = picomatch(
+      globs.flatMap((glob) => [glob, `${glob}/**`]),
+      { dot: true, nonegate: true },
+    );
+    this.#matches = (name) => globs.length === 0 || globs.includes(name) || isMatch(name);
+  }
+
+  static async open(site: Site, inputs: Inputs, runtime: Runtime, patterns: readonly string[]): Promise<Deployments> {
+    const deployments = new Deployments(site, inputs, runtime, patterns);
+    deployments.manifest = await readManifest(deployments.#base);
+    return deployments;
+  }
+
+  folderAt(path: string): RootFolder {
+    return memo(this.#folders, path, () => rootFolder({ path, name: this.#base.site.files.label(path) }));
+  }
+
+  at(path: string): readonly Candidate[] {
+    return memo(this.#candidates, path, () => {
+      const declared = this.manifest?.byFolder.get(path);
+      if (declared) return declared;
+      if (isUnit(path)) return [unitCandidate(this.#base, path)];
+      const open = async (): Promise<Deployment> => this.#plainAt(path);
+      return [{ name: this.folderAt(path).name, folder: this.folderAt(path), open, outline: open }];
+    });
+  }
+
+  /** Whether the manifest or Terragrunt says that this folder is deployed. */
+  isDeclared(path: string): boolean {
+    return this.manifest?.byFolder.has(path) || isUnit(path);
+  }
+
+  /** `holdsState` is for a state that only its content gave away. The working folder always counts. */
+  async isRoot(path: string, holdsState: boolean): Promise<boolean> {
+    if (unitOfCache(path) !== undefined) return false;
+    if (path === this.#base.site.folder || this.isDeclared(path)) return true;
+    const folder = this.folderAt(path);
+    const mentions = folder.mentions();
+    if (!mentions) return false;
+    if (holdsState || hasRun(path)) return true;
+    if (!mentions.backend && !mentions.encryption) return false;
+    // A configuration that cannot be read counts, so that its files fail instead of passing to the root above.
+    const module = await folder.module().catch(() => undefined);
+    return !module || module.backend !== undefined || module.encryption.length > 0;
+  }
+
+  /** Whether `--deployment` and `--workspace` let it through. */
+  isSelected(given: Candidate | Deployment): boolean {
+    const only = given instanceof Deployment ? given.inputs.declared?.workspace : given.workspace;
+    return this.#matches(given.name) && (!only || (this.inputs.workspace ?? only) === only);
+  }
+
+  /** The manifest's deployments in a folder and below it. The manifest's own folder has them all. */
+  declaredWithin(folder: string): Candidate[] {
+    const all = [...(this.manifest?.byFolder.values() ?? [])].flat();
+    return folder === this.manifest?.folder ? all : all.filter((candidate) => isInside(folder, candidate.folder.path));
+  }
+
+  /** The one deployment that a folder stands for in a command for one state. */
+  async one(given: string): Promise<Deployment> {
+    const folder = unitOfCache(given) || given;
+    const isModule = this.isDeclared(folder) || this.folderAt(folder).mentions() !== undefined;
+    const below = [
+      ...this.declaredWithin(folder),
+      ...this.patterns
+        .map((name) => realPath(resolve(this.#base.site.folder, name)))
+        .filter((path) => isInside(folder, path) && (this.isDeclared(path) || this.folderAt(path).mentions()))
+        .flatMap((path) => this.at(path)),
+    ];
+    const looksBelow = this.patterns.length > 0 || (!isModule && folder === this.manifest?.folder);
+    const all = [...new Set([...(isModule || !looksBelow ? this.at(folder) : []), ...(looksBelow ? below : [])])];
+    const [first, ...others] = all.filter((candidate) => this.isSelected(candidate));
+    if (!first) throw this.noMatch(all);
+    if (others.length === 0) return first.open();
+    throw new TofucryptError("usage", `${this.folderAt(folder).name} has several deployments`, {
+      hint: `choose one with --deployment: ${listed([first, ...others])}`,
+    });
+  }
+
+  /** The deployment whose keys a file gets that is only read, or that nobody owns. Any failure waits until then. */
+  readonly working: () => Promise<Deployment> = once(async () => {
+    const { site, inputs } = this.#base;
+    const plain = this.#plainAt(site.folder);
+    const isChosen = this.patterns.length > 0;
+    // Terragrunt's hooks run in its cache, on files that it has just generated.
+    if (!isChosen && (inputs.passphrase || unitOfCache(site.folder) !== undefined)) return plain;
+    try {
+      const deployment = await this.one(site.folder);
+      deployment.checkKnown();
+      return deployment;
+    } catch (error) {
+      if (!(error instanceof TofucryptError) || isChosen) throw error;
+      if (inputs.config || (!this.isDeclared(site.folder) && inputs.env.TF_ENCRYPTION)) return plain;
+      return plain.with({
+        declared: {
+          source: "manifest",
+          selector: [],
+          variableFlags: [],
+          backendFlags: [],
+          envOrigins: {},
+          failure: error,
+        },
+      });
+    }
+  });
+
+  noMatch(all: readonly { readonly name: string }[]): TofucryptError {
+    const flag = this.patterns.length > 0 ? "--deployment" : "--workspace";
+    return new TofucryptError("usage", `${flag} matches no deployment here`, {
+      hint: all.length > 0 ? `there are ${listed(all)}` : "`tofucrypt list` shows the deployments",
+    });
+  }
+
+  #plainAt(path: string): Deployment {
+    const folder = this.folderAt(path);
+    return memo(this.#plain, path, () => new Deployment({ ...this.#base, name: folder.name, folder }));
+  }
+}
+
+/** Whether OpenTofu or Terraform has worked in this very folder. */
+export function hasRun(folder: string): boolean {
+  return namesIn(folder).some((name) => [".terraform", "terraform.tfstate.d"].includes(name) || isStateName(name));
+}
+
+export function listed(all: readonly { readonly name: string }[]): string {
+  const more = all.length > MOST_NAMED ? ` and ${all.length - MOST_NAMED} more` : "";
+  return (
+    all
+      .slice(0, MOST_NAMED)
+      .map(({ name }) => name)
+      .join(", ") + more
+  );
+}

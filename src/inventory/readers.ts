@@ -1,0 +1,115 @@
+import { hasCode, type TofucryptError } from "../core/errors.ts";
+import { memo } from "../core/memo.ts";
+import { factsOf } from "../core/paths.ts";
+import type { Call } from "../core/plugins.ts";
+import type { TargetName } from "../core/settings.ts";
+import { dataSourcesOf, mayReadStates } from "../deployments/data-sources.ts";
+import type { Deployment } from "../deployments/deployment.ts";
+import type { Recognised } from "../format/recognise.ts";
+import type { NotCovered } from "./coverage.ts";
+import type { Discovery } from "./discover.ts";
+import type { Inventory } from "./inventory.ts";
+import { pathOf, type StateRef } from "./reference.ts";
+
+/** A `terraform_remote_state` data source in one workspace of a deployment. */
+export interface Reader {
+  /** With only the keys that its own `tofu` has. */
+  readonly deployment: Deployment;
+  readonly workspace: string;
+  readonly address: string;
+  readonly target: TargetName;
+}
+
+export interface Readers {
+  /** The readers of each state in the run, from anywhere in the checkout. */
+  readonly of: ReadonlyMap<StateRef, readonly Reader[]>;
+  /** The run's own readers of states outside it. */
+  readonly outward: readonly Reader[];
+  /** The run's own data sources that could not be evaluated. */
+  readonly unchecked: readonly NotCovered[];
+}
+
+export type Verdict =
+  | { readonly kind: "opens"; readonly method: string | undefined }
+  | { readonly kind: "cannot" | "unchecked"; readonly reason: string };
+
+/** Matches each data source to the state that it reads. It uses no key, and contacts nothing. */
+export async function findReaders(
+  inventory: Inventory,
+  { refs, deployments: inRun }: Pick<Discovery, "refs" | "deployments">,
+): Promise<Readers> {
+  const readers = { of: new Map<StateRef, Reader[]>(), outward: [] as Reader[], unchecked: [] as NotCovered[] };
+  const folderAt = (path: string): ReturnType<typeof inventory.deployments.folderAt> =>
+    inventory.deployments.folderAt(path);
+  const own = new Set(inRun);
+  const sources = new Set(inRun.flatMap(({ folder }) => folder.layers?.slice(0, -1) ?? []));
+  // A run on URLs alone has no checkout.
+  const around = inventory.ownership.folders.size > 0 ? await inventory.everyDeployment() : [];
+  const all = [...new Set([...inRun, ...around.filter(({ folder }) => !sources.has(folder.path))])].filter(
+    ({ folder }) => mayReadStates(folder, folderAt),
+  );
+  if (all.length === 0) return readers;
+
+  const keyOf = (label: string, path: string | undefined): string => (path && factsOf(path)?.identity) || label;
+  const states = new Map(refs.map((ref) => [keyOf(ref.label, pathOf(ref)), ref]));
+  const workspaces = new Map<Deployment, Set<string>>();
+  for (const { claim } of refs)
+    if (claim.live && claim.workspace) memo(workspaces, claim.deployment, () => new Set()).add(claim.workspace);
+
+  for (const given of all) {
+    const deployment = given.with({
+      config: undefined,
+      passphrase: undefined,
+      keyName: undefined,
+      workspace: undefined,
+      declared: given.inputs.declared && { ...given.inputs.declared, previous: [] },
+    });
+    for (const workspace of workspaces.get(given) ?? [await deployment.workspace().catch(() => "default")]) {
+      for (const source of await dataSourcesOf(deployment, workspace, folderAt)) {
+        if ("error" in source) {
+          if (own.has(given))
+            readers.unchecked.push(unchecked({ deployment, workspace, ...source }, source.error.message));
+          continue;
+        }
+        const reader = { deployment, workspace, address: source.address, target: source.target };
+        const state = states.get(keyOf(source.state, source.path));
+        if (state) memo(readers.of, state, () => []).push(reader);
+        else if (own.has(given)) readers.outward.push(reader);
+      }
+    }
+  }
+  return readers;
+}
+
+/** Whether the reader's `tofu` would open this file. With `noKeys`, only a missing block shows. */
+export async function tryReader(
+  { deployment, workspace, target }: Reader,
+  file: Recognised,
+  { signal }: Call,
+): Promise<Verdict> {
+  try {
+    const engine = await deployment.keys(workspace);
+    if (file.kind === "envelope" && !(await engine.settings.target(target)))
+      return { kind: "cannot", reason: "it has no remote_state_data_sources block for it" };
+    if (deployment.site.noKeys) return { kind: "opens", method: undefined };
+    return { kind: "opens", method: (await engine.open(file, { target, signal })).method };
+  } catch (error) {
+    if (hasCode(error, "wrong-key"))
+      return { kind: "cannot", reason: "no method in its remote_state_data_sources has that key" };
+    if (hasCode(error, "refused") && file.kind !== "envelope" && !deployment.inputs.declared?.failure)
+      return { kind: "cannot", reason: "its remote_state_data_sources has no unencrypted fallback" };
+    if (!hasCode(error, "config", "missing-variable", "service", "io", "limit", "refused", "malformed")) throw error;
+    return { kind: "unchecked", reason: (error as TofucryptError).message };
+  }
+}
+
+/** As in "app: data.terraform_remote_state.net". */
+export function nameOfReader({ deployment, workspace, address }: Omit<Reader, "target">): string {
+  const inWorkspace =
+    workspace === "default" || deployment.inputs.declared?.workspace ? "" : ` (workspace ${workspace})`;
+  return `${deployment.name === "." && !inWorkspace ? "" : `${deployment.name}${inWorkspace}: `}${address}`;
+}
+
+export function unchecked(reader: Omit<Reader, "target">, why: string): NotCovered {
+  return { location: nameOfReader(reader), reason: `is unchecked: ${why}` };
+}

@@ -1,0 +1,48 @@
+import { hclLiteral } from "../../config/literal.ts";
+import { memo } from "../../core/memo.ts";
+import { printable } from "../../core/printable.ts";
+import type { Guess, Layouts } from "./layouts.ts";
+import { block } from "./template.ts";
+
+/** A manifest for the user to check. `top` names a root module in the manifest's own folder. */
+export function manifestText({ guesses, unplaced, units }: Layouts, top: string): string {
+  const alike = new Map<string, Guess[]>();
+  for (const guess of guesses)
+    memo(alike, JSON.stringify([labelOf(guess, top), inputsOf(guess), !guess.environment]), () => []).push(guess);
+  const blocks = Array.from(alike.values(), (group) => {
+    const [first] = group as [Guess];
+    const each = first.environment && { for_each: `toset(${hclLiteral(group.map(({ environment }) => environment))})` };
+    return block(`deployment ${hclLiteral(labelOf(first, top))}`, { ...each, ...inputsOf(first) });
+  });
+  const comments = [
+    "Proposed from the names of the files here. Check it with `tofucrypt list`.",
+    "If a key comes from the environment, give each deployment its own:",
+    '  env = { TF_VAR_passphrase = env("PASSPHRASE_${upper(each.key)}") }',
+    ...(units > 0 ? ["Terragrunt units need no entry."] : []),
+    ...(unplaced.length > 0 ? ["No deployment below uses these files:", ...unplaced.map((path) => `  ${path}`)] : []),
+  ];
+  return `${[comments.map((line) => `# ${printable(line)}`).join("\n"), ...blocks].join("\n\n")}\n`;
+}
+
+function labelOf({ dir }: Guess, top: string): string {
+  return (dir === "." ? top : dir).replace(/[^\p{L}\p{N}_./@+-]/gu, "_").replace(/^[./@+-]/, "_");
+}
+
+/** With `each.key` where the environment's name stands, so that environments which are alike share a block. */
+function inputsOf({ dir, environment, workspace, backendFiles, variableFiles }: Guess): Record<string, string> {
+  const isPlain = environment !== undefined && /^[\w-]+$/.test(environment);
+  const general = (path: string): string =>
+    isPlain
+      ? hclLiteral(path).replace(
+          new RegExp(`(?<![A-Za-z0-9$%\\\\])${environment}(?![A-Za-z0-9])`, "g"),
+          () => "${each.key}",
+        )
+      : hclLiteral(path);
+  const list = (paths: readonly string[]): string => `[${paths.map(general).join(", ")}]`;
+  return {
+    dir: hclLiteral(dir),
+    ...(workspace && { workspace: "each.key" }),
+    ...(backendFiles.length > 0 && { backend_config: list(backendFiles) }),
+    ...(variableFiles.length > 0 && { var_files: list(variableFiles) }),
+  };
+}

@@ -1,0 +1,121 @@
+import { DEFAULT_VALUE } from "../config/variables.ts";
+import { TofucryptError } from "../core/errors.ts";
+import { memo } from "../core/memo.ts";
+import type { Deployment } from "../deployments/deployment.ts";
+import { type Ingredient, type KeyRecipe, recipeOf } from "../deployments/key-recipe.ts";
+import { NotRendered } from "../deployments/terragrunt/unit.ts";
+import type { Discovery } from "../inventory/discover.ts";
+import type { Inventory } from "../inventory/inventory.ts";
+import { findReaders } from "../inventory/readers.ts";
+import type { StateRef } from "../inventory/reference.ts";
+import { type Coverage, coverageReport, type ErrorReport, errorReport } from "./report.ts";
+
+export interface ListedDeployment {
+  readonly type: "deployment";
+  /** Its name, as `--deployment` takes it. */
+  readonly deployment: string;
+  /** Its root module's folder. */
+  readonly root: string;
+  readonly source: "folder" | "manifest" | "terragrunt";
+  /** The type of its backend. */
+  readonly backend: string | null;
+  /** Its states, with their copies and its plans. */
+  readonly states: readonly { readonly location: string; readonly workspace: string | null }[];
+  /** The key providers of its states' primary method. None where states are not encrypted. */
+  readonly keyProviders: readonly string[];
+  /** Where each input of that key comes from, such as "passphrase from var.pass, set in envs/prod.tfvars". */
+  readonly keyInputs: readonly string[];
+  readonly error: ErrorReport | null;
+}
+
+export interface ListSummary extends Coverage {
+  readonly type: "summary";
+  readonly deployments: number;
+  readonly files: number;
+  /** Deployments and files that could not be worked out. */
+  readonly failed: number;
+  readonly warnings: readonly string[];
+}
+
+/** Yields what a batch would touch, by deployment, and then a summary. It derives and fetches no key. */
+export async function* list(
+  inventory: Inventory,
+  discovery: Discovery,
+): AsyncGenerator<ListedDeployment | ListSummary> {
+  const all = await listDeployments(discovery);
+  yield* all;
+  const { unchecked } = await findReaders(inventory, discovery);
+  const alone = discovery.failures.filter(({ deployment }) => !deployment);
+  const failed = all.filter(({ error }) => error).length + alone.length;
+  yield {
+    type: "summary",
+    deployments: all.length,
+    files: discovery.refs.length,
+    failed,
+    ...coverageReport(discovery, unchecked),
+  };
+}
+
+export async function listDeployments({ deployments, refs, failures }: Discovery): Promise<ListedDeployment[]> {
+  const byDeployment = new Map<Deployment, StateRef[]>();
+  // The working folder counts as a root module even with no configuration, but then only for the files that it has.
+  for (const deployment of deployments) {
+    const { folder, inputs } = deployment;
+    if ((inputs.declared || folder.mentions()) && !(inputs.declared?.failure instanceof NotRendered))
+      byDeployment.set(deployment, []);
+  }
+  for (const ref of refs) memo(byDeployment, ref.claim.deployment, () => []).push(ref);
+  const errors = new Map(failures.map(({ deployment, error }) => [deployment, error]));
+  const all = await Promise.all(
+    Array.from(byDeployment, ([deployment, own]) => describe(deployment, own, errors.get(deployment))),
+  );
+  return all.sort((a, b) => (a.deployment < b.deployment ? -1 : 1));
+}
+
+async function describe(
+  deployment: Deployment,
+  refs: readonly StateRef[],
+  failure: unknown,
+): Promise<ListedDeployment> {
+  const { name, folder, inputs, backend } = deployment;
+  const [keyProviders, keyInputs] = [new Set<string>(), new Set<string>()];
+  let error = failure;
+  try {
+    const shown = refs.flatMap(({ claim }) => claim.workspace ?? []);
+    for (const workspace of shown.length > 0 ? new Set(shown) : [undefined]) {
+      const recipe = await recipeOf(await deployment.keys(workspace), "state");
+      for (const address of recipe?.providers ?? []) keyProviders.add(address);
+      for (const line of recipe ? await originsOf(deployment, recipe) : []) keyInputs.add(line);
+    }
+  } catch (thrown) {
+    if (!(thrown instanceof TofucryptError)) throw thrown;
+    error ??= thrown;
+  }
+  return {
+    type: "deployment",
+    deployment: name,
+    root: folder.name,
+    source: inputs.declared?.source ?? "folder",
+    backend:
+      inputs.declared?.source === "terragrunt" && inputs.declared.failure
+        ? null
+        : await backend.type().catch(() => null),
+    states: refs.map(({ label, claim }) => ({ location: label, workspace: claim.workspace ?? null })),
+    keyProviders: [...keyProviders],
+    keyInputs: [...keyInputs],
+    error: error ? errorReport(error, name) : null,
+  };
+}
+
+async function originsOf({ root, inputs }: Deployment, { ingredients }: KeyRecipe): Promise<string[]> {
+  if (inputs.passphrase) return [`passphrase from ${inputs.passphrase.flag[0] ?? "the caller"}`];
+  async function linesOf({ argument, variables, source }: Ingredient): Promise<string[]> {
+    if (variables.length === 0) return [`${argument} set in ${source}`];
+    const origins = await Promise.all(variables.map((name) => root.originOf(name)));
+    return origins.map(
+      (origin, i) =>
+        `${argument} from var.${variables[i]}, ${origin === DEFAULT_VALUE ? "left at" : "set in"} ${origin.origin}`,
+    );
+  }
+  return (await Promise.all(ingredients.map(linesOf))).flat();
+}
