@@ -23,7 +23,7 @@ export class Deployments {
   readonly patterns: readonly string[];
   manifest: Manifest | undefined;
   readonly #base: Base;
-  readonly #matches: (name: string) => boolean;
+  readonly #matchers: readonly ((name: string) => boolean)[];
   readonly #folders = new Map<string, RootFolder>();
   readonly #candidates = new Map<string, readonly Candidate[]>();
   readonly #plain = new Map<string, Deployment>();
@@ -32,12 +32,7 @@ export class Deployments {
     this.inputs = inputs;
     this.patterns = patterns;
     this.#base = { site, inputs, runtime, folderAt: (path) => this.folderAt(path) };
-    const globs = patterns.map((glob) => glob.replace(/^\.\/(?=.)|\/+$/g, "") || "/");
-    const isMatch = picomatch(
-      globs.flatMap((glob) => [glob, `${glob}/**`]),
-      { dot: true, nonegate: true },
-    );
-    this.#matches = (name) => globs.length === 0 || globs.includes(name) || isMatch(name);
+    this.#matchers = patterns.map(matcherOf);
   }
 
   static async open(site: Site, inputs: Inputs, runtime: Runtime, patterns: readonly string[]): Promise<Deployments> {
@@ -82,7 +77,8 @@ export class Deployments {
   /** Whether `--deployment` and `--workspace` let it through. */
   isSelected(given: Candidate | Deployment): boolean {
     const only = given instanceof Deployment ? given.inputs.declared?.workspace : given.workspace;
-    return this.#matches(given.name) && (!only || (this.inputs.workspace ?? only) === only);
+    const isNamed = this.#matchers.length === 0 || this.#matchers.some((matches) => matches(given.name));
+    return isNamed && (!only || (this.inputs.workspace ?? only) === only);
   }
 
   /** The manifest's deployments in a folder and below it. The manifest's own folder has them all. */
@@ -105,7 +101,8 @@ export class Deployments {
     const looksBelow = this.patterns.length > 0 || (!isModule && folder === this.manifest?.folder);
     const all = [...new Set([...(isModule || !looksBelow ? this.at(folder) : []), ...(looksBelow ? below : [])])];
     const [first, ...others] = all.filter((candidate) => this.isSelected(candidate));
-    if (!first) throw this.noMatch(all);
+    this.checkPatterns(all);
+    if (!first) throw this.#noMatch("--workspace", all);
     if (others.length === 0) return first.open();
     throw new TofucryptError("usage", `${this.folderAt(folder).name} has several deployments`, {
       hint: `choose one with --deployment: ${listed([first, ...others])}`,
@@ -139,8 +136,14 @@ export class Deployments {
     }
   });
 
-  noMatch(all: readonly { readonly name: string }[]): TofucryptError {
-    const flag = this.patterns.length > 0 ? "--deployment" : "--workspace";
+  /** Each `--deployment` must match one of these. A mistyped one would leave its states out in silence. */
+  checkPatterns(all: readonly { readonly name: string }[]): void {
+    const unmatched = this.#matchers.findIndex((matches) => !all.some(({ name }) => matches(name)));
+    if (unmatched < 0) return;
+    throw this.#noMatch(this.patterns.length > 1 ? `--deployment number ${unmatched + 1}` : "--deployment", all);
+  }
+
+  #noMatch(flag: string, all: readonly { readonly name: string }[]): TofucryptError {
     return new TofucryptError("usage", `${flag} matches no deployment here`, {
       hint: all.length > 0 ? `there are ${listed(all)}` : "`tofucrypt list` shows the deployments",
     });
@@ -152,17 +155,20 @@ export class Deployments {
   }
 }
 
+/** A pattern that matches a name also matches all below it: `app` selects app/dev and app/prod. */
+function matcherOf(pattern: string): (name: string) => boolean {
+  const glob = pattern.replace(/^\.\/(?=.)|\/+$/g, "") || "/";
+  const matches = picomatch([glob, `${glob}/**`], { dot: true, nonegate: true });
+  return (name) => name === glob || matches(name);
+}
+
 /** Whether OpenTofu or Terraform has worked in this very folder. */
 export function hasRun(folder: string): boolean {
   return namesIn(folder).some((name) => [".terraform", "terraform.tfstate.d"].includes(name) || isStateName(name));
 }
 
 export function listed(all: readonly { readonly name: string }[]): string {
-  const more = all.length > MOST_NAMED ? ` and ${all.length - MOST_NAMED} more` : "";
-  return (
-    all
-      .slice(0, MOST_NAMED)
-      .map(({ name }) => name)
-      .join(", ") + more
-  );
+  const names = [...new Set(all.map(({ name }) => name))];
+  const more = names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : "";
+  return names.slice(0, MOST_NAMED).join(", ") + more;
 }

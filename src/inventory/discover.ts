@@ -64,8 +64,8 @@ export async function discover(
     ...(await remoteEntries(inventory, scope, given, selection, warnings)),
   ];
   const ownEntries = all.filter((entry) => isFailure(entry) || source.isSelected(entry.claim.deployment));
-  if (source.patterns.length > 0 && scope.deployments.length + ownEntries.length === 0)
-    throw source.noMatch(scope.available);
+  const claimants = all.flatMap((entry) => (isFailure(entry) ? [] : entry.claim.deployment));
+  if (scope.failures.length === 0) source.checkPatterns([...scope.available, ...claimants]);
   await checkSelector(source.inputs.workspace, ownEntries, selection);
 
   const { workspace } = source.inputs;

@@ -27,7 +27,7 @@ export async function checkDeployments(
   const [failure] = failures;
   if (failure) throw about(failure.label, failure.error);
   const modules = deployments.filter(({ inputs, folder }) => inputs.declared || folder.mentions());
-  if (modules.length === 0 && inventory.deployments.patterns.length > 0) throw inventory.deployments.noMatch(available);
+  inventory.deployments.checkPatterns(available);
   if (modules.length === 0)
     throw new TofucryptError("io", "no root module was found", {
       hint: "name a folder that has one, or has one below it",

@@ -33,9 +33,10 @@ export interface Layouts {
 
 /** Words that say what a file is, and not which environment it is for. */
 const GENERIC =
-  /^(backend|backends|config|s3|gcs|azurerm|http|pg|local|terraform|vars|variables|secrets?|state|main|envs?|environments?)$/;
+  /^(backend|backends|config|s3|gcs|azurerm|http|pg|local|terraform|auto|vars|variables|secrets?|state|main|envs?|environments?)$/;
 const SHARED = /^(common|shared|global|base|defaults|all)$/;
-const NOT_LOADED_BY_NAME = /^terraform\.tfvars|\.auto\.tfvars|\b(examples?|samples?|templates?)\b/;
+const AUTOMATIC = /^terraform\.tfvars|\.auto\.tfvars/;
+const MADE_UP = /\b(examples?|samples?|templates?)\b/;
 
 export async function guessLayouts(inventory: Inventory, call: Call): Promise<Layouts> {
   const { site, deployments } = inventory;
@@ -51,7 +52,8 @@ export async function guessLayouts(inventory: Inventory, call: Call): Promise<La
     const isBackend =
       namesAnAddress(await constantsIn(inventory, path)) &&
       (!isVariableFile(path) || /backend/i.test(site.files.label(path)));
-    if (!isBackend && (!isVariableFile(path) || NOT_LOADED_BY_NAME.test(relative(dirname(path), path)))) continue;
+    const isLoadedAnyway = AUTOMATIC.test(basename(path)) && found.modules.includes(dirname(path));
+    if (MADE_UP.test(basename(path)) || (!isBackend && (!isVariableFile(path) || isLoadedAnyway))) continue;
     const home = ancestors(dirname(path)).find((folder) => roots.has(folder) || found.modules.includes(folder));
     (roots.get(home ?? "") ?? unplaced).push(isBackend ? `backend:${path}` : path);
   }

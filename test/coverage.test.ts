@@ -1,0 +1,144 @@
+import assert from "node:assert/strict";
+import { symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { describe, test } from "node:test";
+import { auditIn, migrateIn, rotateIn, sealWith } from "./support/engine.ts";
+import { folderWith, jsonLines, ok, snapshot, tofucrypt } from "./support/run.ts";
+import { bothTargets, keyed, literalMethod, state, target, terraform, UNENCRYPTED } from "./support/samples.ts";
+
+// What a run says of the states that it did not reach, and of those who read the states that it did.
+
+const S = state();
+const under = (byte) => sealWith({ "main.tf": keyed(byte) }, S);
+const local = (path) => `terraform {\nbackend "local" { path = "${path}" }\n}\n`;
+const withFallback = (more = "") =>
+  terraform(literalMethod("main", 1) + literalMethod("old", 2) + bothTargets(["main", "old"]) + more);
+const COVERED = { "main.tf": withFallback() + local("dev.tfstate"), "dev.tfstate": await under(1) };
+
+describe("not covered", { concurrency: 2 }, () => {
+  test("with everything covered, an unused fallback is named", async () => {
+    const { summary } = await auditIn(folderWith({ ...COVERED, "dev.tfbackend": 'path = "dev.tfstate"' }));
+    assert.deepEqual([summary.notCovered, summary.unusedFallbacks.length], [[], 1]);
+  });
+
+  const guesses = {
+    "envs/prod.hcl": 'path = "/elsewhere/prod.tfstate"',
+    "prod.s3.tfbackend": 'key = "prod"',
+    "other/tofucrypt.hcl": "",
+    "live/terragrunt.stack.hcl": "",
+  };
+  for (const [name, text] of Object.entries(guesses)) {
+    test(`${name} is a warning of every batch command`, async () => {
+      const cwd = folderWith({ ...COVERED, [name]: text });
+      for (const command of ["audit", "migrate", "rotate", "list"]) {
+        const summary = jsonLines(await ok(tofucrypt([command, "--json"], { cwd }))).at(-1);
+        assert.deepEqual([summary.notCovered.map(({ location }) => location), summary.warnings.length], [[name], 1]);
+        if (command === "audit") assert.equal(summary.unusedFallbacks, null);
+      }
+      const { status, out } = await tofucrypt(["audit", "--strict", "--format", "html"], { cwd });
+      assert.deepEqual([status, out.includes(name)], [2, true]);
+    });
+  }
+
+  test("a Terragrunt unit is a warning where a flag left it out, and a failure without terragrunt", async () => {
+    const cwd = folderWith({ ...COVERED, "unit/terragrunt.hcl": 'terraform { source = "../module" }' });
+    for (const flag of ["--no-terragrunt", "--no-keys"]) {
+      const { notCovered } = jsonLines(await ok(tofucrypt(["audit", "--json", flag], { cwd }))).at(-1);
+      assert.deepEqual(notCovered, [{ location: "unit", reason: "it is a Terragrunt unit that was not rendered" }]);
+    }
+    const { status, out, err } = await tofucrypt(["rotate"], { cwd, env: { PATH: folderWith() } });
+    assert.match(err + out, /unit: .*terragrunt is not on the path.*--no-terragrunt.*1 rekeyed, 1 failed/s);
+    assert.equal(status, 1);
+  });
+
+  test("a backend's path that cannot be looked at is a failure", async () => {
+    const cwd = folderWith({ ...COVERED, "app/main.tf": keyed(1) + local("../loop/app.tfstate") });
+    symlinkSync("loop", join(cwd, "loop"));
+    for (const command of ["audit", "migrate", "list"]) {
+      const result = await tofucrypt([command, "--json"], { cwd });
+      const locations = jsonLines(result)
+        .at(-1)
+        .notCovered.map(({ location }) => location);
+      assert.deepEqual([result.status, locations], [1, ["loop/app.tfstate"]]);
+    }
+  });
+});
+
+describe("readers", () => {
+  const source = (more = "", path = '"../net/terraform.tfstate"') =>
+    `data "terraform_remote_state" "net" {\n${more}\nbackend = "local"\nconfig = { path = ${path} }\n}\n`;
+  const reads = (...methods) => `remote_state_data_sources {\n${target("default", methods)}}\n`;
+  const checkout = async (app, net = 1) =>
+    folderWith({
+      ".git/HEAD": "",
+      "net/main.tf": withFallback(),
+      "net/terraform.tfstate": net ? await under(net) : S,
+      "app/terraform.tfstate": await under(1),
+      ...app,
+    });
+
+  test("audit names each instance that cannot open its state, in child modules too", async () => {
+    const cwd = await checkout({
+      "app/main.tf": `${withFallback(reads("old"))}module "m" {
+        for_each = toset(["a", "b"])
+        source = "../modules/m"
+        name = "net"
+      }`,
+      "modules/m/main.tf": `variable "name" {}\n${source("count = 1", '"../${var.name}/terraform.tfstate"')}`,
+    });
+    const why = "cannot open net/terraform.tfstate: no method in its remote_state_data_sources has that key";
+    assert.deepEqual(
+      (await auditIn(cwd)).summary.warnings,
+      ["a", "b"].map((key) => `app: module.m["${key}"].data.terraform_remote_state.net[0] ${why}`),
+    );
+  });
+
+  test("a fallback that a reader needs is not called unused", async () => {
+    const cwd = await checkout({ "app/main.tf": withFallback(reads("main", "old")) + source() }, 2);
+    assert.deepEqual((await auditIn(cwd)).summary.unusedFallbacks, []);
+    assert.deepEqual((await auditIn(cwd, { locations: ["app"] })).summary.unusedFallbacks, []);
+    await migrateIn(cwd);
+    const { unusedFallbacks } = (await auditIn(cwd)).summary;
+    assert.deepEqual(unusedFallbacks.map(({ deployment }) => deployment).sort(), ["app", "net"]);
+  });
+
+  test("migrate and rotate name the readers that they strand, also from the producer's folder", async () => {
+    for (const rewriteIn of [migrateIn, rotateIn]) {
+      const cwd = await checkout({ "app/main.tf": withFallback(reads("old")) + source() }, 2);
+      const before = snapshot(cwd);
+      const said = [];
+      const onStranded = (warning) => said.push(warning) && assert.deepEqual(snapshot(cwd), before);
+      for (const dryRun of [true, false]) await rewriteIn(join(cwd, "net"), { dryRun, onStranded });
+      assert.equal(said.length, 2);
+      assert.match(said[1], /^\.\.\/app: data.terraform_remote_state.net will not be able to open terraform.tfstate/);
+    }
+  });
+
+  test("a reader of plaintext needs an unencrypted fallback", async () => {
+    const warnings = async (config) =>
+      (await auditIn(await checkout({ "app/main.tf": config + source() }, 0))).summary.warnings.join();
+    assert.match(await warnings(withFallback(reads("main"))), /has no unencrypted fallback/);
+    assert.doesNotMatch(await warnings(withFallback(UNENCRYPTED + reads("main", "unencrypted.plain"))), /cannot open/);
+  });
+
+  test("a source that cannot be evaluated is listed as unchecked", async () => {
+    const cwd = await checkout({ "app/main.tf": withFallback() + source("", "terraform_data.x.output") });
+    const { notCovered, unusedFallbacks } = (await auditIn(cwd)).summary;
+    assert.match(
+      `${notCovered[0].location} ${notCovered[0].reason}`,
+      /^app: data.terraform_remote_state.net it is unchecked/,
+    );
+    assert.equal(unusedFallbacks, null);
+  });
+
+  test("init writes the reader's block only where the module reads a state", async () => {
+    const cwd = folderWith({
+      "app/main.tf": 'module "m" { source = "../m" }',
+      "m/main.tf": source(),
+      "net/main.tf": "",
+    });
+    const written = async (folder) => (await ok(tofucrypt(["-C", folder, "init", "-o", "-"], { cwd }))).out;
+    assert.match(await written("app"), /remote_state_data_sources \{/);
+    assert.doesNotMatch(await written("net"), /remote_state_data_sources/);
+  });
+});

@@ -1,0 +1,79 @@
+import assert from "node:assert/strict";
+import { describe, test } from "node:test";
+import { assertRefused, folderWith, jsonLines, ok, snapshot, tofucrypt } from "./support/run.ts";
+import { bothTargets, PASSPHRASE, passphraseMethod, state, terraform } from "./support/samples.ts";
+
+const KEYED = `variable "p" {}\n${terraform(passphraseMethod("main", "var.p") + bothTargets(["main"]))}`;
+const withBackend = (body = "") => `${KEYED}terraform {\nbackend "local" { ${body} }\n}\n`;
+const P = `p = "${PASSPHRASE}"\n`;
+const perEnvironment = (files) => Object.assign({}, ...["dev", "prod"].map(files));
+
+/** Each layout, and then for "prod" its deployment, its state and the file that its key comes from. */
+const LAYOUTS = {
+  "envs/prod.tfvars with envs/prod.hcl": [
+    (e) => ({
+      "app/main.tf": withBackend(),
+      [`app/envs/${e}.tfvars`]: P,
+      [`app/envs/${e}.hcl`]: `path = "${e}.tfstate"`,
+    }),
+    ["app/prod", "app/prod.tfstate", "app/envs/prod.tfvars"],
+  ],
+  "prod.local.tfbackend, with shared variables beside the root modules": [
+    (e) => ({
+      "stacks/app/main.tf": withBackend(),
+      [`envs/${e}.tfvars`]: P,
+      [`stacks/app/${e}.local.tfbackend`]: `path = "${e}.tfstate"`,
+    }),
+    ["stacks/app/prod", "stacks/app/prod.tfstate", "envs/prod.tfvars"],
+  ],
+  "a variable file for each workspace": [
+    (e) => ({ "app/main.tf": KEYED, [`app/${e}.tfvars`]: P }),
+    ["app/prod", "app/terraform.tfstate.d/prod/terraform.tfstate", "app/prod.tfvars"],
+  ],
+  "a backend path from a variable": [
+    (e) => ({
+      "app/main.tf": `variable "e" {}\n${withBackend('path = "${var.e}.tfstate"')}`,
+      [`app/envs/${e}/main.tfvars`]: `${P}e = "${e}"`,
+    }),
+    ["app/prod", "app/prod.tfstate", "app/envs/prod/main.tfvars"],
+  ],
+  "a folder for each environment": [
+    (e) => ({ [`envs/${e}/main.tf`]: KEYED, [`envs/${e}/secrets.tfvars`]: P, "modules/m/main.tf": 'variable "x" {}' }),
+    ["envs/prod", "envs/prod/terraform.tfstate", "envs/prod/secrets.tfvars"],
+  ],
+  "terraform.tfvars in a folder for each environment, with one root module": [
+    (e) => ({
+      "app/main.tf": withBackend(),
+      [`app/envs/${e}/terraform.tfvars`]: P,
+      [`app/envs/${e}/backend.hcl`]: `path = "${e}.tfstate"`,
+    }),
+    ["app/prod", "app/prod.tfstate", "app/envs/prod/terraform.tfvars"],
+  ],
+};
+
+describe("init --fleet", { concurrency: 2 }, () => {
+  for (const [layout, [files, prod]] of Object.entries(LAYOUTS)) {
+    test(layout, async () => {
+      const both = [prod.map((text) => text.replaceAll("prod", "dev")), prod];
+      const cwd = folderWith({
+        ...perEnvironment(files),
+        ...Object.fromEntries(both.map(([, path]) => [path, state()])),
+      });
+      await ok(tofucrypt(["init", "--fleet"], { cwd }));
+      const listed = jsonLines(await ok(tofucrypt(["list", "--json"], { cwd })));
+      assert.deepEqual(listed.pop().notCovered, []);
+      assert.deepEqual(
+        listed.map(({ deployment, states, keyInputs }) => [deployment, states[0].location, keyInputs[0]]),
+        both.map(([name, path, file]) => [name, path, `passphrase from var.p, set in ${file}`]),
+      );
+      assert.ok(!String(snapshot(cwd)["tofucrypt.hcl"]).includes(PASSPHRASE));
+    });
+  }
+
+  test("never overwrites a manifest", async () => {
+    const cwd = folderWith({ "main.tf": KEYED, "tofucrypt.hcl": "# mine" });
+    assertRefused(await tofucrypt(["init", "--fleet"], { cwd }), 1, /exists already/);
+    assert.match((await ok(tofucrypt(["init", "--fleet", "-o", "-"], { cwd }))).out, /^deployment /m);
+    assert.equal(String(snapshot(cwd)["tofucrypt.hcl"]), "# mine");
+  });
+});

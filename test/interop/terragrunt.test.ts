@@ -1,0 +1,166 @@
+import assert from "node:assert/strict";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, test } from "node:test";
+import { KMS } from "@aws-sdk/client-kms";
+import { STS } from "@aws-sdk/client-sts";
+import { tool } from "../../scripts/tools.mjs";
+import { pathWith } from "../support/guide.ts";
+import { startMoto } from "../support/moto.ts";
+import { folderWith, jsonLines, ok, run, snapshot, tofucrypt, writeFiles } from "../support/run.ts";
+import { bothTargets, PASSPHRASE, passphraseMethod, STATE_SECRET, state, terraform } from "../support/samples.ts";
+
+// Each way in which a unit gets its key and its backend. Real Terragrunt with real tofu is the judge.
+
+const PATH = pathWith({ tofu: tool("tofu-1.11.5"), terragrunt: tool("terragrunt") });
+const MAIN = `resource "terraform_data" "a" { input = "${STATE_SECRET}" }\noutput "key" { value = "${PASSPHRASE}-real" }\n`;
+const block = (passphrase) => terraform(passphraseMethod("main", passphrase) + bothTargets(["main"]));
+const BY_VARIABLE = `variable "p" {}\n${block("var.p")}`;
+const SOURCE = 'terraform { source = "../module" }\n';
+const remoteState = (more = 'generate = { path = "backend.tf", if_exists = "overwrite" }') =>
+  `remote_state {\nbackend = "local"\nconfig = { path = "\${get_terragrunt_dir()}/../states/\${basename(get_terragrunt_dir())}.tfstate" }\n${more}\n}\n`;
+const generate = (text) =>
+  `generate "keys" {\npath = "keys.tf"\nif_exists = "overwrite"\ncontents = <<E\n${text}E\n}\n`;
+const dependency = (more = "") => `dependency "net" {\nconfig_path = "../net"\n${more}\n}\n`;
+const NET = { "net/terragrunt.hcl": remoteState(), "net/main.tf": MAIN };
+
+function checkout(files, more) {
+  const cwd = folderWith({ "module/main.tf": MAIN, "states/app.tfstate": state(), ...files });
+  const temporary = folderWith();
+  const env = { PATH, TF_INPUT: "0", TG_NON_INTERACTIVE: "true", TG_TF_PATH: "tofu", ...more };
+  async function ours(...args) {
+    const result = await tofucrypt(args, { cwd, env: { ...env, TOFUCRYPT_TMPDIR: temporary } });
+    assert.doesNotMatch(result.out + result.err, /canary/);
+    assert.deepEqual(readdirSync(temporary), []);
+    return result;
+  }
+  const theirs = (unit, ...args) => ok(run(tool("terragrunt"), ["run", "--", ...args], { cwd: join(cwd, unit), env }));
+  async function assertOpens() {
+    assert.match(readFileSync(join(cwd, "states/app.tfstate"), "utf8"), /"encrypted_data"/);
+    assert.match((await theirs("app", "plan", "-no-color")).out, /password +=.*-> null/);
+  }
+  return { cwd, ours, theirs, assertOpens };
+}
+
+describe("a key", { concurrency: 2 }, () => {
+  const extra = (arguments_) =>
+    `terraform {\nsource = "../module"\nextra_arguments "x" {\ncommands = ["init", "plan", "apply"]\n${arguments_}\n}\n}\n`;
+  const cases = {
+    "in a generate block": { "app/terragrunt.hcl": SOURCE + remoteState() + generate(block()) },
+    "from inputs, for a block in the source": {
+      "app/terragrunt.hcl": `${SOURCE + remoteState()}inputs = { p = "${PASSPHRASE}" }`,
+      "module/keys.tf": BY_VARIABLE,
+    },
+    "in the unit's own files, which hide the source's": {
+      "app/terragrunt.hcl": SOURCE + remoteState(),
+      "app/keys.tf": BY_VARIABLE,
+      "app/terraform.tfvars": `p = "${PASSPHRASE}"`,
+      "module/keys.tf": block('"the passphrase of the module"'),
+    },
+    "from the env_vars of extra_arguments": {
+      "app/terragrunt.hcl": `${remoteState() + extra(`env_vars = { TF_VAR_p = "${PASSPHRASE}" }`)}inputs = { p = "a weaker input's passphrase" }`,
+      "module/keys.tf": BY_VARIABLE,
+    },
+    "from a variable file of extra_arguments": {
+      "app/terragrunt.hcl": remoteState() + extra('required_var_files = ["${get_terragrunt_dir()}/../common.tfvars"]'),
+      "common.tfvars": `p = "${PASSPHRASE}"`,
+      "module/keys.tf": BY_VARIABLE,
+    },
+    "in a unit with no source, whose backend block remote_state fills in": {
+      "app/terragrunt.hcl": remoteState(""),
+      "app/main.tf": `${MAIN + block()}terraform {\n  backend "local" {}\n}\n`,
+    },
+  };
+  for (const [name, files] of Object.entries(cases)) {
+    test(name, async () => {
+      const { cwd, ours, assertOpens } = checkout(files);
+      const names = Object.keys(snapshot(cwd));
+      assert.equal((await ok(ours("migrate", "--from-plaintext"))).err, "");
+      assert.deepEqual(Object.keys(snapshot(cwd)), names);
+      await assertOpens();
+    });
+  }
+});
+
+describe("a key that rests on a dependency", { concurrency: 2 }, () => {
+  const MOCK = 'mock_outputs = { key = "a mock that is long enough" }';
+  const viaInput = `${generate(BY_VARIABLE)}inputs = { p = "a fixed prefix, then \${dependency.net.outputs.key}" }`;
+  const viaGenerate = generate(block('"a fixed prefix, then ${dependency.net.outputs.key}"'));
+  for (const [name, text] of Object.entries({
+    "through an input": dependency() + viaInput,
+    "through an input with a mock": dependency(MOCK) + viaInput,
+    "in a generate block": dependency() + viaGenerate,
+    "in a generate block with a mock": dependency(MOCK) + viaGenerate,
+  })) {
+    test(`${name} is refused until the output is real`, async () => {
+      const { cwd, ours, theirs, assertOpens } = checkout({
+        ...NET,
+        "app/terragrunt.hcl": SOURCE + remoteState() + text,
+      });
+      const refused = await ours("migrate", "--from-plaintext", "app");
+      assert.match(refused.err, /rests on a dependency's output/);
+      assert.deepEqual([refused.status, readFileSync(join(cwd, "states/app.tfstate"), "utf8")], [1, state()]);
+      await theirs("net", "apply", "-auto-approve");
+      await ok(ours("migrate", "--from-plaintext", "app"));
+      await assertOpens();
+    });
+  }
+});
+
+describe("units", { concurrency: 2 }, () => {
+  test("one that does not render fails alone, with its place and no source line", async () => {
+    const { ours, assertOpens } = checkout({
+      "app/terragrunt.hcl": SOURCE + remoteState() + generate(block()),
+      "bad/terragrunt.hcl": `${SOURCE}inputs = { p = "${PASSPHRASE}" + local.missing }`,
+    });
+    const { status, err } = await ours("migrate", "--from-plaintext");
+    assert.match(err, /^tofucrypt: bad: terragrunt render failed.*at bad\/terragrunt.hcl:2/s);
+    assert.equal(status, 1);
+    await assertOpens();
+  });
+
+  test("a block that may be in a remote source is said to be", async () => {
+    const { ours } = checkout({
+      "app/terragrunt.hcl": `terraform { source = "git::http://127.0.0.1:1/x.git//m" }\n${remoteState()}`,
+    });
+    const { status, err } = await ours("migrate", "--from-plaintext");
+    assert.deepEqual([status, /one may be in its remote source/.test(err)], [1, true]);
+  });
+
+  test("state copies in a cache get their unit's key of today", async () => {
+    const unit = (more) => ({ "app/terragrunt.hcl": SOURCE + more });
+    const { cwd, ours, theirs } = checkout(unit(generate(block('"the passphrase of yesterday"'))));
+    await theirs("app", "apply", "-auto-approve");
+    writeFiles(cwd, { ...unit(generate(block())), old: "the passphrase of yesterday" });
+    const [result] = jsonLines(await ok(ours("migrate", "app", "--from-passphrase-file", "old", "--json")));
+    assert.deepEqual([result.deployment, result.outcome], ["app", "rekeyed"]);
+    assert.match(result.location, /^app\/.terragrunt-cache\//);
+    await theirs("app", "plan", "-detailed-exitcode");
+  });
+
+  test("--no-keys and --no-terragrunt run no Terragrunt", async () => {
+    const { cwd, ours } = checkout({ "app/terragrunt.hcl": `${SOURCE}locals { x = run_cmd("touch", "ran") }` });
+    for (const flag of ["--no-keys", "--no-terragrunt"]) await ours("audit", flag);
+    assert.ok(!existsSync(join(cwd, "app/ran")));
+    await ours("audit");
+    assert.ok(existsSync(join(cwd, "app/ran")));
+  });
+
+  test("iam_role is assumed", async (t) => {
+    const moto = await startMoto();
+    t.after(() => moto.close());
+    // moto keeps the keys of each account apart, so the alias exists only for this role.
+    const role = "arn:aws:iam::222222222222:role/deploy";
+    const { Credentials: given } = await new STS(moto.config).assumeRole({ RoleArn: role, RoleSessionName: "set-up" });
+    const credentials = { accessKeyId: given.AccessKeyId, secretAccessKey: given.SecretAccessKey };
+    const kms = new KMS({ ...moto.config, credentials });
+    await kms.createAlias({ AliasName: "alias/state", TargetKeyId: (await kms.createKey({})).KeyMetadata.KeyId });
+    const unit = `${SOURCE}${remoteState(`generate = { path = "backend.tf", if_exists = "overwrite" }
+      encryption = { key_provider = "aws_kms", kms_key_id = "alias/state", key_spec = "AES_256", region = "us-east-1" }`)}`;
+    const { cwd, ours, assertOpens } = checkout({ "app/terragrunt.hcl": unit }, moto.env);
+    assert.equal((await ours("migrate", "--from-plaintext")).status, 1);
+    writeFiles(cwd, { "app/terragrunt.hcl": `${unit}iam_role = "${role}"` });
+    await ok(ours("migrate", "--from-plaintext"));
+    await assertOpens();
+  });
+});
