@@ -3,8 +3,10 @@ import assert from "node:assert/strict";
 import { copyFileSync, readFileSync, rmSync, statSync } from "node:fs";
 import { availableParallelism, cpus, totalmem } from "node:os";
 import { join } from "node:path";
+import { tool } from "../scripts/tools.mjs";
 import { startAws } from "../test/stand-ins/aws.ts";
 import { KEY, keysInEnv, kmsModule } from "../test/support/aws-sign-ins.ts";
+import { pathWith } from "../test/support/guide.ts";
 import { startMoto } from "../test/support/moto.ts";
 import { folderWith, writeFiles } from "../test/support/run.ts";
 import { keyed } from "../test/support/samples.ts";
@@ -173,6 +175,47 @@ const SECTIONS = {
       "audit beside 100,000 files",
       cost(audited),
       `${Math.round(read / 100_000)} bytes read per file of ${statSync(join(reading, "0/0.json")).size}`,
+    );
+  },
+
+  async fleet() {
+    const names = Array.from({ length: 500 }, (_, i) => `e${i}`);
+    const each = (some, entry) => Object.fromEntries(some.flatMap(entry));
+    const main = `variable "p" {}\n${configuration("old").replace(/passphrase = ".*"/, "passphrase = var.p")}`;
+    const listing = (cwd, count, env) => async () => {
+      const result = await measure(ours("list", "--json"), cwd, { env });
+      return assert.deepEqual([summaryOf(result).deployments, summaryOf(result).files], [count, count]) ?? result;
+    };
+    const manifest = folderWith({
+      "tofucrypt.hcl": `deployment "app" {
+        for_each = toset(${JSON.stringify(names)})
+        dir = "app"
+        backend_config = ["envs/\${each.key}.hcl"]
+        var_files = ["envs/\${each.key}.tfvars"]
+      }`,
+      "app/main.tf": `${main}terraform {\nbackend "local" {}\n}\n`,
+      ...each(names, (name) => [
+        [`app/envs/${name}.hcl`, `path = "../states/${name}.tfstate"`],
+        [`app/envs/${name}.tfvars`, `p = "a made-up passphrase: ${name}"`],
+        [`states/${name}.tfstate`, SMALL.bytes],
+      ]),
+    });
+    row("list 500 manifest deployments", cost((await medians(5, listing(manifest, 500)))[0]), "");
+
+    const units = folderWith({
+      "module/main.tf": main,
+      ...each(names.slice(0, 60), (name) => [
+        [`${name}/terragrunt.hcl`, `terraform { source = "../module" }\ninputs = { p = "a made-up passphrase" }`],
+        [`${name}/${STATE}`, SMALL.bytes],
+      ]),
+    });
+    const env = { PATH: pathWith({ terragrunt: tool("terragrunt") }), TG_TF_PATH: "false" };
+    const oneByOne = ["sh", "-ec", "for unit in e*; do terragrunt render --json --working-dir $unit; done"];
+    const [listed, rendered] = await medians(3, listing(units, 60, env), () => measure(oneByOne, units, { env }));
+    row(
+      "list 60 Terragrunt units",
+      `${cost(listed)}; rendered one by one ${rendered.seconds.toFixed(1)} s`,
+      `${ratio(listed.seconds, rendered.seconds)} of that time`,
     );
   },
 

@@ -187,6 +187,25 @@ describe("variable files that are named after a state", { concurrency: 2 }, () =
       "app/dev.tfvars",
       "warned",
     ],
+    [
+      "with a word in common",
+      { "app/prod-us.tfvars": other, "app/prod-eu.tfvars": own },
+      "app/prod-us.tfvars",
+      "refused",
+      `app/terraform.tfstate.d/prod-eu/${NAME}`,
+    ],
+    [
+      "none for this workspace, and more words in the loaded one's name",
+      { "app/dev-secrets.tfvars": other, "app/terraform.tfstate.d/dev/x": "" },
+      "app/dev-secrets.tfvars",
+      "warned",
+    ],
+    [
+      "in a folder of examples",
+      { "app/key.tfvars": own, "app/examples/prod.tfvars": other },
+      "app/key.tfvars",
+      "clean",
+    ],
     ["one for a longer name", { "app/prod.tfvars": own, "app/prod-eu.tfvars": other }, "app/prod.tfvars", "clean"],
     ["an example", { "app/key.tfvars": own, "app/prod.example.tfvars": other }, "app/key.tfvars", "clean"],
     [
@@ -203,6 +222,56 @@ describe("variable files that are named after a state", { concurrency: 2 }, () =
       assert.equal(results[location].error?.code ?? (summary.warnings.length > 0 ? "warned" : "clean"), verdict);
     });
   }
+});
+
+describe("a state that may be another's", { concurrency: 2 }, () => {
+  const local = (body) => `${keyed(1)}terraform {\nbackend "local" { ${body} }\n}\n`;
+  const MIGRATE = ["migrate", "--from-plaintext"];
+
+  test("lies where the chosen path would be with another name in each part", async () => {
+    const cwd = folderWith({ "main.tf": local(""), "dev/dev.tfstate": S, "prod/prod.tfstate": S });
+    const { err } = await tofucrypt([...MIGRATE, "--backend-config", "path=dev/dev.tfstate"], { cwd });
+    assert.match(err, /^tofucrypt: prod\/prod.tfstate: .*may belong to another environment/);
+  });
+
+  test("has another lineage than any that the local backend names", async () => {
+    const files = { "main.tf": local('path = "dev.tfstate"'), "dev.tfstate": S, "copy.tfstate": S };
+    const { summary } = await migrateIn(folderWith({ ...files, "prod.tfstate": state({ lineage: "other" }) }));
+    assert.match(summary.warnings.join("\n"), /^prod.tfstate: .*no copy of a state that it names.*$/);
+  });
+
+  test("is in a bucket, and another root module in the checkout names it too", async (t) => {
+    const s3 = await startS3();
+    t.after(s3.close);
+    const place = s3.fresh();
+    place.put("default", S);
+    const root = (byte) => `${keyed(byte)}terraform {\n${place.backend}\n}\n`;
+    const cwd = folderWith({ ".git/HEAD": "", "a/main.tf": root(1), "b/main.tf": root(2) });
+    const { err } = await tofucrypt(["-C", "a", ...MIGRATE], { cwd, env: place.env });
+    assert.match(err, /two root modules claim it/);
+    assert.equal(String(place.get("default")), S);
+
+    const url = /s3:\S+(?=:)/.exec(err)[0];
+    const flags = ["--passphrase-env", "P", "--no-lock-table", "--dry-run"];
+    const byUrl = await tofucrypt([...MIGRATE, url, ...flags], {
+      cwd: folderWith(),
+      env: { ...place.env, P: PASSPHRASE },
+    });
+    assert.match(byUrl.err, /written as key_provider.pbkdf2.default; its tofu needs that name/);
+  });
+});
+
+test("a dry run refuses a --backup-dir that the real run could not use, and its hints stay dry", async () => {
+  const cwd = folderWith({ "main.tf": keyed(1), [NAME]: S, file: "" });
+  for (const flags of [["--dry-run"], []])
+    assert.equal(
+      (await tofucrypt(["migrate", "--from-plaintext", "--backup-dir", "file/x", ...flags], { cwd })).status,
+      1,
+    );
+  const other = folderWith({ "main.tf": byVariable(), "prod.tfstate": S, "prod.tfvars": `p = "${PASSPHRASE}"` });
+  const env = { TF_VAR_p: "another-made-up-passphrase" };
+  const { err } = await tofucrypt(["migrate", "--from-plaintext", "--dry-run"], { cwd: other, env });
+  assert.match(err, /^ +tofucrypt migrate .*--dry-run/m);
 });
 
 test("a variable for the whole run that beats one root module's own file is warned of", async () => {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { parse } from "yaml";
 import { tool } from "../../scripts/tools.mjs";
-import { pathWith, scriptOf } from "../support/guide.ts";
+import { codeBlocks, pathWith, scriptOf } from "../support/guide.ts";
 import { folderWith, jsonLines, ok, ROOT, run, tofucrypt, writeFiles } from "../support/run.ts";
 import { PASSPHRASE } from "../support/samples.ts";
 
@@ -34,6 +34,30 @@ test("the rotation runbook", async () => {
     (await follow("docs/rotation.md", options)).out,
     /3 rekeyed.*method.aes_gcm.main is not used.*3 rekeyed.*3 current/s,
   );
+});
+
+test("the fleet guide, with the output that it shows", async () => {
+  const main = 'variable "name" {}\nterraform {\nbackend "local" {}\n}\n';
+  const cwd = folderWith({
+    "stacks/net/main.tf": `${main}output "name" { value = var.name }`,
+    "stacks/app/main.tf": `${main}data "terraform_remote_state" "net" {
+      backend = "local"
+      config = { path = "../../states/net-\${var.name}.tfstate" }
+    }`,
+  });
+  const options = { cwd, env: { PATH: pathWith({ tofu: tool("tofu-1.11.5") }), TF_INPUT: "0" } };
+  const everywhere = (command) => `for name in dev prod; do for root in net app; do (
+    cd stacks/$root; mkdir -p envs; pass=PASS_\${name^^}; export TF_VAR_state_passphrase=\${!pass:-}
+    echo "name = \\"$name\\"" > envs/$name.tfvars; echo "path = \\"../../states/$root-$name.tfstate\\"" > envs/$name.hcl
+    tofu init -reconfigure -backend-config=envs/$name.hcl; tofu ${command} -var-file=envs/$name.tfvars
+  ) > /dev/null; done; done\n`;
+  const script = `set -e\n${everywhere("apply -auto-approve")}${scriptOf("docs/fleets.md")}`;
+  const { out, err } = await ok(run("bash", ["-c", script + everywhere("plan -detailed-exitcode")], options));
+  assert.doesNotMatch(err, /will not be able|cannot open/);
+  const shown = codeBlocks("docs/fleets.md").flatMap(([language, text]) =>
+    language === "text" ? text.split("\n") : [],
+  );
+  for (const line of shown) assert.ok(out.split("\n").includes(line), `${line} is not in:\n${out}`);
 });
 
 /** A checkout with an encrypted state, and what the recipes expect around it. Installing is not their subject. */
