@@ -219,6 +219,13 @@ describe("whose a file is", { concurrency: 2 }, () => {
   });
 });
 
+test("a manifest with no deployment is refused, and a file of its name may be given as --config", async () => {
+  for (const text of ["", `# a comment\n${TWO}`.replaceAll("\n", "\r")])
+    assertRefused(await tofucrypt(MIGRATE, { cwd: fleet(text) }), 1, /tofucrypt.hcl has no deployment block/);
+  const cwd = folderWith({ "tofucrypt.hcl": literalMethod("main") + bothTargets(["main"]), sealed: await under(1) });
+  assert.equal((await ok(tofucrypt(["decrypt", "sealed", "--config", "tofucrypt.hcl"], { cwd }))).out, S);
+});
+
 test("--no-keys runs no var_command", async () => {
   const cwd = fleet(deployment("dev", 'var_command = ["touch", "ran"]'));
   const result = await tofucrypt(["audit", "--no-keys", "--json"], { cwd });

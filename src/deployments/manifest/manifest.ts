@@ -4,6 +4,7 @@ import { nodeFiles } from "../../config/files.ts";
 import { checkRegular } from "../../config/folder.ts";
 import { duplicate, ofType } from "../../config/module.ts";
 import { Scope } from "../../config/scope.ts";
+import { configError } from "../../core/errors.ts";
 import { givenPath, type NamedPath } from "../../core/given-path.ts";
 import { memo } from "../../core/memo.ts";
 import { ancestors, factsOf, realPath } from "../../core/paths.ts";
@@ -40,6 +41,11 @@ export async function readManifest(base: Base): Promise<Manifest | undefined> {
   if (!file) return undefined;
   const folder = realPath(dirname(file.path));
   const { blocks } = (await site.inputFiles.body(file)).content({ blocks: { locals: 0, deployment: 1 } });
+  if (ofType(blocks, "deployment").length === 0)
+    throw configError(
+      `${file.label} has no deployment block`,
+      "add one, or remove the file. If it seems to have one, check that its lines end in LF or CRLF",
+    );
   const locals = new Map<string, Attribute>();
   for (const local of ofType(blocks, "locals").flatMap(({ body }) => [...body.attributes().values()])) {
     const earlier = locals.get(local.name);
@@ -102,7 +108,7 @@ export function isWorkspaceName(name: string): boolean {
 }
 
 /** Outside a checkout, a folder above may be anybody's. */
-async function findManifest({ site }: Base): Promise<NamedPath | undefined> {
+async function findManifest({ site, inputs }: Base): Promise<NamedPath | undefined> {
   if (site.manifestFile === null) return undefined;
   if (site.manifestFile !== undefined) return givenPath(site.folder, site.manifestFile, "--manifest");
   const above = ancestors(site.folder);
@@ -111,7 +117,8 @@ async function findManifest({ site }: Base): Promise<NamedPath | undefined> {
     .slice(0, Math.max(top, 0) + 1)
     .map((folder) => join(folder, MANIFEST))
     .find((candidate) => factsOf(candidate));
-  if (!path) return undefined;
+  // A file of this name may hold an encryption configuration instead.
+  if (!path || [inputs.config, ...(inputs.fromConfigs ?? [])].some((file) => file?.path === path)) return undefined;
   await checkRegular(path, site.files.label(path));
   return { path, label: site.files.label(path) };
 }
