@@ -58,3 +58,14 @@ resource "aws_ecs_service" "service_${i}" {
 `;
   return Array.from({ length: Math.ceil(size / block(1000).length) }, (_, i) => block(i)).join("");
 }
+
+/** Input for `git fast-import`: each commit changes one of 500 files of 4 KB, and each 500th also changes a state. */
+export function* historyOf(commits, state) {
+  const file = (path, content) => `M 644 inline ${path}\ndata ${Buffer.byteLength(content)}\n${content}\n`;
+  const hcl = unrelatedHcl(4000);
+  for (let i = 0; i < commits; i++) {
+    yield `commit refs/heads/main\ncommitter Test <test@example.com> ${1.6e9 + 60 * i} +0000\ndata 7\nChange\n`;
+    yield file(`modules/m${i % 50}/f${i % 500}.tf`, `# Revision ${i}\n${hcl}`);
+    if (i % 500 === 0) yield file("terraform.tfstate", state.replace('"serial":1,', `"serial":${i},`));
+  }
+}

@@ -68,15 +68,22 @@ export const awsKms: KeyProviderType<typeof ARGUMENTS> = {
         if (!CiphertextBlob?.length) return undefined;
         if (CiphertextBlob.length > MAX_BLOB_BYTES) throw damagedMetadata("its ciphertext_blob is too long for KMS");
         const EncryptionContext = encryptionContext(stored.encryption_context);
-        const { Plaintext } = await request(action("kms:Decrypt"), call, (kms, options) =>
+        const reply = await request(action("kms:Decrypt"), call, (kms, options) =>
           kms.decrypt({ KeyId, CiphertextBlob, EncryptionContext }, options),
         );
+        const { Plaintext, KeyId: id = KeyId, KeyMaterialId: version } = reply;
         if (!Plaintext?.length) throw incomplete();
-        return new Secret(Plaintext);
+        return new Secret(Plaintext, { id, version, isForeign: !mayName(KeyId, id) });
       },
     };
   },
 };
+
+/** AWS refuses a key other than the one that a request names, but some services with its API ignore the name. */
+function mayName(configured: string, arn: string): boolean {
+  const keyId = (name: string): string => name.replace(/^.*:key\//s, "");
+  return /(^|:)alias\//.test(configured) || keyId(configured) === keyId(arn);
+}
 
 /** Sorted, and left out when empty, as Go writes it. */
 function encryptionContext(given: Record<string, unknown> = {}): Record<string, string> | undefined {

@@ -6,7 +6,7 @@ import { encodeBase64 } from "../src/core/base64.ts";
 import { configError, TofucryptError } from "../src/core/errors.ts";
 import { encodeJson } from "../src/core/json.ts";
 import { damagedMetadata, readMetadata } from "../src/core/metadata.ts";
-import type { KeyProviderType } from "../src/core/plugins.ts";
+import type { Call, KeyProviderType } from "../src/core/plugins.ts";
 import { Secret } from "../src/core/secret.ts";
 
 const ARGUMENTS = {
@@ -47,8 +47,19 @@ export const azureVault: KeyProviderType<typeof ARGUMENTS> = {
     }
     if (keyLength < 1 || keyLength > MAX_KEY_LENGTH) throw configError("unsuitable key_length", "use 16, 24 or 32");
     const vault = vaultUrl(values.vault_uri);
-    const withKey = vaultKey(context, signInSettings(values, context.env), vault, name);
+    const { withKey, versions } = vaultKey(context, signInSettings(values, context.env), vault, name);
     const subject = `the key ${name} in ${vault.host}`;
+
+    /** A version's ID says nothing of its age, so the minimum is a place in the key's list of versions. */
+    async function isOutdated(version: string, call: Call): Promise<boolean | undefined> {
+      const minimum = context.minKeyVersion?.toLowerCase();
+      if (minimum === undefined) return undefined;
+      const reply = await versions(call);
+      if (!reply.result) throw refusal(reply, subject, "list");
+      const oldest = minimum.length === 32 ? reply.result.indexOf(minimum) : Number(minimum) - 1;
+      // A version that the list lacks was made since.
+      return oldest < 0 ? undefined : reply.result.slice(0, oldest).includes(version.toLowerCase());
+    }
 
     return {
       keyLength,
@@ -84,7 +95,15 @@ export const azureVault: KeyProviderType<typeof ARGUMENTS> = {
         } as DecryptParameters;
 
         let reply = await withKey(version, call, (key, options) => key.decrypt(parameters, options));
-        if (reply.result?.result?.length) return new Secret(reply.result.result);
+        if (reply.result?.result?.length) {
+          const used = reply.version ?? version;
+          const origin = {
+            id: `${vault.origin}/keys/${name}`,
+            version: used,
+            isOutdated: await isOutdated(used, call),
+          };
+          return new Secret(reply.result.result, origin);
+        }
         if (reply.status === 404 && version) {
           // A deleted key and another key's version look alike. Only a key that exists complains of a bad ciphertext.
           const probe = { ...parameters, ciphertext: new Uint8Array(1) };

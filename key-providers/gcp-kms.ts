@@ -45,7 +45,11 @@ export const gcpKms: KeyProviderType<typeof ARGUMENTS> = {
 
       async recoverKey(meta, call) {
         const { ciphertext } = readMetadata(meta, { ciphertext: "bytes" });
-        return ciphertext?.length ? new Secret(await kms.decrypt(ciphertext, call)) : undefined;
+        if (!ciphertext?.length) return undefined;
+        const { plaintext, usedPrimary } = await kms.decrypt(ciphertext, call);
+        // The reply gives no version's number, so only the primary version is known to meet a minimum.
+        const isOutdated = context.minKeyVersion === undefined ? undefined : !usedPrimary;
+        return new Secret(plaintext, { id: name, version: usedPrimary ? "primary" : "previous", isOutdated });
       },
     };
   },

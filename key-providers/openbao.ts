@@ -1,12 +1,12 @@
 import { serviceError } from "../src/cloud/calls.ts";
-import { type OpenBaoReply, openBaoClient } from "../src/cloud/openbao.ts";
+import { type OpenBaoReply, openBaoClient, openBaoSetting } from "../src/cloud/openbao.ts";
 import { decodeBase64, encodeBase64 } from "../src/core/base64.ts";
 import { fromUtf8, toUtf8 } from "../src/core/bytes.ts";
 import { configError, TofucryptError } from "../src/core/errors.ts";
 import { encodeJson, readFields } from "../src/core/json.ts";
 import { readMetadata } from "../src/core/metadata.ts";
 import type { Call, KeyProviderType } from "../src/core/plugins.ts";
-import { Secret } from "../src/core/secret.ts";
+import { type KeyOrigin, Secret } from "../src/core/secret.ts";
 
 const ARGUMENTS = {
   key_name: { type: "string", required: true },
@@ -30,16 +30,21 @@ export const openbao: KeyProviderType<typeof ARGUMENTS> = {
     if (associated_data && !decodeBase64(associated_data)) {
       throw configError("associated_data is not base64", "wrap the text in base64encode()");
     }
-    const mount = (values.transit_engine_path || "transit").split("/").filter(Boolean).map(encodeURIComponent);
+    const mount = (values.transit_engine_path || "transit").split("/").filter(Boolean);
     const write = openBaoClient(context, values);
+    const id = [...openBaoSetting(context, "NAMESPACE").split("/").filter(Boolean), ...mount, "keys", name].join("/");
 
-    async function transit(operation: string, body: unknown, call: Call): Promise<{ key: Secret; wrapped?: string }> {
-      const path = [...mount, operation, encodeURIComponent(name)].join("/");
+    async function transit(
+      operation: string,
+      body: unknown,
+      call: Call,
+    ): Promise<{ key: Uint8Array; wrapped?: string }> {
+      const path = [...mount.map(encodeURIComponent), operation, encodeURIComponent(name)].join("/");
       const reply = await write(path, body, call);
       if (reply.status !== 200) throw refusal(reply, name, path);
       const { plaintext, ciphertext } = readFields(reply.data, { plaintext: "bytes", ciphertext: "string" }) ?? {};
       if (!plaintext?.length) throw incomplete(path);
-      return { key: new Secret(plaintext), wrapped: ciphertext };
+      return { key: plaintext, wrapped: ciphertext };
     }
 
     return {
@@ -48,7 +53,10 @@ export const openbao: KeyProviderType<typeof ARGUMENTS> = {
       async createKey(call) {
         const { key, wrapped } = await transit("datakey/plaintext", { bits: keyLength * 8, associated_data }, call);
         if (!wrapped || key.length !== keyLength) throw incomplete("datakey");
-        return { key, meta: encodeJson({ ciphertext: encodeBase64(toUtf8(wrapped)), associated_data }) };
+        return {
+          key: new Secret(key),
+          meta: encodeJson({ ciphertext: encodeBase64(toUtf8(wrapped)), associated_data }),
+        };
       },
 
       // As in OpenTofu, the associated data comes from the file, so changing it in the block locks nothing out.
@@ -56,11 +64,20 @@ export const openbao: KeyProviderType<typeof ARGUMENTS> = {
         const stored = readMetadata(meta, { ciphertext: "bytes", associated_data: "string" });
         if (!stored.ciphertext?.length) return undefined;
         const body = { ciphertext: fromUtf8(stored.ciphertext), associated_data: stored.associated_data || undefined };
-        return (await transit("decrypt", body, call)).key;
+        const { key } = await transit("decrypt", body, call);
+        return new Secret(key, { id, ...versionOf(body.ciphertext, context.minKeyVersion) });
       },
     };
   },
 };
+
+/** The server decrypts with the version that the ciphertext names, and takes v0 for the first. */
+function versionOf(ciphertext: string, minimum = ""): Omit<KeyOrigin, "id"> {
+  const named = /^vault:v\+?(\d+):/.exec(ciphertext)?.[1];
+  if (named === undefined) return {};
+  const version = Math.max(1, Number(named));
+  return { version: String(version), isOutdated: /^\d{1,9}$/.test(minimum) ? version < Number(minimum) : undefined };
+}
 
 function refusal({ status, errors }: OpenBaoReply, name: string, path: string): TofucryptError {
   if (status === 401 || status === 403) {

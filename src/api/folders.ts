@@ -6,7 +6,7 @@ import { factsOf, realPath } from "../core/paths.ts";
 import type { Store } from "../core/store.ts";
 import { type Discovery, discover, type Selection } from "../inventory/discover.ts";
 import { type AuditSummary, audit as auditFiles } from "../operations/audit/audit.ts";
-import type { AuditResult } from "../operations/audit/examine.ts";
+import type { AuditResult } from "../operations/audit/result.ts";
 import { type ListedDeployment, type ListSummary, list as listAll } from "../operations/list.ts";
 import { type RewriteResult, type RewriteSummary, rewrite } from "../operations/rewrite/batch.ts";
 import { migrateFile, rotateFile, type Step } from "../operations/rewrite/steps.ts";
@@ -49,12 +49,17 @@ export interface BatchOptions extends LoadOptions, CallOptions {
   /** `index` counts from 1. */
   readonly shard?: { readonly index: number; readonly count: number } | undefined;
   readonly concurrency?: number | undefined;
+  /** An older version of a service's key counts as an old key. A number, or the ID of an Azure key's version. */
+  readonly minKeyVersion?: number | string | undefined;
 }
 
 export interface AuditOptions extends BatchOptions {
   readonly noKeys?: boolean | undefined;
   readonly secrets?: boolean | undefined;
   readonly history?: boolean | undefined;
+  readonly gitHistory?: boolean | undefined;
+  readonly allowKeys?: readonly string[] | undefined;
+  readonly maxAgeMs?: number | undefined;
 }
 
 export interface RewriteOptions extends BatchOptions {
@@ -98,6 +103,7 @@ const REWRITE_OPTIONS: Record<keyof RewriteOptions, 0> = {
   exclude: 0,
   shard: 0,
   concurrency: 0,
+  minKeyVersion: 0,
   fromPlaintext: 0,
   toPlaintext: 0,
   dryRun: 0,
@@ -158,6 +164,7 @@ async function* rewriteAll(
     sameKey,
     lockTimeoutMs,
     backupDir,
+    exclude: options.exclude,
     command,
   };
   yield* batch({ ...options, noKeys: false }, (run, found) => rewrite(run, found, step, call));
@@ -208,6 +215,7 @@ async function runFor(
     ...{ configFile, passphrase, keyName, workspace, fromConfigFiles, fromVarFiles, fromPassphrases },
     ...{ backendConfig, local, noLock, noLockTable, maxIterations, timeoutMs },
     ...{ manifest, noTerragrunt, noKeys, withoutOpening, signal },
+    minKeyVersion: options.minKeyVersion?.toString(),
     deployments: [deployment, deployments].flat(),
     folder,
     cwd: folder,

@@ -1,6 +1,6 @@
 import { printable } from "../core/printable.ts";
 import type { AuditSummary } from "../operations/audit/audit.ts";
-import { type AuditResult, needsAttention, STATUSES, type Status } from "../operations/audit/examine.ts";
+import { type AuditResult, needsAttention, STATUSES, type Status } from "../operations/audit/result.ts";
 import { conclusions, keyOf, remarks } from "./audit-text.ts";
 import { plural } from "./batch-output.ts";
 

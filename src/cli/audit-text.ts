@@ -1,5 +1,5 @@
 import type { AuditSummary } from "../operations/audit/audit.ts";
-import type { AuditResult, Status } from "../operations/audit/examine.ts";
+import type { AuditResult, Status } from "../operations/audit/result.ts";
 import { plural, table, tally } from "./batch-output.ts";
 
 export function auditTable(results: readonly AuditResult[], summary: AuditSummary): string[] {

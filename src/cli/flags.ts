@@ -54,6 +54,15 @@ export function duration(flag: string): (text: string) => number {
   };
 }
 
+/** Milliseconds, with days as a further unit. */
+export function age(flag: string): (text: string) => number {
+  return (given) => {
+    const milliseconds = parseDuration(given.replace(/^\d{1,6}d/, (days) => `${24 * Number.parseInt(days, 10)}h`));
+    if (milliseconds) return milliseconds;
+    throw usageError(`invalid value for ${flag}`, "give a number with a unit, such as 90d or 12h");
+  };
+}
+
 function targetName(given: string): TargetName {
   if (isTargetName(given)) return given;
   throw usageError("invalid value for --target", "use state, plan or remote:NAME");
@@ -89,6 +98,10 @@ export const KEY_FLAGS = {
 
 export const TARGET_FLAG = {
   target: valued("state, plan or remote:NAME (default: the file's content decides)", targetName, KEYS),
+} as const satisfies Flags;
+
+export const KEY_VERSION_FLAG = {
+  "min-key-version": text("An older version of a service's key counts as an old key", KEYS),
 } as const satisfies Flags;
 
 const OLD_KEYS = "Further ways to read, tried after the configured ones:";

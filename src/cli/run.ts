@@ -10,6 +10,7 @@ import type {
   BATCH_FLAGS,
   FROM_FLAGS,
   KEY_FLAGS,
+  KEY_VERSION_FLAG,
   SAME_KEY_FLAG,
   TARGET_FLAG,
   WRITE_FLAGS,
@@ -23,6 +24,7 @@ type Optional = typeof FROM_FLAGS &
   typeof WRITE_FLAGS &
   typeof BATCH_FLAGS &
   typeof TARGET_FLAG &
+  typeof KEY_VERSION_FLAG &
   typeof SAME_KEY_FLAG;
 export type RunInvocation = Omit<Invocation, "flags"> & {
   readonly flags: InferredOptionTypes<typeof KEY_FLAGS> &
@@ -44,6 +46,7 @@ export async function runFor(invocation: RunInvocation, purpose: "listing" | "re
     backends: builtinBackends,
     primitives: flags.crypto === "noble" ? (await import("../core/primitives/noble.ts")).primitives : undefined,
     maxIterations: flags["max-iterations"],
+    minKeyVersion: flags["min-key-version"],
     timeoutMs: flags.timeout,
     variableFlags: variableFlags(words, folder),
     backendConfig: flags["backend-config"],
@@ -75,7 +78,8 @@ export async function runFor(invocation: RunInvocation, purpose: "listing" | "re
 /** `command` is the command up to its location, for hints that repeat it. */
 export function writeCall({ flags, signal }: RunInvocation, command?: readonly string[]): WriteCall {
   const { target, "dry-run": dryRun, "lock-timeout": lockTimeoutMs, "same-key": sameKey } = flags;
-  return { signal, target, dryRun, lockTimeoutMs, sameKey, command };
+  const minimum = flags["min-key-version"] === undefined ? [] : ["--min-key-version", flags["min-key-version"]];
+  return { signal, target, dryRun, lockTimeoutMs, sameKey, command: command && [...command, ...minimum] };
 }
 
 /** The files that hold keys, which an output must not replace. */

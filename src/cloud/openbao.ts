@@ -23,10 +23,14 @@ export interface OpenBaoReply {
 /** Writes to one path of the API. Throttling and outages are retried; any other status is the caller's to word. */
 export type OpenBaoWrite = (path: string, body: unknown, call: Call) => Promise<OpenBaoReply>;
 
+/** BAO_ wins over VAULT_ even when it is empty. */
+export function openBaoSetting({ env }: PluginContext, name: string): string {
+  return env[`BAO_${name}`] ?? env[`VAULT_${name}`] ?? "";
+}
+
 /** A client for OpenBao or Vault, set up as their Go client is. The block's settings beat the environment. */
 export function openBaoClient(context: PluginContext, block: { address?: string; token?: string }): OpenBaoWrite {
-  // BAO_ wins over VAULT_ even when it is empty.
-  const setting = (name: string): string => context.env[`BAO_${name}`] ?? context.env[`VAULT_${name}`] ?? "";
+  const setting = (name: string): string => openBaoSetting(context, name);
   const address = block.address || setting("AGENT_ADDR") || setting("ADDR") || "https://127.0.0.1:8200";
   if (!/^https?:\/\//.test(address) || !URL.canParse(address)) {
     throw configError("the address is not an http:// or https:// URL", "check address, BAO_ADDR and VAULT_ADDR");

@@ -27,6 +27,7 @@ export interface KeyProvider {
   createKey(call: KeyCall): Promise<{ key: Secret; meta?: Uint8Array }>;
   /**
    * The key that `meta` stands for, or undefined when it is not this provider's file. It never creates a key.
+   * The secret's origin, if it has one, names the key in reports.
    * Throws "wrong-key" when a service denies that the metadata is this key's, and "service" when it cannot tell.
    */
   recoverKey(meta: Uint8Array | undefined, call: KeyCall): Promise<Secret | undefined>;
@@ -52,6 +53,8 @@ export interface PluginContext {
   readonly primitives: Primitives;
   /** The most PBKDF2 iterations that a file may demand, where the user raised the limit. */
   readonly maxIterations?: number | undefined;
+  /** The oldest key version that counts as current: a number, or a version's ID. */
+  readonly minKeyVersion?: string | undefined;
   /** The time limit for one call to a service, retries included. */
   readonly timeoutMs: number;
   /** One value per `name` for the whole run, such as a client. `close` runs when the run ends. */

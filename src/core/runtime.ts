@@ -7,6 +7,7 @@ export interface RuntimeOptions {
   readonly primitives: Primitives;
   readonly env: Environment;
   readonly maxIterations?: number | undefined;
+  readonly minKeyVersion?: string | undefined;
   readonly timeoutMs?: number | undefined;
 }
 
@@ -25,7 +26,7 @@ export class Runtime {
   }
 
   context(folder: string): PluginContext {
-    const { env, primitives, maxIterations, timeoutMs = SERVICE_TIMEOUT_MS } = this.#options;
+    const { env, primitives, maxIterations, minKeyVersion, timeoutMs = SERVICE_TIMEOUT_MS } = this.#options;
     const shared = <T>(name: string, make: () => T, close?: (value: T) => unknown): T => {
       if (!this.#shared.has(name)) {
         const value = make();
@@ -34,7 +35,7 @@ export class Runtime {
       }
       return this.#shared.get(name) as T;
     };
-    return { folder, env, primitives, maxIterations, timeoutMs, shared };
+    return { folder, env, primitives, maxIterations, minKeyVersion, timeoutMs, shared };
   }
 
   /** The same for another environment. No client or sign-in passes from one environment to another. */

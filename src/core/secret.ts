@@ -1,9 +1,26 @@
+/** Which key of a service unwrapped a data key. It holds names only. */
+export interface KeyOrigin {
+  /** The ARN, resource name, path or URI. */
+  readonly id: string;
+  readonly version?: string | undefined;
+  /** It is not the key that the provider's block names. */
+  readonly isForeign?: boolean | undefined;
+  /** Whether the version is below the context's `minKeyVersion`. Undefined where the two cannot be compared. */
+  readonly isOutdated?: boolean | undefined;
+}
+
 /** Key material. The bytes sit in a private field, so logging or serialising a Secret shows nothing of them. */
 export class Secret {
   readonly #bytes: Uint8Array;
+  readonly #origin: KeyOrigin | undefined;
 
-  constructor(bytes: Uint8Array) {
+  constructor(bytes: Uint8Array, origin?: KeyOrigin) {
     this.#bytes = bytes;
+    this.#origin = origin;
+  }
+
+  get origin(): KeyOrigin | undefined {
+    return this.#origin;
   }
 
   get length(): number {

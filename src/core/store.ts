@@ -18,6 +18,8 @@ export interface Store {
 
   /** The first bytes, where `list` may give objects that are not states. */
   readHead?(name: string, length: number, call: Call): Promise<Uint8Array | undefined>;
+  /** When it was last written, where the store keeps that. */
+  modified?(name: string, call: Call): Promise<Date | undefined>;
   /** Whether a write to this state was cut off and awaits the repair that `lock` makes. */
   interrupted?(name: string): Promise<boolean>;
   /** For a dry run, and without taking the lock: throws what `lock` is sure to throw, and gives its sure notes. */

@@ -70,6 +70,8 @@ export interface Site extends LocalOptions {
   readonly noKeys?: boolean | undefined;
   /** Derive and fetch no key, though programs may run. */
   readonly withoutOpening?: boolean | undefined;
+  /** The oldest key version that counts as current. */
+  readonly minKeyVersion?: string | undefined;
   readonly noTerragrunt?: boolean | undefined;
   /** The value of `--manifest`, or null where none is to be read. */
   readonly manifestFile?: string | null | undefined;

@@ -9,6 +9,7 @@ import { isZip } from "../format/plan-archive.ts";
 import type { Plaintext, Recognised } from "../format/recognise.ts";
 import { type FailedAttempt, nothingOpens } from "./attempts.ts";
 import { checkContents } from "./contents.ts";
+import type { KeyFacts } from "./key-name.ts";
 import { NoKey, Recovery } from "./keys.ts";
 import { lineEndingHint } from "./line-ending.ts";
 import { makeSealer, type Sealer } from "./sealer.ts";
@@ -22,7 +23,7 @@ export interface TargetCall extends Call {
   readonly target?: TargetName | undefined;
 }
 
-export interface Opened {
+export interface Opened extends Partial<KeyFacts> {
   readonly plaintext: Plaintext;
   /** The address of the method that opened it. Undefined for plaintext under no block at all. */
   readonly method: string | undefined;
@@ -36,6 +37,11 @@ export interface Opened {
   readonly metaKey?: string | undefined;
   readonly key?: Secret | undefined;
   readonly passphrase?: Secret | undefined;
+}
+
+/** Whether the file needs no other key: it is under the primary method, and a version of its key that is still allowed. */
+export function isCurrent({ usedFallback, isOutdated }: Pick<Opened, "usedFallback" | "isOutdated">): boolean {
+  return !usedFallback && !isOutdated;
 }
 
 interface Candidate {
@@ -52,6 +58,7 @@ interface Unsealed extends Candidate {
   readonly node: MethodNode;
   readonly bytes: Uint8Array;
   readonly key: Secret | undefined;
+  readonly facts: KeyFacts;
 }
 
 /** One configuration at work: its fallback chains and enforced mode, over the key providers and methods. */
@@ -80,14 +87,15 @@ export class Engine {
   /** Reads a stored file as OpenTofu would. No plaintext is returned before its tag is checked. */
   async open(file: Recognised, call: TargetCall = {}): Promise<Opened> {
     if (file.kind !== "envelope") return this.#acceptPlaintext(file, call.target ?? file.kind);
-    const { bytes, node, key, method, primary, other } = await this.#unseal(file, call, isRightful);
+    const { bytes, node, key, facts, method, primary, other } = await this.#unseal(file, call, isRightful);
     const plaintext = checkContents(file, bytes);
     const target = await this.settings.target(call.target ?? plaintext.kind);
     const providers = providersOf(node, "decryption");
     return {
       plaintext,
       method: method.address,
-      usedFallback: other || !(primary || method === target?.methods[0]),
+      ...facts,
+      usedFallback: other || facts.usedForeignKey || !(primary || method === target?.methods[0]),
       usedOther: other,
       weakness: weaknessOf(file, other ? await this.#configured(providers) : providers),
       metaKey: providers[0]?.block.metaKey,
@@ -161,7 +169,8 @@ export class Engine {
       try {
         const key = await recovery.key(node, envelope.meta);
         const bytes = await node.instance.decrypt(await envelope.ciphertext(), key, { signal });
-        if (!accept || (await accept(candidate, bytes))) return { ...candidate, node, key, bytes };
+        if (!accept || (await accept(candidate, bytes)))
+          return { ...candidate, node, key, bytes, facts: recovery.factsOf(node) };
         throw notAState();
       } catch (error) {
         if (!hasCode(error, "wrong-key", "service", "malformed", "limit")) throw error;

@@ -3,9 +3,10 @@ import { about, TofucryptError } from "../core/errors.ts";
 import { checkIterations } from "../core/limits.ts";
 import { memo } from "../core/memo.ts";
 import type { Call, Demand } from "../core/plugins.ts";
-import type { Secret } from "../core/secret.ts";
+import type { KeyOrigin, Secret } from "../core/secret.ts";
 import type { Metadata, PluginBlock, ProviderBlock } from "../core/settings.ts";
-import { blockError, isProvider, type Node, type ProviderNode, providersOf } from "./setup.ts";
+import { type KeyFacts, keyFacts } from "./key-name.ts";
+import { blockError, isProvider, type MethodNode, type Node, type ProviderNode, providersOf } from "./setup.ts";
 
 type Consumer = Node<PluginBlock, unknown>;
 
@@ -54,6 +55,7 @@ export async function createKey(
 export class Recovery {
   readonly call: Call;
   readonly #keys = new Map<ProviderNode, Map<string | undefined, Promise<Secret | undefined>>>();
+  readonly #origins = new Map<ProviderNode, KeyOrigin | undefined>();
   readonly #counted = new Set<string>();
   #spent = { iterations: 0 };
 
@@ -72,6 +74,11 @@ export class Recovery {
   async key(consumer: Consumer, meta: Metadata): Promise<Secret | undefined> {
     this.#admit(consumer, meta);
     return this.#recover(consumer, meta);
+  }
+
+  /** Call it once `key` has given the method's key. */
+  factsOf(method: MethodNode): KeyFacts {
+    return keyFacts(method, (provider) => this.#origins.get(provider));
   }
 
   /** Checks the key lengths and the cost of a whole chain, before any of it is derived. */
@@ -106,6 +113,7 @@ export class Recovery {
     );
     if (!key) throw new NoKey(source.block, meta);
     checkLength(consumer, source, key.length);
+    this.#origins.set(source, key.origin);
     return key;
   }
 }

@@ -32,6 +32,13 @@ export async function makeSealer(method: MethodNode, call: Call): Promise<Sealer
     throw error instanceof TofucryptError ? wouldNotOpen(address, error) : error;
   };
   await recovery.key(method, meta).catch(unreadable);
+  const { keyName, isOutdated } = recovery.factsOf(method);
+  if (isOutdated) {
+    const newest = `${keyName.id} encrypts with version ${keyName.version}`;
+    throw new TofucryptError("refused", `${newest}, which is below --min-key-version, so nothing was written`, {
+      hint: "rotate the key in its service first, or lower --min-key-version",
+    });
+  }
 
   async function verify(file: Uint8Array, plaintext: Plaintext, spare: Uint8Array | undefined): Promise<void> {
     const envelope = readEnvelope(membersOf(file), spare);

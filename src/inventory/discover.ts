@@ -13,6 +13,7 @@ import { type Failure, isFailure, type StateRef } from "./reference.ts";
 import { backendRefs, storeRefs, urlRefs } from "./remote-states.ts";
 import { settle } from "./rivals.ts";
 import { type Scope, scopeOf } from "./scope.ts";
+import { openUrl } from "./urls.ts";
 
 const BACKENDS_AT_ONCE = 16;
 
@@ -26,6 +27,8 @@ export interface Selection extends ListCall {
 }
 
 export interface Discovery {
+  /** The paths and URLs that were given, with no secret in them. */
+  readonly locations: readonly string[];
   readonly refs: readonly StateRef[];
   /** What is known to be there, and could not be examined. */
   readonly failures: readonly Failure[];
@@ -58,6 +61,9 @@ export async function discover(
     selection,
   );
   const warnings: string[] = [];
+  const labels = await Promise.all(
+    locations.map(async (location) => (isUrl(location) ? (await openUrl(inventory, location)).label : location)),
+  );
   const all = [
     ...scope.failures,
     ...(await localEntries(inventory, scope, given.length === 1 && scope.folders.length === 0, selection)),
@@ -87,6 +93,7 @@ export async function discover(
   const inShard = ({ group }: StateRef): boolean =>
     !shard || createHash("sha256").update(group).digest().readUInt32BE() % shard.count === shard.index - 1;
   return {
+    locations: labels,
     refs: refs.filter(inShard),
     // Every shard reports these, since what could not be listed may belong to any of them.
     failures: entries.filter(isFailure),

@@ -20,6 +20,12 @@ export async function decrypt(claim: Placed, file: Recognised, call: TargetCall)
   return { ...(await engine.open(file, call)), engine, workspace };
 }
 
+/** Where the run has a minimum key version that this file's key cannot be held against, a remark that says so. */
+export function versionDoubt({ deployment }: Placed, { keyName, isOutdated }: Opened): string[] {
+  if (deployment.site.minKeyVersion === undefined || !keyName || isOutdated !== undefined) return [];
+  return [`${keyName.id} has no version that --min-key-version can be compared with`];
+}
+
 /** Reads and decrypts one file, without its lock. Errors begin with its label. */
 export async function readDecrypted(ref: StateRef, call: TargetCall): Promise<Decrypted> {
   try {

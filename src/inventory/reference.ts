@@ -18,6 +18,8 @@ export interface StateRef {
   readonly size?: number | undefined;
   /** Set when it is an earlier version of the state. */
   readonly version?: string | undefined;
+  /** When it was written, for what has no slot to ask. */
+  readonly time?: Date | undefined;
 }
 
 export interface Slot {
@@ -75,6 +77,17 @@ export function archiveRef({ claim, slot }: StateRef, name: string): StateRef {
 
 export function isArchive({ slot }: StateRef): boolean {
   return slot !== undefined && archiveOf(slot.name) !== undefined;
+}
+
+export async function lastWritten({ slot, time }: StateRef, call: Call): Promise<Date | undefined> {
+  return slot ? slot.store.modified?.(slot.name, call) : time;
+}
+
+/** The label of the state of which this is a backup, an archive copy or an earlier version. */
+export function originalOf({ label, group, slot, version }: StateRef): string | undefined {
+  if (version !== undefined) return label.slice(0, -`@${version}`.length);
+  const archived = slot && archiveOf(slot.name);
+  return archived ? slot.store.label(archived) : group === label ? undefined : group;
 }
 
 /** Its path, if it is a file on this machine. */

@@ -20,17 +20,22 @@ export function historyOf({ slot, label }: StateRef): { history: History; name: 
   });
 }
 
+/** The earlier versions of a local state are files, which a walk finds by itself. */
+export function hasRemoteHistory({ slot }: StateRef): boolean {
+  return slot?.store.history !== undefined && !slot.store.onDisk;
+}
+
 /** Newest first, the current one included. */
 export function versionsOf(state: StateRef, call: Call): Promise<Version[]> {
   const { history, name } = historyOf(state);
   return history.versions(name, call);
 }
 
-export function versionRef(state: StateRef, { id }: Version): StateRef {
+export function versionRef(state: StateRef, { id, time }: Version): StateRef {
   const { history, name } = historyOf(state);
   const label = `${state.label}@${id}`;
   const read: StateRef["read"] = (call) => history.readVersion(name, id, call);
-  return { label, claim: { ...state.claim, live: false }, read, group: label, size: state.size, version: id };
+  return { label, claim: { ...state.claim, live: false }, read, group: label, size: state.size, version: id, time };
 }
 
 /** A state's versions, then its archive copies. */

@@ -2,7 +2,8 @@ import type { Call } from "../core/plugins.ts";
 import { inParallel } from "../inventory/parallel.ts";
 import type { StateRef } from "../inventory/reference.ts";
 import { everyVersion } from "../inventory/versions.ts";
-import { type AuditResult, examine, type Status } from "./audit/examine.ts";
+import { statusOf } from "./audit/examine.ts";
+import type { AuditResult, Status } from "./audit/result.ts";
 import type { ErrorReport } from "./report.ts";
 
 export interface HistoryEntry {
@@ -25,7 +26,7 @@ export interface HistoryEntry {
 export async function history(state: StateRef, call: Call): Promise<HistoryEntry[]> {
   const all = await everyVersion(state, call);
   const audited = new Map<StateRef, AuditResult>();
-  const record = async (ref: StateRef): Promise<unknown> => audited.set(ref, await examine(ref, call));
+  const record = async (ref: StateRef): Promise<unknown> => audited.set(ref, await statusOf(ref, call));
   const refs = all.map(({ ref }) => ref);
   for await (const _ of inParallel(refs, call, record));
   call.signal?.throwIfAborted();

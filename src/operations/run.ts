@@ -28,6 +28,7 @@ export interface RunOptions {
   readonly backends: Backends;
   readonly primitives?: Primitives | undefined;
   readonly maxIterations?: number | undefined;
+  readonly minKeyVersion?: string | undefined;
   readonly timeoutMs?: number | undefined;
 
   readonly variableFlags?: readonly VariableFlag[] | undefined;
@@ -80,12 +81,15 @@ export async function openRun(options: RunOptions): Promise<Run> {
   } = options;
   if (patterns.includes(""))
     throw usage("the deployment's name is empty", "check the shell variable that should fill it");
+  if (options.minKeyVersion !== undefined && !/^([1-9]\d{0,8}|[0-9a-f]{32})$/i.test(options.minKeyVersion))
+    throw usage("invalid minimum key version", "give a whole number above zero, or the ID of an Azure key's version");
   const site: Site = {
     ...{ folder, cwd, backends, noLock, noLockTable, noKeys, noTerragrunt, signal },
     // Signing in to a backend can run programs, and sends credentials wherever the configuration says.
     localOnly: options.local || noKeys,
     withoutOpening: options.withoutOpening || noKeys,
     manifestFile: options.manifest,
+    minKeyVersion: options.minKeyVersion,
     files: new LocalStore({ folder, noLock }),
     inputFiles: new InputFiles(),
   };

@@ -1,20 +1,24 @@
 import { dirname, join } from "node:path";
-import { hasCode } from "../core/errors.ts";
+import { hasCode, TofucryptError } from "../core/errors.ts";
 import type { Version } from "../core/store.ts";
-import { isEmpty, recognise } from "../format/recognise.ts";
+import { isCurrent } from "../engine/engine.ts";
+import { isEmpty, type Plaintext, recognise } from "../format/recognise.ts";
 import type { Discovery } from "../inventory/discover.ts";
 import { type BatchOptions, inParallel } from "../inventory/parallel.ts";
-import { decrypt, storedBytes } from "../inventory/read.ts";
+import { type Decrypted, decrypt, storedBytes, versionDoubt } from "../inventory/read.ts";
 import { type Failure, isArchive, pathOf, type StateRef } from "../inventory/reference.ts";
 import { versionRef, versionsOf } from "../inventory/versions.ts";
 import type { WriteCall } from "../transaction/intent.ts";
 import { type Transaction, transact } from "../transaction/transaction.ts";
-import { examine } from "./audit/examine.ts";
+import { statusOf } from "./audit/examine.ts";
 import { countBy, type ErrorReport, errorReport, reportOn } from "./report.ts";
 
-const OUTCOMES = ["archived", "deleted", "kept", "failed"] as const;
+const OUTCOMES = ["archived", "deleted", "discarded", "kept", "failed"] as const;
 
-export interface ScrubOptions extends BatchOptions, WriteCall {}
+export interface ScrubOptions extends BatchOptions, WriteCall {
+  /** Delete, with no copy, the versions of which every key says that they are not its own. */
+  readonly discardUnreadable?: boolean | undefined;
+}
 
 export interface ScrubResult {
   readonly type: "version";
@@ -22,7 +26,10 @@ export interface ScrubResult {
   readonly deployment: string | null;
   /** Null where the state as a whole failed. */
   readonly version: string | null;
-  /** "archived": copied, then deleted. "deleted": a superseded version of an archive copy. "kept": not exposed. */
+  /**
+   * "archived": copied, then deleted. "deleted": a superseded version of an archive copy.
+   * "discarded": no key opened it, and it was deleted with no copy. "kept": not exposed.
+   */
   readonly outcome: (typeof OUTCOMES)[number];
   readonly archive: string | null;
   /** What keeps the deleted version alive, such as soft delete. */
@@ -87,7 +94,7 @@ async function scrubState(job: Job): Promise<void> {
   const path = pathOf(state);
   const isOldAndWanted = ({ id, current }: Version): boolean =>
     !current && (!path || job.isWanted(join(dirname(path), id)));
-  const { status } = await examine(state, call);
+  const { status } = await statusOf(state, call);
   if (status === "plaintext" || status === "fallback")
     warnings.add("the state itself is not under the primary method; run migrate, then scrub again");
   if (!(await versionsOf(state, call)).some(isOldAndWanted)) return;
@@ -117,14 +124,29 @@ async function scrubVersion(
   const stored = await storedBytes(versionRef(state, version), call);
   if (isEmpty(stored)) return kept;
   const file = recognise(stored);
-  const { plaintext, usedFallback } =
-    file.kind === "envelope" ? await decrypt(state.claim, file, call) : { plaintext: file, usedFallback: true };
-  if (!usedFallback) return kept;
+  let opened: Decrypted | undefined;
+  try {
+    if (file.kind === "envelope") opened = await decrypt(state.claim, file, call);
+  } catch (error) {
+    if (!hasCode(error, "wrong-key")) throw error;
+    if (!call.discardUnreadable) throw offeringDiscard(error);
+    return { ...kept, outcome: "discarded", survives: (await transaction.discard(version.id)) ?? null };
+  }
+  if (opened && isCurrent(opened)) {
+    for (const doubt of versionDoubt(state.claim, opened)) warnings.add(doubt);
+    return kept;
+  }
+  const plaintext = opened?.plaintext ?? (file as Plaintext);
 
   const write = await transaction.prepare({ kind: "archive", version: version.id, content: plaintext.kind });
   for (const warning of write.warnings) warnings.add(warning);
   const { copy, survives = null } = await write.commit(plaintext);
   return { ...kept, outcome: "archived", archive: (!call.dryRun && copy) || null, survives };
+}
+
+function offeringDiscard({ code, message, details, hint }: TofucryptError): TofucryptError {
+  const last = "If that key is gone for good, --discard-unreadable deletes such versions with no copy";
+  return new TofucryptError(code, message, { details, hint: `${hint}.\n${last}` });
 }
 
 function resultOf(ref: StateRef | Failure, version: string | null, outcome: ScrubResult["outcome"]): ScrubResult {

@@ -6,6 +6,7 @@ import { hasCode } from "../core/errors.ts";
 import type { Call } from "../core/plugins.ts";
 import { ioError, systemCode } from "../core/system-error.ts";
 import { writeDurably } from "../core/write-file.ts";
+import { isCurrent } from "../engine/engine.ts";
 import { isEmpty, type Plaintext, recognise } from "../format/recognise.ts";
 import { decrypt } from "../inventory/read.ts";
 import { archiveRef, type Slot, type StateRef } from "../inventory/reference.ts";
@@ -56,8 +57,8 @@ async function holdsTheSame(
   try {
     const file = recognise(existing);
     if (file.kind !== "envelope" || !wanted) return false;
-    const { plaintext, usedFallback } = await decrypt(claim, file, { signal });
-    return !usedFallback && sameBytes(plaintext.bytes, wanted.bytes);
+    const opened = await decrypt(claim, file, { signal });
+    return isCurrent(opened) && sameBytes(opened.plaintext.bytes, wanted.bytes);
   } catch {
     signal?.throwIfAborted();
     return false;

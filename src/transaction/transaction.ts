@@ -11,7 +11,7 @@ import { Hold, unmatchedJournal } from "./hold.ts";
 import type { Intent, WriteCall } from "./intent.ts";
 import { KeyMaker } from "./key-maker.ts";
 import { releasing, unlockPlace } from "./lock.ts";
-import { checkScrub } from "./rules/scrub.ts";
+import { checkDiscard, checkScrub } from "./rules/scrub.ts";
 import { type Parts, type Prepared, prepareArchive, prepareReplacement, prepareRewrite } from "./writes.ts";
 
 /**
@@ -128,6 +128,15 @@ export class Transaction {
     await this.#hold.secure();
     const { history, name } = historyOf(this.#parts.ref);
     return history.deleteVersion(name, version, this.#parts.call);
+  }
+
+  /** Deletes an earlier version that no key opens, and keeps no copy. Gives what keeps it alive. */
+  async discard(version: string): Promise<string | undefined> {
+    const { ref, call } = this.#parts;
+    await checkDiscard(ref, version, await this.#scrubProof(), call);
+    await this.#hold.secure();
+    const { history, name } = historyOf(ref);
+    return history.deleteVersion(name, version, call);
   }
 
   /** Replaces a file that no `tofu` opens as its state, so that only its lock and its journal matter. */

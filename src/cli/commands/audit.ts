@@ -4,19 +4,22 @@ import { type Discovery, discover } from "../../inventory/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
 import { pathOf } from "../../inventory/reference.ts";
 import { type AuditSummary, audit as auditFiles } from "../../operations/audit/audit.ts";
-import type { AuditResult } from "../../operations/audit/examine.ts";
+import type { AuditResult } from "../../operations/audit/result.ts";
 import { auditHtml } from "../audit-html.ts";
 import { auditTable } from "../audit-text.ts";
 import { printFailure } from "../batch-output.ts";
 import { chooseFormat, defineCommand, EXIT, type Invocation, usageError } from "../command.ts";
 import {
+  age,
   BACKEND_FLAGS,
   BATCH_FLAGS,
   FROM_FLAGS,
   JSON_FLAG,
   KEY_FLAGS,
+  KEY_VERSION_FLAG,
   OUTPUT_FLAG,
   oneOf,
+  repeated,
   TARGET_FLAG,
   toggle,
   valued,
@@ -33,8 +36,11 @@ const FLAGS = {
   ),
   secrets: toggle("List the names, never the values, of what is sensitive in exposed files"),
   history: toggle("Also the earlier versions that backends keep"),
+  "allow-key": repeated("A key whose ID matches none of these globs is a finding"),
+  "max-age": valued("A file last written longer ago, such as 90d, is a finding", age("--max-age")),
   strict: toggle("Exit 2 on a warning too"),
   ...KEY_FLAGS,
+  ...KEY_VERSION_FLAG,
   ...TARGET_FLAG,
   ...FROM_FLAGS,
   ...BACKEND_FLAGS,
@@ -55,7 +61,8 @@ export const audit = defineCommand({
   async run(invocation) {
     const { flags, terminal, signal } = invocation;
     const format = chooseFormat(flags, "table");
-    const noKeys = flags["no-keys"];
+    const { "no-keys": noKeys, "allow-key": allowKeys, "max-age": maxAgeMs } = flags;
+    const options = { ...flags, noKeys, allowKeys, maxAgeMs, signal };
     const run = await runFor(invocation, "reading");
     const discovery = await find(invocation, run);
     await checkOutput(invocation, flags.output, [
@@ -65,7 +72,7 @@ export const audit = defineCommand({
 
     const results: AuditResult[] = [];
     let summary!: AuditSummary;
-    for await (const result of auditFiles(run, discovery, { ...flags, noKeys, signal })) {
+    for await (const result of auditFiles(run, discovery, options)) {
       if (result.type === "summary") summary = result;
       else terminal.progress(results.push(result), discovery.refs.length + discovery.failures.length);
     }
@@ -90,6 +97,7 @@ async function find(invocation: Invocation<typeof FLAGS>, run: Inventory): Promi
     return discover(run, operands.length > 0 ? operands : ["."], { ...flags, deleted: flags.history, signal });
   if (operands.length > 1) throw usageError("standard input cannot be audited beside other locations", "give - alone");
   return {
+    locations: ["-"],
     refs: [await refToRead(invocation, run, "-")],
     failures: [],
     notCovered: [],

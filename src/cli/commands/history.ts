@@ -1,6 +1,6 @@
 import { about } from "../../core/errors.ts";
 import { locate } from "../../inventory/locate.ts";
-import { couldNotJudge } from "../../operations/audit/examine.ts";
+import { couldNotJudge } from "../../operations/audit/result.ts";
 import { type HistoryEntry, history as listHistory } from "../../operations/history.ts";
 import { printFailure, table } from "../batch-output.ts";
 import { defineCommand, EXIT } from "../command.ts";

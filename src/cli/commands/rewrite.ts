@@ -13,6 +13,7 @@ import {
   FROM_FLAGS,
   JSON_FLAG,
   KEY_FLAGS,
+  KEY_VERSION_FLAG,
   SAME_KEY_FLAG,
   TARGET_FLAG,
   text,
@@ -32,6 +33,7 @@ const FLAGS = {
   ...YES_FLAG,
   ...JSON_FLAG,
   ...KEY_FLAGS,
+  ...KEY_VERSION_FLAG,
   ...SAME_KEY_FLAG,
   ...TARGET_FLAG,
   ...FROM_FLAGS,
@@ -87,6 +89,7 @@ async function run(invocation: Invocation<typeof FLAGS>, name: "migrate" | "rota
       ...(flags["backup-dir"] ? ["--backup-dir", flags["backup-dir"]] : []),
     ]),
     concurrency: flags.concurrency,
+    exclude: flags.exclude,
     fromPlaintext: flags["from-plaintext"],
     toPlaintext: flags["to-plaintext"],
     backupDir: flags["backup-dir"] === undefined ? undefined : resolve(folder, flags["backup-dir"]),
@@ -166,4 +169,12 @@ async function printSummary(
     // A doubt about a key is a note of each file, and a warning of the whole run too.
     if (!summary.warnings.some((warning) => warning.endsWith(`: ${note}`))) terminal.warn(line);
   }
+  const { oldVersions, scrubCommand } = summary;
+  if (!scrubCommand) return;
+  const remain =
+    oldVersions === null
+      ? "Old versions may remain"
+      : `${plural(oldVersions, "old version")} ${oldVersions === 1 ? "remains" : "remain"}`;
+  terminal.note(`${remain} in the backend, unchanged. To replace those that are plaintext or need an old key, run:`);
+  terminal.note(`  ${scrubCommand}`);
 }

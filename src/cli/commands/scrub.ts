@@ -8,7 +8,9 @@ import {
   FROM_FLAGS,
   JSON_FLAG,
   KEY_FLAGS,
+  KEY_VERSION_FLAG,
   SAME_KEY_FLAG,
+  toggle,
   WRITE_FLAGS,
   YES_FLAG,
 } from "../flags.ts";
@@ -21,9 +23,11 @@ export const scrub = defineCommand({
   operands: "[LOCATION...]",
   summary: "Replace exposed old versions with encrypted archive copies",
   flags: {
+    "discard-unreadable": toggle("Delete, with no copy, the old versions that no given key opens"),
     ...YES_FLAG,
     ...JSON_FLAG,
     ...KEY_FLAGS,
+    ...KEY_VERSION_FLAG,
     ...SAME_KEY_FLAG,
     ...FROM_FLAGS,
     ...BACKEND_FLAGS,
@@ -44,13 +48,16 @@ export const scrub = defineCommand({
       deleted: true,
       signal,
     });
-    const options = { ...writeCall(invocation, ["scrub"]), concurrency: flags.concurrency };
+    const { concurrency, "discard-unreadable": discardUnreadable } = flags;
+    const command = ["scrub", ...(discardUnreadable ? ["--discard-unreadable"] : [])];
+    const options = { ...writeCall(invocation, command), concurrency, discardUnreadable };
     if (!dryRun && !flags.yes) {
       const doubts = isInteractive()
         ? await foresee(terminal, scrubVersions(discovery, { ...options, dryRun: true }))
         : [];
       const question = `Archive, and then delete for good, the exposed old versions of ${plural(discovery.refs.length, "file")}?`;
-      await requireConsent([...doubts, question], signal);
+      const loss = discardUnreadable ? ["Old versions that no given key opens will be deleted with no copy."] : [];
+      await requireConsent([...doubts, ...loss, question], signal);
     }
 
     return invocation.protect(async () => {
@@ -72,7 +79,7 @@ export const scrub = defineCommand({
         if (survives) terminal.warn(`${name} is not gone yet: it is kept alive by ${survives}`);
       }
       const codes = results.flatMap(({ error }) => error?.code ?? []);
-      return batchExit(codes, dryRun && results.some(({ outcome }) => outcome === "archived" || outcome === "deleted"));
+      return batchExit(codes, dryRun && results.some(({ outcome }) => outcome !== "kept"));
     });
   },
 });

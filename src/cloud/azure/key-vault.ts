@@ -1,4 +1,4 @@
-import type { CryptographyClient, CryptographyOptions } from "@azure/keyvault-keys";
+import type { CryptographyClient, CryptographyOptions, KeyProperties } from "@azure/keyvault-keys";
 import { TofucryptError } from "../../core/errors.ts";
 import { readFields } from "../../core/json.ts";
 import { memo } from "../../core/memo.ts";
@@ -32,19 +32,20 @@ interface Entry {
 
 type Operation<T> = (client: CryptographyClient, options: CryptographyOptions) => Promise<T>;
 
-/** Runs one operation on a version of the key, the current one for "". Refusals are the caller's to word. */
-export type VaultKey = <T>(version: string, call: Call, operation: Operation<T>) => Promise<VaultReply<T>>;
+export interface VaultKey {
+  /** Runs one operation on a version of the key, the current one for "". Refusals are the caller's to word. */
+  withKey<T>(version: string, call: Call, operation: Operation<T>): Promise<VaultReply<T>>;
+  /** The IDs of its versions, oldest first. The vault is asked once in a run. */
+  versions(call: Call): Promise<VaultReply<string[]>>;
+}
 
 export function vaultKey(context: PluginContext, settings: SignInSettings, vault: URL, name: string): VaultKey {
   const credential = azureCredential(context, settings);
-  const clients = context.shared(
-    `azure key ${JSON.stringify([vault, name, settings])}`,
-    () => new Map<string, Entry>(),
-  );
+  const subject = JSON.stringify([vault, name, settings]);
+  const clients = context.shared(`azure key ${subject}`, () => new Map<string, Entry>());
 
   async function run<T>(version: string, options: CryptographyOptions, operation: Operation<T>): Promise<T> {
-    const sdk = await importOptional("@azure/keyvault-keys", () => import("@azure/keyvault-keys"));
-    const pipeline = await pipelineOptions(SERVICE, (request) => exchange(context, request));
+    const { sdk, pipeline } = await load(context);
     // Given an ID, the SDK would fetch the key and encrypt locally. Given a key without material, it asks the vault.
     const key = { id: `${vault.origin}/keys/${name}/${version}`, name, properties: { name, vaultUrl: vault.origin } };
     const entry = memo(
@@ -59,13 +60,21 @@ export function vaultKey(context: PluginContext, settings: SignInSettings, vault
     return running;
   }
 
-  return (version, call, operation) =>
+  async function list(options: CryptographyOptions): Promise<string[]> {
+    const { sdk, pipeline } = await load(context);
+    const all: KeyProperties[] = [];
+    const client = new sdk.KeyClient(vault.origin, credential, pipeline);
+    for await (const properties of client.listPropertiesOfKeyVersions(name, options)) all.push(properties);
+    return all.sort((a, b) => Number(a.createdOn) - Number(b.createdOn)).map(({ version = "" }) => version);
+  }
+
+  const ask = <T>(call: Call, request: (options: CryptographyOptions) => Promise<T>): Promise<VaultReply<T>> =>
     callService({ service: SERVICE, timeoutMs: context.timeoutMs, retries: RETRIES }, call, async (abortSignal) => {
       let response: { status: number; bodyAsText?: string | null } | undefined;
       const onResponse: CryptographyOptions["onResponse"] = (received) => {
         response = received;
       };
-      const result = await run(version, { abortSignal, onResponse }, operation).catch((error: unknown) => {
+      const result = await request({ abortSignal, onResponse }).catch((error: unknown) => {
         if (error instanceof TofucryptError) throw error;
         return undefined;
       });
@@ -86,4 +95,17 @@ export function vaultKey(context: PluginContext, settings: SignInSettings, vault
           .slice(0, 200),
       };
     });
+
+  return {
+    withKey: (version, call, operation) => ask(call, (options) => run(version, options, operation)),
+    versions: (call) => context.shared(`azure key versions ${subject}`, () => ask(call, list)),
+  };
+}
+
+async function load(context: PluginContext): Promise<{
+  sdk: typeof import("@azure/keyvault-keys");
+  pipeline: Awaited<ReturnType<typeof pipelineOptions>>;
+}> {
+  const sdk = await importOptional("@azure/keyvault-keys", () => import("@azure/keyvault-keys"));
+  return { sdk, pipeline: await pipelineOptions(SERVICE, (request) => exchange(context, request)) };
 }

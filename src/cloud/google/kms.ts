@@ -21,11 +21,12 @@ interface EncryptReply {
 interface DecryptReply {
   readonly plaintext: Uint8Array;
   readonly plaintextCrc32c: Checksum;
+  readonly usedPrimary: boolean;
 }
 
 export interface KmsKey {
   encrypt(plaintext: Uint8Array, call: Call): Promise<Uint8Array>;
-  decrypt(ciphertext: Uint8Array, call: Call): Promise<Uint8Array>;
+  decrypt(ciphertext: Uint8Array, call: Call): Promise<Pick<DecryptReply, "plaintext" | "usedPrimary">>;
 }
 
 /** One key of Cloud KMS. What is sent and what comes back carry checksums, and a damaged exchange is tried again. */
@@ -71,7 +72,7 @@ export function kmsKey(context: PluginContext, settings: SignInSettings, name: s
     async decrypt(ciphertext, call) {
       const isIntact = (reply: DecryptReply): boolean => matches(reply.plaintext, reply.plaintextCrc32c);
       const fields = { ciphertext, ciphertextCrc32c: checksum(ciphertext) };
-      return (await exchange("decrypt", fields, isIntact, call)).plaintext;
+      return exchange("decrypt", fields, isIntact, call);
     },
   };
 }

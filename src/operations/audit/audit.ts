@@ -10,18 +10,11 @@ import { findReaders } from "../../inventory/readers.ts";
 import { pathOf, type StateRef } from "../../inventory/reference.ts";
 import { versionRef, versionsOf } from "../../inventory/versions.ts";
 import { type Coverage, countBy, coverageReport, errorReport, reportOn } from "../report.ts";
-import {
-  type AuditOptions,
-  type AuditResult,
-  blank,
-  couldNotJudge,
-  examine,
-  needsAttention,
-  STATUSES,
-  type Status,
-} from "./examine.ts";
+import { type AuditOptions, examine } from "./examine.ts";
 import { gitTracker, savedCredentials } from "./exposure.ts";
+import { checkPolicy } from "./policy.ts";
 import { auditReaders } from "./readers.ts";
+import { type AuditResult, blank, couldNotJudge, needsAttention, STATUSES, type Status } from "./result.ts";
 
 export interface AuditSummary extends Coverage {
   readonly type: "summary";
@@ -52,10 +45,7 @@ export async function* audit(
   options: AuditOptions,
 ): AsyncGenerator<AuditResult | AuditSummary> {
   const isTracked = gitTracker(inventory.deployments.inputs.env);
-  const statusOf = async (ref: StateRef): Promise<AuditResult> => ({
-    ...(await examine(ref, options, isTracked)),
-    version: ref.version ?? null,
-  });
+  checkPolicy(options, inventory.site);
   const { refs, failures, warnings } = options.history ? await withVersions(discovery, options) : discovery;
   const counts = countBy(STATUSES);
   const totals = { files: 0, needAttention: 0, failed: 0 };
@@ -75,7 +65,7 @@ export async function* audit(
   for (const failure of failures) {
     yield counted({ ...blank(reportOn(failure), "unreadable"), error: errorReport(failure.error, failure.label) });
   }
-  for await (const result of inParallel(refs, options, statusOf)) {
+  for await (const result of inParallel(refs, options, (ref) => examine(ref, options, isTracked))) {
     options.signal?.throwIfAborted();
     yield counted(result);
   }

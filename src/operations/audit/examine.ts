@@ -1,25 +1,14 @@
-import type { TargetCall } from "../../engine/engine.ts";
-import { storedProviders } from "../../format/inspect.ts";
+import { isCurrent, type TargetCall } from "../../engine/engine.ts";
 import { isEmpty, type Plaintext, type Recognised, recognise } from "../../format/recognise.ts";
 import type { BatchOptions } from "../../inventory/parallel.ts";
 import { decrypt, isMidRewrite, storedBytes } from "../../inventory/read.ts";
-import { pathOf, type StateRef } from "../../inventory/reference.ts";
-import { errorReport, type FileReport, reportOn } from "../report.ts";
+import { lastWritten, originalOf, pathOf, type StateRef } from "../../inventory/reference.ts";
+import { errorReport, reportOn } from "../report.ts";
 import { othersCanRead, secretNames } from "./exposure.ts";
+import { ageFindings, keyFindings, type Policy } from "./policy.ts";
+import { type AuditResult, blank, type Finding } from "./result.ts";
 
-export const STATUSES = [
-  "plaintext",
-  "fallback",
-  "unreadable",
-  "mid-rewrite",
-  "current",
-  "encrypted",
-  "empty",
-] as const;
-/** "encrypted" is an envelope that was not opened, under `noKeys`. */
-export type Status = (typeof STATUSES)[number];
-
-export interface AuditOptions extends BatchOptions, TargetCall {
+export interface AuditOptions extends BatchOptions, TargetCall, Policy {
   /** Classify without any key, and run no configured program. */
   readonly noKeys?: boolean | undefined;
   /** List the names of what is sensitive in plaintext files. */
@@ -28,41 +17,27 @@ export interface AuditOptions extends BatchOptions, TargetCall {
   readonly history?: boolean | undefined;
 }
 
-export interface Finding {
-  readonly code: "readable-by-others" | "tracked-by-git" | "weak-pbkdf2" | "not-utf8";
-  readonly message: string;
+type Tracker = (path: string) => Promise<boolean>;
+
+/** All that is reported of one file. It does not throw. */
+export async function examine(ref: StateRef, options: AuditOptions, isTracked?: Tracker): Promise<AuditResult> {
+  // A store that fails here fails the reading too, and says why there.
+  const [result, written] = await Promise.all([
+    statusOf(ref, options, isTracked),
+    lastWritten(ref, options).catch(() => undefined),
+  ]);
+  // Earlier versions and copies in archives are old by nature.
+  const isAged = ref.slot && !result.error && result.status !== "empty";
+  return {
+    ...result,
+    version: ref.version ?? null,
+    copyOf: originalOf(ref) ?? null,
+    lastWritten: written?.toJSON() ?? null,
+    findings: [...result.findings, ...(isAged ? ageFindings(written, options) : [])],
+  };
 }
 
-export interface AuditResult extends FileReport {
-  readonly type: "file";
-  readonly status: Status;
-  /** The method that opened it. */
-  readonly method: string | null;
-  /** The ID of an earlier version; null for a current file. */
-  readonly version: string | null;
-  /** These four are what the envelope claims. Opening it proves the first two. */
-  readonly serial: number | null;
-  readonly lineage: string | null;
-  readonly keyProviders: readonly string[];
-  readonly keyVersion: string | null;
-  readonly findings: readonly Finding[];
-  readonly secrets?: readonly string[];
-}
-
-export function needsAttention({ status, findings }: AuditResult): boolean {
-  return !["current", "encrypted", "empty"].includes(status) || findings.some(({ code }) => code === "weak-pbkdf2");
-}
-
-export function couldNotJudge({ error }: Pick<AuditResult, "error">): boolean {
-  return error !== null && !["wrong-key", "malformed", "limit"].includes(error.code);
-}
-
-/** The status of one file. It does not throw. */
-export async function examine(
-  ref: StateRef,
-  options: AuditOptions,
-  isTracked?: (path: string) => Promise<boolean>,
-): Promise<AuditResult> {
+export async function statusOf(ref: StateRef, options: AuditOptions, isTracked?: Tracker): Promise<AuditResult> {
   let file: Recognised | undefined;
   try {
     if (await isMidRewrite(ref)) return blank(reportOn(ref), "mid-rewrite");
@@ -81,12 +56,12 @@ export async function examine(
       return { ...blank(reportOn(ref, file), "plaintext", file), findings, ...secretsIn(file, options) };
     }
     if (options.noKeys) return { ...blank(reportOn(ref, file), "encrypted", file), findings };
-    const { plaintext, workspace, method = null, usedFallback, weakness } = await decrypt(ref.claim, file, options);
-    if (weakness) findings.push({ code: "weak-pbkdf2", message: `PBKDF2 with ${weakness}` });
+    const opened = await decrypt(ref.claim, file, options);
     return {
-      ...blank(reportOn(ref, plaintext, workspace), usedFallback ? "fallback" : "current", file),
-      method,
-      findings,
+      ...blank(reportOn(ref, opened.plaintext, opened.workspace), isCurrent(opened) ? "current" : "fallback", file),
+      method: opened.method ?? null,
+      key: opened.keyName ?? null,
+      findings: [...findings, ...keyFindings(ref.claim, opened, options)],
     };
   } catch (error) {
     return { ...blank(reportOn(ref, file), "unreadable", file), error: errorReport(error, ref.label) };
@@ -100,22 +75,4 @@ function secretsIn(file: Plaintext, { secrets }: AuditOptions): Pick<AuditResult
     // It is plaintext all the same, and that is the finding.
     return { secrets: ["(the names could not be read)"] };
   }
-}
-
-export function blank(report: FileReport, status: Status, file?: Recognised): AuditResult {
-  const providers = file?.kind === "envelope" ? storedProviders(file.meta) : [];
-  const version = providers.map(({ parameters }) => parameters.key_version).find(Boolean);
-  const keyProviders = providers.map(({ name }) => name);
-  return {
-    type: "file",
-    ...report,
-    status,
-    method: null,
-    version: null,
-    serial: file?.serial === undefined ? null : Number(file.serial),
-    lineage: file?.lineage ?? null,
-    keyProviders,
-    keyVersion: version ? String(version) : null,
-    findings: [],
-  };
 }

@@ -15,6 +15,7 @@ import {
   type FileReport,
   reportOn,
 } from "../report.ts";
+import { countOldVersions, scrubCommand } from "./old-versions.ts";
 import { type Done, OUTCOMES, type Outcome, rewriteFile, type Step, type StepCall } from "./steps.ts";
 import { strandedReaders } from "./stranded.ts";
 import { undeclaredVariables, unprovenKeys } from "./typos.ts";
@@ -22,6 +23,8 @@ import { undeclaredVariables, unprovenKeys } from "./typos.ts";
 export interface RewriteOptions extends StepCall, BatchOptions {
   /** An absolute path. */
   readonly backupDir?: string | undefined;
+  /** As discovery was given them, for the `scrub` command. */
+  readonly exclude?: readonly string[] | undefined;
   /** Hears of each reader that would be stranded, before anything is written. */
   readonly onStranded?: ((warning: string) => void) | undefined;
 }
@@ -45,6 +48,10 @@ export interface RewriteSummary extends Coverage {
   readonly notReached: number;
   /** What discovery passed over, and every sign that a file got a key which its own `tofu` does not have. */
   readonly warnings: readonly string[];
+  /** How many earlier versions the backends keep of these files. Null in a dry run, or where one would not list them. */
+  readonly oldVersions: number | null;
+  /** The command that replaces those of them which are exposed. Null when there are none. */
+  readonly scrubCommand: string | null;
 }
 
 /** Takes `step` with each file, and yields a result for each and then a summary. One failure stops nothing else. */
@@ -63,6 +70,7 @@ export async function* rewrite(
   const counts = countBy(OUTCOMES);
   const files = refs.length + failures.length;
   let notReached = files;
+  let oldVersions = 0;
   // One result of each kind for a root module, so that memory does not grow with the files.
   const samples = new Map<string, RewriteResult>();
   const keyWarnings = new Map<string, { first: string; count: number }>();
@@ -77,6 +85,8 @@ export async function* rewrite(
       const done = await rewriteFile(ref, step, call);
       for (const warning of done.warnings ?? [])
         memo(keyWarnings, warning, () => ({ first: ref.label, count: 0 })).count++;
+      const left = options.dryRun ? 0 : await countOldVersions(ref, options);
+      oldVersions += left;
       return resultOf(ref, done);
     } catch (error) {
       return options.signal?.aborted && !hasCode(error, "service", "io", "conflict") ? undefined : failure(ref, error);
@@ -96,7 +106,13 @@ export async function* rewrite(
     ...(await undeclaredVariables(refs)),
     ...unprovenKeys([...samples.values()]),
   ];
-  yield { type: "summary", dryRun: options.dryRun === true, files, counts, notReached, ...coverage, warnings };
+  const dryRun = options.dryRun === true;
+  yield {
+    type: "summary",
+    ...{ dryRun, files, counts, notReached, ...coverage, warnings },
+    oldVersions: dryRun || Number.isNaN(oldVersions) ? null : oldVersions,
+    scrubCommand: oldVersions === 0 ? null : scrubCommand(inventory, discovery, options.exclude),
+  };
 }
 
 function resultOf(

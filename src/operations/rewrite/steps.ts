@@ -1,9 +1,9 @@
 import { refusal } from "../../core/errors.ts";
 import { isUnencrypted, type TargetName } from "../../core/settings.ts";
 import { workspaceToWrite } from "../../deployments/workspace-keys.ts";
-import { alreadyEncrypted, type Engine } from "../../engine/engine.ts";
+import { alreadyEncrypted, type Engine, isCurrent } from "../../engine/engine.ts";
 import { claimedKind, isEmpty, type Plaintext } from "../../format/recognise.ts";
-import { isMidRewrite } from "../../inventory/read.ts";
+import { isMidRewrite, versionDoubt } from "../../inventory/read.ts";
 import { pathOf, type StateRef } from "../../inventory/reference.ts";
 import type { WriteCall } from "../../transaction/intent.ts";
 import { OtherWorkspace } from "../../transaction/rules/new-key.ts";
@@ -117,8 +117,10 @@ async function toPrimary(ref: StateRef, transaction: Transaction, call: StepCall
       "make an unencrypted method the primary one, with this one as its fallback (docs/migration.md)",
     );
   }
-  if (decrypted && !renew && !decrypted.usedFallback && !file.savedAs)
-    return stays("current", ...(decrypted.weakness ? [`it has ${decrypted.weakness}; rotate renews it`] : []));
+  if (decrypted && !renew && isCurrent(decrypted) && !file.savedAs) {
+    const weak = decrypted.weakness ? [`it has ${decrypted.weakness}; rotate renews it`] : [];
+    return stays("current", ...weak, ...versionDoubt(claim, decrypted));
+  }
   if (!decrypted && !call.fromPlaintext) await engine.open(file, call);
 
   try {

@@ -17,6 +17,7 @@ export function blobStore(blobs: Blobs, reach: Reach): Store {
     list: (call) => list(blobs, reach, call),
     label: (name) => blobs.url(name),
     read: async (name, call) => (await blobs.read({ name }, call))?.bytes,
+    modified: async (name, call) => (await blobs.facts({ name }, call))?.lastModified,
     lock: (name, call) => lock(blobs, name, call),
     history: history(blobs),
     orphans: orphans(blobs),

@@ -18,6 +18,10 @@ export function gcsStore(objects: Objects, reach: Reach): Store {
     list: (call) => list(objects, reach, call),
     label: (name) => objects.url(name),
     read: async (name, call) => (await objects.read(name, call))?.bytes,
+    async modified(name, call) {
+      const { timeCreated } = (await objects.facts(name, call)) ?? {};
+      return timeCreated ? new Date(timeCreated) : undefined;
+    },
     lock: async (name, call) =>
       writable(objects, name, archiveOf(name) ? undefined : await takeLock(objects, name, call)),
     history: history(objects),

@@ -46,6 +46,10 @@ export class LocalStore implements Omit<Store, "list"> {
     return readIfPresent(path, this.label(path), MAX_STORED_BYTES);
   }
 
+  async modified(path: string): Promise<Date | undefined> {
+    return (await stat(path).catch(() => undefined))?.mtime;
+  }
+
   async interrupted(path: string): Promise<boolean> {
     return existsSync(journalPath(await realpath(path).catch(() => path)));
   }

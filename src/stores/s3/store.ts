@@ -25,6 +25,7 @@ export function openStore(
     label: (name) => bucket.label(name),
     read: async (name, call) => (await bucket.get(name, call))?.bytes,
     readHead: async (name, length, call) => (await bucket.get(name, call, { length }))?.bytes.subarray(0, length),
+    modified: async (name, call) => (await bucket.head(name, call))?.LastModified,
 
     async lock(name, { signal, place }) {
       const notes = new Set<string>();

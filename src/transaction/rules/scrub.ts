@@ -1,9 +1,9 @@
-import { hasCode, TofucryptError } from "../../core/errors.ts";
+import { hasCode, refusal, TofucryptError } from "../../core/errors.ts";
 import { isEnvelope, recognise } from "../../format/recognise.ts";
-import { decrypt } from "../../inventory/read.ts";
+import { decrypt, storedBytes } from "../../inventory/read.ts";
 import type { StateRef } from "../../inventory/reference.ts";
 import { versionRef, versionsOf } from "../../inventory/versions.ts";
-import type { Contents } from "../contents.ts";
+import { type Contents, hasPrimaryKey } from "../contents.ts";
 import type { WriteCall } from "../intent.ts";
 import { rerun } from "./hints.ts";
 
@@ -33,6 +33,32 @@ export async function checkScrub(
         : "check the passphrase or key, the workspace and the variables. A damaged state must be restored first",
     },
   );
+}
+
+/**
+ * A mistyped key opens no version either, so the primary key must have opened `proof`, the result of `checkScrub`.
+ * Then every key must answer that the version is not its own. An outage or a denial is no such answer.
+ */
+export async function checkDiscard(
+  ref: StateRef,
+  id: string,
+  proof: Contents | undefined,
+  call: WriteCall,
+): Promise<void> {
+  if (!hasPrimaryKey(proof)) {
+    throw refusal(
+      "it was not discarded, since nothing shows that the configured key is this state's",
+      "run migrate first, so that the state itself is under the primary method",
+    );
+  }
+  const file = recognise(await storedBytes(versionRef(ref, { id, time: undefined, current: false }), call));
+  try {
+    if (file.kind === "envelope") await decrypt(ref.claim, file, call);
+  } catch (error) {
+    if (hasCode(error, "wrong-key")) return;
+    throw error;
+  }
+  throw refusal("it opens after all, so it was not discarded", "run scrub again");
 }
 
 async function newestEnvelope(ref: StateRef, call: WriteCall): Promise<Contents | undefined> {

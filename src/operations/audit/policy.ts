@@ -1,0 +1,53 @@
+import picomatch from "picomatch";
+import { TofucryptError } from "../../core/errors.ts";
+import type { Site } from "../../deployments/inputs.ts";
+import { type Decrypted, versionDoubt } from "../../inventory/read.ts";
+import type { Claim } from "../../inventory/reference.ts";
+import type { Finding } from "./result.ts";
+
+/** What an organisation asks of its keys, beyond that they open the files. */
+export interface Policy {
+  /** Globs, of which the ID of each file's key must match one. `*` matches a slash too. */
+  readonly allowKeys?: readonly string[] | undefined;
+  /** How long ago a file may have been written. */
+  readonly maxAgeMs?: number | undefined;
+}
+
+export function checkPolicy({ allowKeys = [], maxAgeMs = 1 }: Policy, { noKeys, minKeyVersion }: Site): void {
+  const usage = (message: string, hint: string): Error => new TofucryptError("usage", message, { hint });
+  if (!allowKeys.every(Boolean)) throw usage("an allowed key is empty", "check the variable that should fill it");
+  if (!(maxAgeMs > 0)) throw usage("the greatest age is out of range", "give a time above zero");
+  if (noKeys && (allowKeys.length > 0 || minKeyVersion !== undefined))
+    throw usage(
+      "only opening a file shows which key it has",
+      "leave out --no-keys, or --allow-key and --min-key-version",
+    );
+}
+
+export function keyFindings(claim: Claim, opened: Decrypted, { allowKeys = [] }: Policy): Finding[] {
+  const { keyName, weakness, usedForeignKey, isOutdated } = opened;
+  const { id = "", version } = keyName ?? {};
+  const isAllowed = allowKeys.length === 0 || allowKeys.some((glob) => matches(id, glob));
+  const findings: (Finding | false)[] = [
+    weakness !== undefined && { code: "weak-pbkdf2", message: `PBKDF2 with ${weakness}` },
+    usedForeignKey === true && { code: "other-key", message: `${id} opened it, which is not the configured key` },
+    !isAllowed && { code: "key-not-allowed", message: `${id} is not an allowed key` },
+    isOutdated === true && { code: "old-key-version", message: `its key version (${version}) is below the minimum` },
+    ...versionDoubt(claim, opened).map((message) => ({ code: "key-version-unknown", message }) as const),
+  ];
+  return findings.filter((finding) => finding !== false);
+}
+
+export function ageFindings(written: Date | undefined, { maxAgeMs }: Policy): Finding[] {
+  if (maxAgeMs === undefined) return [];
+  if (!written)
+    return [{ code: "age-unknown", message: "nothing tells when it was written, so --max-age was not checked" }];
+  if (Date.now() - written.getTime() <= maxAgeMs) return [];
+  return [{ code: "too-old", message: `last written on ${written.toISOString().slice(0, 10)}` }];
+}
+
+/** An ID is no path, so its slashes are hidden from the matcher. */
+function matches(id: string, glob: string): boolean {
+  const flat = (text: string): string => text.replaceAll("/", "\u2215");
+  return picomatch.isMatch(flat(id), flat(glob), { dot: true, nonegate: true });
+}

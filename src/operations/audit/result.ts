@@ -1,0 +1,100 @@
+import type { KeyName } from "../../engine/key-name.ts";
+import { storedProviders } from "../../format/inspect.ts";
+import type { Recognised } from "../../format/recognise.ts";
+import type { FileReport } from "../report.ts";
+
+// What an audit says of one file.
+
+export const STATUSES = [
+  "plaintext",
+  "fallback",
+  "unreadable",
+  "mid-rewrite",
+  "current",
+  "encrypted",
+  "empty",
+] as const;
+/** "encrypted" is an envelope that was not opened, under `noKeys`. */
+export type Status = (typeof STATUSES)[number];
+
+/** "fails": the file needs attention, whatever its status. "unchecked": a policy could not be applied to it. */
+export const FINDINGS = {
+  "readable-by-others": "informs",
+  "tracked-by-git": "informs",
+  "not-utf8": "informs",
+  "other-key": "informs",
+  "other-text": "informs",
+  "show-json": "informs",
+  "weak-pbkdf2": "fails",
+  "key-not-allowed": "fails",
+  "old-key-version": "fails",
+  "too-old": "fails",
+  "key-version-unknown": "unchecked",
+  "age-unknown": "unchecked",
+} as const;
+
+export interface Finding {
+  readonly code: keyof typeof FINDINGS;
+  readonly message: string;
+}
+
+export interface AuditResult extends FileReport {
+  readonly type: "file";
+  readonly status: Status;
+  /** The method that opened it, and the key behind that method. */
+  readonly method: string | null;
+  readonly key: KeyName | null;
+  /** The ID of an earlier version; null for a current file. */
+  readonly version: string | null;
+  /** For a backup, an archive copy or an earlier version: the location of its state. */
+  readonly copyOf: string | null;
+  /** The archive, log or dump in which it was found. No command rewrites such a copy. */
+  readonly container: string | null;
+  readonly git: GitPlace | null;
+  /** RFC 3339. Null where nothing keeps that time. */
+  readonly lastWritten: string | null;
+  /** These four are what the envelope claims. Opening it proves the first two. */
+  readonly serial: number | null;
+  readonly lineage: string | null;
+  readonly keyProviders: readonly string[];
+  readonly keyVersion: string | null;
+  readonly findings: readonly Finding[];
+  readonly secrets?: readonly string[];
+}
+
+/** Where a blob is in a repository's history. */
+export interface GitPlace {
+  /** The location of the repository. */
+  readonly repository: string;
+  readonly blob: string;
+  /** From the top of the repository, in the first commit that has the blob. */
+  readonly path: string;
+  /** Both are null for a blob that only a tag reaches. */
+  readonly commit: string | null;
+  readonly date: string | null;
+  readonly refs: readonly string[];
+}
+
+export function needsAttention({ status, findings }: AuditResult): boolean {
+  return !["current", "encrypted", "empty"].includes(status) || findings.some(({ code }) => FINDINGS[code] === "fails");
+}
+
+export function couldNotJudge({ error }: Pick<AuditResult, "error">): boolean {
+  return error !== null && !["wrong-key", "malformed", "limit"].includes(error.code);
+}
+
+export function blank(report: FileReport, status: Status, file?: Recognised): AuditResult {
+  const providers = file?.kind === "envelope" ? storedProviders(file.meta) : [];
+  const version = providers.map(({ parameters }) => parameters.key_version).find(Boolean);
+  return {
+    type: "file",
+    ...report,
+    status,
+    ...{ method: null, key: null, version: null, copyOf: null, container: null, git: null, lastWritten: null },
+    serial: file?.serial === undefined ? null : Number(file.serial),
+    lineage: file?.lineage ?? null,
+    keyProviders: providers.map(({ name }) => name),
+    keyVersion: version ? String(version) : null,
+    findings: [],
+  };
+}
