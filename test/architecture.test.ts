@@ -8,7 +8,7 @@ const BELOW_ENGINE = ["core", "format", "hcl", "cloud"];
 const BELOW_DEPLOYMENTS = [...BELOW_ENGINE, "engine", "config", "stores"];
 const BELOW_OPERATIONS = [...BELOW_DEPLOYMENTS, "deployments", "inventory", "transaction"];
 const MAY_IMPORT = {
-  core: [],
+  core: ["package.json"],
   format: ["core"],
   hcl: ["core"],
   cloud: ["core"],
@@ -26,7 +26,7 @@ const MAY_IMPORT = {
   inventory: [...BELOW_DEPLOYMENTS, "deployments"],
   transaction: [...BELOW_DEPLOYMENTS, "deployments", "inventory"],
   operations: BELOW_OPERATIONS,
-  cli: [...BELOW_OPERATIONS, "operations", "plugins.ts", "package.json"],
+  cli: [...BELOW_OPERATIONS, "operations", "plugins.ts"],
 };
 
 const layerOf = (path) => path.replace(/^src\//, "").split("/")[0];

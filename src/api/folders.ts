@@ -127,7 +127,9 @@ export async function loadEncryption(options: LoadOptions = {}): Promise<Encrypt
 
 /** Yields the status of each state and plan as it is known, then a summary. It changes nothing. */
 export function audit(options: AuditOptions = {}): AsyncIterable<AuditResult | AuditSummary> {
-  return batch({ ...options, deleted: options.history }, (run, found) => auditFiles(run, found, options));
+  return batch({ ...options, deleted: options.history, mayBeEmpty: options.gitHistory }, (run, found) =>
+    auditFiles(run, found, options),
+  );
 }
 
 /** Yields each deployment with its states and the origins of its key, then a summary. It derives and fetches no key. */
@@ -164,7 +166,6 @@ async function* rewriteAll(
     sameKey,
     lockTimeoutMs,
     backupDir,
-    exclude: options.exclude,
     command,
   };
   yield* batch({ ...options, noKeys: false }, (run, found) => rewrite(run, found, step, call));

@@ -1,5 +1,5 @@
 import yargs from "yargs";
-import manifest from "../../package.json" with { type: "json" };
+import { VERSION } from "../core/version.ts";
 import { type Command, type Flags, usageError } from "./command.ts";
 import { GLOBAL_FLAGS } from "./flags.ts";
 
@@ -17,7 +17,7 @@ const EPILOGUE = `Exit codes: 0 done; 1 failure; 2 findings or pending work; 3 n
 
 /** The command to run, or the text to print for --help, --version and completion. */
 export async function parse(words: readonly string[], commands: readonly Command[]): Promise<CommandLine | string> {
-  if (words.join() === "--version") return `${manifest.version}\n`;
+  if (words.join() === "--version") return `${VERSION}\n`;
   const end = words.includes("--") ? words.indexOf("--") : words.length;
   const normalised = words.map((word, i) => (i < end && SINGLE_DASH.test(word) ? `-${word}` : word));
   let chosen: Command | undefined;
@@ -54,7 +54,7 @@ export async function parse(words: readonly string[], commands: readonly Command
     })
     .options(GLOBAL_FLAGS)
     .strictOptions()
-    .version(manifest.version)
+    .version(VERSION)
     .alias("help", "h")
     .example("$0 decrypt terraform.tfstate", "Print a state, using this folder's encryption block")
     .example("$0 decrypt --help", "Each command has flags and examples of its own")

@@ -16,6 +16,17 @@ export const MAX_ENTRIES = 1_000_000;
 export const MAX_SUMMARY_BYTES: number = 64 * MIB;
 /** For all entries of one file together, with each block of a key counted. */
 export const MAX_STORED_ITERATIONS = 10_000_000;
+/** For the search of one file. It may unpack to `ratio` times its size, kept between `leastBytes` and `mostBytes`. */
+export const ARCHIVE_LIMITS: Readonly<
+  Record<"depth" | "members" | "ratio" | "leastBytes" | "mostBytes" | "innerZipBytes", number>
+> = {
+  depth: 6,
+  members: 100_000,
+  ratio: 200,
+  leastBytes: 256 * MIB,
+  mostBytes: 8192 * MIB,
+  innerZipBytes: 256 * MIB,
+};
 export const MAX_KEY_BYTES = 1024;
 export const PROGRAM_TIMEOUT_MS = 60_000;
 export const SERVICE_TIMEOUT_MS = 30_000;

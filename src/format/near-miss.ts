@@ -10,9 +10,6 @@ const EXPECTED = "expected a state, a saved plan, or either of them encrypted by
 
 const malformed = (message: string, hint: string): TofucryptError => new TofucryptError("malformed", message, { hint });
 
-/** It is no state, and yet holds a state's secrets. */
-export class ShowJson extends TofucryptError {}
-
 /** For bytes that stop being JSON at `offset`. */
 export function explainNotJson(bytes: Uint8Array, offset: number): TofucryptError {
   const head = fromUtf8(bytes.subarray(0, SAMPLE_BYTES));
@@ -58,9 +55,10 @@ export function explainNotJson(bytes: Uint8Array, offset: number): TofucryptErro
 export function explainOtherJson(members: Members): TofucryptError {
   if (members.has("sops")) return sopsFile();
   if (members.has("format_version")) {
-    return new ShowJson("malformed", "it is the output of `show -json`, not a state or a plan", {
-      hint: "use the file itself, from `tofu state pull` or `tofu plan -out`",
-    });
+    return malformed(
+      "it is the output of `show -json`, not a state or a plan",
+      "use the file itself, from `tofu state pull` or `tofu plan -out`",
+    );
   }
   if (members.has("backend")) {
     return malformed(
@@ -71,7 +69,7 @@ export function explainOtherJson(members: Members): TofucryptError {
   if (members.has("encrypted_data")) {
     return malformed("damaged file: its envelope has no encryption_version", "restore it from a backup");
   }
-  return malformed("it is JSON, but not a state: it lacks version or terraform_version", EXPECTED);
+  return malformed("it is JSON, but not a state: it lacks a state's version, or its other fields", EXPECTED);
 }
 
 function sopsFile(): TofucryptError {

@@ -109,6 +109,18 @@ export function encodedVariables(archive: Uint8Array): Uint8Array[] {
     .flatMap((entry) => new Message(entry).all(2));
 }
 
+/** The names of the variables that are not null. */
+export function variablesSet(archive: Uint8Array): string[] {
+  // MessagePack's nil, by itself or after the type that a variable's value is stored with.
+  const isNull = (value: Uint8Array): boolean =>
+    value.at(-1) === 0xc0 && value.length === (value[0] === 0x92 && value[1] === 0xc4 ? 4 + (value[2] ?? 0) : 1);
+  return readPlan(archive)
+    .all(PLAN.variables)
+    .map((entry) => new Message(entry))
+    .filter((entry) => !entry.message(2).all(1).some(isNull))
+    .map((entry) => entry.text(1));
+}
+
 /** Undefined when the plan does not tell, or cannot be read. */
 export function plannedWorkspace(archive: Uint8Array): string | undefined {
   try {

@@ -8,6 +8,8 @@ import { damaged, type Identity, identityOf, type Members, membersOf, stringMemb
 import { explainNotJson, explainOtherJson } from "./near-miss.ts";
 import { checkPlanArchive, isZip } from "./plan-archive.ts";
 
+const STATE_MEMBERS = /^(version|terraform_version|serial|outputs|resources|check_results|modules|backend|remote)$/;
+
 /** A state or a plan in the clear. Its bytes pass through untouched; they are never parsed and written again. */
 export interface Plaintext extends Identity {
   readonly kind: "state" | "plan";
@@ -108,9 +110,17 @@ function readMembers(text: Uint8Array): Members {
 }
 
 function readState(text: Uint8Array, members: Members): Plaintext {
-  const isState = members.has("version") && stringMember(members, "terraform_version") && !members.has("sops");
-  if (!isState || isBackendSettings(members)) throw explainOtherJson(members);
+  if (!isState(members) || isBackendSettings(members)) throw explainOtherJson(members);
   return plaintext("state", text, identityOf(members));
+}
+
+/** OpenTofu asks only for a version, which much other JSON has too. So without a release, nothing else may be there. */
+function isState(members: Members): boolean {
+  const version = members.get("version");
+  if (!version || members.has("sops")) return false;
+  if (stringMember(members, "terraform_version")) return true;
+  const hasOnlyItsOwn = members.has("lineage") || [...members.keys()].every((name) => STATE_MEMBERS.test(name));
+  return /^[1-4]$/.test(fromUtf8(version.subarray(0, 2))) && members.size > 1 && hasOnlyItsOwn;
 }
 
 /** `.terraform/terraform.tfstate` has the form of a version 3 state that holds no resource. */

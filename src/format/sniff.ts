@@ -20,7 +20,9 @@ export function sniff(head: Uint8Array): "likely" | "possible" | undefined {
   }
   const text = decodeText(head).trimStart();
   if (!text.startsWith("{") || !(TELLING.test(text) || OPENING.test(text))) return undefined;
-  const beginsState = /^\{\s*"version"\s*:\s*\d+\s*,\s*"terraform_version"/.test(text);
+  const beginsState = /^\{\s*"version"\s*:\s*\d+\s*,\s*"(terraform_version"|serial"\s*:\s*\d+\s*,\s*"lineage")/.test(
+    text,
+  );
   const beginsEnvelope = /^\{\s*"(serial|meta)"/.test(text) && /"encrypted_data"/.test(text);
   return beginsState || beginsEnvelope ? "likely" : "possible";
 }

@@ -1,6 +1,8 @@
+import { fromUtf8 } from "../core/bytes.ts";
 import { decodeJson, isRecord } from "../core/json.ts";
 import { checkCount, checkSize, MAX_ENTRIES, MAX_FIELD_BYTES, MAX_SUMMARY_BYTES } from "../core/limits.ts";
-import { scanJson } from "./json-scanner.ts";
+import { memo } from "../core/memo.ts";
+import { kindOf, scanJson } from "./json-scanner.ts";
 import { type Members, membersOf, stringMember } from "./members.ts";
 
 /** The names in a state, and none of its values. */
@@ -13,8 +15,11 @@ export interface StateSummary {
 type Resource = StateSummary["resources"][number];
 type Output = StateSummary["outputs"][number];
 
-/** `state` is a recognised state. Versions before 4, up to Terraform 0.11, mark only outputs as sensitive. */
-export function summariseState(state: Uint8Array): StateSummary {
+/**
+ * `state` is a recognised state. Versions before 4, up to Terraform 0.11, mark only outputs as sensitive.
+ * With `setOnly`, an attribute that is null does not count as sensitive.
+ */
+export function summariseState(state: Uint8Array, setOnly = false): StateSummary {
   const top = membersOf(state);
   const release = stringMember(top, "terraform_version") ?? null;
   const resources: Resource[] = [];
@@ -33,22 +38,25 @@ export function summariseState(state: Uint8Array): StateSummary {
   if (top.has("modules")) {
     forEach(top.get("modules"), (_, module) => readLegacyModule(membersOf(module), addResource, addOutput));
   } else {
-    forEach(top.get("resources"), (_, resource) => readInstances(membersOf(resource), addResource));
+    forEach(top.get("resources"), (_, resource) => readInstances(membersOf(resource), addResource, setOnly));
     readOutputs(top, "", addOutput);
   }
   return { release, resources, outputs };
 }
 
-function readInstances(resource: Members, add: (resource: Resource) => void): void {
+function readInstances(resource: Members, add: (resource: Resource) => void, setOnly: boolean): void {
   const [module, mode, type, name] = ["module", "mode", "type", "name"].map((key) => stringMember(resource, key));
   const base = [module, mode !== "managed" && mode, type, name].filter(Boolean).join(".");
   forEach(resource.get("instances"), (_, text) => {
     const instance = membersOf(text);
     const deposed = stringMember(instance, "deposed");
     const paths = new Set<string>();
-    forEach(instance.get("sensitive_attributes"), (_, steps) =>
-      checkCount("sensitive attributes", paths.add(attributePath(smallValue(steps))).size, MAX_ENTRIES),
-    );
+    const isNull = nullTest(instance.get("attributes"));
+    forEach(instance.get("sensitive_attributes"), (_, path) => {
+      const steps = smallValue(path);
+      if (!(setOnly && isNull(steps)))
+        checkCount("sensitive attributes", paths.add(attributePath(steps)).size, MAX_ENTRIES);
+    });
     add({
       address: base + indexOf(smallValue(instance.get("index_key"))) + (deposed ? ` (deposed ${deposed})` : ""),
       sensitiveAttributes: [...paths].sort(),
@@ -67,6 +75,39 @@ function attributePath(steps: unknown): string {
     if (step.type !== "get_attr" && !position) break;
   }
   return names.join("").replace(/^\./, "");
+}
+
+/** Tells whether a path leads to null. One that leads nowhere does not. */
+function nullTest(attributes: Uint8Array | undefined): (steps: unknown) => boolean {
+  const known = new Map<Uint8Array, Map<string, Uint8Array>>();
+  const partsOf = (value: Uint8Array): Map<string, Uint8Array> =>
+    memo(known, value, () => {
+      const parts = new Map<string, Uint8Array>();
+      const isList = kindOf(value) === "array";
+      forEach(value, (key, part) =>
+        checkCount("values", parts.set(isList ? `${parts.size}` : key, part).size, MAX_ENTRIES),
+      );
+      return parts;
+    });
+  // An attribute of no fixed type is stored as its value and its type.
+  const bare = (value: Uint8Array): Uint8Array => {
+    const parts = partsOf(value);
+    return (parts.size === 2 && parts.has("type") && parts.get("value")) || value;
+  };
+  return (steps) => {
+    let value = attributes;
+    for (const step of Array.isArray(steps) ? steps.filter(isRecord) : []) {
+      if (!value || kindOf(value) === "null") break;
+      const key = String(isRecord(step.value) ? step.value.value : step.value);
+      value = partsOf(value).get(key) ?? partsOf(bare(value)).get(key);
+    }
+    if (!value) return false;
+    // A block may have the attributes `type` and `value` too, so only a wrapper whose type is one of OpenTofu's counts.
+    const isTyped = /^("(string|number|bool|dynamic)"|\[)/.test(
+      fromUtf8(partsOf(value).get("type")?.subarray(0, 9) ?? new Uint8Array()),
+    );
+    return kindOf(isTyped ? bare(value) : value) === "null";
+  };
 }
 
 function indexOf(key: unknown): string {

@@ -1,11 +1,13 @@
 import { createHash } from "node:crypto";
+import { dirname } from "node:path";
 import { TofucryptError } from "../core/errors.ts";
 import { memo } from "../core/memo.ts";
-import { isInside } from "../core/paths.ts";
+import { factsOf, isInside } from "../core/paths.ts";
 import type { ListCall, Store } from "../core/store.ts";
 import { atMost } from "../core/turns.ts";
 import { isUrl } from "../core/url.ts";
 import type { Deployment } from "../deployments/deployment.ts";
+import { type Container, contentsOf } from "./containers.ts";
 import { coverageOf, type NotCovered } from "./coverage.ts";
 import type { Inventory } from "./inventory.ts";
 import { localRefs } from "./local-files.ts";
@@ -29,7 +31,12 @@ export interface Selection extends ListCall {
 export interface Discovery {
   /** The paths and URLs that were given, with no secret in them. */
   readonly locations: readonly string[];
+  readonly selection: Pick<Selection, "exclude" | "shard">;
   readonly refs: readonly StateRef[];
+  /** Archives, logs and dumps, which may hold states that no command can rewrite. */
+  readonly containers: readonly Container[];
+  /** The local locations, and the folders below them that have a `.git`. */
+  readonly checkouts: readonly string[];
   /** What is known to be there, and could not be examined. */
   readonly failures: readonly Failure[];
   /** What was seen and passed over. The failures are not among it. */
@@ -43,6 +50,8 @@ export interface Discovery {
   readonly filtered: boolean;
   /** Whether `exclude` lets this local file through. */
   isWanted(path: string): boolean;
+  /** Whether the shard has what goes by this name. */
+  isInShard(name: string): boolean;
 }
 
 type Entry = StateRef | Failure;
@@ -61,13 +70,18 @@ export async function discover(
     selection,
   );
   const warnings: string[] = [];
+  const containers: Container[] = scope.found.containers.map((path) => ({
+    label: site.files.label(path),
+    path,
+    size: factsOf(path)?.size ?? 0,
+  }));
   const labels = await Promise.all(
     locations.map(async (location) => (isUrl(location) ? (await openUrl(inventory, location)).label : location)),
   );
   const all = [
     ...scope.failures,
     ...(await localEntries(inventory, scope, given.length === 1 && scope.folders.length === 0, selection)),
-    ...(await remoteEntries(inventory, scope, given, selection, warnings)),
+    ...(await remoteEntries(inventory, scope, given, selection, { warnings, containers })),
   ];
   const ownEntries = all.filter((entry) => isFailure(entry) || source.isSelected(entry.claim.deployment));
   const claimants = all.flatMap((entry) => (isFailure(entry) ? [] : entry.claim.deployment));
@@ -83,18 +97,25 @@ export async function discover(
   warnings.unshift(
     ...notCovered.flatMap(({ location, reason, isChosen }) => (isChosen ? [] : [`${location} ${reason}`])),
   );
-  if (entries.length === 0 && !selection.mayBeEmpty && !notCovered.some(({ isUnit }) => isUnit)) {
+  const wanted = new Map(
+    containers.flatMap((each) => (scope.isExcluded(each.label) ? [] : [[each.label, each] as const])),
+  );
+  const mayBeEmpty = selection.mayBeEmpty || notCovered.some(({ isUnit }) => isUnit);
+  if (entries.length === 0 && !mayBeEmpty && !(await holdAnything(wanted.values(), selection))) {
     throw new TofucryptError("io", "no state or plan was found", {
       details: warnings,
       hint: "check the locations, and --workspace, --exclude and --local",
     });
   }
   const refs = entries.filter((entry): entry is StateRef => !isFailure(entry));
-  const inShard = ({ group }: StateRef): boolean =>
-    !shard || createHash("sha256").update(group).digest().readUInt32BE() % shard.count === shard.index - 1;
+  const isInShard = (name: string): boolean =>
+    !shard || createHash("sha256").update(name).digest().readUInt32BE() % shard.count === shard.index - 1;
   return {
     locations: labels,
-    refs: refs.filter(inShard),
+    selection: { exclude, shard },
+    refs: refs.filter(({ group }) => isInShard(group)),
+    containers: [...wanted.values()].filter(({ label }) => isInShard(label)),
+    checkouts: [...scope.folders, ...scope.found.repositories, ...scope.named.map((path) => dirname(path))],
     // Every shard reports these, since what could not be listed may belong to any of them.
     failures: entries.filter(isFailure),
     notCovered,
@@ -105,7 +126,13 @@ export async function discover(
       workspace || site.localOnly || exclude.length + source.patterns.length > 0 || (shard && shard.count > 1),
     ),
     isWanted: scope.isWanted,
+    isInShard,
   };
+}
+
+async function holdAnything(containers: Iterable<Container>, call: ListCall): Promise<boolean> {
+  for (const container of containers) for await (const _ of contentsOf(container, call)) return true;
+  return false;
 }
 
 async function localEntries(inventory: Inventory, scope: Scope, alone: boolean, call: ListCall): Promise<Entry[]> {
@@ -127,7 +154,7 @@ async function remoteEntries(
   scope: Scope,
   given: readonly (string | Store)[],
   call: ListCall,
-  warnings: string[],
+  aside: { warnings: string[]; containers: Container[] },
 ): Promise<Entry[]> {
   const inTurn = atMost(BACKENDS_AT_ONCE);
   const listed = await Promise.all(
@@ -136,7 +163,7 @@ async function remoteEntries(
   for (const location of given) {
     if (typeof location !== "string")
       listed.push(await storeRefs(inventory, location, await inventory.deployments.working(), call));
-    else if (isUrl(location)) listed.push(await urlRefs(inventory, location, call, warnings));
+    else if (isUrl(location)) listed.push(await urlRefs(inventory, location, call, aside));
   }
   // A state that several locations or deployments lead to counts once.
   const byLabel = new Map<string, Entry[]>();

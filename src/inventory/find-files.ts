@@ -1,17 +1,16 @@
 import { join } from "node:path";
 import { isVariableFile } from "../config/assignments.ts";
 import { isConfigFile } from "../config/folder.ts";
-import { hasCode, TofucryptError } from "../core/errors.ts";
+import { TofucryptError } from "../core/errors.ts";
 import { MAX_STORED_BYTES } from "../core/limits.ts";
 import { factsOf, realPath } from "../core/paths.ts";
 import type { Call } from "../core/plugins.ts";
 import { readWhole } from "../core/read-file.ts";
 import { ioError, systemCode } from "../core/system-error.ts";
 import { isUnit, UNIT_FILES, unitOfCache } from "../deployments/terragrunt/layout.ts";
-import { ShowJson } from "../format/near-miss.ts";
-import { recognise } from "../format/recognise.ts";
-import { SNIFF_BYTES, sniff } from "../format/sniff.ts";
+import { GLANCE_BYTES } from "../format/glance.ts";
 import { isOurs, isStateName, journalPath } from "../stores/local/names.ts";
+import { roleOf } from "./containers.ts";
 import { isBackendSettings, isDataFolder } from "./data-folder.ts";
 import type { Inventory } from "./inventory.ts";
 import { readHead, walk } from "./walk.ts";
@@ -20,6 +19,10 @@ import { readHead, walk } from "./walk.ts";
 export interface Found {
   /** States and plans, and files that are named like one. */
   readonly files: string[];
+  /** Archives, logs and dumps that may hold a state or a plan. */
+  readonly containers: string[];
+  /** The folders that have a `.git`. */
+  readonly repositories: string[];
   /** Folders with configuration files, and Terragrunt units. */
   readonly modules: string[];
   /** Links to folders, and where each leads. */
@@ -32,7 +35,16 @@ export interface Found {
 }
 
 export function nothingFound(): Found {
-  return { files: [], modules: [], links: new Map(), unreadable: new Map(), signs: [], notExamined: [] };
+  return {
+    files: [],
+    containers: [],
+    repositories: [],
+    modules: [],
+    links: new Map(),
+    unreadable: new Map(),
+    signs: [],
+    notExamined: [],
+  };
 }
 
 const PLAN_NAME = /(^|\.)tfplan$/;
@@ -45,7 +57,7 @@ export async function findFiles(
   options: Call & { wanted(path: string): boolean },
 ): Promise<void> {
   const { env } = deployments.inputs;
-  const head = new Uint8Array(SNIFF_BYTES);
+  const head = new Uint8Array(GLANCE_BYTES);
   for await (const visit of walk(top, (path) => isDataFolder(path, env), options)) {
     if ("error" in visit) {
       if (options.wanted(visit.path)) found.unreadable.set(visit.path, ioError("list the folder", visit.error));
@@ -54,6 +66,7 @@ export async function findFiles(
     const names = visit.entries.filter((entry) => !entry.isDirectory()).map(({ name }) => name);
     if (names.some(isConfigFile) || (names.some((name) => UNIT_FILES.includes(name)) && isUnit(visit.path)))
       found.modules.push(visit.path);
+    if (visit.entries.some(({ name }) => name === ".git")) found.repositories.push(visit.path);
     const journals = new Set(
       visit.entries.filter(({ name }) => isOurs(name)).map(({ name }) => join(visit.path, name)),
     );
@@ -71,7 +84,8 @@ export async function findFiles(
         continue;
       }
       try {
-        if (await holdsStateOrPlan(path, (name) => files.label(name), head, found.notExamined)) found.files.push(path);
+        const role = await roleOf(readHead(path, head), () => readWhole(path, files.label(path), MAX_STORED_BYTES));
+        if (role) (role === "state" ? found.files : found.containers).push(path);
       } catch (error) {
         if (systemCode(error) === "ENOENT") continue;
         found.notExamined.push({ location: files.label(path), reason: "cannot be read, so it was not examined" });
@@ -92,26 +106,10 @@ function danglingLink(): TofucryptError {
   });
 }
 
-/** By its content alone. `head` is a buffer to read into. */
-export async function holdsStateOrPlan(
-  path: string,
-  labelOf: (path: string) => string,
-  head: Uint8Array = new Uint8Array(SNIFF_BYTES),
-  notExamined: Found["notExamined"] = [],
-): Promise<boolean> {
-  const odds = sniff(readHead(path, head));
-  if (!odds) return false;
-  const label = labelOf(path);
-  try {
-    recognise(await readWhole(path, label, MAX_STORED_BYTES));
-    return true;
-  } catch (error) {
-    if (!hasCode(error, "malformed", "limit")) throw error;
-    if (error instanceof ShowJson)
-      notExamined.push({
-        location: label,
-        reason: "is the output of `show -json`: it may hold secrets, and cannot be encrypted",
-      });
-    return odds === "likely";
-  }
+/** By its content alone. */
+export async function holdsStateOrPlan(path: string): Promise<boolean> {
+  return (
+    (await roleOf(readHead(path, new Uint8Array(GLANCE_BYTES)), () => readWhole(path, path, MAX_STORED_BYTES))) ===
+    "state"
+  );
 }

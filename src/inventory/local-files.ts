@@ -10,7 +10,7 @@ import { guardOf } from "../stores/local/store.ts";
 import { isBackendSettings } from "./data-folder.ts";
 import type { Inventory } from "./inventory.ts";
 import type { Owned } from "./ownership.ts";
-import { type Failure, type StateRef, storedRef } from "./reference.ts";
+import { type Claim, type Failure, type StateRef, storedRef } from "./reference.ts";
 import { settle } from "./rivals.ts";
 import { readHead } from "./walk.ts";
 
@@ -61,6 +61,13 @@ export async function localRefs(
     }
   }
   return results;
+}
+
+/** The claims that a file at this path would have. It need not exist. */
+export async function claimsAt(inventory: Inventory, path: string): Promise<Claim[]> {
+  await surveyRoots(inventory, [path], { walked: [], inUse: [], others: [] });
+  const owned = await claimsInUse(inventory, factsOf(path)?.identity ?? path, [path], false);
+  return owned.map(({ claim }) => claim);
 }
 
 /** The claims on a file, once the deployments that may own it have been opened in place of their outlines. */

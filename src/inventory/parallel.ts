@@ -5,10 +5,34 @@ import type { StateRef } from "./reference.ts";
 
 /** A file needs about four times its size in memory while it is rewritten. */
 const BYTES_AT_ONCE = 256 * 2 ** 20;
+const AT_ONCE = Math.max(4, 2 * availableParallelism());
 
 export interface BatchOptions extends Call {
   /** Files at once. */
   readonly concurrency?: number | undefined;
+}
+
+/** For items that come from a stream: runs `work` on a few at once, and yields each with its result, in order. */
+export async function* inBatches<Item, Result>(
+  items: AsyncIterable<Item>,
+  sizeOf: (item: Item) => number,
+  { concurrency = AT_ONCE, signal }: BatchOptions,
+  work: (item: Item) => Promise<Result>,
+): AsyncGenerator<readonly [Item, Result]> {
+  const batch: Item[] = [];
+  const finish = (): Promise<(readonly [Item, Result])[]> =>
+    Promise.all(batch.splice(0).map(async (item) => [item, await work(item)] as const));
+  try {
+    for await (const item of items) {
+      const bytes = [...batch, item].reduce((sum, each) => sum + sizeOf(each), 0);
+      if (batch.push(item) >= concurrency || bytes > BYTES_AT_ONCE / 4) yield* await finish();
+    }
+  } catch (error) {
+    // What came before the failure still counts.
+    if (!signal?.aborted) yield* await finish();
+    throw error;
+  }
+  yield* await finish();
 }
 
 /**
@@ -17,7 +41,7 @@ export interface BatchOptions extends Call {
  */
 export async function* inParallel<Item extends Pick<StateRef, "group" | "size">, Result>(
   items: readonly Item[],
-  { concurrency = Math.max(4, 2 * availableParallelism()), signal }: BatchOptions,
+  { concurrency = AT_ONCE, signal }: BatchOptions,
   work: (item: Item) => Promise<Result>,
 ): AsyncGenerator<Result> {
   const groups = new Map<string, Item[]>();

@@ -64,7 +64,7 @@ async function storedFile(ref: StateRef, call: Call): Promise<Recognised> {
   });
 }
 
-export async function storedBytes(ref: StateRef, call: Call): Promise<Uint8Array> {
+export async function storedBytes(ref: Pick<StateRef, "read">, call: Call): Promise<Uint8Array> {
   const stored = await ref.read(call);
   if (!stored) throw noSuchState();
   return stored;

@@ -1,10 +1,10 @@
-import { AccessDenied, hasCode } from "../core/errors.ts";
+import { AccessDenied } from "../core/errors.ts";
 import type { ListCall, Store } from "../core/store.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import { NotRendered } from "../deployments/terragrunt/unit.ts";
-import { recognise } from "../format/recognise.ts";
-import { SNIFF_BYTES, sniff } from "../format/sniff.ts";
+import { GLANCE_BYTES } from "../format/glance.ts";
 import { isStateName } from "../stores/local/names.ts";
+import { type Container, roleOf } from "./containers.ts";
 import type { Inventory } from "./inventory.ts";
 import { unreadableIn } from "./neighbours.ts";
 import { uncoveredWorkspace } from "./ownership.ts";
@@ -62,7 +62,7 @@ export async function urlRefs(
   inventory: Inventory,
   url: string,
   call: ListCall,
-  warnings: string[],
+  { warnings, containers }: { warnings: string[]; containers: Container[] },
 ): Promise<(StateRef | Failure)[]> {
   const opened = await openUrl(inventory, url);
   try {
@@ -74,8 +74,11 @@ export async function urlRefs(
     const objects: StateRef[] = [];
     for await (const ref of opened.all(call)) objects.push(ref);
     const judge = (ref: StateRef): Promise<(StateRef | Failure)[]> =>
-      isState(ref, call).then(
-        (wanted) => (wanted ? [ref] : []),
+      roleOfObject(ref, call).then(
+        (role) => {
+          if (role === "container") containers.push(ref);
+          return role === "state" ? [ref] : [];
+        },
         (error: unknown) => [{ label: ref.label, error }],
       );
     const results: (StateRef | Failure)[] = [];
@@ -100,18 +103,12 @@ async function archivesOf({ slot, label }: StateRef, call: ListCall, warnings: s
 }
 
 /** By its name, or else by its content. One that is deleted is judged by its last version. */
-async function isState(ref: StateRef, call: ListCall): Promise<boolean> {
+async function roleOfObject(ref: StateRef, call: ListCall): Promise<"state" | "container" | undefined> {
   const { store, name } = ref.slot as Slot;
-  if (isStateName(name) || isArchive(ref) || !store.readHead) return true;
-  const head = ref.size === 0 ? undefined : await store.readHead(name, SNIFF_BYTES, call);
-  const [last] = !head && call.deleted ? ((await store.history?.versions(name, call)) ?? []) : [];
+  if (isStateName(name) || isArchive(ref) || !store.readHead) return "state";
+  const head = ref.size === 0 ? undefined : await store.readHead(name, GLANCE_BYTES, call);
+  if (head) return roleOf(head, async () => (await ref.read(call)) ?? head);
+  const [last] = call.deleted ? ((await store.history?.versions(name, call)) ?? []) : [];
   const deleted = last && (await store.history?.readVersion(name, last.id, call));
-  const odds = sniff(head ?? deleted?.subarray(0, SNIFF_BYTES) ?? new Uint8Array());
-  if (odds !== "possible") return odds === "likely";
-  try {
-    return Boolean(recognise(deleted ?? (await store.read(name, call)) ?? new Uint8Array()));
-  } catch (error) {
-    if (hasCode(error, "malformed", "limit")) return false;
-    throw error;
-  }
+  return deleted && (await roleOf(deleted, async () => deleted)) === "state" ? "state" : undefined;
 }

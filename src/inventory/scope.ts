@@ -19,7 +19,9 @@ export interface Scope {
   readonly found: Found;
   /** The folders among the locations. */
   readonly folders: readonly string[];
-  /** Those that lie within the folders, and that `--deployment` selects. */
+  /** The files among them. */
+  readonly named: readonly string[];
+  /** The deployments that lie within the folders, and that `--deployment` selects. */
   readonly deployments: readonly Deployment[];
   /** The names of all that lie within them. */
   readonly available: readonly { readonly name: string }[];
@@ -47,6 +49,7 @@ export async function scopeOf(
       failures.push({ label, error: ioError("read it", error) });
     }
   }
+  const named = [...found.files];
   // The manifest's own folder stands for all its deployments, wherever they are.
   const declared = new Set(folders.flatMap((folder) => source.declaredWithin(folder)).map(({ folder }) => folder.path));
   const outside = [...declared].filter((path) => factsOf(path) && !folders.some((top) => isInside(top, path)));
@@ -75,7 +78,7 @@ export async function scopeOf(
   const deployments = opened.filter(
     ({ folder, inputs }) => inputs.declared || !sources.has(folder.path) || hasRun(folder.path),
   );
-  return { found, folders, deployments, available, failures, isWanted, isExcluded };
+  return { found, folders, named, deployments, available, failures, isWanted, isExcluded };
 }
 
 /** A pattern that matches a folder leaves out all that is in it. */

@@ -57,7 +57,7 @@ export async function writeOutputFile(
   const names = [path, real];
   if (size !== undefined && names.some((name) => isConfigFile(basename(name)) || isVariableFile(name)))
     throw refusal("it is a configuration or variable file, and may hold the only copy of a key", "name another file");
-  const holdsOne = size !== undefined && (await holdsStateOrPlan(real, basename).catch(() => false));
+  const holdsOne = size !== undefined && (await holdsStateOrPlan(real).catch(() => false));
   const mayBeStored = holdsOne || names.some(isStateName) || (await isNamedByWorking(inventory, path));
   const ref = mayBeStored ? await ownedFile(inventory, path, call) : undefined;
   // Where the backend is remote, a file at the local backend's place is in use only if it was left there.

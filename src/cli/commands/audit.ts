@@ -5,8 +5,7 @@ import type { Inventory } from "../../inventory/inventory.ts";
 import { pathOf } from "../../inventory/reference.ts";
 import { type AuditSummary, audit as auditFiles } from "../../operations/audit/audit.ts";
 import type { AuditResult } from "../../operations/audit/result.ts";
-import { auditHtml } from "../audit-html.ts";
-import { auditTable } from "../audit-text.ts";
+import { auditTable } from "../audit/text.ts";
 import { printFailure } from "../batch-output.ts";
 import { chooseFormat, defineCommand, EXIT, type Invocation, usageError } from "../command.ts";
 import {
@@ -27,8 +26,10 @@ import {
 import { keyFiles, runFor } from "../run.ts";
 import { checkOutput, refToRead, writeOutput } from "../streams.ts";
 
+const FORMATS = ["table", "json", "html", "sarif"] as const;
+
 const FLAGS = {
-  format: valued("table (default), json or html", oneOf("--format", ["table", "json", "html"])),
+  format: valued("table (default), json, html or sarif", oneOf("--format", FORMATS)),
   ...JSON_FLAG,
   ...OUTPUT_FLAG,
   "no-keys": toggle(
@@ -36,6 +37,7 @@ const FLAGS = {
   ),
   secrets: toggle("List the names, never the values, of what is sensitive in exposed files"),
   history: toggle("Also the earlier versions that backends keep"),
+  "git-history": toggle("Also every commit that a ref or the stash reaches"),
   "allow-key": repeated("A key whose ID matches none of these globs is a finding"),
   "max-age": valued("A file last written longer ago, such as 90d, is a finding", age("--max-age")),
   strict: toggle("Exit 2 on a warning too"),
@@ -55,14 +57,15 @@ export const audit = defineCommand({
   examples: [
     ["audit", "Exit 2 if anything below this folder is plaintext or on an old key"],
     ["audit --secrets --format html -o report.html", "A page for a security review"],
+    ["audit --history --git-history", "Old versions in buckets and in commits too"],
     ["audit --no-keys", "In a pre-commit hook"],
   ],
 
   async run(invocation) {
     const { flags, terminal, signal } = invocation;
     const format = chooseFormat(flags, "table");
-    const { "no-keys": noKeys, "allow-key": allowKeys, "max-age": maxAgeMs } = flags;
-    const options = { ...flags, noKeys, allowKeys, maxAgeMs, signal };
+    const { "no-keys": noKeys, "allow-key": allowKeys, "max-age": maxAgeMs, "git-history": gitHistory } = flags;
+    const options = { ...flags, noKeys, allowKeys, maxAgeMs, gitHistory, signal };
     const run = await runFor(invocation, "reading");
     const discovery = await find(invocation, run);
     await checkOutput(invocation, flags.output, [
@@ -78,10 +81,7 @@ export const audit = defineCommand({
     }
     terminal.progress();
     results.sort((a, b) => (a.location < b.location ? -1 : 1));
-    const lines = (): string[] =>
-      format === "json" ? [...results, summary].map((entry) => JSON.stringify(entry)) : auditTable(results, summary);
-    const report =
-      format === "html" ? auditHtml(results, summary, new Date()) : `${lines().map(printable).join("\n")}\n`;
+    const report = await render(format, results, summary);
     await writeOutput(invocation, run, { kind: "report", bytes: toUtf8(report) }, { signal });
 
     for (const { location, error } of results) if (error) printFailure(terminal, location, error);
@@ -91,14 +91,34 @@ export const audit = defineCommand({
   },
 });
 
+async function render(
+  format: (typeof FORMATS)[number],
+  results: readonly AuditResult[],
+  summary: AuditSummary,
+): Promise<string> {
+  if (format === "html") return (await import("../audit/html.ts")).auditHtml(results, summary);
+  const values =
+    format === "sarif" ? [(await import("../audit/sarif.ts")).auditSarif(results, summary)] : [...results, summary];
+  const lines = format === "table" ? auditTable(results, summary) : values.map((value) => JSON.stringify(value));
+  return `${lines.map(printable).join("\n")}\n`;
+}
+
 async function find(invocation: Invocation<typeof FLAGS>, run: Inventory): Promise<Discovery> {
   const { flags, operands, signal } = invocation;
   if (!operands.includes("-"))
-    return discover(run, operands.length > 0 ? operands : ["."], { ...flags, deleted: flags.history, signal });
+    return discover(run, operands.length > 0 ? operands : ["."], {
+      ...flags,
+      deleted: flags.history,
+      mayBeEmpty: flags["git-history"],
+      signal,
+    });
   if (operands.length > 1) throw usageError("standard input cannot be audited beside other locations", "give - alone");
   return {
     locations: ["-"],
+    selection: {},
     refs: [await refToRead(invocation, run, "-")],
+    containers: [],
+    checkouts: [],
     failures: [],
     notCovered: [],
     warnings: [],
@@ -106,5 +126,6 @@ async function find(invocation: Invocation<typeof FLAGS>, run: Inventory): Promi
     several: false,
     filtered: true,
     isWanted: () => true,
+    isInShard: () => true,
   };
 }

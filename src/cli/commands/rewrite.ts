@@ -89,7 +89,6 @@ async function run(invocation: Invocation<typeof FLAGS>, name: "migrate" | "rota
       ...(flags["backup-dir"] ? ["--backup-dir", flags["backup-dir"]] : []),
     ]),
     concurrency: flags.concurrency,
-    exclude: flags.exclude,
     fromPlaintext: flags["from-plaintext"],
     toPlaintext: flags["to-plaintext"],
     backupDir: flags["backup-dir"] === undefined ? undefined : resolve(folder, flags["backup-dir"]),
@@ -106,7 +105,7 @@ async function run(invocation: Invocation<typeof FLAGS>, name: "migrate" | "rota
     // Only a file that migrate would change can get a key that it did not have.
     const doubts = await foresee(
       terminal,
-      rewrite(inventory, discovery, migrateFile, { ...options, dryRun: true }),
+      rewrite(inventory, { ...discovery, containers: [] }, migrateFile, { ...options, dryRun: true }),
       refs.length,
     );
     const question = `${name === "migrate" ? "Migrate" : "Rotate"} ${plural(refs.length, "file")} in place?`;

@@ -1,26 +1,29 @@
 import { readSavedBackend } from "../../config/saved-backend.ts";
 import { hasCode } from "../../core/errors.ts";
+import { memo } from "../../core/memo.ts";
 import { isUnencrypted } from "../../core/settings.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { advice } from "../../engine/check.ts";
 import type { Discovery } from "../../inventory/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
-import { inParallel } from "../../inventory/parallel.ts";
 import { findReaders } from "../../inventory/readers.ts";
-import { pathOf, type StateRef } from "../../inventory/reference.ts";
-import { versionRef, versionsOf } from "../../inventory/versions.ts";
-import { type Coverage, countBy, coverageReport, errorReport, reportOn } from "../report.ts";
-import { type AuditOptions, examine } from "./examine.ts";
-import { gitTracker, savedCredentials } from "./exposure.ts";
+import { type Coverage, countBy, coverageReport } from "../report.ts";
+import { CopyExaminer } from "./copies.ts";
+import { type Evidence, evidenceOf } from "./evidence.ts";
+import type { AuditOptions } from "./examine.ts";
+import { exposureFinder, savedCredentials } from "./exposure.ts";
+import { auditFiles, withVersions } from "./files.ts";
+import type { GitHistory } from "./git-history.ts";
 import { checkPolicy } from "./policy.ts";
 import { auditReaders } from "./readers.ts";
-import { type AuditResult, blank, couldNotJudge, needsAttention, STATUSES, type Status } from "./result.ts";
+import { type AuditResult, couldNotJudge, FINDINGS, needsAttention, STATUSES, type Status } from "./result.ts";
+import { type ExposedSecret, SecretList } from "./secrets.ts";
 
-export interface AuditSummary extends Coverage {
+export interface AuditSummary extends Coverage, Evidence {
   readonly type: "summary";
   readonly files: number;
   readonly counts: Readonly<Record<Status, number>>;
-  /** Files that are plaintext, on a fallback, weak, unreadable or mid-rewrite. */
+  /** Files that are plaintext, on a fallback, weak, unreadable, mid-rewrite or against a policy. */
   readonly needAttention: number;
   /** Files that could not be judged, as during an outage. They are counted as unreadable too. */
   readonly failed: number;
@@ -28,6 +31,10 @@ export interface AuditSummary extends Coverage {
   readonly warnings: readonly string[];
   /** Null unless the run was unfiltered and covered everything. History, artifacts and other projects may still need them. */
   readonly unusedFallbacks: readonly UnusedFallback[] | null;
+  /** With `secrets`: all that the plaintext files expose, each once. */
+  readonly secrets: readonly ExposedSecret[] | null;
+  /** With `gitHistory`: each repository that was searched. */
+  readonly repositories: readonly GitHistory[];
 }
 
 export interface UnusedFallback {
@@ -44,9 +51,12 @@ export async function* audit(
   discovery: Discovery,
   options: AuditOptions,
 ): AsyncGenerator<AuditResult | AuditSummary> {
-  const isTracked = gitTracker(inventory.deployments.inputs.env);
   checkPolicy(options, inventory.site);
-  const { refs, failures, warnings } = options.history ? await withVersions(discovery, options) : discovery;
+  const evidence = await evidenceOf(inventory, discovery, options);
+  const files = options.history ? await withVersions(discovery, options) : discovery;
+  const examiner = new CopyExaminer(inventory, options);
+  const secrets = new SecretList();
+  const unchecked = new Map<string, { first: string; count: number }>();
   const counts = countBy(STATUSES);
   const totals = { files: 0, needAttention: 0, failed: 0 };
   const uses = new Map(
@@ -56,24 +66,35 @@ export async function* audit(
     const use = uses.get(result.deployment ?? "");
     if (use) Object.assign(use, { files: use.files + 1, methods: use.methods.add(result.method) });
     counts[result.status]++;
+    secrets.add(result);
+    for (const { code, message } of result.findings)
+      if (FINDINGS[code] === "unchecked")
+        memo(unchecked, message, () => ({ first: result.location, count: 0 })).count++;
     totals.files++;
     totals.needAttention += Number(needsAttention(result));
     totals.failed += Number(couldNotJudge(result));
     return result;
   };
 
-  for (const failure of failures) {
-    yield counted({ ...blank(reportOn(failure), "unreadable"), error: errorReport(failure.error, failure.label) });
-  }
-  for await (const result of inParallel(refs, options, (ref) => examine(ref, options, isTracked))) {
-    options.signal?.throwIfAborted();
+  for await (const result of auditFiles(files, examiner, exposureFinder(inventory.deployments.inputs.env), options))
     yield counted(result);
+  const repositories: GitHistory[] = [];
+  if (options.gitHistory) {
+    const { auditGitHistory } = await import("./git-history.ts");
+    for await (const result of auditGitHistory(inventory, discovery, examiner, options)) {
+      if ("status" in result) yield counted(result);
+      else repositories.push(result);
+    }
   }
   options.signal?.throwIfAborted();
 
   const met = new Set([...discovery.deployments, ...discovery.refs.map(({ claim }) => claim.deployment)]);
   const readers = await auditReaders(await findReaders(inventory, discovery), options);
-  const coverage = coverageReport({ ...discovery, failures, warnings }, readers.notCovered);
+  const policyGaps = Array.from(unchecked, ([message, { first, count }]) => ({
+    location: count > 1 ? `${first} (and ${count - 1} more)` : first,
+    reason: `could not be held to the policy: ${message}`,
+  }));
+  const coverage = coverageReport(files, [...readers.notCovered, ...examiner.gaps, ...policyGaps]);
   const advised = new Set([...coverage.warnings, ...readers.warnings]);
   for (const deployment of met) for (const line of await adviceOn(deployment)) advised.add(line);
   const complete =
@@ -90,36 +111,15 @@ export async function* audit(
   }
   yield {
     type: "summary",
+    ...evidence,
     ...totals,
     counts,
     ...coverage,
     warnings: [...advised],
     unusedFallbacks: complete ? unusedFallbacks : null,
+    secrets: options.secrets ? secrets.entries() : null,
+    repositories,
   };
-}
-
-/** Adds the earlier versions of remote states. Those of local ones are backups, which discovery has found as files. */
-async function withVersions(
-  discovery: Discovery,
-  options: AuditOptions,
-): Promise<Pick<Discovery, "refs" | "failures" | "warnings">> {
-  const all = { refs: [] as StateRef[], failures: [...discovery.failures], warnings: [...discovery.warnings] };
-  const expand = async (ref: StateRef): Promise<void> => {
-    const { slot, label } = ref;
-    try {
-      const versions = slot?.store.history && !pathOf(ref) ? await versionsOf(ref, options) : undefined;
-      if (!slot?.store.history) all.warnings.push(`${label}: this backend keeps no history that tofucrypt can read`);
-      const deleted = versions?.length && !versions.some(({ current }) => current);
-      all.refs.push(
-        ...(deleted ? [] : [ref]),
-        ...(versions ?? []).filter(({ current }) => !current).map((version) => versionRef(ref, version)),
-      );
-    } catch (error) {
-      all.failures.push({ label, error });
-    }
-  };
-  for await (const _ of inParallel(discovery.refs, options, expand));
-  return all;
 }
 
 async function adviceOn(deployment: Deployment): Promise<string[]> {

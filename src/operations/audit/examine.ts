@@ -1,12 +1,15 @@
+import { TofucryptError } from "../../core/errors.ts";
 import { isCurrent, type TargetCall } from "../../engine/engine.ts";
-import { isEmpty, type Plaintext, type Recognised, recognise } from "../../format/recognise.ts";
+import { isArtifact } from "../../format/copies.ts";
+import { isEmpty, type Recognised, recognise } from "../../format/recognise.ts";
 import type { BatchOptions } from "../../inventory/parallel.ts";
 import { decrypt, isMidRewrite, storedBytes } from "../../inventory/read.ts";
 import { lastWritten, originalOf, pathOf, type StateRef } from "../../inventory/reference.ts";
 import { errorReport, reportOn } from "../report.ts";
-import { othersCanRead, secretNames } from "./exposure.ts";
+import type { Exposure } from "./exposure.ts";
 import { ageFindings, keyFindings, type Policy } from "./policy.ts";
 import { type AuditResult, blank, type Finding } from "./result.ts";
+import { secretNames } from "./secrets.ts";
 
 export interface AuditOptions extends BatchOptions, TargetCall, Policy {
   /** Classify without any key, and run no configured program. */
@@ -15,15 +18,15 @@ export interface AuditOptions extends BatchOptions, TargetCall, Policy {
   readonly secrets?: boolean | undefined;
   /** Also the earlier versions that remote backends keep. */
   readonly history?: boolean | undefined;
+  /** Also every commit of the repositories that the locations are in. */
+  readonly gitHistory?: boolean | undefined;
 }
 
-type Tracker = (path: string) => Promise<boolean>;
-
 /** All that is reported of one file. It does not throw. */
-export async function examine(ref: StateRef, options: AuditOptions, isTracked?: Tracker): Promise<AuditResult> {
+export async function examine(ref: StateRef, options: AuditOptions, exposure?: Exposure): Promise<AuditResult> {
   // A store that fails here fails the reading too, and says why there.
   const [result, written] = await Promise.all([
-    statusOf(ref, options, isTracked),
+    statusOf(ref, options, exposure),
     lastWritten(ref, options).catch(() => undefined),
   ]);
   // Earlier versions and copies in archives are old by nature.
@@ -37,23 +40,24 @@ export async function examine(ref: StateRef, options: AuditOptions, isTracked?: 
   };
 }
 
-export async function statusOf(ref: StateRef, options: AuditOptions, isTracked?: Tracker): Promise<AuditResult> {
+export async function statusOf(ref: StateRef, options: AuditOptions, exposure?: Exposure): Promise<AuditResult> {
   let file: Recognised | undefined;
   try {
     if (await isMidRewrite(ref)) return blank(reportOn(ref), "mid-rewrite");
     const stored = await storedBytes(ref, options);
     if (isEmpty(stored)) return blank(reportOn(ref), "empty");
-    file = recognise(stored);
+    const found = recognise(stored);
+    if (isArtifact(found)) throw artifact();
+    file = found;
     const findings: Finding[] = file.savedAs
       ? [{ code: "not-utf8", message: `saved as ${file.savedAs}, which OpenTofu does not read` }]
       : [];
 
     if (file.kind !== "envelope") {
       const path = pathOf(ref);
-      if (path && (await othersCanRead(path)))
-        findings.push({ code: "readable-by-others", message: "others can read it" });
-      if (path && (await isTracked?.(path))) findings.push({ code: "tracked-by-git", message: "git tracks it" });
-      return { ...blank(reportOn(ref, file), "plaintext", file), findings, ...secretsIn(file, options) };
+      if (path && exposure) findings.push(...(await exposure(path)));
+      const secrets = options.secrets ? { secrets: secretNames(file) } : {};
+      return { ...blank(reportOn(ref, file), "plaintext", file), findings, ...secrets };
     }
     if (options.noKeys) return { ...blank(reportOn(ref, file), "encrypted", file), findings };
     const opened = await decrypt(ref.claim, file, options);
@@ -68,11 +72,6 @@ export async function statusOf(ref: StateRef, options: AuditOptions, isTracked?:
   }
 }
 
-function secretsIn(file: Plaintext, { secrets }: AuditOptions): Pick<AuditResult, "secrets"> {
-  try {
-    return secrets ? { secrets: secretNames(file) } : {};
-  } catch {
-    // It is plaintext all the same, and that is the finding.
-    return { secrets: ["(the names could not be read)"] };
-  }
+function artifact(): TofucryptError {
+  return new TofucryptError("malformed", "it is a zip archive with a plan in it", { hint: "unpack it first" });
 }

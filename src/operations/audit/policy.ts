@@ -40,8 +40,7 @@ export function keyFindings(claim: Claim, opened: Decrypted, { allowKeys = [] }:
 
 export function ageFindings(written: Date | undefined, { maxAgeMs }: Policy): Finding[] {
   if (maxAgeMs === undefined) return [];
-  if (!written)
-    return [{ code: "age-unknown", message: "nothing tells when it was written, so --max-age was not checked" }];
+  if (!written) return [{ code: "age-unknown", message: "its backend does not tell when it was written" }];
   if (Date.now() - written.getTime() <= maxAgeMs) return [];
   return [{ code: "too-old", message: `last written on ${written.toISOString().slice(0, 10)}` }];
 }

@@ -69,10 +69,15 @@ export interface GitPlace {
   readonly blob: string;
   /** From the top of the repository, in the first commit that has the blob. */
   readonly path: string;
-  /** Both are null for a blob that only a tag reaches. */
-  readonly commit: string | null;
-  readonly date: string | null;
+  readonly commit: string;
+  /** That commit's date, in RFC 3339. */
+  readonly date: string;
   readonly refs: readonly string[];
+}
+
+/** Where a result's file is kept, which decides what can be done about it. */
+export function placeOf({ git, container, version }: AuditResult): "git" | "version" | "container" | "file" {
+  return git ? "git" : version !== null ? "version" : container !== null ? "container" : "file";
 }
 
 export function needsAttention({ status, findings }: AuditResult): boolean {

@@ -16,6 +16,7 @@ import {
   reportOn,
 } from "../report.ts";
 import { countOldVersions, scrubCommand } from "./old-versions.ts";
+import { packedCopies } from "./packed.ts";
 import { type Done, OUTCOMES, type Outcome, rewriteFile, type Step, type StepCall } from "./steps.ts";
 import { strandedReaders } from "./stranded.ts";
 import { undeclaredVariables, unprovenKeys } from "./typos.ts";
@@ -23,8 +24,6 @@ import { undeclaredVariables, unprovenKeys } from "./typos.ts";
 export interface RewriteOptions extends StepCall, BatchOptions {
   /** An absolute path. */
   readonly backupDir?: string | undefined;
-  /** As discovery was given them, for the `scrub` command. */
-  readonly exclude?: readonly string[] | undefined;
   /** Hears of each reader that would be stranded, before anything is written. */
   readonly onStranded?: ((warning: string) => void) | undefined;
 }
@@ -95,10 +94,13 @@ export async function* rewrite(
 
   const stranded = await strandedReaders(await findReaders(inventory, discovery), call);
   for (const warning of stranded.warnings) options.onStranded?.(warning);
-  const coverage = coverageReport(discovery, stranded.notCovered);
 
   for (const failed of failures) yield counted(failure(failed, failed.error));
   for await (const result of inParallel(refs, options, attempt)) if (result) yield counted(result);
+  const coverage = coverageReport(discovery, [
+    ...stranded.notCovered,
+    ...(await packedCopies(inventory, discovery, options)),
+  ]);
   const warnings = [
     ...coverage.warnings,
     ...stranded.warnings,
@@ -111,7 +113,7 @@ export async function* rewrite(
     type: "summary",
     ...{ dryRun, files, counts, notReached, ...coverage, warnings },
     oldVersions: dryRun || Number.isNaN(oldVersions) ? null : oldVersions,
-    scrubCommand: oldVersions === 0 ? null : scrubCommand(inventory, discovery, options.exclude),
+    scrubCommand: oldVersions === 0 ? null : scrubCommand(inventory, discovery),
   };
 }
 

@@ -22,8 +22,7 @@ export async function countOldVersions(ref: StateRef, call: Call): Promise<numbe
 /** The `scrub` for the same states, with the same keys. */
 export function scrubCommand(
   { site, deployments }: Inventory,
-  { locations }: Discovery,
-  exclude: readonly string[] = [],
+  { locations, selection: { exclude = [] } }: Discovery,
 ): string {
   const { inputs, patterns } = deployments;
   return commandText(site, inputs, [

@@ -1,0 +1,199 @@
+import { memo } from "../../core/memo.ts";
+import type { AuditSummary } from "../../operations/audit/audit.ts";
+import { type AuditResult, needsAttention, STATUSES, type Status } from "../../operations/audit/result.ts";
+import { plural } from "../batch-output.ts";
+import { html, Markup, type Part } from "../markup.ts";
+import { aboutFallbacks, keyOf, limits, nextSteps, ownerOf, remarks } from "./wording.ts";
+
+const MEANING: Readonly<Record<Status, string>> = {
+  plaintext: "not encrypted",
+  fallback: "opens only with an old key",
+  unreadable: "damaged, or no key opened it",
+  "mid-rewrite": "a rewrite was interrupted",
+  current: "opens with the primary method",
+  encrypted: "encrypted; no key was tried",
+  empty: "holds no state",
+};
+
+/** A longer list is folded from here on. */
+const MOST_SHOWN = 10;
+
+const STYLE = `
+:root { color-scheme: light dark; --line: #8884; --soft: light-dark(#666, #aaa) }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+h1 { margin-bottom: 0 } h2 { margin: 2rem 0 .5rem; font-size: 1.15rem } ol, ul { margin: .3rem 0 }
+.verdict { font-size: 1.25rem; font-weight: 600; border-left: .5rem solid var(--colour); padding: .5rem .8rem; background: #8881 }
+.soft { color: var(--soft) } code, pre { font-size: .9em } pre { white-space: pre-wrap; max-height: 8rem; overflow: auto }
+table { border-collapse: collapse; width: 100%; table-layout: fixed }
+th, td { text-align: left; vertical-align: top; padding: .3rem .8rem .3rem 0 }
+.facts th, .chart th { width: 8rem } .chart .count { width: 3rem; text-align: right } .chart .meaning { width: 35% }
+.bar { height: 1.2rem; min-width: 3px; background: var(--colour); border-radius: 2px; print-color-adjust: exact }
+summary { cursor: pointer; padding: .25rem 0 } .group { border-top: 1px solid var(--line) } .group > :not(summary) { margin-left: 1rem }
+.file { display: grid; grid-template-columns: 7rem 3fr 3fr 6rem; gap: 0 .8rem; padding: .25rem 0 }
+.file > ul { grid-column: 2 / -1; margin: 0; padding-left: 1rem } .copies { padding-left: 2rem }
+.status { white-space: nowrap; border-left: .5rem solid var(--colour); padding-left: .5rem }
+.attention { color: light-dark(#b3261e, #ff8a80); font-weight: 600 }
+.plaintext { --colour: #d1342f } .fallback { --colour: #e69f00 } .unreadable { --colour: #9a4fb5 }
+.mid-rewrite { --colour: #b5651d } .current { --colour: #1a936f } .encrypted { --colour: #2a7ab9 } .empty { --colour: #999 }
+@media (max-width: 40rem) { .file { display: block } .file > * { display: block } }
+@media print { ::details-content { content-visibility: visible } pre { max-height: none } }
+`;
+
+/** One page with no script and no outside resource. What needs attention comes first. */
+export function auditHtml(results: readonly AuditResult[], summary: AuditSummary): string {
+  const { files, counts, time, version, notCovered } = summary;
+  const bars = STATUSES.filter((status) => counts[status] > 0).map(
+    (status) => html`<tr class="${status}"><th scope="row">${status}</th><td class="count">${counts[status]}</td>
+<td><div class="bar" style="width: ${((100 * counts[status]) / files).toFixed(1)}%"></div></td>
+<td class="meaning soft">${MEANING[status]}</td></tr>\n`,
+  );
+  const steps = nextSteps(results, summary).map(
+    ({ text, command }) => html`<li>${prose(text)}${command ? html`<pre>${command}</pre>` : ""}</li>`,
+  );
+  const gaps = new Set(notCovered.map(({ location, reason }) => `${location} ${reason.replace(/^it /, "")}`));
+  const secrets = (summary.secrets ?? []).map(
+    (secret) =>
+      html`<code>${secret.name}</code> <span class="soft">${[ownerOf(secret), `in ${plural(secret.locations.length, "file")}`].filter(Boolean).join(", ")}</span>`,
+  );
+  return html`<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>State encryption audit</title>
+<style>${new Markup(STYLE)}</style>
+<h1>State encryption audit</h1>
+<p class="soft">Made by tofucrypt ${version} on ${time.slice(0, 16).replace("T", " at ")} UTC. It holds names, and no values or keys.</p>
+${verdict(summary)}
+${section("What to do next", steps.length > 0 ? html`<ol>${steps}</ol>` : undefined)}
+${section("Files by status", files > 0 ? html`<table class="chart">${bars}</table>` : undefined)}
+${section("What this report does not show", list(limits(summary).map(prose)))}
+${section("Warnings", list(summary.warnings.filter((line) => !gaps.has(line)).map(prose)))}
+${section("Secrets to change", list(secrets))}
+${section("Fallbacks", list(aboutFallbacks(summary)))}
+${section("By key", folded(byKey(results), "key"))}
+${section("By deployment", folded(byDeployment(results), "deployment"))}
+${section("Scope", scopeTable(summary))}
+</html>
+`.source;
+}
+
+function verdict({ files, needAttention, notCovered, counts }: AuditSummary): Markup {
+  const found =
+    needAttention > 0
+      ? `${needAttention} of ${plural(files, "file")} ${needAttention === 1 ? "needs" : "need"} attention.`
+      : files === 1
+        ? "The one file needs no attention."
+        : `None of the ${plural(files, "file")} needs attention.`;
+  const gaps = notCovered.length > 0 ? ` ${plural(notCovered.length, "place")} could not be examined.` : "";
+  const colour: Status =
+    needAttention > 0 ? "plaintext" : gaps ? "fallback" : counts.encrypted > 0 ? "encrypted" : "current";
+  return html`<p class="verdict ${colour}">${found}${gaps}</p>`;
+}
+
+function byKey(results: readonly AuditResult[]): Markup[] {
+  const name = (result: AuditResult): string =>
+    result.key ? keyOf(result) : result.status === "plaintext" ? "No key: plaintext" : "Not opened";
+  const stored = results.filter(({ status }) => status !== "empty");
+  return groups(stored, name).map(([key, members]) => {
+    const deployments = new Set(members.map(({ deployment }) => deployment)).size;
+    const type = members[0]?.key?.type;
+    const note = `${type ? `${type}, ` : ""}${plural(members.length, "file")} in ${plural(deployments, "deployment")}`;
+    const names = members.map(({ location }) => html`<li><code>${location}</code></li>`);
+    return html`<details class="group"><summary>${type ? html`<code>${key}</code>` : key} ${tallied(members, note)}</summary><ul>${names}</ul></details>\n`;
+  });
+}
+
+function byDeployment(results: readonly AuditResult[]): Markup[] {
+  const all = groups(results, ({ deployment }) =>
+    deployment === "." ? "This root module" : (deployment ?? "No deployment"),
+  );
+  return all.map(([name, members], i) => {
+    const byLocation = new Map(members.map((member) => [member.location, member]));
+    // A version of an archive copy goes under the state too.
+    const stateOf = ({ location, copyOf }: AuditResult): string =>
+      copyOf && byLocation.has(copyOf) ? stateOf(byLocation.get(copyOf) as AuditResult) : location;
+    const states = groups(members, stateOf).map(([location, family]) => {
+      const copies = family.filter((member) => member.location !== location);
+      const count = `${copies.length} ${copies.length === 1 ? "copy or old version" : "copies and old versions"}`;
+      const fold = html`<details class="copies"><summary>${tallied(copies, count)}</summary>${copies.map(row)}</details>`;
+      return html`${family.filter((member) => member.location === location).map(row)}${copies.length > 0 ? fold : ""}`;
+    });
+    const isOpen = i < MOST_SHOWN && (all.length <= MOST_SHOWN || members.some(needsAttention));
+    return html`<details class="group"${isOpen ? html` open` : ""}><summary><b>${name}</b> ${tallied(members, plural(members.length, "file"))}</summary>
+<div>${folded(states, "file") ?? ""}</div></details>\n`;
+  });
+}
+
+function row(result: AuditResult): Markup {
+  const { status, location, kind, workspace, error, lastWritten } = result;
+  const about = [kind, workspace && `workspace ${workspace}`].filter(Boolean).join(", ");
+  const findings = [...remarks(result), ...(error?.details ?? [])].map((line) => html`<li>${prose(line)}</li>`);
+  return html`<div class="file ${status}"><span><span class="status">${status}</span></span>
+<span><code>${location}</code> <span class="soft">${about}</span></span><span><code>${keyOf(result)}</code></span>
+<span class="soft" title="Last written">${lastWritten?.slice(0, 10) ?? ""}</span>${findings.length > 0 ? html`<ul>${findings}</ul>` : ""}</div>\n`;
+}
+
+function scopeTable({ time, version, commit, scope }: AuditSummary): Markup {
+  const { locations, deployments, workspace, exclude, shard, local, noKeys, history, gitHistory } = scope;
+  const { allowKeys, minKeyVersion, maxAgeMs } = scope;
+  const examined = (isOn: boolean): string => (isOn ? "examined" : "not examined");
+  const facts = {
+    Time: time,
+    tofucrypt: version,
+    Commit: commit ?? "none",
+    Locations: locations.join(", "),
+    Deployments: deployments.join(", ") || "all",
+    Workspaces: workspace ?? "all",
+    Excluded: exclude.join(", "),
+    Shard: shard,
+    Keys: noKeys ? "none was used" : "tried on each encrypted file",
+    "Remote states": examined(!local),
+    "Old versions": examined(history),
+    "Git history": examined(gitHistory),
+    "Allowed keys": allowKeys.join(", "),
+    "Least key version": minKeyVersion,
+    "Greatest age": maxAgeMs && `${Number((maxAgeMs / 864e5).toPrecision(4))} days`,
+  };
+  const rows = Object.entries(facts).map(([name, value]) =>
+    value ? html`<tr><th scope="row">${name}</th><td>${value}</td></tr>` : "",
+  );
+  return html`<table class="facts">${rows}</table>`;
+}
+
+/** Those with the most files that need attention come first. */
+function groups(results: readonly AuditResult[], nameOf: (result: AuditResult) => string): [string, AuditResult[]][] {
+  const all = new Map<string, AuditResult[]>();
+  for (const result of results) memo(all, nameOf(result), () => []).push(result);
+  const urgency = new Map(Array.from(all, ([name, members]) => [name, members.filter(needsAttention).length]));
+  return [...all].sort(([a], [b]) => (urgency.get(b) ?? 0) - (urgency.get(a) ?? 0) || (a < b ? -1 : 1));
+}
+
+function tallied(members: readonly AuditResult[], note: string): Markup {
+  const count = members.filter(needsAttention).length;
+  const urgent = html` <span class="attention">${count} ${count === 1 ? "needs" : "need"} attention</span>`;
+  return html`<span class="soft">${note}</span>${count > 0 ? urgent : ""}`;
+}
+
+function section(title: string, content: Part | undefined): Part {
+  return content ? html`<h2>${title}</h2>\n${content}` : "";
+}
+
+function folded(parts: readonly Part[], noun: string, wrap: (some: Part) => Part = (some) => some): Part | undefined {
+  if (parts.length <= MOST_SHOWN) return parts.length > 0 ? wrap(parts) : undefined;
+  const rest = parts.slice(MOST_SHOWN);
+  return html`${wrap(parts.slice(0, MOST_SHOWN))}<details><summary>and ${plural(rest.length, `more ${noun}`)}</summary>${wrap(rest)}</details>`;
+}
+
+function list(items: readonly Part[]): Part | undefined {
+  return folded(
+    items.map((item) => html`<li>${item}</li>`),
+    "line",
+    (some) => html`<ul>${some}</ul>`,
+  );
+}
+
+/** Our messages put commands between backquotes. */
+function prose(line: string): Part {
+  return line.split(/`((?:tofucrypt|git|show) [\w -]+)`/).map((part, i) => (i % 2 ? html`<code>${part}</code>` : part));
+}

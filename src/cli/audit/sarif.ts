@@ -1,0 +1,97 @@
+import { isAbsolute } from "node:path";
+import { pathToFileURL } from "node:url";
+import { printable } from "../../core/printable.ts";
+import { isUrl } from "../../core/url.ts";
+import type { AuditSummary } from "../../operations/audit/audit.ts";
+import type { AuditResult, Finding, Status } from "../../operations/audit/result.ts";
+
+type RuleId = Exclude<Status, "current" | "encrypted" | "empty"> | Finding["code"];
+type Rule = readonly [level: "error" | "warning" | "note", problem: string, remedy: string];
+
+/** The IDs are the statuses and the findings' codes. Dashboards keep their history by them, so none ever changes. */
+const RULES: Readonly<Record<RuleId, Rule>> = {
+  plaintext: ["error", "A state or plan is not encrypted", "Encrypt or delete it, and change the secrets in it."],
+  fallback: ["error", "A state or plan opens only with an old key", "Run tofucrypt migrate, and then scrub."],
+  unreadable: ["error", "A state or plan is damaged, or no key opens it", "Give its key, or restore it."],
+  "mid-rewrite": ["error", "A rewrite was interrupted", "Run tofucrypt migrate."],
+  "weak-pbkdf2": ["error", "Its key is derived with too little work", "Run tofucrypt rotate."],
+  "key-not-allowed": ["error", "Its key is not an allowed one", "Configure an allowed key, and migrate."],
+  "old-key-version": ["error", "Its key version is below the minimum", "Run migrate and scrub with --min-key-version."],
+  "too-old": ["error", "It was last written too long ago", "Run tofucrypt rotate."],
+  "other-key": ["warning", "Another key than the configured one opened it", "Run tofucrypt migrate."],
+  "readable-by-others": ["warning", "Other users can read the plaintext", "Encrypt or delete it."],
+  "tracked-by-git": ["warning", "Git tracks the plaintext", "Encrypt it, and audit with --git-history."],
+  "not-utf8": ["warning", "It is saved in a form that OpenTofu does not read", "Run tofucrypt migrate."],
+  "key-version-unknown": ["warning", "Its key has no version to compare", "Audit such keys without the minimum."],
+  "age-unknown": ["warning", "Its backend does not tell when it was written", "Check the server's own records."],
+  "other-text": ["note", "It lies amid other text", "Delete the file, or take the state out."],
+  "show-json": ["note", "It is the output of show -json", "Delete it; it cannot be encrypted."],
+};
+const RULE_IDS = Object.keys(RULES) as RuleId[];
+
+/** SARIF 2.1.0. Warnings are the run's notifications, and the summary is its properties. */
+export function auditSarif(results: readonly AuditResult[], summary: AuditSummary): unknown {
+  const { type: _, version, time, warnings, ...properties } = summary;
+  const rules = RULE_IDS.map((id) => {
+    const [level, problem, remedy] = RULES[id];
+    const description = { text: problem };
+    return {
+      ...{ id, shortDescription: description, fullDescription: description, help: { text: remedy } },
+      defaultConfiguration: { level },
+      properties: { tags: ["security"] },
+    };
+  });
+  const invocation = {
+    executionSuccessful: summary.failed === 0,
+    startTimeUtc: time,
+    toolExecutionNotifications: warnings.map((text) => ({ level: "warning", message: message(text) })),
+  };
+  return {
+    $schema: "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
+    version: "2.1.0",
+    runs: [
+      {
+        tool: { driver: { name: "tofucrypt", version, rules } },
+        invocations: [invocation],
+        results: results.flatMap(problemsOf),
+        properties,
+      },
+    ],
+  };
+}
+
+function problemsOf(result: AuditResult): unknown[] {
+  const { location, status, findings, error, deployment, workspace, key, git, secrets } = result;
+  const isProblem = (id: string): id is RuleId => Object.hasOwn(RULES, id);
+  const own = isProblem(status) ? [{ code: status, message: error?.message ?? RULES[status][1].toLowerCase() }] : [];
+  return [...own, ...findings].map(({ code, message: text }) => ({
+    ruleId: code,
+    ruleIndex: RULE_IDS.indexOf(code),
+    level: RULES[code][0],
+    message: message(`${location}: ${text}`),
+    locations: [{ physicalLocation: { artifactLocation: { uri: uriOf(fileOf(result)) }, region: { startLine: 1 } } }],
+    partialFingerprints: { "location/v1": location },
+    properties: { deployment, workspace, key, git, secrets },
+  }));
+}
+
+/** The file that a viewer can show. */
+function fileOf({ location, container, git, version }: AuditResult): string {
+  if (git) return git.repository === "." ? git.path : `${git.repository}/${git.path}`;
+  return (container ?? location).slice(0, version === null ? undefined : -`@${version}`.length);
+}
+
+function uriOf(file: string): string {
+  if (isAbsolute(file)) return pathToFileURL(file).href.replace(/[[\]|^]/g, encodeURIComponent);
+  const origin = isUrl(file) ? (/^\w+:\/\/[\w.:-]*/.exec(file)?.[0] ?? "") : "";
+  return origin + file.slice(origin.length).split("/").map(encodeURIComponent).join("/");
+}
+
+/** In SARIF's plain text, brackets make a link and braces a placeholder. */
+function message(text: string): { text: string } {
+  return {
+    text: printable(text)
+      .replace(/[\\[\]]/g, "\\$&")
+      .replace(/[{}]/g, "$&$&"),
+  };
+}

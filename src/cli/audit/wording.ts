@@ -1,0 +1,86 @@
+import type { AuditSummary } from "../../operations/audit/audit.ts";
+import { type AuditResult, type Finding, placeOf, type Status } from "../../operations/audit/result.ts";
+import { plural } from "../batch-output.ts";
+
+// The wording that every format of the report shares.
+
+export interface Step {
+  readonly text: string;
+  /** To be shown on a line of its own. */
+  readonly command?: string;
+}
+
+export function nextSteps(results: readonly AuditResult[], { repositories, scope }: AuditSummary): Step[] {
+  const has = (place: ReturnType<typeof placeOf>, ...statuses: Status[]): boolean =>
+    results.some((result) => placeOf(result) === place && statuses.includes(result.status));
+  const finds = (wanted: Finding["code"]): boolean =>
+    results.some(({ findings }) => findings.some(({ code }) => code === wanted));
+  const minimum = scope.minKeyVersion === null ? "" : ` --min-key-version ${scope.minKeyVersion}`;
+  const isExposed = results.some(({ status }) => status === "plaintext");
+  const texts = [
+    has("file", "plaintext") &&
+      "Encrypt the plaintext with `tofucrypt migrate --from-plaintext`, then change the secrets that it exposed.",
+    has("file", "fallback", "mid-rewrite") && `Finish with \`tofucrypt migrate${minimum}\`.`,
+    has("file", "unreadable") && "Find the key of each unreadable file, or restore the file; its error says more.",
+    has("version", "plaintext", "fallback") && `Replace the exposed old versions with \`tofucrypt scrub${minimum}\`.`,
+    (has("version", "unreadable") || has("container", "unreadable")) &&
+      "For old versions that need a retired key, give it with a --from flag.",
+    has("container", "plaintext", "fallback") &&
+      "Delete the archives, logs and dumps that hold exposed copies, or take the copies out. No command rewrites them.",
+    finds("weak-pbkdf2") && "Bring weak derivations up to the configuration with `tofucrypt rotate`.",
+    finds("key-not-allowed") &&
+      "Put an allowed key into the configuration, with the present one as a fallback, and migrate.",
+    finds("too-old") && "Renew the files that are too old with `tofucrypt rotate`.",
+    isExposed && !has("file", "plaintext") && "Change the secrets that the plaintext exposed.",
+  ];
+  return [
+    ...texts.filter((text) => text !== false).map((text) => ({ text })),
+    ...repositories.flatMap(({ repository, command }) => {
+      const which = repository === "." ? "this repository" : repository;
+      const text = `To remove the exposed blobs from the history of ${which}, first migrate, commit and push. Then run this in a fresh clone:`;
+      return command ? { text, command } : [];
+    }),
+  ];
+}
+
+/** What the run does not show. */
+export function limits({ counts, notCovered, notRequested }: AuditSummary): string[] {
+  return [
+    ...(counts.encrypted > 0 ? ["No key was used, so nothing shows that the encrypted files open."] : []),
+    ...notRequested,
+    ...notCovered.map(({ location, reason }) => `Not covered: ${location}: ${reason}.`),
+  ];
+}
+
+export function aboutFallbacks({ unusedFallbacks }: AuditSummary): string[] {
+  const unused = (unusedFallbacks ?? []).map(
+    ({ deployment, method, files }) =>
+      `The fallback ${method} is not used by ${files === 1 ? "the" : "any of the"} ${plural(files, "file")} of ${deployment === "." ? "this root module" : deployment}.`,
+  );
+  return unused.length > 0
+    ? [...unused, "Earlier versions, CI artifacts and other projects may still need those keys."]
+    : [];
+}
+
+/** The key that opened it, or else what the envelope claims. */
+export function keyOf({ key, keyProviders, keyVersion }: AuditResult): string {
+  const version = key?.version ?? keyVersion;
+  return [key?.id ?? keyProviders.join(", "), version && `(key version ${version})`].filter(Boolean).join(" ");
+}
+
+export function remarks({ findings, error, git }: AuditResult): string[] {
+  const more = git && git.refs.length > 3 ? ` and ${git.refs.length - 3} more` : "";
+  const refs = git?.refs.length ? `, in ${git.refs.slice(0, 3).join(", ")}${more}` : "";
+  return [
+    ...(git ? [`in git since ${git.date.slice(0, 10)}${refs}`] : []),
+    ...findings.map(({ message }) => message),
+    ...(error ? [error.message] : []),
+  ];
+}
+
+/** Whose secret it is, where a run has more than one deployment or workspace. */
+export function ownerOf({ deployment, workspace }: Pick<AuditResult, "deployment" | "workspace">): string {
+  return [deployment !== "." && deployment, workspace && workspace !== "default" && `workspace ${workspace}`]
+    .filter(Boolean)
+    .join(", ");
+}

@@ -1,0 +1,163 @@
+import type { Readable, Writable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { ByteReader } from "../../core/byte-reader.ts";
+import { GLANCE_BYTES, glance } from "../../format/glance.ts";
+import { type Unpacked, unpack } from "../unpack.ts";
+import { startGit } from "./git.ts";
+import { type Repository, type Tip, tipsOf } from "./repository.ts";
+
+// One pass over a history: rev-list gives the commits, diff-tree the blobs that each adds, and cat-file their bytes.
+
+/** Where a blob was added. Older commits come later, so this is final only when the whole search is. */
+export class Sighting {
+  commit = "";
+  /** In seconds. */
+  time = 0;
+  /** Git's bytes, as Latin-1. */
+  rawPath = "";
+  /** One bit for each tip that reaches it. */
+  reach = 0n;
+  readonly blob: string;
+  readonly #tips: readonly Tip[];
+
+  constructor(blob: string, tips: readonly Tip[]) {
+    this.blob = blob;
+    this.#tips = tips;
+  }
+
+  get path(): string {
+    return decodePath(this.rawPath);
+  }
+
+  get refs(): string[] {
+    return this.#tips.filter((_, i) => (this.reach >> BigInt(i)) & 1n).map(({ name }) => name);
+  }
+}
+
+export type InHistory = { readonly sighting: Sighting } & (Unpacked | { readonly absent: "missing" | "lfs" });
+
+/** By a blob's ID. Null once it has been read, and holds nothing. */
+type Sightings = Map<string, Sighting | null>;
+
+const COMMIT_FORMAT = "--format=%H %ct %P";
+const RAW_DIFF = ["-r", "-c", "--root", "--raw", "-z", "--always", "--no-renames", "--no-ext-diff", "--no-textconv"];
+const LONGEST_HEADER = 100;
+const LFS_POINTER = { start: Buffer.from("version https://git-lfs."), mostBytes: 1024 };
+
+/** What the blobs of every commit hold. Each is read once. Throws "io" at the end, if git could not read it all. */
+export async function* searchHistory(
+  repository: Repository,
+  isWanted: (path: string) => boolean,
+  isInShard: (blob: string) => boolean,
+): AsyncGenerator<InHistory> {
+  const tips = await tipsOf(repository);
+  const commits = startGit(repository, ["rev-list", "--all", "--date-order", "--stdin"]);
+  const changes = startGit(repository, ["diff-tree", "--stdin", ...RAW_DIFF, COMMIT_FORMAT], commits.child.stdout);
+  // The pipe is diff-tree's now, and our end must not read from it.
+  commits.child.stdout.destroy();
+  const contents = startGit(repository, ["cat-file", "--batch", "--buffer"]);
+  const all = [commits, changes, contents];
+  const sightings: Sightings = new Map();
+  commits.child.stdin?.end(
+    tips.flatMap(({ name, commit }) => (name.startsWith("refs/stash") ? `${commit}\n` : [])).join(""),
+  );
+  const added = newBlobs(changes.child.stdout, tips, sightings, (blob, path) => isWanted(path) && isInShard(blob));
+  // Each way in which this fails ends one of the programs, and that gives the reason.
+  const feeding = pipeline(added, contents.child.stdin as Writable).catch(() => {});
+  try {
+    yield* readBlobs(new ByteReader(contents.child.stdout), sightings, repository);
+    // The last that failed by itself made those before it fail.
+    for (const { failure } of all.toReversed()) {
+      const error = await failure;
+      repository.signal?.throwIfAborted();
+      if (error) throw error;
+    }
+  } finally {
+    for (const { child } of all) {
+      child.kill();
+      child.stdout.destroy();
+    }
+    await Promise.all([feeding, ...all.map(({ failure }) => failure)]);
+  }
+}
+
+/** Notes where each blob is added, and yields the IDs that are new, as lines. Children come before their parents. */
+async function* newBlobs(
+  diff: Readable,
+  tips: readonly Tip[],
+  sightings: Sightings,
+  isWanted: (blob: string, path: string) => boolean,
+): AsyncGenerator<string> {
+  // Only the commits that are still to come.
+  const reach = new Map<string, bigint>();
+  const extend = (commit: string, bits: bigint): unknown => reach.set(commit, (reach.get(commit) ?? 0n) | bits);
+  for (const [i, { commit }] of tips.entries()) extend(commit, 1n << BigInt(i));
+  let current = { commit: "", time: 0, bits: 0n };
+  let change: string | undefined;
+  let rest = "";
+
+  for await (const chunk of diff.setEncoding("latin1")) {
+    const fields = (rest + chunk).split("\0");
+    rest = fields.pop() as string;
+    let lines = "";
+    for (const field of fields) {
+      if (change !== undefined) {
+        const blob = addedBlob(change);
+        change = undefined;
+        if (!blob || sightings.get(blob) === null || !isWanted(blob, decodePath(field))) continue;
+        const sighting = sightings.get(blob) ?? new Sighting(blob, tips);
+        if (!sighting.commit) lines += `${blob}\n`;
+        sighting.commit = current.commit;
+        sighting.time = current.time;
+        sighting.rawPath = field;
+        sighting.reach |= current.bits;
+        sightings.set(sighting.blob, sighting);
+      } else if (/^\n?:/.test(field)) change = field;
+      else if (field !== "") {
+        const [commit = "", time, ...parents] = field.trim().split(" ");
+        current = { commit, time: Number(time), bits: reach.get(commit) ?? 0n };
+        reach.delete(commit);
+        for (const parent of parents) extend(parent, current.bits);
+      }
+    }
+    if (lines) yield lines;
+  }
+}
+
+/** A change is the modes, then the IDs, each for every parent and then for the commit, and last a status. */
+function addedBlob(change: string): string | undefined {
+  const words = change.split(" ");
+  const isFile = words[(words.length - 1) / 2 - 1]?.startsWith("100");
+  // A copy, since a part of a string keeps the whole of it in memory.
+  return isFile ? Buffer.from(words.at(-2) as string, "latin1").toString("latin1") : undefined;
+}
+
+function decodePath(raw: string): string {
+  return /[\x80-\xff]/.test(raw) ? Buffer.from(raw, "latin1").toString() : raw;
+}
+
+async function* readBlobs(reader: ByteReader, sightings: Sightings, call: Repository): AsyncGenerator<InHistory> {
+  for (let start = await reader.peek(LONGEST_HEADER); start.includes(0x0a); start = await reader.peek(LONGEST_HEADER)) {
+    const header = await reader.next(start.indexOf(0x0a) + 1);
+    const [blob = "", type, digits] = header.toString("latin1", 0, header.length - 1).split(" ");
+    const sighting = sightings.get(blob) as Sighting;
+    if (digits === undefined) {
+      yield { sighting, absent: "missing" };
+      continue;
+    }
+    const size = Number(digits);
+    const head = await reader.peek(Math.min(size, GLANCE_BYTES));
+    const part = reader.part(size);
+    let holdsAny = size < LFS_POINTER.mostBytes && head.indexOf(LFS_POINTER.start) === 0;
+    if (holdsAny) yield { sighting, absent: "lfs" };
+    else if (type === "blob" && glance(head)) {
+      for await (const found of unpack({ stream: part.chunks(), size }, call)) {
+        holdsAny = true;
+        yield { sighting, ...found };
+      }
+    }
+    await part.skip();
+    await reader.next(1);
+    if (!holdsAny) sightings.set(blob, null);
+  }
+}

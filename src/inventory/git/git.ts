@@ -1,0 +1,64 @@
+import { type ChildProcessByStdio, spawn } from "node:child_process";
+import type { Readable, Writable } from "node:stream";
+import { text } from "node:stream/consumers";
+import { TofucryptError } from "../../core/errors.ts";
+import type { Call, Environment } from "../../core/plugins.ts";
+import { redact } from "../../core/redact.ts";
+
+// Runs git's plumbing in a repository that may be a stranger's, so that nothing which it configures is run.
+
+export interface GitPlace extends Call {
+  readonly folder: string;
+  readonly env: Environment;
+}
+
+export interface GitProcess {
+  readonly child: ChildProcessByStdio<Writable | null, Readable, Readable>;
+  /** Resolves when it has ended: to git's own words if it failed. */
+  readonly failure: Promise<TofucryptError | undefined>;
+}
+
+const SAFETY = ["--no-replace-objects", "-c", "core.fsmonitor=false", "-c", "log.showSignature=false"];
+const SETTINGS = {
+  // A hook that runs us has these set, for its own repository.
+  ...{ GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined },
+  // A partial clone would fetch what it lacks, through a program that it names. Older releases know only the second.
+  ...{ GIT_NO_LAZY_FETCH: "1", GIT_ALLOW_PROTOCOL: "" },
+  GIT_FLUSH: "0",
+  LC_ALL: "C",
+};
+const MOST_STDERR = 4096;
+
+/** Its standard input is `input`, or else a pipe. */
+export function startGit({ folder, env, signal }: GitPlace, args: readonly string[], input?: Readable): GitProcess {
+  const child = spawn("git", ["-C", folder, ...SAFETY, ...args], {
+    env: { ...env, ...SETTINGS },
+    stdio: [input ?? "pipe", "pipe", "pipe"],
+    signal,
+  }) as GitProcess["child"];
+  let said = "";
+  child.stderr.setEncoding("utf8").on("data", (chunk: string) => {
+    said = (said + chunk).slice(-MOST_STDERR);
+  });
+  // If it stops reading, its exit status says why.
+  child.stdin?.on("error", () => {});
+  const failed = (message: string): TofucryptError =>
+    new TofucryptError("io", message, { hint: "check that git is installed, and run `git fsck` there" });
+  const failure = new Promise<TofucryptError | undefined>((resolve) => {
+    child.on("error", () => resolve(failed("git could not be run")));
+    child.on("close", (status) => {
+      const line = /^(?:fatal|error): (.*)/m.exec(redact(said, env, []))?.[1]?.slice(0, 200);
+      resolve(status === 0 ? undefined : failed(line ? `git says: ${line}` : "git failed"));
+    });
+  });
+  return { child, failure };
+}
+
+/** What a short command prints. Throws "io" if it fails. */
+export async function askGit(place: GitPlace, ...args: string[]): Promise<string> {
+  const { child, failure } = startGit(place, args);
+  child.stdin?.end();
+  const [output, error] = await Promise.all([text(child.stdout), failure]);
+  if (error) throw error;
+  return output;
+}

@@ -1,0 +1,142 @@
+import { dirname, join } from "node:path";
+import { TofucryptError } from "../../core/errors.ts";
+import { memo } from "../../core/memo.ts";
+import type { Copy } from "../../format/copies.ts";
+import { type Container, contentsOf } from "../../inventory/containers.ts";
+import type { NotCovered } from "../../inventory/coverage.ts";
+import type { Inventory } from "../../inventory/inventory.ts";
+import { claimsAt } from "../../inventory/local-files.ts";
+import { inBatches } from "../../inventory/parallel.ts";
+import type { Claim } from "../../inventory/reference.ts";
+import type { Unpacked } from "../../inventory/unpack.ts";
+import { errorReport, reportOn } from "../report.ts";
+import { type AuditOptions, statusOf } from "./examine.ts";
+import { type AuditResult, blank, type Finding } from "./result.ts";
+import { secretNames } from "./secrets.ts";
+
+/** A copy, or a gap, with the path that it would have if it were unpacked or checked out. */
+export type Sighted = Unpacked & { readonly label: string; readonly path?: string; readonly claim?: Claim | undefined };
+
+const FORMS: Readonly<Record<Copy["form"], Finding[]>> = {
+  file: [],
+  embedded: [{ code: "other-text", message: "it lies amid other text, such as a log" }],
+  dump: [{ code: "show-json", message: "it is the output of `show -json`, which cannot be encrypted" }],
+};
+
+/** Examines the copies that no store holds as files of their own. What it cannot judge goes into `gaps`. */
+export class CopyExaminer {
+  readonly gaps: NotCovered[] = [];
+  readonly #inventory: Inventory;
+  readonly #options: AuditOptions;
+  readonly #byLineage = new Map<string, Claim>();
+  readonly #byPath = new Map<string, Promise<Claim[]>>();
+
+  constructor(inventory: Inventory, options: AuditOptions) {
+    this.#inventory = inventory;
+    this.#options = options;
+  }
+
+  /** A copy of this state belongs to its deployment, wherever the copy lies. */
+  noteState(claim: Claim, { lineage }: AuditResult): void {
+    if (lineage && claim.live && !this.#byLineage.has(lineage)) this.#byLineage.set(lineage, claim);
+  }
+
+  async inContainer(container: Container): Promise<AuditResult[]> {
+    const { label, claim } = container;
+    const path = "path" in container ? container.path : undefined;
+    const call = this.#options;
+    async function* sighted(): AsyncGenerator<Sighted> {
+      for await (const found of contentsOf(container, call))
+        yield {
+          ...found,
+          label: [label, ...found.names].join("!"),
+          claim,
+          ...(path && { path: unpackedAt(path, found.names) }),
+        };
+    }
+    const results: AuditResult[] = [];
+    try {
+      for await (const [, result] of this.each(sighted())) results.push({ ...result, container: label });
+    } catch (error) {
+      call.signal?.throwIfAborted();
+      this.gaps.push({ location: label, reason: `was not examined: ${errorReport(error, label).message}` });
+    }
+    return numbered(results);
+  }
+
+  /** Several at once, since each envelope may need a derivation or a call to a service. */
+  async *each<Item extends Sighted>(items: AsyncIterable<Item>): AsyncGenerator<[Item, AuditResult]> {
+    const sizeOf = (item: Item): number => ("copy" in item ? item.copy.bytes.length : 0);
+    for await (const [item, result] of inBatches(items, sizeOf, this.#options, (item) => this.#examine(item))) {
+      if (result && "status" in result) yield [item, result];
+      else if (result) this.gaps.push(result);
+    }
+  }
+
+  /** Undefined for a copy that the run's flags leave out. */
+  async #examine(item: Sighted): Promise<AuditResult | NotCovered | undefined> {
+    const { label: location } = item;
+    if ("gap" in item) return { location, reason: item.gap };
+    const { copy, time } = item;
+    const all = await this.#claimsOn(item, copy);
+    const { deployments } = this.#inventory;
+    const { workspace } = deployments.inputs;
+    const claims = all.filter(
+      (claim) =>
+        deployments.isSelected(claim.deployment) && (!workspace || (claim.workspace ?? workspace) === workspace),
+    );
+    if (all.length > 0 && claims.length === 0) return undefined;
+
+    const result = await this.#judge(location, copy, claims);
+    if (!result) return { location, reason: "is encrypted, and nothing shows whose key it has" };
+    if (result.error && ["config", "missing-variable"].includes(result.error.code))
+      return { location, reason: `is encrypted, and no key could be tried: ${result.error.message}` };
+    return { ...result, lastWritten: time?.toJSON() ?? null, findings: [...FORMS[copy.form], ...result.findings] };
+  }
+
+  async #judge(label: string, copy: Copy, claims: readonly Claim[]): Promise<AuditResult | undefined> {
+    if (copy.file?.kind !== "envelope") {
+      const [claim] = claims;
+      const report = reportOn({ label, error: undefined, deployment: claim?.deployment }, undefined, claim?.workspace);
+      const secrets = this.#options.secrets ? { secrets: secretNames(copy) } : {};
+      return { ...blank({ ...report, kind: copy.kind }, "plaintext", copy.file), ...secrets };
+    }
+    const failures: AuditResult[] = [];
+    for (const { deployment, basis } of claims) {
+      // Its place in an archive or a commit proves no workspace, so each is tried.
+      const claim = { deployment, basis, workspace: undefined };
+      const result = await statusOf({ label, group: label, claim, read: async () => copy.bytes }, this.#options);
+      if (!result.error) return result;
+      failures.push(result);
+    }
+    return failures.find(({ error }) => error?.code === "service") ?? failures[0];
+  }
+
+  async #claimsOn({ path, claim }: Sighted, { file }: Copy): Promise<Claim[]> {
+    const byPlace = (place: string): Promise<Claim[]> =>
+      claimsAt(this.#inventory, place).catch((error) => (error instanceof TofucryptError ? [] : Promise.reject(error)));
+    const placed = path === undefined ? [] : await memo(this.#byPath, path, () => byPlace(path));
+    const all = [this.#byLineage.get(file?.lineage ?? ""), claim, ...placed].filter((each) => each !== undefined);
+    return all.filter(({ deployment }, i) => all.findIndex((other) => other.deployment === deployment) === i);
+  }
+}
+
+/** A name in an archive never leads out of the archive's folder. */
+export function unpackedAt(archive: string, names: readonly string[]): string {
+  const steps = (name: string): string[] =>
+    name
+      .split(/[/\\\0]/)
+      .filter((step) => step !== "..")
+      .slice(0, 64);
+  return names.reduce((path, name) => join(dirname(path), ".", ...steps(name), steps(name).at(-1) ? "" : "_"), archive);
+}
+
+/** One log may hold several states, and one archive a name twice. */
+export function numbered(results: readonly AuditResult[]): AuditResult[] {
+  const seen = new Map<string, number>();
+  return results.map((result) => {
+    const count = (seen.get(result.location) ?? 0) + 1;
+    seen.set(result.location, count);
+    return count === 1 ? result : { ...result, location: `${result.location}#${count}` };
+  });
+}

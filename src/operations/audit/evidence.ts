@@ -1,0 +1,69 @@
+import { join } from "node:path";
+import { ancestors, factsOf } from "../../core/paths.ts";
+import { VERSION } from "../../core/version.ts";
+import type { Discovery } from "../../inventory/discover.ts";
+import { headOf } from "../../inventory/git/repository.ts";
+import type { Inventory } from "../../inventory/inventory.ts";
+import { hasRemoteHistory } from "../../inventory/versions.ts";
+import type { AuditOptions } from "./examine.ts";
+
+/** What someone who signs a report must know of the run that made it. */
+export interface Evidence {
+  /** When it began, in RFC 3339. */
+  readonly time: string;
+  /** tofucrypt's. */
+  readonly version: string;
+  /** What the working folder had checked out. Changes that were not committed do not show here. */
+  readonly commit: string | null;
+  readonly scope: AuditScope;
+  /** What is known to exist, and no flag asked for. */
+  readonly notRequested: readonly string[];
+}
+
+/** What the run was asked to do. */
+export interface AuditScope {
+  readonly locations: readonly string[];
+  readonly deployments: readonly string[];
+  readonly workspace: string | null;
+  readonly exclude: readonly string[];
+  readonly shard: string | null;
+  readonly local: boolean;
+  readonly noKeys: boolean;
+  readonly history: boolean;
+  readonly gitHistory: boolean;
+  readonly allowKeys: readonly string[];
+  readonly minKeyVersion: string | null;
+  readonly maxAgeMs: number | null;
+}
+
+export async function evidenceOf(
+  { site, deployments }: Inventory,
+  discovery: Discovery,
+  options: AuditOptions,
+): Promise<Evidence> {
+  const time = new Date().toISOString();
+  const {
+    locations,
+    refs,
+    checkouts,
+    selection: { exclude = [], shard },
+  } = discovery;
+  const { history = false, gitHistory = false, allowKeys = [], maxAgeMs = null, signal } = options;
+  const isInGit = (folder: string): boolean => ancestors(folder).some((above) => factsOf(join(above, ".git")));
+  const { env, workspace = null } = deployments.inputs;
+  return {
+    time,
+    version: VERSION,
+    commit: (isInGit(site.folder) && (await headOf({ folder: site.folder, env, signal }))) || null,
+    scope: {
+      ...{ locations, deployments: deployments.patterns, workspace, exclude },
+      shard: shard ? `${shard.index}/${shard.count}` : null,
+      ...{ local: site.localOnly === true, noKeys: site.noKeys === true, history, gitHistory },
+      ...{ allowKeys, minKeyVersion: site.minKeyVersion ?? null, maxAgeMs },
+    },
+    notRequested: [
+      !history && refs.some(hasRemoteHistory) && "Old versions in the backends were not examined; add --history.",
+      !gitHistory && checkouts.some(isInGit) && "Git history was not examined; add --git-history.",
+    ].filter((line) => line !== false),
+  };
+}

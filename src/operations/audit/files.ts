@@ -1,0 +1,80 @@
+import { factsOf } from "../../core/paths.ts";
+import type { Container } from "../../inventory/containers.ts";
+import type { Discovery } from "../../inventory/discover.ts";
+import { inParallel } from "../../inventory/parallel.ts";
+import { pathOf, type StateRef } from "../../inventory/reference.ts";
+import { hasRemoteHistory, versionRef, versionsOf } from "../../inventory/versions.ts";
+import { errorReport, reportOn } from "../report.ts";
+import type { CopyExaminer } from "./copies.ts";
+import { type AuditOptions, examine } from "./examine.ts";
+import type { Exposure } from "./exposure.ts";
+import { type AuditResult, blank } from "./result.ts";
+
+/** A result for each stored file, and then for each copy inside another file. */
+export async function* auditFiles(
+  { refs, failures, containers }: Discovery,
+  examiner: CopyExaminer,
+  exposure: Exposure,
+  options: AuditOptions,
+): AsyncGenerator<AuditResult> {
+  async function inContainer(container: Container): Promise<AuditResult[]> {
+    const results = await examiner.inContainer(container);
+    if (!("path" in container) || !results.some(isPlaintext)) return results;
+    const spread = await exposure(container.path).catch(() => []);
+    return results.map((each) => (isPlaintext(each) ? { ...each, findings: [...each.findings, ...spread] } : each));
+  }
+
+  for (const failure of failures)
+    yield { ...blank(reportOn(failure), "unreadable"), error: errorReport(failure.error, failure.label) };
+  const strangers: (readonly [StateRef, AuditResult])[] = [];
+  const examined = inParallel(refs, options, async (ref) => [ref, await examine(ref, options, exposure)] as const);
+  for await (const [ref, result] of examined) {
+    options.signal?.throwIfAborted();
+    examiner.noteState(ref.claim, result);
+    if (result.error?.code === "malformed" && result.kind === null) strangers.push([ref, result]);
+    else yield result;
+  }
+  options.signal?.throwIfAborted();
+
+  // What was taken for a state, and is none, may still hold one.
+  for (const [ref, unreadable] of strangers) {
+    const { label, claim, version = null } = ref;
+    const path = pathOf(ref);
+    const gaps = examiner.gaps.length;
+    const inside = await inContainer(path ? { label, claim, path, size: factsOf(path)?.size ?? 0 } : ref);
+    const isArchive =
+      inside.length > 0 && !inside.some(({ findings }) => findings.some(({ code }) => code === "other-text"));
+    if (inside.some(isPlaintext) || (isArchive && !claim.live)) yield* inside.map((result) => ({ ...result, version }));
+    else {
+      // Its error says it already.
+      examiner.gaps.length = gaps;
+      yield unreadable;
+    }
+  }
+  for (const container of containers) yield* await inContainer(container);
+}
+
+function isPlaintext({ status }: AuditResult): boolean {
+  return status === "plaintext";
+}
+
+/** Adds the earlier versions of remote states. Those of local ones are backups, which discovery has found as files. */
+export async function withVersions(discovery: Discovery, options: AuditOptions): Promise<Discovery> {
+  const all = { refs: [] as StateRef[], failures: [...discovery.failures], warnings: [...discovery.warnings] };
+  const expand = async (ref: StateRef): Promise<void> => {
+    const { slot, label } = ref;
+    try {
+      const versions = hasRemoteHistory(ref) ? await versionsOf(ref, options) : undefined;
+      if (!slot?.store.history) all.warnings.push(`${label}: this backend keeps no history that tofucrypt can read`);
+      const deleted = versions?.length && !versions.some(({ current }) => current);
+      all.refs.push(
+        ...(deleted ? [] : [ref]),
+        ...(versions ?? []).filter(({ current }) => !current).map((version) => versionRef(ref, version)),
+      );
+    } catch (error) {
+      all.failures.push({ label, error });
+    }
+  };
+  for await (const _ of inParallel(discovery.refs, options, expand));
+  return { ...discovery, ...all };
+}

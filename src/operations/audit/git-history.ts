@@ -1,0 +1,126 @@
+import { join } from "node:path";
+import { hasCode } from "../../core/errors.ts";
+import { memo } from "../../core/memo.ts";
+import { commandLine } from "../../core/printable.ts";
+import type { Discovery } from "../../inventory/discover.ts";
+import { type Sighting, searchHistory } from "../../inventory/git/blobs.ts";
+import { type Repository, repositoryAt } from "../../inventory/git/repository.ts";
+import type { Inventory } from "../../inventory/inventory.ts";
+import { isStateName } from "../../stores/local/names.ts";
+import { type CopyExaminer, numbered, type Sighted, unpackedAt } from "./copies.ts";
+import type { AuditOptions } from "./examine.ts";
+import { type AuditResult, needsAttention } from "./result.ts";
+
+export interface GitHistory {
+  /** The location of the repository. */
+  readonly repository: string;
+  /** Removes the exposed blobs from every commit. We never run it. Null where there are none. */
+  readonly command: string | null;
+}
+
+const SHORT_ID = 12;
+const LIST_FILE = "exposed-blobs.txt";
+
+/** The blobs that need attention, in each repository that the locations are in or hold. */
+export async function* auditGitHistory(
+  inventory: Inventory,
+  discovery: Discovery,
+  examiner: CopyExaminer,
+  { signal }: AuditOptions,
+): AsyncGenerator<AuditResult | GitHistory> {
+  const { site, deployments } = inventory;
+  const done = new Set<string>();
+  for (const folder of new Set(discovery.checkouts.length > 0 ? discovery.checkouts : [site.folder])) {
+    let location = site.files.label(folder);
+    const found: Found[] = [];
+    try {
+      const repository = await repositoryAt({ folder, env: deployments.inputs.env, signal });
+      if (done.has(repository.identity)) continue;
+      done.add(repository.identity);
+      location = site.files.label(repository.folder);
+      if (repository.isShallow)
+        examiner.gaps.push({
+          location,
+          reason: "is a shallow clone, so its older commits were not examined; run `git fetch --unshallow`",
+        });
+      for await (const [{ sighting, names }, result] of examiner.each(
+        sightedIn(inventory, discovery, repository, examiner),
+      ))
+        if (needsAttention(result)) found.push({ sighting, names, result });
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (!hasCode(error, "io")) throw error;
+      examiner.gaps.push({ location, reason: `has no git history that could be read in full: ${error.message}` });
+    }
+    const results = numbered(found.map((each) => placed(each, location)));
+    // An envelope that no key opens is no finding, and no all-clear either.
+    const isClosed = ({ error }: AuditResult): boolean => error?.code === "wrong-key" || error?.code === "malformed";
+    const closed = results.filter(isClosed);
+    if (closed[0]) {
+      const more = closed.length > 1 ? `, like ${closed.length - 1} more in git history,` : "";
+      examiner.gaps.push({
+        location: closed[0].location,
+        reason: `is an envelope that${more} no given key opens; try old keys with a --from flag`,
+      });
+    }
+    yield* results.filter((result) => !isClosed(result));
+    yield { repository: location, command: stripCommand(results) };
+  }
+}
+
+interface Found {
+  readonly sighting: Sighting;
+  readonly names: readonly string[];
+  readonly result: AuditResult;
+}
+
+async function* sightedIn(
+  { site: { files } }: Inventory,
+  { isWanted, isInShard, filtered }: Discovery,
+  repository: Repository,
+  { gaps }: CopyExaminer,
+): AsyncGenerator<Sighted & { readonly sighting: Sighting }> {
+  const wanted = new Map<string, boolean>();
+  const lets = (path: string): boolean =>
+    !filtered || memo(wanted, path, () => isWanted(join(repository.folder, path)));
+  let missing = 0;
+  try {
+    for await (const found of searchHistory(repository, lets, isInShard)) {
+      const { sighting } = found;
+      const path = unpackedAt(join(repository.folder, "_"), [sighting.path]);
+      const label = `${files.label(path)}@${sighting.commit.slice(0, SHORT_ID)}`;
+      if (!("absent" in found))
+        yield { ...found, label: [label, ...found.names].join("!"), path: unpackedAt(path, found.names) };
+      else if (found.absent === "missing") missing++;
+      else if (isStateName(path) || /tfplan|\.(zip|tar|t?gz)$/.test(path))
+        gaps.push({ location: label, reason: "is kept in Git LFS, whose files were not examined" });
+    }
+  } finally {
+    const reason = `lacks ${missing} of the blobs in its history; use a whole clone, made without --filter`;
+    if (missing > 0) gaps.push({ location: files.label(repository.folder), reason });
+  }
+}
+
+/** Only the end of the search tells a blob's first commit. */
+function placed({ sighting, names, result }: Found, repository: string): AuditResult {
+  const { blob, path, commit, time, refs } = sighting;
+  const file = `${repository === "." ? "" : `${repository}/`}${path}@${commit.slice(0, SHORT_ID)}`;
+  const date = (new Date(time * 1000).toJSON() as string | null) ?? new Date(0).toJSON();
+  return {
+    ...result,
+    location: [file, ...names].join("!"),
+    container: names.length > 0 ? file : null,
+    git: { repository, blob, path, commit, date, refs },
+    lastWritten: date,
+  };
+}
+
+/** By blob, since removing a path would take the state's encrypted versions too. */
+function stripCommand(results: readonly AuditResult[]): string | null {
+  const blobs = new Set(
+    results.flatMap(({ git, status }) => (git && ["plaintext", "fallback"].includes(status) ? git.blob : [])),
+  );
+  if (blobs.size === 0) return null;
+  const list = `../${LIST_FILE}`;
+  return `${commandLine("printf", "%s\\n", ...blobs)} > ${list} && git filter-repo --strip-blobs-with-ids ${list}`;
+}
