@@ -1,8 +1,11 @@
 // npm run bench [-- SECTION...]: whole processes, ours and OpenTofu's in turn on the same files, each result checked.
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { copyFileSync, readFileSync, rmSync, statSync } from "node:fs";
 import { availableParallelism, cpus, totalmem } from "node:os";
 import { join } from "node:path";
+import { pipeline } from "node:stream/promises";
 import { tool } from "../scripts/tools.mjs";
 import { startAws } from "../test/stand-ins/aws.ts";
 import { KEY, keysInEnv, kmsModule } from "../test/support/aws-sign-ins.ts";
@@ -10,7 +13,7 @@ import { pathWith } from "../test/support/guide.ts";
 import { startMoto } from "../test/support/moto.ts";
 import { folderWith, writeFiles } from "../test/support/run.ts";
 import { keyed } from "../test/support/samples.ts";
-import { configuration, stateOfSize, unrelatedHcl } from "./files.ts";
+import { configuration, historyOf, stateOfSize, unrelatedHcl } from "./files.ts";
 import { cost, measure, medians, ours, ratio, theirs } from "./measure.ts";
 
 const STATE = "terraform.tfstate";
@@ -176,6 +179,27 @@ const SECTIONS = {
       cost(audited),
       `${Math.round(read / 100_000)} bytes read per file of ${statSync(join(reading, "0/0.json")).size}`,
     );
+  },
+
+  async history() {
+    for (const commits of [50_000, 200_000]) {
+      const cwd = folderWith({ "main.tf": keyed(1) });
+      await measure(["git", "init", "-qb", "main"], cwd);
+      const importer = spawn("git", ["fast-import", "--quiet"], { cwd, stdio: ["pipe", "inherit", "inherit"] });
+      await Promise.all([pipeline(historyOf(commits, String(SMALL.bytes)), importer.stdin), once(importer, "exit")]);
+      await measure(["git", "repack", "-adfq"], cwd);
+      const searching = async () => {
+        const result = await measure(ours("audit", "--git-history", "--json"), cwd, { status: 2 });
+        return assert.equal(summaryOf(result).counts.plaintext, commits / 500) ?? result;
+      };
+      const reading = ["sh", "-c", "git cat-file --batch-all-objects --batch > /dev/null"];
+      const [audited, read] = await medians(5, searching, () => measure(reading, cwd));
+      row(
+        `audit a history of ${commits} commits`,
+        `${cost(audited)}; git cat-file ${cost(read)}`,
+        `${ratio(audited.seconds, read.seconds)} of that time`,
+      );
+    }
   },
 
   async fleet() {

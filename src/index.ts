@@ -21,7 +21,6 @@ export {
   rotate,
 } from "./api/folders.ts";
 export type { LockedState, Store } from "./core/store.ts";
-export type { KeyName } from "./engine/key-name.ts";
 export type { AuditSummary } from "./operations/audit/audit.ts";
 export type { AuditResult } from "./operations/audit/result.ts";
 export type { ListedDeployment, ListSummary } from "./operations/list.ts";

@@ -113,11 +113,11 @@ test("history, scrub and restore on local backups", async () => {
 
   assertRefused(await tofucrypt(["scrub"], { cwd }), 1, /--yes/);
   const spared = await ok(tofucrypt(["scrub", "--yes", "--json", "--exclude", "*.17*.backup"], { cwd }));
-  assert.deepEqual(jsonLines(spared).at(-1).counts, { archived: 0, deleted: 0, kept: 1, failed: 0 });
+  assert.deepEqual(jsonLines(spared).at(-1).counts, { archived: 0, deleted: 0, discarded: 0, kept: 1, failed: 0 });
   const scrubbed = await tofucrypt(["scrub", "--yes", "--json"], { cwd });
   assert.deepEqual(
     [scrubbed.status, jsonLines(scrubbed).at(-1).counts],
-    [1, { archived: 2, deleted: 0, kept: 1, failed: 1 }],
+    [1, { archived: 2, deleted: 0, discarded: 0, kept: 1, failed: 1 }],
   );
   assert.deepEqual(readFileSync(join(cwd, `${NAME}.1700000001.backup`)), unreadable);
   assert.deepEqual((await history()).slice(3), [

@@ -26,12 +26,15 @@ test("the migration guide, there and back", async () => {
   assert.deepEqual(readFileSync(join(options.cwd, "terraform.tfstate")), before);
 });
 
-test("the rotation runbook", async () => {
+test("the runbooks for a passphrase, on local files", async () => {
   const options = sampleProject();
   options.env.TF_VAR_state_passphrase = PASSPHRASE;
   await ok(tofucrypt(["migrate", "--from-plaintext"], options));
+  const script = ["A leaked passphrase", "One passphrase, same name"].map((name) =>
+    scriptOf(`docs/rotation.md#${name}`),
+  );
   assert.match(
-    (await follow("docs/rotation.md", options)).out,
+    (await ok(run("bash", ["-c", script.join("")], options))).out,
     /3 rekeyed.*method.aes_gcm.main is not used.*3 rekeyed.*3 current/s,
   );
 });

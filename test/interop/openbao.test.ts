@@ -1,25 +1,13 @@
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
-import { tool } from "../../scripts/tools.mjs";
 import { bothWays } from "../support/round-trip.ts";
 import { assertRefused, folderWith, ok, tofucrypt } from "../support/run.ts";
 import { bothTargets, state, terraform } from "../support/samples.ts";
-import { freePort, startProgram } from "../support/servers.ts";
 import { RELEASES } from "../support/tofu.ts";
+import { startVault } from "../support/vault.ts";
 
-let vault;
-const env = { VAULT_TOKEN: "made-up-root-token" };
-
-async function api(path, body) {
-  const headers = { "x-vault-token": env.VAULT_TOKEN };
-  const reply = await fetch(`${env.VAULT_ADDR}/v1/${path}`, {
-    method: "POST",
-    headers,
-    body: JSON.stringify(body ?? {}),
-  });
-  assert.ok(reply.ok, path);
-  return reply.status === 200 ? reply.json() : undefined;
-}
+const { env, api, close } = await startVault();
+after(close);
 
 const files = (name, more = "") => ({
   "main.tf": terraform(`key_provider "openbao" "k" {\nkey_name = "${name}"\n${more}\n}
@@ -27,22 +15,9 @@ const files = (name, more = "") => ({
 });
 
 before(async () => {
-  const port = await freePort();
-  env.VAULT_ADDR = `http://127.0.0.1:${port}`;
-  const args = [
-    "server",
-    "-dev",
-    `-dev-root-token-id=${env.VAULT_TOKEN}`,
-    "-dev-no-store-token",
-    `-dev-listen-address=127.0.0.1:${port}`,
-  ];
-  vault = await startProgram(tool("vault"), args, {
-    ready: () => api("sys/mounts/transit", { type: "transit" }).then(() => true),
-  });
   await api("sys/mounts/team/keys", { type: "transit" });
   for (const path of ["transit/keys/a", "transit/keys/b", "transit/keys/aging", "team/keys/keys/c"]) await api(path);
 });
-after(() => vault?.close());
 
 for (const release of RELEASES) test(`both ways with ${release}`, () => bothWays({ release, env, files: files("a") }));
 

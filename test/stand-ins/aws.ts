@@ -9,6 +9,7 @@ export const TOKEN = "canary-token-aws";
 export const ACCOUNT = "111111111111";
 export const ROLE_ACCOUNT = "222222222222";
 export const roleArn = (name) => `arn:aws:iam::${ROLE_ACCOUNT}:role/${name}`;
+export const keyArn = (name) => name.replace("alias/", `arn:aws:kms:eu-west-1:${ACCOUNT}:key/id-of-`);
 
 /** Statuses and names are those of the KMS API reference. */
 const FAULTS = {
@@ -27,7 +28,7 @@ const FAULTS = {
  */
 export async function startAws(tls) {
   const service = { calls: { create: 0, recover: 0 }, requests: [], connections: 0, lifetimeMs: 3_600_000 };
-  const keys = new Map(["alias/states", "alias/other"].map((id) => [id, randomBytes(32)]));
+  const keys = new Map(["alias/states", "alias/other", keyArn("alias/direct")].map((id) => [id, randomBytes(32)]));
   const expiry = () => new Date(Date.now() + service.lifetimeMs);
 
   function kms({ action, input }) {
@@ -47,12 +48,12 @@ export async function startAws(tls) {
     // Like KMS, it finds the key from the blob, and compares only if the request names one.
     const blob = Buffer.from(input.CiphertextBlob, "base64");
     const id = [...keys.keys()][blob[0]];
-    if (id && input.KeyId && id !== input.KeyId) return refuse(400, "IncorrectKeyException");
+    if (id && input.KeyId && id !== input.KeyId && !service.ignoresKeyId) return refuse(400, "IncorrectKeyException");
     try {
       const cipher = createDecipheriv("aes-256-gcm", keys.get(id), blob.subarray(1, 13));
       cipher.setAAD(context).setAuthTag(blob.subarray(-16));
       const plaintext = Buffer.concat([cipher.update(blob.subarray(13, -16)), cipher.final()]);
-      return [200, { Plaintext: plaintext.toString("base64") }];
+      return [200, { Plaintext: plaintext.toString("base64"), KeyId: keyArn(id) }];
     } catch {
       return refuse(400, "InvalidCiphertextException");
     }

@@ -43,7 +43,9 @@ export async function startAzure() {
       const key = bits
         ? crypto.randomBytes(bits / 8)
         : crypto.generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey;
-      keys.set(name, [{ version: crypto.randomBytes(16).toString("hex"), key }, ...(keys.get(name) ?? [])]);
+      const version = crypto.randomBytes(16).toString("hex");
+      keys.set(name, [{ version, key, created: 1.7e9 + (keys.get(name)?.length ?? 0) }, ...(keys.get(name) ?? [])]);
+      return version;
     },
   };
   for (const name of ["states", "other", "aes128", "aes256"]) azure.rotate(name);
@@ -58,6 +60,11 @@ export async function startAzure() {
     }
     azure.way = way;
     azure.requests.push(`${method} ${url.pathname}`);
+    const listed = keys.get(/^\/keys\/([^/]+)\/versions$/.exec(url.pathname)?.[1]);
+    if (listed && !azure.deniesListing) {
+      const kid = (version) => url.origin + url.pathname.replace(/versions$/, version);
+      return [200, { value: listed.map(({ version, created }) => ({ kid: kid(version), attributes: { created } })) }];
+    }
     const [, name, wanted, operation] = /^\/keys\/([^/]+)\/(?:(\w*)\/)?(encrypt|decrypt)$/.exec(url.pathname) ?? [];
     if (method !== "POST" || !operation) return FAULTS.denied;
     const fault = nextFault(azure, operation === "encrypt" ? "create" : "recover");

@@ -40,7 +40,7 @@ function decrypt(key, { ciphertext, additionalAuthenticatedData }) {
     const cipher = createDecipheriv("aes-256-gcm", key, ciphertext.subarray(0, 12));
     cipher.setAAD(Buffer.from(additionalAuthenticatedData)).setAuthTag(ciphertext.subarray(-16));
     const plaintext = Buffer.concat([cipher.update(ciphertext.subarray(12, -16)), cipher.final()]);
-    return { plaintext, plaintextCrc32c: checksum(plaintext) };
+    return { plaintext, plaintextCrc32c: checksum(plaintext), usedPrimary: true };
   } catch {
     throw refusal(3, "Decryption failed: the ciphertext is invalid.");
   }

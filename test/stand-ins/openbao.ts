@@ -20,7 +20,7 @@ const FAULTS = {
  * `dataKeys` the keys that it made, in base64. A test's `before(name)` is awaited before each answer.
  */
 export async function startOpenBao(tls) {
-  const service = { calls: { create: 0, recover: 0 }, requests: [], dataKeys: [] };
+  const service = { calls: { create: 0, recover: 0 }, requests: [], dataKeys: [], version: 1 };
   const keys = new Map();
 
   async function handle(request, response) {
@@ -42,11 +42,14 @@ export async function startOpenBao(tls) {
       const cipher = createCipheriv("aes-256-gcm", keys.get(name), nonce).setAAD(aad);
       const wrapped = Buffer.concat([nonce, cipher.update(plaintext), cipher.final(), cipher.getAuthTag()]);
       return reply(200, {
-        data: { plaintext: plaintext.toString("base64"), ciphertext: `vault:v1:${wrapped.toString("base64")}` },
+        data: {
+          plaintext: plaintext.toString("base64"),
+          ciphertext: `vault:v${service.version}:${wrapped.toString("base64")}`,
+        },
       });
     }
     try {
-      const wrapped = Buffer.from(body.ciphertext.replace("vault:v1:", ""), "base64");
+      const wrapped = Buffer.from(body.ciphertext.replace(/^vault:v\d+:/, ""), "base64");
       const cipher = createDecipheriv("aes-256-gcm", keys.get(name), wrapped.subarray(0, 12));
       cipher.setAAD(aad).setAuthTag(wrapped.subarray(-16));
       return reply(200, {

@@ -2,9 +2,11 @@ import { chmodSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { CLI, folderWith, ROOT } from "./run.ts";
 
-/** The fenced blocks of a page, as `[language, text]`. */
+/** The fenced blocks of a page, or of the one section that follows `#`, as `[language, text]`. */
 export function codeBlocks(page) {
-  const text = readFileSync(join(ROOT, page), "utf8");
+  const [path, heading] = page.split("#");
+  const whole = readFileSync(join(ROOT, path), "utf8");
+  const text = heading ? whole.split(/^## /m).find((section) => section.startsWith(`${heading}\n`)) : whole;
   return Array.from(text.matchAll(/^```(\w+)\n(.*?)^```$/gms), ([, language, code]) => [language, code]);
 }
 
