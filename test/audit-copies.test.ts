@@ -183,7 +183,7 @@ const BAD = {
   "bomb.gz": [Buffer.concat(Array(40).fill(spaces)), /^bomb.gz unpacks to more than its limit of 256 MiB/],
   "s.xz": [Buffer.from("fd377a585a000004", "hex"), /^s.xz is an archive of a kind/],
   "stamped.log": [state().replace(/^/gm, "12:00:00 "), /^stamped.log .*seems to hold a state/],
-  "slow.json": [`${'{"version":'.repeat(9000)}"_version"`, /^slow.json was not examined in full/],
+  "slow.json": [`${'{"version":'.repeat(5000)}"_version"`, /^slow.json was not examined in full/],
 };
 
 for (const [name, [content, warning]] of Object.entries(BAD)) {

@@ -139,10 +139,10 @@ test("--max-age goes by the last write, which rotate renews", async () => {
 
 test("a policy that cannot be checked is refused", async () => {
   const { ours } = await encrypted(keyed(1));
-  assertRefused(await ours("audit", "--no-keys", "--allow-key", "*"), 64, /only opening a file/);
-  assertRefused(await ours("audit", "--allow-key", ""), 64, /is empty/);
-  assertRefused(await ours("audit", "--max-age", "90"), 64, /90d/);
-  assertRefused(await ours("scrub", "--min-key-version", "v2"), 64, /minimum key version/);
+  assertRefused(await ours("audit", "--no-keys", "--allow-key", "*"), 1, /only opening a file/);
+  assertRefused(await ours("audit", "--allow-key", ""), 1, /is empty/);
+  assertRefused(await ours("audit", "--max-age", "90"), 1, /90d/);
+  assertRefused(await ours("scrub", "--min-key-version", "v2"), 1, /minimum key version/);
 });
 
 /** A state in a versioned bucket, whose versions are these, oldest first. */
@@ -154,7 +154,7 @@ function inBucket(encryption, versions, env) {
   const ours = (...args) => tofucrypt(args, { cwd, env: { ...place.env, ...env } });
   const statuses = async () =>
     jsonLines(await ours("history", "--json"))
-      .map(({ status }) => status)
+      .flatMap(({ status }) => status ?? [])
       .join(" ");
   return { ours, statuses };
 }

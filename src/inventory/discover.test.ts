@@ -42,7 +42,7 @@ test("every copy is found by its content, and nothing else", async () => {
     ".terraform/terraform.tfstate": SETTINGS,
     "fixture.json": `{"expected": ${S}}`,
     "notes.md": `A state looks like ${S}`,
-    "show.json": '{"format_version":"1.0","terraform_version":"1.9.1"}',
+    "show.json": '{"format_version":"1.0","terraform_version":"1.9.1","values":{}}',
     "empty.txt": "",
   });
   const before = snapshot(folder);
