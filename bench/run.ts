@@ -23,6 +23,14 @@ const summaryOf = ({ output }) => JSON.parse(readFileSync(output, "utf8").trimEn
 const numbered = (count, content) =>
   Object.fromEntries(Array.from({ length: count }, (_, i) => [`${i % 100}/${i}.tfstate`, content]));
 
+/** An environment in which Node ends its standard error with this file. */
+function printingAtExit(file) {
+  const code = `const fs = require("node:fs"); process.on("exit", () => fs.writeSync(2, fs.readFileSync("${file}")));`;
+  return { NODE_OPTIONS: `--require ${join(folderWith({ "exit.cjs": code }), "exit.cjs")}` };
+}
+const figureIn = ({ errors }, name) =>
+  Number(new RegExp(`^${name}:\\s+(\\d+)`, "m").exec(readFileSync(errors, "utf8"))[1]);
+
 /** A root module whose state is `state` under the provider `old`, and the four jobs on it. */
 async function jobsOn(state, config = configuration("old"), env = {}) {
   const reading = folderWith({ "main.tf": config, plain: state.bytes });
@@ -161,17 +169,11 @@ const SECTIONS = {
     const { reading } = await jobsOn(SMALL);
     const text = '{"name":"unrelated"}\n'.repeat(400);
     writeFiles(reading, Object.fromEntries(Array.from({ length: 100_000 }, (_, i) => [`${i % 1000}/${i}.json`, text])));
-    const counter = join(
-      folderWith({
-        "count.cjs":
-          'process.on("exit", () => fs.writeSync(2, fs.readFileSync("/proc/self/io")));const fs = require("node:fs");',
-      }),
-      "count.cjs",
-    );
+    const env = printingAtExit("/proc/self/io");
     let read = 0;
     const [audited] = await medians(3, async () => {
-      const result = await measure(ours("audit", "--json"), reading, { env: { NODE_OPTIONS: `--require ${counter}` } });
-      read = Number(/^rchar: (\d+)/m.exec(readFileSync(result.errors, "utf8"))[1]);
+      const result = await measure(ours("audit", "--json"), reading, { env });
+      read = figureIn(result, "rchar");
       return assert.equal(summaryOf(result).counts.current, 1) ?? result;
     });
     row(
@@ -188,15 +190,18 @@ const SECTIONS = {
       const importer = spawn("git", ["fast-import", "--quiet"], { cwd, stdio: ["pipe", "inherit", "inherit"] });
       await Promise.all([pipeline(historyOf(commits, String(SMALL.bytes)), importer.stdin), once(importer, "exit")]);
       await measure(["git", "repack", "-adfq"], cwd);
+      // GNU time would give the peak of git, which maps its packs into memory.
+      const env = printingAtExit("/proc/self/status");
       const searching = async () => {
-        const result = await measure(ours("audit", "--git-history", "--json"), cwd, { status: 2 });
-        return assert.equal(summaryOf(result).counts.plaintext, commits / 500) ?? result;
+        const result = await measure(ours("audit", "--git-history", "--json"), cwd, { status: 2, env });
+        assert.equal(summaryOf(result).counts.plaintext, commits / 500);
+        return { ...result, mib: figureIn(result, "VmHWM") / 1024 };
       };
       const reading = ["sh", "-c", "git cat-file --batch-all-objects --batch > /dev/null"];
       const [audited, read] = await medians(5, searching, () => measure(reading, cwd));
       row(
         `audit a history of ${commits} commits`,
-        `${cost(audited)}; git cat-file ${cost(read)}`,
+        `${cost(audited)} without git's own; git cat-file ${read.seconds.toFixed(2)} s`,
         `${ratio(audited.seconds, read.seconds)} of that time`,
       );
     }

@@ -8,7 +8,7 @@ import type { Call } from "../core/plugins.ts";
 import { readWhole } from "../core/read-file.ts";
 import { ioError, systemCode } from "../core/system-error.ts";
 import { isUnit, UNIT_FILES, unitOfCache } from "../deployments/terragrunt/layout.ts";
-import { GLANCE_BYTES } from "../format/glance.ts";
+import { GLANCE_BYTES, glance } from "../format/glance.ts";
 import { isOurs, isStateName, journalPath } from "../stores/local/names.ts";
 import { roleOf } from "./containers.ts";
 import { isBackendSettings, isDataFolder } from "./data-folder.ts";
@@ -79,12 +79,16 @@ export async function findFiles(
       if (kind !== "file" || isBackendSettings(path, env)) continue;
       if (isSignOfStates(entry.name) && unitOfCache(visit.path) === undefined) found.signs.push(path);
       // A file that a rewrite left torn may begin like anything, so its journal speaks for it.
-      if (isStateName(entry.name) || PLAN_NAME.test(entry.name) || journals.has(journalPath(path))) {
+      const hasJournal = journals.size > 0 && journals.has(journalPath(path));
+      if (isStateName(entry.name) || PLAN_NAME.test(entry.name) || hasJournal) {
         found.files.push(path);
         continue;
       }
       try {
-        const role = await roleOf(readHead(path, head), () => readWhole(path, files.label(path), MAX_STORED_BYTES));
+        const start = readHead(path, head);
+        // Most files end here, without the cost of a promise.
+        if (!glance(start)) continue;
+        const role = await roleOf(start, () => readWhole(path, files.label(path), MAX_STORED_BYTES));
         if (role) (role === "state" ? found.files : found.containers).push(path);
       } catch (error) {
         if (systemCode(error) === "ENOENT") continue;
