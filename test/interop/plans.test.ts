@@ -3,7 +3,7 @@ import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { tool } from "../../scripts/tools.mjs";
-import { folderWith, ok, run, tofucrypt, writeFiles } from "../support/run.ts";
+import { folderWith, jsonLines, ok, run, tofucrypt, writeFiles } from "../support/run.ts";
 import { bothTargets, keyed, PASSPHRASE, passphraseMethod, STATE_SECRET, terraform } from "../support/samples.ts";
 import { RELEASES, resources, tofu } from "../support/tofu.ts";
 
@@ -135,3 +135,43 @@ test("a resource moves between two states under different keys", async () => {
   writeFiles(cwd, { "a/main.tf": data("stays"), "b/main.tf": data("own") + data("moves") });
   for (const name of ["a", "b"]) await ok(tofu(["plan", "-detailed-exitcode"], { cwd: join(cwd, name) }));
 });
+
+for (const release of RELEASES) {
+  test(`${release}: audit --secrets names what a plain plan and its dump expose`, async () => {
+    const cwd = folderWith({
+      "main.tf": `${resources(STATE_SECRET)}
+        variable "token" { sensitive = true }
+        variable "unset" {
+          type      = string
+          sensitive = true
+          default   = null
+        }
+        resource "terraform_data" "api" { input = { token = var.token, unset = var.unset } }`,
+    });
+    const options = { cwd, release, env: { TF_VAR_token: PASSPHRASE } };
+    await ok(tofu(["apply", "-auto-approve"], options));
+    await ok(tofu(["plan", "-out=tfplan"], options));
+    writeFiles(cwd, { "plan.json": (await ok(tofu(["show", "-json", "tfplan"], options))).out });
+    const audited = await tofucrypt(["audit", "--secrets", "--json"], { cwd });
+    const namesIn = (file) =>
+      jsonLines(audited)
+        .find(({ location }) => location === file)
+        .secrets.sort();
+    assert.deepEqual(namesIn("tfplan"), ["output.password", "terraform_data.api.input.token", "var.token"]);
+    assert.deepEqual(namesIn("plan.json"), ["output.password", "terraform_data.api.input", "var.token"]);
+    assert.ok(!audited.out.includes(PASSPHRASE) && !audited.out.includes(STATE_SECRET));
+  });
+
+  test(`${release} opens a state without terraform_version once we have encrypted it`, async () => {
+    const cwd = folderWith({ "main.tf": resources(STATE_SECRET) });
+    await ok(tofu(["apply", "-auto-approve"], { cwd, release }));
+    const { terraform_version: _, ...state } = JSON.parse((await ok(tofu(["state", "pull"], { cwd, release }))).out);
+    writeFiles(cwd, { "terraform.tfstate": JSON.stringify(state) });
+    await ok(tofu(["plan", "-detailed-exitcode"], { cwd, release }));
+    writeFiles(cwd, { "key.tf": keyed(1) });
+    await ok(tofucrypt(["migrate", "--from-plaintext"], { cwd }));
+    await ok(tofu(["plan", "-detailed-exitcode"], { cwd, release }));
+    const plain = await ok(tofucrypt(["decrypt", "."], { cwd }));
+    assert.match((await tofucrypt(["audit", "-", "--secrets"], { cwd, input: plain.stdout })).out, /output\.password/);
+  });
+}
