@@ -1,6 +1,7 @@
 // The real programs that the interop tests run. `node scripts/tools.mjs [NAME...]` installs those that are missing.
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 /** Each comes from conda-forge into .tools/NAME, unless `variable` holds the path of the program. */
@@ -13,6 +14,14 @@ const TOOLS = {
   postgresql: { spec: "postgresql=18", program: "postgres", variable: "POSTGRES" },
   terraform: { spec: "terraform=1.15", program: "terraform", variable: "TERRAFORM" },
   terragrunt: { spec: "terragrunt=1.0.6", program: "terragrunt", variable: "TERRAGRUNT" },
+  providers: {
+    spec: Object.entries({ random: "3.9", local: "2.9", tls: "4.3", aws: "6.46" })
+      .map(([name, version]) => `terraform-provider-${name}=${version}`)
+      .join(" "),
+    program: "../plugins",
+    variable: "TF_PLUGINS",
+  },
+  conftest: { spec: "conftest=0.68", program: "conftest", variable: "CONFTEST" },
   "node-latest": { spec: "nodejs", program: "node", variable: "NODE_LATEST" },
   time: { spec: "time", program: "time", variable: "GNU_TIME" },
   jq: { spec: "jq", program: "jq", variable: "JQ" },
@@ -20,7 +29,7 @@ const TOOLS = {
 };
 
 const prefix = (name) => fileURLToPath(new URL(`../.tools/${name}`, import.meta.url));
-const location = (name) => process.env[TOOLS[name].variable] || `${prefix(name)}/bin/${TOOLS[name].program}`;
+const location = (name) => process.env[TOOLS[name].variable] || join(prefix(name), "bin", TOOLS[name].program);
 
 /** The path of a program. A missing one is an error, so that no test is skipped for it. */
 export function tool(name) {
@@ -36,8 +45,8 @@ function install(name) {
   const manager = ["micromamba", "mamba", "conda"].find((program) => spawnSync(program, ["--version"]).status === 0);
   if (!manager) return;
   console.error(`Installing ${TOOLS[name].spec} into .tools/${name}`);
-  const args = ["create", "-q", "-y", "-p", prefix(name), "--override-channels", "-c", "conda-forge", TOOLS[name].spec];
-  spawnSync(manager, args, { stdio: ["ignore", "ignore", "inherit"] });
+  const args = ["create", "-q", "-y", "-p", prefix(name), "--override-channels", "-c", "conda-forge"];
+  spawnSync(manager, [...args, ...TOOLS[name].spec.split(" ")], { stdio: ["ignore", "ignore", "inherit"] });
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
