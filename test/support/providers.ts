@@ -1,3 +1,5 @@
+import { mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { tool } from "../../scripts/tools.mjs";
 import { folderWith, ok, run, writeFiles } from "./run.ts";
 import { keyed } from "./samples.ts";
@@ -7,13 +9,13 @@ import { keyed } from "./samples.ts";
 export const TOKEN = 'canary "token" <4be1>';
 export const SHORT_SECRET = "c4n4ry";
 
-const requiring = (...names) => `terraform {
+export const requiring = (...names) => `terraform {
   required_providers {
-    ${names.map((name) => `${name} = { source = "registry.terraform.io/hashicorp/${name}" }`).join("\n")}
+    ${names.map((name) => `${name} = { source = "hashicorp/${name}" }`).join("\n")}
   }
 }\n`;
 
-export const AWS = `${requiring("aws")}provider "aws" {
+export const AWS = `provider "aws" {
   skip_credentials_validation = true
   skip_requesting_account_id  = true
   skip_metadata_api_check     = true
@@ -44,7 +46,7 @@ module "inner" { source = "./inner" }`;
 
 function project(n) {
   const [first, second] = [(text) => (n === 1 ? text : ""), (text) => (n === 2 ? text : "")];
-  return `${requiring("random", "local", "tls")}
+  return `${requiring("random", "local", "tls", "aws")}
 variable "token" { sensitive = true }
 variable "ratio" { default = 0.1 }
 variable "zones" {
@@ -136,12 +138,24 @@ ${first('output "gone" { value = true }')}
 `;
 }
 
+/** The providers under the default registry of either program, since OpenTofu 1.9 renames the other one in a state. */
+function mirror() {
+  const [from, to] = [join(tool("providers"), "registry.terraform.io"), folderWith()];
+  for (const path of readdirSync(from, { recursive: true }).filter((name) => name.split("/").length === 4)) {
+    for (const host of ["registry.terraform.io", "registry.opentofu.org"]) {
+      mkdirSync(dirname(join(to, host, path)), { recursive: true });
+      symlinkSync(join(from, path), join(to, host, path));
+    }
+  }
+  return to;
+}
+
 /** Runs one of the real programs in a folder that holds `files`, against moto. */
 export async function withProviders(program, moto, files) {
   const cwd = folderWith({ "key.tf": program === "terraform" ? "" : keyed(1), ...files });
   const env = { ...moto.env, TF_VAR_token: TOKEN, TF_CLI_ARGS: "-no-color", TF_INPUT: "0" };
   const theirs = async (...args) => (await ok(run(tool(program), args, { cwd, env }))).out;
-  await theirs("init", `-plugin-dir=${tool("providers")}`);
+  await theirs("init", `-plugin-dir=${mirror()}`);
   return { cwd, theirs };
 }
 
