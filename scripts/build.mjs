@@ -8,7 +8,7 @@ process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 const manifest = JSON.parse(readFileSync("package.json", "utf8"));
 
 /** Every start needs these, and one file loads faster than their dozens. The rest stays in node_modules. */
-const BUNDLED = ["yargs", "fflate", "picomatch", "pbf"];
+const BUNDLED = ["yargs", "fflate", "picomatch", "pbf", "@msgpack/msgpack"];
 const packages = Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies });
 const common = {
   bundle: true,

@@ -20,11 +20,26 @@ export {
   type RewriteOptions,
   rotate,
 } from "./api/folders.ts";
+export {
+  diff,
+  type OutputValue,
+  outputs,
+  planJson,
+  type ReadOptions,
+  type ReviewOptions,
+  readState,
+  type Source,
+  show,
+} from "./api/review.ts";
 export type { LockedState, Store } from "./core/store.ts";
 export type { AuditSummary } from "./operations/audit/audit.ts";
 export type { AuditResult } from "./operations/audit/result.ts";
+export type { Diff } from "./operations/diff.ts";
 export type { ListedDeployment, ListSummary } from "./operations/list.ts";
 export type { RewriteResult, RewriteSummary } from "./operations/rewrite/batch.ts";
+export type { Summary } from "./operations/show.ts";
+export type { ValueChange } from "./review/differences.ts";
+export type { PlanJson } from "./review/plan-json.ts";
 
 const platform = (): Platform => ({ plugins: builtinPlugins, env: process.env, folder: process.cwd() });
 

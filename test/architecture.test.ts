@@ -6,7 +6,7 @@ import { ROOT } from "./support/run.ts";
 
 const BELOW_ENGINE = ["core", "format", "hcl", "cloud"];
 const BELOW_DEPLOYMENTS = [...BELOW_ENGINE, "engine", "config", "stores"];
-const BELOW_OPERATIONS = [...BELOW_DEPLOYMENTS, "deployments", "inventory", "transaction"];
+const BELOW_OPERATIONS = [...BELOW_DEPLOYMENTS, "deployments", "inventory", "transaction", "review"];
 const MAY_IMPORT = {
   core: ["package.json"],
   format: ["core"],
@@ -17,9 +17,10 @@ const MAY_IMPORT = {
   engine: BELOW_ENGINE,
   config: BELOW_ENGINE,
   stores: BELOW_ENGINE,
+  review: ["core", "format", "hcl", "config"],
   "portable-plugins.ts": ["core", "key-providers", "methods"],
   api: [...BELOW_OPERATIONS, "operations", "plugins.ts"],
-  "index.ts": ["core", "operations", "api", "plugins.ts"],
+  "index.ts": ["core", "operations", "review", "api", "plugins.ts"],
   "browser.ts": ["api", "portable-plugins.ts"],
   "plugins.ts": ["core", "portable-plugins.ts", "key-providers", "methods", "stores"],
   deployments: BELOW_DEPLOYMENTS,

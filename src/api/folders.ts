@@ -127,7 +127,7 @@ export async function loadEncryption(options: LoadOptions = {}): Promise<Encrypt
 
 /** Yields the status of each state and plan as it is known, then a summary. It changes nothing. */
 export function audit(options: AuditOptions = {}): AsyncIterable<AuditResult | AuditSummary> {
-  return batch({ ...options, deleted: options.history, mayBeEmpty: options.gitHistory }, (run, found) =>
+  return batch({ ...options, readOnly: true, deleted: options.history, mayBeEmpty: options.gitHistory }, (run, found) =>
     auditFiles(run, found, options),
   );
 }
@@ -192,7 +192,7 @@ async function* batch<Result>(
   }
 }
 
-async function runFor(
+export async function runFor(
   options: Omit<RewriteOptions, "locations"> & Pick<RunOptions, "noKeys" | "withoutOpening">,
 ): Promise<Run> {
   const { dir = ".", varFiles = [], variables = {}, configFile, passphrase, fromPassphrases } = options;

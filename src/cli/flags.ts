@@ -100,6 +100,11 @@ export const TARGET_FLAG = {
   target: valued("state, plan or remote:NAME (default: the file's content decides)", targetName, KEYS),
 } as const satisfies Flags;
 
+export const VALUE_FLAGS = {
+  values: toggle("Show values too, with sensitive ones masked"),
+  "show-sensitive": toggle("Show values, and mask only what feeds the key"),
+} as const satisfies Flags;
+
 export const KEY_VERSION_FLAG = {
   "min-key-version": text("An older version of a service's key counts as an old key", KEYS),
 } as const satisfies Flags;

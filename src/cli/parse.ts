@@ -10,7 +10,8 @@ export interface CommandLine {
 }
 
 /** OpenTofu's spellings, with one dash. */
-const SINGLE_DASH = /^-(var|var-file|chdir|backend-config|lock-timeout|detailed-exitcode|json|help|version)(=|$)/;
+const SINGLE_DASH =
+  /^-(var|var-file|chdir|backend-config|lock-timeout|detailed-exitcode|json|raw|state|show-sensitive|help|version)(=|$)/;
 
 const EPILOGUE = `Exit codes: 0 done; 1 failure; 2 findings or pending work; 3 no method opens the file;
 4 locked, or changed meanwhile; 130 and 143 interrupted.`;

@@ -19,7 +19,8 @@ import { askSecret, isInteractive } from "./prompt.ts";
 
 // From flags to the options of a run, and of its writes.
 
-type Optional = typeof FROM_FLAGS &
+type Optional = typeof KEY_FLAGS &
+  typeof FROM_FLAGS &
   typeof BACKEND_FLAGS &
   typeof WRITE_FLAGS &
   typeof BATCH_FLAGS &
@@ -27,8 +28,7 @@ type Optional = typeof FROM_FLAGS &
   typeof KEY_VERSION_FLAG &
   typeof SAME_KEY_FLAG;
 export type RunInvocation = Omit<Invocation, "flags"> & {
-  readonly flags: InferredOptionTypes<typeof KEY_FLAGS> &
-    Partial<InferredOptionTypes<Optional>> & { readonly "no-keys"?: boolean | undefined };
+  readonly flags: Partial<InferredOptionTypes<Optional>> & { readonly "no-keys"?: boolean | undefined };
 };
 
 /** Whatever is typed for `writing` is asked for twice, since a typo locks a file. */

@@ -3,16 +3,19 @@ import { printable } from "../core/printable.ts";
 import { ioError } from "../core/system-error.ts";
 import { errorReport } from "../operations/report.ts";
 
-const RED = 31;
-const YELLOW = 33;
+const COLOURS = { red: 31, green: 32, yellow: 33 };
 const BAR_WIDTH = 30;
+
+export interface Coloured {
+  readonly text: string;
+  readonly colour: keyof typeof COLOURS | undefined;
+}
 
 /** All that tofucrypt prints. Data goes to standard output and everything else to standard error. */
 export class Terminal {
   quiet = false;
   verbose = false;
-  readonly #interactive: boolean = process.stderr.isTTY === true && process.env.TERM !== "dumb";
-  readonly #colour: boolean = this.#interactive && !process.env.NO_COLOR;
+  readonly #interactive: boolean = isTerminal(process.stderr);
   #barShown = false;
   #lastAdvice = "";
 
@@ -31,8 +34,11 @@ export class Terminal {
     });
   }
 
-  lines(lines: readonly string[]): Promise<void> {
-    return this.data(lines.map((line) => `${printable(line)}\n`).join(""));
+  lines(lines: readonly (string | Coloured)[]): Promise<void> {
+    const paint = painter(process.stdout);
+    const shown = (line: string | Coloured): string =>
+      typeof line === "string" ? printable(line) : paint(line.colour, printable(line.text));
+    return this.data(lines.map((line) => `${shown(line)}\n`).join(""));
   }
 
   /** The escapes of `printable` are JSON's own, so the value stays the same. */
@@ -49,12 +55,12 @@ export class Terminal {
   }
 
   warn(text: string): void {
-    if (!this.quiet) this.#say(`${this.#paint(YELLOW, "warning:")} ${printable(text)}`);
+    if (!this.quiet) this.#say(`${painter(process.stderr)("yellow", "warning:")} ${printable(text)}`);
   }
 
   error(error: unknown): void {
     const { message, details, hint } = errorReport(error);
-    this.#say(`${this.#paint(RED, "tofucrypt:")} ${printable(message)}`);
+    this.#say(`${painter(process.stderr)("red", "tofucrypt:")} ${printable(message)}`);
     const advice = [
       ...details.map((line) => `  ${printable(line)}`),
       ...(hint ? [`hint: ${hint.split("\n").map(printable).join("\n      ")}`] : []),
@@ -85,8 +91,13 @@ export class Terminal {
     this.progress();
     process.stderr.write(`${line}\n`);
   }
+}
 
-  #paint(colour: number, text: string): string {
-    return this.#colour ? `\x1b[${colour}m${text}\x1b[0m` : text;
-  }
+function isTerminal(stream: NodeJS.WriteStream): boolean {
+  return stream.isTTY === true && process.env.TERM !== "dumb";
+}
+
+function painter(stream: NodeJS.WriteStream): (colour: Coloured["colour"], text: string) => string {
+  const hasColour = isTerminal(stream) && !process.env.NO_COLOR;
+  return (colour, text) => (hasColour && colour ? `\x1b[${COLOURS[colour]}m${text}\x1b[0m` : text);
 }

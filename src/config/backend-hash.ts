@@ -1,5 +1,6 @@
 import { crc32 } from "node:zlib";
 import type { Argument, Arguments } from "../core/arguments.ts";
+import { quoted } from "../core/go-quote.ts";
 import { isRecord } from "../core/json.ts";
 import { compareStrings } from "../hcl/index.ts";
 
@@ -38,26 +39,4 @@ function textOf(value: unknown, type: Argument["type"] | undefined, saved: unkno
   const set = Object.keys(value).filter((name) => value[name] !== undefined);
   const names = [...new Set([...Object.keys(known), ...set])].sort(compareStrings);
   return `<${names.map((name) => `${textOf(value[name], type[name]?.type, known[name])};`).join("")}>`;
-}
-
-const ESCAPES: Readonly<Record<string, string>> = {
-  "\x07": "a",
-  "\b": "b",
-  "\f": "f",
-  "\n": "n",
-  "\r": "r",
-  "\t": "t",
-  "\v": "v",
-  '"': '"',
-  "\\": "\\",
-};
-
-/** Go's `%q`. */
-function quoted(text: string): string {
-  const escaped = (character: string): string => {
-    const code = character.codePointAt(0) as number;
-    const [letter, digits] = code < 0x80 ? ["x", 2] : code < 0x10000 ? ["u", 4] : ["U", 8];
-    return `\\${ESCAPES[character] ?? letter + code.toString(16).padStart(digits, "0")}`;
-  };
-  return `"${text.replace(/["\\]|[^\p{L}\p{M}\p{N}\p{P}\p{S} ]/gu, escaped)}"`;
 }

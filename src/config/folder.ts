@@ -56,16 +56,27 @@ export function parseFile(name: string, bytes: Uint8Array): Body {
   return parseSource({ name, text: fromUtf8(bytes), lossy: !isUtf8(bytes) });
 }
 
-/** Loads the files that OpenTofu would. `x.tofu` hides `x.tf`, which is then not even parsed. */
 export async function readModule(folder: Folder): Promise<Module> {
   const all = await filesIn(folder);
+  return moduleOfFiles([...all.keys()], async (name) => {
+    const { path, label, read } = all.get(name) as NamedPath;
+    if (!read) await checkRegular(path, label);
+    return { label, bytes: await (read?.() ?? readWhole(path, label, MAX_CONFIG_BYTES)) };
+  });
+}
+
+/** Loads those of a folder's files that OpenTofu would. `x.tofu` hides `x.tf`, which is then not even parsed. */
+export async function moduleOfFiles(
+  names: readonly string[],
+  read: (name: string) => Promise<{ label: string; bytes: Uint8Array }>,
+): Promise<Module> {
+  const all = new Set(names.toSorted(compareStrings));
   const files: ModuleFile[] = [];
-  for (const [name, { path, label, read }] of all) {
+  for (const name of all) {
     const twin = name.replace(/\.tf(\.json)?$/, ".tofu$1");
     if (!isConfigFile(name) || (twin !== name && all.has(twin))) continue;
-    if (!read) await checkRegular(path, label);
-    const body = parseFile(label, await (read?.() ?? readWhole(path, label, MAX_CONFIG_BYTES)));
-    files.push({ body, override: /(^|_)override\.(tf|tofu)(\.json)?$/.test(name) });
+    const { label, bytes } = await read(name);
+    files.push({ body: parseFile(label, bytes), override: /(^|_)override\.(tf|tofu)(\.json)?$/.test(name) });
   }
   return buildModule(files);
 }

@@ -75,6 +75,11 @@ export class RootModule {
     });
   }
 
+  /** The parts of its `encryption` block as they are written, TF_ENCRYPTION included. */
+  async encryptionBodies(): Promise<readonly Body[]> {
+    return (await this.#encryption()).bodies;
+  }
+
   /** `own` declarations come before the folder's, which is read only when a name is not among them. */
   scope(workspace: string, own?: Module): Scope {
     const { cwd, env, files, isPartial, functionFiles } = this.#options;

@@ -14,6 +14,11 @@ export const MAX_FIELD_BYTES: number = MIB;
 export const MAX_ENTRIES = 1_000_000;
 /** A name is repeated for each instance, so a small file can ask for any amount of output. */
 export const MAX_SUMMARY_BYTES: number = 64 * MIB;
+/** A state whose values are read for a review, and the JSON that is made of them. */
+export const MAX_REVIEWED_BYTES: number = 256 * MIB;
+/** Of one file under review. */
+export const MAX_VALUES = 10_000_000;
+export const MAX_VALUE_DEPTH = 500;
 /** For all entries of one file together, with each block of a key counted. */
 export const MAX_STORED_ITERATIONS = 10_000_000;
 /** For the search of one file. It may unpack to `ratio` times its size, kept between `leastBytes` and `mostBytes`. */

@@ -2,7 +2,7 @@ import { hasCode } from "../core/errors.ts";
 import type { Secret } from "../core/secret.ts";
 import { planEntries } from "../format/plan-archive.ts";
 import { planEntry } from "../format/plan-entry.ts";
-import { encodedVariables } from "../format/plan-summary.ts";
+import { encodedVariables, openPlan } from "../format/plan-file.ts";
 import type { Opened } from "./engine.ts";
 
 // A saved plan holds its configuration and every variable that is not ephemeral, so often its own passphrase.
@@ -25,7 +25,7 @@ export function stalePlanWarning({ plaintext, passphrase }: Opened): string[] {
 }
 
 function isVariable(plan: Uint8Array, passphrase: Secret): boolean {
-  return encodedVariables(plan).some((value) => holds(value, passphrase));
+  return encodedVariables(openPlan(plan)).some(([, value]) => holds(value, passphrase));
 }
 
 function holds(bytes: Uint8Array | undefined, passphrase: Secret): boolean {

@@ -11,6 +11,7 @@ import { type Container, contentsOf } from "./containers.ts";
 import { coverageOf, type NotCovered } from "./coverage.ts";
 import type { Inventory } from "./inventory.ts";
 import { localRefs } from "./local-files.ts";
+import { locateVersion } from "./locate.ts";
 import { type Failure, isFailure, type StateRef } from "./reference.ts";
 import { backendRefs, storeRefs, urlRefs } from "./remote-states.ts";
 import { settle } from "./rivals.ts";
@@ -26,6 +27,8 @@ export interface Selection extends ListCall {
   readonly shard?: { readonly index: number; readonly count: number } | undefined;
   /** Finding no file is an answer, and no error. */
   readonly mayBeEmpty?: boolean | undefined;
+  /** Nothing will be written, so a location may name an earlier version. */
+  readonly readOnly?: boolean | undefined;
 }
 
 export interface Discovery {
@@ -56,13 +59,19 @@ export interface Discovery {
 
 type Entry = StateRef | Failure;
 
-/** Every state and plan that the `given` locations stand for, each once. It changes nothing. Finding none is an error. */
+/** Every state and plan that the `named` locations stand for, each once. It changes nothing. Finding none is an error. */
 export async function discover(
   inventory: Inventory,
-  given: readonly (string | Store)[],
+  named: readonly (string | Store)[],
   selection: Selection,
 ): Promise<Discovery> {
   const { site, deployments: source } = inventory;
+  const [given, versions]: [(string | Store)[], StateRef[]] = [[], []];
+  for (const each of named) {
+    const version = selection.readOnly && typeof each === "string" && (await locateVersion(inventory, each, selection));
+    if (version) versions.push(version);
+    else given.push(each);
+  }
   const locations = given.filter((location) => typeof location === "string");
   const scope = await scopeOf(
     inventory,
@@ -79,6 +88,7 @@ export async function discover(
     locations.map(async (location) => (isUrl(location) ? (await openUrl(inventory, location)).label : location)),
   );
   const all = [
+    ...versions,
     ...scope.failures,
     ...(await localEntries(inventory, scope, given.length === 1 && scope.folders.length === 0, selection)),
     ...(await remoteEntries(inventory, scope, given, selection, { warnings, containers })),
@@ -111,7 +121,7 @@ export async function discover(
   const isInShard = (name: string): boolean =>
     !shard || createHash("sha256").update(name).digest().readUInt32BE() % shard.count === shard.index - 1;
   return {
-    locations: labels,
+    locations: [...labels, ...versions.map(({ label }) => label)],
     selection: { exclude, shard },
     refs: refs.filter(({ group }) => isInShard(group)),
     containers: [...wanted.values()].filter(({ label }) => isInShard(label)),

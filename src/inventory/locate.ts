@@ -1,22 +1,24 @@
-import { basename, dirname, join } from "node:path";
-import { about, refusal, TofucryptError } from "../core/errors.ts";
+import { basename, dirname, join, resolve } from "node:path";
+import { about, hasCode, refusal, TofucryptError } from "../core/errors.ts";
 import { givenPath } from "../core/given-path.ts";
 import { factsOf, realPath } from "../core/paths.ts";
 import type { Call } from "../core/plugins.ts";
 import { isUrl } from "../core/url.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import { layoutIn, workspaceByPath } from "../stores/local/layout.ts";
+import { committedFile } from "./git/revision.ts";
 import type { Inventory } from "./inventory.ts";
 import { localRefs, surveyRoots } from "./local-files.ts";
 import { noSuchState } from "./read.ts";
 import { isFailure, pathOf, type StateRef, storedRef } from "./reference.ts";
 import { backendRef } from "./rivals.ts";
 import { openUrl } from "./urls.ts";
+import { findVersion } from "./versions.ts";
 
 /**
  * The one stored file that a location stands for. A folder means its backend's state in the selected workspace.
  * A file that will be rewritten is its owner's. One that is only read is the working folder's, so that a downloaded
- * artifact cannot bring a configuration of its own.
+ * artifact cannot bring a configuration of its own. For reading, the location may name an earlier version.
  */
 export async function locate(
   inventory: Inventory,
@@ -24,6 +26,45 @@ export async function locate(
   purpose: "reading" | "writing",
   call: Call,
 ): Promise<StateRef> {
+  const version = purpose === "reading" ? await locateVersion(inventory, location, call) : undefined;
+  return version ?? locateCurrent(inventory, location, purpose, call);
+}
+
+/** What LOCATION@VERSION stands for. Undefined where the location has no such ending, or is itself a file's name. */
+export async function locateVersion(inventory: Inventory, location: string, call: Call): Promise<StateRef | undefined> {
+  const signs = Array.from(location.matchAll(/(?<=.)@(?=.)/gs), ({ index }) => index);
+  if (signs.length === 0) return undefined;
+  const stateAt = (sign: number): Promise<StateRef> =>
+    locateCurrent(inventory, location.slice(0, sign), "reading", call);
+  const last = signs.at(-1) as number;
+  if (isUrl(location)) {
+    const url = await openUrl(inventory, location);
+    const whole = url.isPrefix ? undefined : await url.one(call);
+    // A backend without versions may have a password before the sign.
+    if (!whole?.slot?.store.history || (await whole.read(call))) return undefined;
+    return findVersion(await stateAt(last), location.slice(last + 1), call);
+  }
+  const pathTo = (end?: number): string => resolve(inventory.site.folder, location.slice(0, end));
+  if (factsOf(pathTo())) return undefined;
+  const sign = signs.findLast((each) => factsOf(pathTo(each))) ?? last;
+  const [id, isThere] = [location.slice(sign + 1), factsOf(pathTo(sign)) !== undefined];
+  const state = await (isThere ? stateAt(sign) : workingFile(inventory, pathTo(sign)));
+  try {
+    return await findVersion(state, id, call);
+  } catch (error) {
+    const path = hasCode(error, "io") ? pathOf(state) : undefined;
+    const bytes =
+      path && (await committedFile({ env: inventory.deployments.inputs.env, signal: call.signal }, path, id));
+    const label = `${state.label}@${id}`;
+    if (bytes)
+      return { label, claim: { ...state.claim, live: false }, read: async () => bytes, group: label, version: id };
+    // Where nothing is before the sign either, the text may be no location at all, and is not repeated.
+    if (isThere) throw error;
+    return undefined;
+  }
+}
+
+async function locateCurrent(inventory: Inventory, location: string, purpose: string, call: Call): Promise<StateRef> {
   if (isUrl(location)) return (await openUrl(inventory, location)).one(call);
   const { path, label } = givenPath(inventory.site.folder, location, "the location");
   if (label !== location) throw about(label, noSuchState());

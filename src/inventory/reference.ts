@@ -18,6 +18,7 @@ export interface StateRef {
   readonly size?: number | undefined;
   /** Set when it is an earlier version of the state. */
   readonly version?: string | undefined;
+  readonly versionOf?: StateRef | undefined;
   /** When it was written, for what has no slot to ask. */
   readonly time?: Date | undefined;
 }

@@ -1,7 +1,7 @@
 import { TofucryptError } from "../core/errors.ts";
 import type { Call } from "../core/plugins.ts";
 import type { History, Version } from "../core/store.ts";
-import { archiveName } from "../stores/archive.ts";
+import { archiveName, REPLACED } from "../stores/archive.ts";
 import { archiveRef, type Slot, type StateRef } from "./reference.ts";
 
 // Earlier versions of a state, and the archive copies that stand in for them.
@@ -35,7 +35,16 @@ export function versionRef(state: StateRef, { id, time }: Version): StateRef {
   const { history, name } = historyOf(state);
   const label = `${state.label}@${id}`;
   const read: StateRef["read"] = (call) => history.readVersion(name, id, call);
-  return { label, claim: { ...state.claim, live: false }, read, group: label, size: state.size, version: id, time };
+  return {
+    label,
+    claim: { ...state.claim, live: false },
+    read,
+    group: label,
+    size: state.size,
+    version: id,
+    versionOf: state,
+    time,
+  };
 }
 
 /** A state's versions, then its archive copies. */
@@ -65,4 +74,19 @@ export async function findVersion(state: StateRef, id: string, call: Call): Prom
     all.find((version) => version.id === id) ?? all.find(({ ref }) => ref.label === store.label(archiveName(name, id)));
   if (found) return found.ref;
   throw new TofucryptError("io", `${state.label}: it has no version ${id}`, { hint: "`tofucrypt history` lists them" });
+}
+
+/** The newest version before `ref`, which is a state or one of its versions. */
+export async function previousVersion(ref: StateRef, call: Call): Promise<StateRef> {
+  const all = await everyVersion(ref.versionOf ?? ref, call);
+  const at = all.findIndex(({ id, current }) => (ref.version === undefined ? current : id === ref.version));
+  const [own, next] = at < 0 ? [] : [all[at], all[at + 1]];
+  let previous = next?.archived ? undefined : next;
+  // A local state has no backup of what `push` replaced. Other archive copies bear the time of the scrub.
+  for (const copy of own ? all.filter(({ id }) => id.startsWith(ARCHIVE + REPLACED)) : [])
+    if (Number(copy.time) <= Number(own?.time) && Number(copy.time) >= Number(previous?.time ?? 0)) previous = copy;
+  if (previous) return previous.ref;
+  throw new TofucryptError("io", `${ref.label}: it has no earlier version to compare with`, {
+    hint: "`tofucrypt history` lists its versions; to compare two states, name both",
+  });
 }

@@ -1,30 +1,107 @@
-import { about } from "../core/errors.ts";
-import type { TargetCall } from "../engine/engine.ts";
-import { type PlanSummary, summarisePlan } from "../format/plan-summary.ts";
-import { recognise } from "../format/recognise.ts";
+import { fromUtf8 } from "../core/bytes.ts";
+import { about, hasCode } from "../core/errors.ts";
+import type { Opened, TargetCall } from "../engine/engine.ts";
+import { type Plaintext, recognise } from "../format/recognise.ts";
 import { type StateSummary, summariseState } from "../format/state-summary.ts";
 import { decrypt, storedBytes } from "../inventory/read.ts";
 import type { StateRef } from "../inventory/reference.ts";
+import { readDeclarations } from "../review/declarations.ts";
+import { type Masking, maskPlan, maskStates } from "../review/masking.ts";
+import type { Plan, State } from "../review/model.ts";
+import { type PlanJson, planJsonOf, stateJsonOf } from "../review/plan-json.ts";
+import { hasChanges, type PlanSummary, summarisePlan } from "../review/plan-summary.ts";
+import { readPlan } from "../review/read-plan.ts";
+import { readState } from "../review/read-state.ts";
+import { listValues, type StateDifference } from "../review/state-diff.ts";
+
+export interface ReviewCall extends TargetCall {
+  /** Give values too, with the sensitive ones masked. */
+  readonly values?: boolean | undefined;
+  /** Give values, and mask only what feeds the key. */
+  readonly showSensitive?: boolean | undefined;
+}
 
 export type Summary = { readonly location: string; readonly encrypted: boolean } & (
   | ({ readonly kind: "plan" } & PlanSummary)
-  | ({ readonly kind: "state"; readonly serial: number | null; readonly lineage: string | null } & StateSummary)
+  | ({
+      readonly kind: "state";
+      readonly serial: number | null;
+      readonly lineage: string | null;
+      /** Only where values were asked for: all that it holds, as its difference from an empty state. */
+      readonly values?: Pick<StateDifference, "changes" | "outputs">;
+    } & StateSummary)
 );
 
-/** The names in a state or plan, and none of its values. Plaintext needs no configuration. */
-export async function summarise(ref: StateRef, call: TargetCall): Promise<Summary> {
+export interface Reviewed {
+  readonly plaintext: Plaintext;
+  readonly encrypted: boolean;
+  readonly masking: Masking;
+}
+
+/** What a plan will do, or what a state holds. */
+export function summarise(ref: StateRef, call: ReviewCall): Promise<Summary> {
+  return reviewing(ref, call, async (file) => {
+    const withValues = Boolean(call.values || call.showSensitive);
+    const { kind, bytes, serial, lineage = null } = file.plaintext;
+    const base = { location: ref.label, encrypted: file.encrypted };
+    if (kind === "plan") return { ...base, kind, ...summarisePlan(await maskedPlan(ref, file), withValues) };
+    const summary = {
+      ...base,
+      kind,
+      serial: serial === undefined ? null : Number(serial),
+      lineage,
+      ...summariseState(bytes),
+    };
+    if (!withValues) return summary;
+    const { changes, outputs } = listValues(maskedState(file));
+    return { ...summary, values: { changes, outputs } };
+  });
+}
+
+/** `outcome` is a plan's. */
+export function planJson(
+  ref: StateRef,
+  call: ReviewCall,
+): Promise<PlanJson & { readonly outcome?: Pick<PlanSummary, "errored" | "hasChanges"> }> {
+  return reviewing(ref, call, async (file) => {
+    if (file.plaintext.kind !== "plan") return stateJsonOf(maskedState(file));
+    const plan = await maskedPlan(ref, file);
+    return { ...planJsonOf(plan), outcome: { errored: plan.errored, hasChanges: hasChanges(plan) } };
+  });
+}
+
+/** Opens a file and looks at it. Plaintext needs no configuration. Errors begin with the file's label. */
+export async function reviewing<T>(
+  ref: StateRef,
+  call: ReviewCall,
+  look: (file: Reviewed) => Promise<T> | T,
+): Promise<T> {
   try {
     const file = recognise(await storedBytes(ref, call));
-    const {
-      kind,
-      bytes,
-      serial,
-      lineage = null,
-    } = file.kind === "envelope" ? (await decrypt(ref.claim, file, call)).plaintext : file;
-    const base = { location: ref.label, encrypted: file.kind === "envelope" };
-    if (kind === "plan") return { ...base, kind, ...summarisePlan(bytes) };
-    return { ...base, kind, serial: serial === undefined ? null : Number(serial), lineage, ...summariseState(bytes) };
+    const opened = file.kind === "envelope" ? await decrypt(ref.claim, file, call) : { plaintext: file };
+    return await look({
+      plaintext: opened.plaintext,
+      encrypted: file.kind === "envelope",
+      masking: maskingFor(opened, call),
+    });
   } catch (error) {
     throw about(ref.label, error);
   }
+}
+
+export function maskingFor({ passphrase }: Pick<Opened, "plaintext" | "passphrase">, call: ReviewCall): Masking {
+  return { showSensitive: call.showSensitive === true, passphrases: passphrase ? [fromUtf8(passphrase.reveal())] : [] };
+}
+
+function maskedState({ plaintext, masking }: Reviewed): State {
+  return maskStates([readState(plaintext.bytes)], masking)[0];
+}
+
+async function maskedPlan({ claim }: StateRef, { plaintext: { bytes }, masking }: Reviewed): Promise<Plan> {
+  const plan = readPlan(bytes);
+  // A plaintext plan is shown in any folder. If the block there cannot be read, every variable stays masked.
+  const encryption = await claim.deployment.root
+    .encryptionBodies()
+    .catch((error) => (hasCode(error, "config", "io", "limit") ? undefined : Promise.reject(error)));
+  return maskPlan(plan, encryption && (await readDeclarations(bytes, encryption)), masking);
 }

@@ -1,6 +1,8 @@
 // An archive copy is an ordinary envelope, stored beside its state in place of a version that had to go.
 
 const FOLDER = ".tofucrypt-archive";
+/** What the name of a copy begins with that holds the state from before a `push` or `restore`. */
+export const REPLACED = "replaced-";
 
 /** What the names of a state's archive copies begin with. */
 export function archivePrefix(state: string): string {

@@ -11,7 +11,7 @@ import { isEmpty, type Plaintext, recognise } from "../format/recognise.ts";
 import { decrypt } from "../inventory/read.ts";
 import { archiveRef, type Slot, type StateRef } from "../inventory/reference.ts";
 import { historyOf } from "../inventory/versions.ts";
-import { archiveName } from "../stores/archive.ts";
+import { archiveName, REPLACED } from "../stores/archive.ts";
 import type { WriteCall } from "./intent.ts";
 import { acquire, releasing } from "./lock.ts";
 
@@ -67,7 +67,7 @@ async function holdsTheSame(
 
 /** Keeps a state that is about to be replaced: beside it if the store can, and else in its root module. */
 export async function keepReplaced(state: StateRef, copy: Copy, { dryRun }: WriteCall): Promise<Kept> {
-  const id = `replaced-${timestamp()}`;
+  const id = REPLACED + timestamp();
   try {
     if (state.slot?.store.history) return await archive(state, id, copy, {});
   } catch (error) {

@@ -1,16 +1,13 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { unzipSync, zipSync } from "fflate";
 import { writeEnvelope } from "../../src/format/envelope.ts";
 import { inspect } from "../../src/format/inspect.ts";
 import { JsonSyntaxError, scanJson } from "../../src/format/json-scanner.ts";
-import { summarisePlan } from "../../src/format/plan-summary.ts";
 import { recognise, recogniseInPlace } from "../../src/format/recognise.ts";
 import { summariseState } from "../../src/format/state-summary.ts";
 import { check } from "../support/fuzz.ts";
 import { STATE_SECRET, state } from "../support/samples.ts";
-import { openVector } from "../support/vectors.ts";
 import { damaged, orRefused } from "./damage.ts";
 
 const name = fc.oneof(fc.string({ unit: "grapheme" }), fc.constantFrom("__proto__", "constructor", "toString", "<&>"));
@@ -128,33 +125,3 @@ test("a damaged state is summarised or refused, and neither shows a value", (t) 
       assert.ok(!JSON.stringify(summary?.resources ?? []).includes(STATE_SECRET));
     }),
   ));
-
-const plan = (await openVector("plan-basic")).plaintext;
-const entries = unzipSync(plan);
-
-test("a plan with a damaged archive is refused, or has the same changes", (t) => {
-  const { changes } = summarisePlan(plan);
-  assert.ok(changes.length > 0);
-  return check(
-    t,
-    2000,
-    fc.property(damaged(fc.constant(plan), { inPlace: true }), (file) => {
-      assert.deepEqual(orRefused(() => summarisePlan(recognise(file).bytes))?.changes ?? changes, changes);
-    }),
-  );
-});
-
-test("a plan with damaged protobuf is summarised or refused", (t) =>
-  check(
-    t,
-    2000,
-    fc.property(damaged(fc.constant(entries.tfplan), { inPlace: true }), (tfplan) => {
-      const summary = orRefused(() => summarisePlan(zipSync({ tfplan }, { level: 0 })));
-      assert.ok(!summary || summary.changes.every(({ address, actions }) => address && actions.length > 0));
-    }),
-  ));
-
-test("a plan with two tfplan entries is refused", () => {
-  const twice = Buffer.from(zipSync({ tfplan: entries.tfplan, tfplaN: entries.tfplan })).toString("latin1");
-  assert.throws(() => summarisePlan(Buffer.from(twice.replaceAll("tfplaN", "tfplan"), "latin1")), /damaged plan/);
-});

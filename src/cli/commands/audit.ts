@@ -108,6 +108,7 @@ async function find(invocation: Invocation<typeof FLAGS>, run: Inventory): Promi
   if (!operands.includes("-"))
     return discover(run, operands.length > 0 ? operands : ["."], {
       ...flags,
+      readOnly: true,
       deleted: flags.history,
       mayBeEmpty: flags["git-history"],
       signal,

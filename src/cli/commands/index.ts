@@ -2,12 +2,14 @@ import type { Command } from "../command.ts";
 import { audit } from "./audit.ts";
 import { check } from "./check.ts";
 import { decrypt } from "./decrypt.ts";
+import { diff } from "./diff.ts";
 import { encrypt } from "./encrypt.ts";
 import { exec } from "./exec.ts";
 import { history } from "./history.ts";
 import { init } from "./init.ts";
 import { inspect } from "./inspect.ts";
 import { list } from "./list.ts";
+import { output } from "./output.ts";
 import { push, restore } from "./push.ts";
 import { migrate, rotate } from "./rewrite.ts";
 import { scrub } from "./scrub.ts";
@@ -31,5 +33,7 @@ export const COMMANDS: readonly Command[] = [
   scrub,
   unlock,
   show,
+  diff,
+  output,
   exec,
 ];

@@ -1,33 +1,57 @@
+import { resolve } from "node:path";
 import { about } from "../../core/errors.ts";
+import { once } from "../../core/memo.ts";
+import { factsOf } from "../../core/paths.ts";
+import { isUrl } from "../../core/url.ts";
 import { type Inspection, inspect as inspectBytes } from "../../format/inspect.ts";
 import { defineCommand, EXIT } from "../command.ts";
-import { JSON_FLAG } from "../flags.ts";
+import { BACKEND_FLAGS, JSON_FLAG, KEY_FLAGS } from "../flags.ts";
 import { nameOf, readInput } from "../input.ts";
+
+/** The flags that say where a state is. */
+const { deployment, manifest, workspace, timeout } = KEY_FLAGS;
+const FLAGS = {
+  ...JSON_FLAG,
+  ...{ deployment, manifest, workspace, timeout, var: KEY_FLAGS.var, "var-file": KEY_FLAGS["var-file"] },
+  ...BACKEND_FLAGS,
+};
 
 export const inspect = defineCommand({
   name: "inspect",
-  operands: "FILE...",
+  operands: "LOCATION...",
   summary: "Show a file's kind, serial, lineage and key providers, with no key",
-  flags: JSON_FLAG,
+  flags: FLAGS,
   examples: [
     ["inspect terraform.tfstate", "Which key provider wrote it?"],
+    ["inspect . --workspace prod", "The state in this folder's backend"],
     ["inspect --json *.tfstate", "One object per file, then a summary"],
   ],
 
   async run(invocation) {
     const { flags, operands, terminal } = invocation;
+    // A plain file needs none of the code that reads a configuration.
+    const run = once(async () => (await import("../run.ts")).runFor(invocation, "listing"));
     let failed = 0;
-    for (const file of operands) {
+    for (const operand of operands) {
       let found: Inspection;
+      let [location, name] = [operand, nameOf(invocation, operand)];
       try {
-        found = inspectBytes(await readInput(invocation, file));
+        const kind = factsOf(resolve(invocation.folder, operand))?.kind;
+        const isStored = operand !== "-" && (kind === "folder" || (!kind && (isUrl(operand) || operand.includes("@"))));
+        const ref = isStored && (await (await import("../streams.ts")).refToRead(invocation, await run(), operand));
+        if (ref) location = name = ref.label;
+        found = inspectBytes(
+          await (ref
+            ? (await import("../../inventory/read.ts")).storedBytes(ref, invocation)
+            : readInput(invocation, operand)),
+        );
       } catch (error) {
-        terminal.error(about(nameOf(invocation, file), error));
+        terminal.error(about(name, error));
         failed++;
         continue;
       }
-      if (flags.json) await terminal.json({ type: "file", location: file, ...found, authenticated: false });
-      else await terminal.lines(describe(nameOf(invocation, file), found));
+      if (flags.json) await terminal.json({ type: "file", location, ...found, authenticated: false });
+      else await terminal.lines(describe(name, found));
     }
     if (flags.json && operands.length > 1) await terminal.json({ type: "summary", files: operands.length, failed });
     return failed > 0 ? EXIT.failure : EXIT.ok;

@@ -1,17 +1,36 @@
-import { summarise } from "../../operations/show.ts";
-import { chooseFormat, defineCommand, EXIT } from "../command.ts";
-import { BACKEND_FLAGS, FROM_FLAGS, JSON_FLAG, KEY_FLAGS, oneOf, TARGET_FLAG, toggle, valued } from "../flags.ts";
+import { planJson, summarise } from "../../operations/show.ts";
+import type { PlanJson } from "../../review/plan-json.ts";
+import type { PlanSummary } from "../../review/plan-summary.ts";
+import { chooseFormat, defineCommand, EXIT, usageError } from "../command.ts";
+import {
+  BACKEND_FLAGS,
+  FROM_FLAGS,
+  JSON_FLAG,
+  KEY_FLAGS,
+  oneOf,
+  TARGET_FLAG,
+  toggle,
+  VALUE_FLAGS,
+  valued,
+} from "../flags.ts";
+import { printPage } from "../review/layout.ts";
+import { summaryPage } from "../review/pages.ts";
 import { runFor } from "../run.ts";
-import { showMarkdown, showText } from "../show-text.ts";
 import { refToRead } from "../streams.ts";
+import type { Terminal } from "../terminal.ts";
 
 export const show = defineCommand({
   name: "show",
   operands: "LOCATION",
-  summary: "Summarise a state or plan, with no value in the output",
+  summary: "Show what a plan will change or what a state holds, with no tofu and no providers",
   flags: {
-    format: valued("text (default), markdown or json", oneOf("--format", ["text", "markdown", "json"])),
+    format: valued(
+      "text (default), markdown, json, or plan-json for the JSON of `tofu show -json`",
+      oneOf("--format", ["text", "markdown", "json", "plan-json"]),
+    ),
     ...JSON_FLAG,
+    ...VALUE_FLAGS,
+    strict: toggle("With plan-json: exit 2 if the type of an attribute is uncertain"),
     "detailed-exitcode": toggle("Exit 2 if the plan has changes, and 1 if planning failed"),
     ...KEY_FLAGS,
     ...TARGET_FLAG,
@@ -19,19 +38,51 @@ export const show = defineCommand({
     ...BACKEND_FLAGS,
   },
   examples: [
-    ['show tfplan --format markdown >> "$GITHUB_STEP_SUMMARY"', "For a reviewer, with no tofu and no providers"],
+    ["show tfplan", "What changes, by address and attribute, with no value"],
+    ["show tfplan --values --format markdown > comment.md", "For a reviewer, with sensitive values masked"],
+    ["show tfplan --format plan-json --show-sensitive | conftest test -", "Check a policy"],
     ["show .", "The addresses in this folder's state"],
   ],
 
   async run(invocation) {
     const { flags, operands, terminal, signal } = invocation;
     const format = chooseFormat(flags, "text");
+    if (flags.strict && format !== "plan-json")
+      throw usageError("--strict needs --format plan-json", "add it, or leave --strict out");
     const run = await runFor(invocation, "reading");
     const ref = await refToRead(invocation, run, operands[0] as string);
-    const summary = await summarise(ref, { target: flags.target, signal });
+    const showSensitive = flags["show-sensitive"];
+    const call = { target: flags.target, signal, values: flags.values || showSensitive, showSensitive };
+    const exitFor = (plan: Pick<PlanSummary, "errored" | "hasChanges"> | undefined): number => {
+      if (!flags["detailed-exitcode"] || !plan) return EXIT.ok;
+      return plan.errored ? EXIT.failure : plan.hasChanges ? EXIT.findings : EXIT.ok;
+    };
+    if (format === "plan-json") {
+      const result = await planJson(ref, call);
+      await terminal.lines([result.json]);
+      explain(terminal, result, showSensitive === true);
+      return exitFor(result.outcome) || (flags.strict && result.uncertain.length > 0 ? EXIT.findings : EXIT.ok);
+    }
+    const summary = await summarise(ref, call);
     if (format === "json") await terminal.json(summary);
-    else await terminal.lines(format === "markdown" ? showMarkdown(summary) : showText(summary));
-    if (!flags["detailed-exitcode"] || summary.kind !== "plan") return EXIT.ok;
-    return summary.errored ? EXIT.failure : summary.hasChanges ? EXIT.findings : EXIT.ok;
+    else await printPage(terminal, summaryPage(summary), format, call.values === true);
+    return exitFor(summary.kind === "plan" ? summary : undefined);
   },
 });
+
+/** A policy must not pass unnoticed because of something that the JSON lacks. */
+function explain(
+  terminal: Terminal,
+  { missing, uncertain, masked, maskedMore }: PlanJson,
+  showSensitive: boolean,
+): void {
+  terminal.warn(`a policy cannot see what this JSON lacks: ${missing.join(", ")}`);
+  for (const { address, path } of uncertain)
+    terminal.warn(`${address}: ${path} is written as a string, but may be a number`);
+  for (const { address, reason } of maskedMore)
+    terminal.warn(`${address}: more than the marked values are masked, since ${reason}`);
+  const which = showSensitive
+    ? "values that hold the key's secret are masked"
+    : "sensitive values are masked; --show-sensitive lets a policy see them";
+  if (masked) terminal.warn(which);
+}

@@ -172,6 +172,14 @@ class JsonBody implements Body {
       if (property.name !== COMMENT_KEY) addAttribute(attributes, property);
     return attributes;
   }
+
+  everyAttribute(): Attribute[] {
+    const within = (value: Expression): Attribute[] => {
+      if (value.kind === "tuple") return value.items.flatMap(within);
+      return value.kind === "json-object" ? properties(value).flatMap((one) => [one, ...within(one.expression)]) : [];
+    };
+    return within(this.value);
+  }
 }
 
 /** Each label is one level of objects. Below the last is one body, or an array of them. */

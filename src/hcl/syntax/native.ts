@@ -115,6 +115,10 @@ class NativeBody implements Body {
     if (block) throw errorAt(block.at, "blocks are not allowed here", 'an argument is set with "="');
     return this.allAttributes;
   }
+
+  everyAttribute(): Attribute[] {
+    return [...this.allAttributes.values(), ...this.allBlocks.flatMap(({ body }) => body.everyAttribute())];
+  }
 }
 
 /**
@@ -137,6 +141,10 @@ class DeferredBody implements Body {
 
   attributes(): ReadonlyMap<string, Attribute> {
     return this.parse().attributes();
+  }
+
+  everyAttribute(): Attribute[] {
+    return this.parse().everyAttribute();
   }
 
   private parse(): Body {

@@ -95,6 +95,8 @@ export interface Body {
   content(schema: BodySchema): BodyContent;
   /** Everything, for bodies whose names are the user's: `locals` and variable files. Blocks are errors. */
   attributes(): ReadonlyMap<string, Attribute>;
+  /** The arguments at every depth, with no schema. In JSON that is every property, whether argument or block. */
+  everyAttribute(): Attribute[];
 }
 
 /** Undefined for a block type that the schema does not list. */

@@ -5,9 +5,10 @@ import { memo } from "../../core/memo.ts";
 import type { Copy } from "../../format/copies.ts";
 import { planEntries } from "../../format/plan-archive.ts";
 import { planEntry } from "../../format/plan-entry.ts";
-import { variablesSet } from "../../format/plan-summary.ts";
+import { ROOT_MODULE } from "../../format/plan-file.ts";
 import { summariseState } from "../../format/state-summary.ts";
 import type { Body } from "../../hcl/index.ts";
+import { variablesSet } from "../../review/read-plan.ts";
 import type { AuditResult } from "./result.ts";
 
 // What a plaintext file gives away, by name only.
@@ -19,8 +20,6 @@ export interface ExposedSecret {
   readonly name: string;
   readonly locations: readonly string[];
 }
-
-const ROOT_MODULE = "tfconfig/m-/";
 
 /** What is marked sensitive, and is not null. */
 export function secretNames({ kind, bytes, form }: Pick<Copy, "kind" | "bytes"> & Partial<Copy>): string[] {

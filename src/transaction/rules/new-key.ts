@@ -4,7 +4,7 @@ import type { TargetName } from "../../core/settings.ts";
 import { listed } from "../../deployments/deployments.ts";
 import { type KeyRecipe, recipeOf, tryRecipe } from "../../deployments/key-recipe.ts";
 import type { Engine } from "../../engine/engine.ts";
-import { plannedWorkspace } from "../../format/plan-summary.ts";
+import { plannedWorkspace } from "../../format/plan-file.ts";
 import type { Plaintext } from "../../format/recognise.ts";
 import { stateBehind } from "../../inventory/neighbours.ts";
 import { pathOf, type StateRef } from "../../inventory/reference.ts";

@@ -3,13 +3,12 @@ import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { unzipSync, zipSync } from "fflate";
-import { assertRefused, folderWith, ok, ROOT, tofucrypt } from "./support/run.ts";
-import { planArchive, STATE_SECRET, state } from "./support/samples.ts";
+import { change, plan as planWith } from "../support/plans.ts";
+import { assertRefused, folderWith, ok, ROOT, tofucrypt } from "../support/run.ts";
+import { planArchive, STATE_SECRET, state } from "../support/samples.ts";
 
 const show = (input, ...flags) => tofucrypt(["show", "-", ...flags], { cwd: folderWith(), input });
-const field = (number, bytes) => [(number << 3) | 2, bytes.length, ...Buffer.from(bytes)];
-const plan = (...fields) => zipSync({ tfplan: Uint8Array.of(8, 3, ...fields.flat()) });
-const change = (address, action) => field(3, [...field(13, Buffer.from(address)), ...field(9, [8, action])]);
+const plan = (...changes) => planWith({ changes });
 
 describe("show", { concurrency: 2 }, () => {
   test("an encrypted plan that OpenTofu wrote, with no passphrase in the output", async () => {
@@ -59,7 +58,7 @@ describe("show", { concurrency: 2 }, () => {
   });
 
   test("an address stays text in Markdown and on a terminal", async () => {
-    const input = plan(change('a.b["\n````\n# @all <img> \x1b[2J"]', 1));
+    const input = plan(change('a.b["\n````\n# @all <img> \x1b[2J"]', 1, [{}]));
     const lines = (await ok(show(input, "--format", "markdown"))).out.split("\n");
     assert.deepEqual(lines.slice(4, 7), [
       "`````diff",
@@ -71,10 +70,10 @@ describe("show", { concurrency: 2 }, () => {
 
   test("ephemeral resources and dropped data sources are no changes, and action 9 is otherwise Terraform's", async () => {
     const input = plan(
-      change('module.m["data.x.y"].ephemeral.a.b', 9),
-      change("data.a.b", 5),
-      change("module.data.a.b", 5),
-      change("a.c", 9),
+      change('module.m["data.x.y"].ephemeral.a.b', 9, []),
+      change("data.a.b", 5, [{}]),
+      change("module.data.a.b", 5, [{}]),
+      change("a.c", 9, [{}, {}]),
     );
     assert.deepEqual(JSON.parse((await ok(show(input, "--json"))).out).totals, {
       import: 0,
@@ -94,8 +93,8 @@ describe("show", { concurrency: 2 }, () => {
   );
   for (const [input, cause] of [
     [zipSync({ tfplan: Uint8Array.of(8, 4) }), /unknown plan format: version 4/],
-    [plan(change("a.b", 77)), /unknown plan format: .*77/],
-    [plan([26, 100, 1]), /not valid protobuf/],
+    [plan(change("a.b", 77, [{}])), /unknown plan format: .*77/],
+    [zipSync({ tfplan: Uint8Array.of(8, 3, 26, 100, 1) }), /not valid protobuf/],
     [bomb, /larger than the limit/],
     [scrambled, /damaged plan/],
     [Buffer.from(zipSync({ tfplan: Uint8Array.of(8, 3) }, { level: 0 })).fill(4, 37, 38), /what the archive records/],

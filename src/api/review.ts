@@ -1,0 +1,125 @@
+import { locate, looseRef } from "../inventory/locate.ts";
+import { readDecrypted } from "../inventory/read.ts";
+import type { StateRef } from "../inventory/reference.ts";
+import { previousVersion } from "../inventory/versions.ts";
+import { checkIsState, diff as compare, type Diff } from "../operations/diff.ts";
+import { outputsOf } from "../operations/outputs.ts";
+import { planJson as planJsonOf, type ReviewCall, type Summary, summarise } from "../operations/show.ts";
+import { type Json, toJson } from "../review/json.ts";
+import type { PlanJson } from "../review/plan-json.ts";
+import { checkArgument, checkedBytes, checkTarget } from "./checks.ts";
+import type { CallOptions } from "./encryption.ts";
+import { type BatchOptions, type LoadOptions, runFor } from "./folders.ts";
+
+// The part of the library that reads one state or plan. It takes no lock and writes nothing.
+
+/**
+ * A file's bytes, or a location as the command takes it: a path, a URL, or a folder for its backend's state, each with
+ * an optional `@VERSION`. Paths start at `dir`, and bytes and files get the keys of `dir`.
+ */
+export type Source = string | Uint8Array;
+
+export interface ReadOptions extends LoadOptions, CallOptions, Pick<BatchOptions, "passphrase" | "backendConfig"> {}
+
+export interface ReviewOptions extends ReadOptions {
+  /** Give values too, with sensitive ones masked. */
+  readonly values?: boolean | undefined;
+  /** Give values, and mask only what feeds the key. */
+  readonly showSensitive?: boolean | undefined;
+}
+
+export interface OutputValue {
+  /** A masked value is the text "(sensitive value)". A number whose digits JavaScript cannot keep is a string. */
+  readonly value: Json;
+  readonly sensitive: boolean;
+}
+
+/**
+ * The decrypted JSON of a state, with nothing masked. By default it is the state of `dir`, from its backend.
+ * Plaintext passes only where the configuration allows it.
+ * Throws a TofucryptError: "io" if there is no such state, "wrong-key" if no method opens it, "service" if a backend
+ * or key service fails, and "refused" for a plan.
+ */
+export function readState(source: Source = ".", options: ReadOptions = {}): Promise<Uint8Array> {
+  return withSources([source], options, async ([ref], call) => {
+    const { plaintext } = await readDecrypted(ref, call);
+    checkIsState(plaintext);
+    return plaintext.bytes;
+  });
+}
+
+/**
+ * A state's outputs by name, in an object with no prototype. Sensitive ones are masked unless `showSensitive` is set.
+ * Throws as `readState` does, and "refused" for a state of Terraform 0.11 or earlier.
+ */
+export function outputs(
+  source: Source = ".",
+  options: Omit<ReviewOptions, "values"> = {},
+): Promise<Record<string, OutputValue>> {
+  return withSources([source], options, async ([ref], call) => {
+    const entries = (await outputsOf(ref, call)).map(({ name, value, sensitive }) => [
+      name,
+      { value: toJson(value), sensitive },
+    ]);
+    return Object.setPrototypeOf(Object.fromEntries(entries), null);
+  });
+}
+
+/**
+ * What a plan will change, or what a state holds: the object that `show --json` prints. It has no value unless
+ * `values` or `showSensitive` is set. Plaintext needs no configuration.
+ * Throws a TofucryptError: "io", "wrong-key" and "service" as `readState` does, "malformed" for a damaged file or an
+ * unknown action, and "limit" for values that are too many or too deep. A plan that it cannot read has no summary.
+ */
+export function show(source: Source, options: ReviewOptions = {}): Promise<Summary> {
+  return withSources([source], options, ([ref], call) => summarise(ref, call));
+}
+
+/**
+ * A plan or state as `tofu show -json` gives it, with all that differs from that. Look at `missing`, `uncertain` and
+ * `masked` before you trust a policy's verdict. Throws as `show` does.
+ */
+export function planJson(source: Source, options: Omit<ReviewOptions, "values"> = {}): Promise<PlanJson> {
+  return withSources([source], options, async ([ref], call) => {
+    const { outcome: _, ...result } = await planJsonOf(ref, call);
+    return result;
+  });
+}
+
+/**
+ * What differs between two states: the object that `diff --json` prints. Without `next`, `old` is compared with the
+ * version before it. Empty bytes count as a state with nothing in it.
+ * Throws as `show` does, "refused" for a plan or a backend with no history, and "io" if there is no earlier version.
+ */
+export function diff(old: Source, next?: Source | undefined, options: ReviewOptions = {}): Promise<Diff> {
+  return withSources(next === undefined ? [old] : [old, next], options, async ([first, second], call) =>
+    second ? compare(first, second, call) : compare(await previousVersion(first, call), first, call),
+  );
+}
+
+async function withSources<T>(
+  sources: readonly Source[],
+  options: ReviewOptions,
+  work: (refs: readonly [StateRef, ...StateRef[]], call: ReviewCall) => Promise<T>,
+): Promise<T> {
+  const { target, signal, values, showSensitive } = options;
+  checkTarget(target);
+  checkArgument(!sources.includes(""), "a location must not be empty");
+  checkArgument(
+    [values, showSensitive].every((flag) => typeof (flag ?? false) === "boolean"),
+    "values and showSensitive must be true or false",
+  );
+  const run = await runFor(options);
+  try {
+    const refs: StateRef[] = [];
+    for (const source of sources)
+      refs.push(
+        await (typeof source === "string"
+          ? locate(run, source, "reading", options)
+          : looseRef(run, "the given bytes", checkedBytes(source))),
+      );
+    return await work(refs as [StateRef], { target, signal, values, showSensitive });
+  } finally {
+    await run.close();
+  }
+}

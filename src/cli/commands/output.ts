@@ -1,0 +1,96 @@
+import { isatty } from "node:tty";
+import { refusal, TofucryptError } from "../../core/errors.ts";
+import { outputsOf } from "../../operations/outputs.ts";
+import { hasMask, isList, isMapping, textOf, visible } from "../../review/data.ts";
+import { writeJson } from "../../review/json.ts";
+import type { Output } from "../../review/model.ts";
+import { expressionOf } from "../../review/output-text.ts";
+import { outputValue } from "../../review/tofu-json.ts";
+import { defineCommand, EXIT, usageError } from "../command.ts";
+import { BACKEND_FLAGS, FROM_FLAGS, KEY_FLAGS, TARGET_FLAG, text, toggle } from "../flags.ts";
+import { runFor } from "../run.ts";
+import { refToRead } from "../streams.ts";
+import type { Terminal } from "../terminal.ts";
+
+export const output = defineCommand({
+  name: "output",
+  operands: "[NAME]",
+  summary: "Print a state's outputs as `tofu output` does, with no init",
+  flags: {
+    raw: toggle("Print one string, number or boolean as it is, with no newline"),
+    json: toggle("Print JSON, with sensitive values as `tofu` does"),
+    "show-sensitive": toggle("Print sensitive values in the list too"),
+    state: text("The state's location (default: this folder's state)"),
+    ...KEY_FLAGS,
+    ...TARGET_FLAG,
+    ...FROM_FLAGS,
+    ...BACKEND_FLAGS,
+  },
+  examples: [
+    ["output -raw database_url", "One value, for a script"],
+    ["output --json --state s3://bucket/network.tfstate", "All outputs of a state in a bucket"],
+  ],
+
+  async run(invocation) {
+    const { flags, operands, terminal, signal } = invocation;
+    const [name] = operands;
+    if (flags.raw && flags.json) throw usageError("--raw and --json exclude each other", "give one of them");
+    if (flags.raw && name === undefined)
+      throw usageError("--raw needs the name of an output", "usage: tofucrypt output --raw NAME");
+    if (flags.state === "") throw usageError("--state is empty", "check the shell variable that should fill it");
+    const ref = await refToRead(invocation, await runFor(invocation, "reading"), flags.state ?? ".");
+    // As for `tofu`, whoever names an output or asks for JSON asks for the secret.
+    const showSensitive = name !== undefined || flags.json || flags["show-sensitive"];
+    const outputs = await outputsOf(ref, { target: flags.target, signal, showSensitive });
+    if (name !== undefined) await printOne(terminal, named(outputs, name, ref.label), flags);
+    else if (flags.json) await terminal.lines(writeJson(new Map(outputs.map(outputValue)), "  ").split("\n"));
+    else await printText(terminal, outputs.map((each) => `${each.name} = ${listed(each, showSensitive)}\n`).join(""));
+    if (outputs.length === 0) terminal.warn(`${ref.label}: it has no outputs`);
+    return EXIT.ok;
+  },
+});
+
+function listed({ value, type, sensitive }: Output, showSensitive = false): string {
+  return sensitive && !showSensitive ? "<sensitive>" : expressionOf(value, type);
+}
+
+function named(outputs: readonly Output[], name: string, location: string): Output {
+  const found = outputs.find((each) => each.name === name);
+  if (!found) {
+    const names = outputs
+      .slice(0, 20)
+      .map((each) => each.name)
+      .join(", ");
+    throw new TofucryptError("usage", `${location}: it has no output named ${name}`, {
+      hint: names
+        ? `its outputs are: ${names}${outputs.length > 20 ? ", ..." : ""}`
+        : "it has no outputs; check the workspace, or apply first",
+    });
+  }
+  // A script would take the mask for the value.
+  if (!hasMask(found.value)) return found;
+  throw refusal(
+    `${location}: the output ${name} holds the state's own passphrase`,
+    "that is never printed; `tofucrypt decrypt` gives the whole state",
+  );
+}
+
+async function printOne(
+  terminal: Terminal,
+  { name, value, type }: Output,
+  flags: { raw?: boolean; json?: boolean },
+): Promise<void> {
+  if (flags.json) return terminal.lines([writeJson(value)]);
+  if (!flags.raw) return printText(terminal, `${expressionOf(value, type)}\n`);
+  const plain = visible(value);
+  if (plain !== null && !isList(plain) && !isMapping(plain)) return printText(terminal, textOf(plain) ?? String(plain));
+  throw usageError(
+    `--raw prints only a string, a number or a boolean, and ${name} is ${plain === null ? "null" : "a collection"}`,
+    "use --json",
+  );
+}
+
+/** A pipe gets the exact text. On a terminal, control characters are escaped. */
+function printText(terminal: Terminal, text: string): Promise<void> {
+  return isatty(1) && text !== "" ? terminal.lines(text.replace(/\n$/, "").split("\n")) : terminal.data(text);
+}

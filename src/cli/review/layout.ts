@@ -1,0 +1,152 @@
+import { printable } from "../../core/printable.ts";
+import { plural } from "../batch-output.ts";
+import { html } from "../markup.ts";
+import type { Coloured, Terminal } from "../terminal.ts";
+import { type Entry, type Page, signOf } from "./pages.ts";
+import type { Line } from "./value-lines.ts";
+
+const COLOURS = { "+": "green", "-": "red", "!": "yellow", " ": undefined } as const;
+
+/** GitHub takes 65,536 characters in a comment. The rest is for what a workflow adds. */
+const COMMENT_BYTES = 65_000;
+/** For the headline, the titles and the note on what was left out. */
+const RESERVED_BYTES = 1000;
+/** So that one long resource leaves room for the others. */
+const FOLD_BYTES = 12_000;
+const LINE_LENGTH = 400;
+const MOST_HARMFUL_FIRST = ["fail", "error", "delete", "replace", "forget", "update", "create"];
+
+export function printPage(
+  terminal: Terminal,
+  page: Page,
+  format: "text" | "markdown",
+  withValues: boolean,
+): Promise<void> {
+  return terminal.lines(format === "text" ? text(page) : withValues ? comment(page) : markdown(page));
+}
+
+function text({ headline, facts, sections }: Page): (string | Coloured)[] {
+  const coloured = (margin: string, sign: Line["sign"], line: string): Coloured => ({
+    text: margin + line,
+    colour: COLOURS[sign],
+  });
+  return [
+    ...facts,
+    ...sections.flatMap(({ title, entries }) => {
+      const heading = headings(entries);
+      const lines = entries.flatMap((entry) => [
+        coloured("  ", signOf(entry), heading(entry)),
+        ...entry.details.map((line) => coloured("      ", line.sign, signed(line))),
+      ]);
+      return ["", `${title}:`, ...lines];
+    }),
+    "",
+    headline,
+  ];
+}
+
+function markdown({ headline, facts, sections }: Page): string[] {
+  return [
+    `### ${headline}`,
+    ...sections.flatMap(({ title, entries }) => {
+      const heading = headings(entries);
+      const lines = entries.flatMap((entry) => [heading(entry), ...entry.details.map((line) => `    ${line.text}`)]);
+      return ["", `**${title}**`, ...fenced(entries[0]?.actions ? "diff" : "text", lines)];
+    }),
+    ...fenced("text", facts),
+  ];
+}
+
+/** A name counts for more than any value, so names get room first, and values what is left. */
+function comment({ headline, facts, sections }: Page): string[] {
+  const footer = fenced("text", facts.map(shortened));
+  let room = COMMENT_BYTES - RESERVED_BYTES - sizeOf(footer);
+  const fits = (lines: readonly string[], freed = 0): boolean => {
+    const more = sizeOf(lines) - freed;
+    if (more <= room) room -= more;
+    else return false;
+    return true;
+  };
+  const all = sections.flatMap(({ entries }) => entries).sort((a, b) => harm(a) - harm(b));
+  const shown = new Map<Entry, string[]>();
+  for (const entry of all) {
+    const line = [html`<div><code>${label(entry)}</code></div>`.source];
+    if (!fits(line)) break;
+    shown.set(entry, line);
+  }
+  let incomplete = 0;
+  for (const [entry, line] of shown) {
+    if (entry.details.length === 0) continue;
+    const { lines, isWhole } = folded(entry);
+    const isAdded = fits(lines, sizeOf(line));
+    if (isAdded) shown.set(entry, lines);
+    if (!isAdded || !isWhole) incomplete++;
+  }
+  const leftOut = [
+    ...(all.length > shown.size ? [`the last ${all.length - shown.size} of ${all.length} items`] : []),
+    ...(incomplete > 0 ? [`some or all of the values of ${plural(incomplete, "item")}`] : []),
+  ];
+  return [
+    `### ${headline}`,
+    ...(leftOut.length > 0
+      ? ["", `**Left out to fit a comment:** ${leftOut.join(", and ")}. \`--format text\` shows everything.`]
+      : []),
+    ...sections.flatMap(({ title, entries }) => [
+      ...["", `**${title}**`, ""],
+      ...entries.toSorted((a, b) => harm(a) - harm(b)).flatMap((entry) => shown.get(entry) ?? []),
+    ]),
+    ...footer,
+  ];
+}
+
+function folded(entry: Entry): { lines: string[]; isWhole: boolean } {
+  const body: string[] = [];
+  let [size, isWhole] = [0, true];
+  for (const detail of entry.details) {
+    const [whole, line] = [signed(detail), shortened(signed(detail))];
+    size += sizeOf([line]);
+    isWhole &&= line === whole && size <= FOLD_BYTES;
+    body.push(size <= FOLD_BYTES ? line : `  ... and ${plural(entry.details.length - body.length, "more line")}`);
+    if (size > FOLD_BYTES) break;
+  }
+  const opening = html`<details><summary><code>${label(entry)}</code></summary>`.source;
+  return { lines: [opening, ...fenced("diff", body), "", "</details>"], isWhole };
+}
+
+function harm({ actions = [] }: Entry): number {
+  const rank = MOST_HARMFUL_FIRST.findIndex((action) => actions.includes(action));
+  return rank < 0 ? MOST_HARMFUL_FIRST.length : rank;
+}
+
+function actionsOf(entry: Entry): string {
+  return entry.actions ? `${signOf(entry)} ${entry.actions.join(", ")}  ` : "";
+}
+
+function label(entry: Entry): string {
+  return shortened((actionsOf(entry) + entry.name).trimStart());
+}
+
+/** Each entry's first line, with the names of a section in one column. */
+function headings(entries: readonly Entry[]): (entry: Entry) => string {
+  const width = entries.reduce((widest, entry) => Math.max(widest, actionsOf(entry).length), 0);
+  return (entry) => actionsOf(entry).padEnd(width) + entry.name;
+}
+
+function signed({ sign, text }: Line): string {
+  return `${sign} ${text}`;
+}
+
+function shortened(line: string): string {
+  return line.length > LINE_LENGTH ? `${line.slice(0, LINE_LENGTH)} ... (cut)` : line;
+}
+
+function sizeOf(lines: readonly string[]): number {
+  return lines.reduce((size, line) => size + Buffer.byteLength(printable(line)) + 1, 0);
+}
+
+/** Users' text stands only inside a fence that is longer than any run of backticks in it. */
+function fenced(language: string, lines: readonly string[]): string[] {
+  const longest = (lines.join("\n").match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
+  const fence = "`".repeat(longest + 1);
+  return ["", fence + language, ...lines, fence];
+}

@@ -1,0 +1,113 @@
+import type { Address } from "./address.ts";
+import type { Data, Step } from "./data.ts";
+import type { Type } from "./types.ts";
+
+// What a state and a plan hold. Readers give it bare, and `masking.ts` gives it back with sensitive values wrapped.
+
+export type Path = readonly Step[];
+
+/** One object of a resource: the current one, or one that a replacement left behind. */
+export interface ResourceObject {
+  readonly address: Address;
+  readonly deposed: string | undefined;
+  readonly provider: string;
+  /** Why values that have no mark are masked too, if they are. */
+  readonly maskedBecause?: string | undefined;
+}
+
+export interface Marked {
+  readonly value: Data;
+  /** The paths that the file marks as sensitive. */
+  readonly marks: readonly Path[];
+  /** What the provider identifies the object by. */
+  readonly identity?: Data | undefined;
+}
+
+export interface StoredObject extends ResourceObject, Marked {
+  readonly schemaVersion: number;
+  readonly identityVersion: number;
+  readonly tainted: boolean;
+  readonly dependsOn: readonly Data[];
+}
+
+export interface Output {
+  readonly name: string;
+  readonly value: Data;
+  readonly type: Type;
+  readonly sensitive: boolean;
+}
+
+export interface State {
+  readonly release: string | undefined;
+  readonly serial: number | undefined;
+  readonly lineage: string | undefined;
+  readonly objects: readonly StoredObject[];
+  readonly outputs: readonly Output[];
+}
+
+export type Operation = "no-op" | "create" | "read" | "update" | "delete" | "forget";
+
+export interface ResourceChange extends ResourceObject {
+  /** A replacement is two, in the order in which they will happen. */
+  readonly operations: readonly Operation[];
+  readonly before: Marked;
+  readonly after: Marked;
+  readonly previousAddress: string | undefined;
+  readonly replacePaths: readonly Path[];
+  /** As `action_reason` names it. */
+  readonly reason: string | undefined;
+  readonly importing: { readonly id: Data | undefined; readonly identity: Data | undefined } | undefined;
+  readonly generatedConfig: Data | undefined;
+  readonly schemaVersion: number | undefined;
+}
+
+/** `value` and `type` are the planned ones. */
+export interface OutputChange extends Output {
+  readonly operations: readonly Operation[];
+  readonly before: Data;
+}
+
+export type CheckStatus = "unknown" | "pass" | "fail" | "error";
+
+export interface Check {
+  readonly kind: "resource" | "output_value" | "check" | "var";
+  readonly address: Address;
+  readonly status: CheckStatus;
+  readonly instances: readonly {
+    readonly address: Address;
+    readonly status: CheckStatus;
+    readonly messages: readonly Data[];
+  }[];
+}
+
+export interface Plan {
+  readonly release: string | undefined;
+  readonly workspace: string | undefined;
+  readonly timestamp: string | undefined;
+  readonly mode: "normal" | "destroy" | "refresh-only";
+  readonly errored: boolean;
+  /** Terraform stores these two where they are true. */
+  readonly applyable: boolean;
+  readonly complete: boolean;
+  /** It was made with `-target` or `-exclude`. */
+  readonly targeted: boolean;
+  /** It holds its providers' schemas, so types and sensitive attributes are certain. */
+  readonly hasSchemas: boolean;
+  readonly variables: ReadonlyMap<string, Data>;
+  readonly changes: readonly ResourceChange[];
+  readonly drift: readonly ResourceChange[];
+  readonly outputs: readonly OutputChange[];
+  readonly checks: readonly Check[];
+  readonly prior: State;
+  /** What it holds besides, of which we read only the count. */
+  readonly unread: Readonly<Record<"ephemeral" | "deferred" | "invocations", number>>;
+}
+
+export function isReplacement({ operations }: Pick<ResourceChange, "operations">): boolean {
+  return operations.length > 1;
+}
+
+/** Tells one object from all others in a file. */
+export function objectId({ address, deposed }: ResourceObject): string {
+  return deposed ? `${address.text} (deposed object ${deposed})` : address.text;
+}

@@ -1,0 +1,98 @@
+import { fromUtf8 } from "../core/bytes.ts";
+import { encodeJson } from "../core/json.ts";
+import { type Data, isMapping, type Mapping, partsOf, textOf } from "./data.ts";
+import { writeJson } from "./json.ts";
+
+/** A shorter text turns up by chance, so masking its copies would hide much and give it away. */
+const SHORTEST = 8;
+/** A text that holds this much of a secret counts as holding it. */
+const LONGEST = 256;
+const FILTER_BITS = 20;
+
+/** Sensitive values, for finding the copies of them that have no mark. */
+export class Secrets {
+  readonly #exact = new Set<string>();
+  readonly #mappings = new Set<string>();
+  readonly #keyLists = new Set<string>();
+  /** In order, and none begins with another, so one comparison decides whether one begins at a place in a text. */
+  readonly #texts: string[] = [];
+  /** By a hash of its first characters, whether a secret may begin so. */
+  readonly #filter = new Uint8Array(2 ** FILTER_BITS);
+
+  /** A text in `keys` is also found where it stands alone, however short it is. */
+  constructor(values: readonly Data[], keys: readonly Data[]) {
+    const texts = new Set<string>();
+    const collect = (value: Data, isKey: boolean): void => {
+      const text = textOf(value);
+      if (text && isKey) this.#exact.add(text);
+      if (text && text.length >= SHORTEST) texts.add(text.slice(0, LONGEST)).add(text.trim().slice(0, LONGEST));
+      if (isMapping(value) && value.size > 0) {
+        this.#keyLists.add(keyList(value));
+        this.#mappings.add(writeJson(value));
+      }
+      for (const [, part] of partsOf(value)) collect(part, isKey);
+    };
+    for (const value of values) collect(value, false);
+    for (const key of keys) collect(key, true);
+
+    const forms = [...texts].flatMap((text) => [text, ...insideJson(text)]);
+    for (const text of forms.filter(({ length }) => length >= SHORTEST).sort()) {
+      const last = this.#texts.at(-1);
+      if (last !== undefined && text.startsWith(last)) continue;
+      this.#texts.push(text);
+      let hash = 0;
+      for (let i = 0; i < SHORTEST; i++) hash = roll(hash, text.charCodeAt(i));
+      this.#filter[slot(hash)] = 1;
+    }
+  }
+
+  /** Whether the value itself gives a secret away. Its parts are not looked at, but a map's keys are. */
+  areIn(value: Data): boolean {
+    if (!isMapping(value)) return this.#areInText(textOf(value) ?? "");
+    for (const key of value.keys()) if (this.#occurIn(key)) return true;
+    return this.#keyLists.size > 0 && this.#keyLists.has(keyList(value)) && this.#mappings.has(writeJson(value));
+  }
+
+  #areInText(text: string): boolean {
+    return this.#exact.has(text) || this.#occurIn(text);
+  }
+
+  #occurIn(text: string): boolean {
+    if (this.#texts.length === 0) return false;
+    for (let i = 0, hash = 0; i < text.length; i++) {
+      hash = roll(hash, text.charCodeAt(i));
+      const start = i + 1 - SHORTEST;
+      if (start >= 0 && this.#filter[slot(hash)] && this.#oneBegins(text.slice(start, start + 6 * LONGEST)))
+        return true;
+    }
+    return false;
+  }
+
+  #oneBegins(text: string): boolean {
+    let [low, high] = [0, this.#texts.length];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if ((this.#texts[middle] as string) <= text) low = middle + 1;
+      else high = middle;
+    }
+    return low > 0 && text.startsWith(this.#texts[low - 1] as string);
+  }
+}
+
+/** Each character moves the earlier ones up by four bits, so the hash depends on the last eight alone. */
+function roll(hash: number, code: number): number {
+  return ((hash << 4) + Math.imul(code, 0x9e3779b1)) | 0;
+}
+
+function slot(hash: number): number {
+  return Math.imul(hash, 0x85ebca6b) >>> (32 - FILTER_BITS);
+}
+
+function keyList(mapping: Mapping): string {
+  return [...mapping.keys()].join();
+}
+
+/** As `jsonencode` and other writers escape it in a document, such as a policy or a container's definition. */
+function insideJson(text: string): string[] {
+  return [JSON.stringify(text), fromUtf8(encodeJson(text))].map((quoted) => quoted.slice(1, -1));
+}
