@@ -69,3 +69,43 @@ export function* historyOf(commits, state) {
     if (i % 500 === 0) yield file("terraform.tfstate", state.replace('"serial":1,', `"serial":${i},`));
   }
 }
+
+/** Resources in groups of a hundred, since one large `count` slows the planning. Each has a secret of its own. */
+export function manyResources(count) {
+  const group = (_, i) => `resource "terraform_data" "group${i}" {
+  count = 100
+  input = { name = "new-\${count.index}", secret = sensitive("new-secret-${i}-\${count.index}") }
+}\n`;
+  return Array.from({ length: count / 100 }, group).join("");
+}
+
+/** A state in which each of `manyResources` has other values. */
+export function stateOfResources(count) {
+  const instance = (group, i) => {
+    const input = {
+      value: { name: `old-${i}`, secret: `old-secret-${group}-${i}` },
+      type: ["object", { name: "string", secret: "string" }],
+    };
+    return {
+      index_key: i,
+      schema_version: 0,
+      attributes: { id: `${group}-${i}`, input, output: input, triggers_replace: null },
+      sensitive_attributes: [["input", "secret"].map((value) => ({ type: "get_attr", value }))],
+    };
+  };
+  const resources = Array.from({ length: count / 100 }, (_, group) => ({
+    mode: "managed",
+    type: "terraform_data",
+    name: `group${group}`,
+    provider: 'provider["terraform.io/builtin/terraform"]',
+    instances: Array.from({ length: 100 }, (_, i) => instance(group, i)),
+  }));
+  return JSON.stringify({
+    version: 4,
+    terraform_version: "1.11.5",
+    serial: 1,
+    lineage: "bench",
+    outputs: {},
+    resources,
+  });
+}

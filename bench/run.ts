@@ -11,9 +11,10 @@ import { startAws } from "../test/stand-ins/aws.ts";
 import { KEY, keysInEnv, kmsModule } from "../test/support/aws-sign-ins.ts";
 import { pathWith } from "../test/support/guide.ts";
 import { startMoto } from "../test/support/moto.ts";
+import { AWS, requiring, securityGroup, withProviders } from "../test/support/providers.ts";
 import { folderWith, writeFiles } from "../test/support/run.ts";
 import { keyed } from "../test/support/samples.ts";
-import { configuration, historyOf, stateOfSize, unrelatedHcl } from "./files.ts";
+import { configuration, historyOf, manyResources, stateOfResources, stateOfSize, unrelatedHcl } from "./files.ts";
 import { cost, measure, medians, ours, ratio, theirs } from "./measure.ts";
 
 const STATE = "terraform.tfstate";
@@ -151,6 +152,43 @@ const SECTIONS = {
         `${ms(others[i].seconds - bare.seconds)} more`,
       );
     }
+  },
+
+  async review() {
+    const moto = await startMoto();
+    const json = async (cwd, count, command) => {
+      const result = await measure(command, cwd, { env: moto.env });
+      assert.equal(JSON.parse(readFileSync(result.output, "utf8")).resource_changes.length, count);
+      return result;
+    };
+    const ourJson = ours("show", "tfplan", "--format", "plan-json");
+    for (const [title, key] of [
+      ["a written-out key", keyed(1)],
+      ["a passphrase", configuration("old")],
+    ]) {
+      const main = requiring("aws") + AWS + securityGroup("0.0.0.0/0");
+      const made = await withProviders("tofu-1.11.5", moto, { "main.tf": main, "key.tf": key });
+      await made.theirs("plan", "-out=tfplan");
+      const jobs = [ourJson, theirs("show", "-json", "tfplan")].map((command) => () => json(made.cwd, 1, command));
+      await beside(`an aws plan's JSON, ${title}`, 5, jobs);
+    }
+    const jobs = [];
+    for (const count of [1000, 10_000]) {
+      const made = await withProviders("tofu-1.11.5", moto, {
+        "main.tf": manyResources(count),
+        plain: stateOfResources(count),
+      });
+      await measure(ours("push", "plain"), made.cwd);
+      await made.theirs("plan", "-refresh=false", "-out=tfplan");
+      jobs.push(() => json(made.cwd, count, ourJson));
+    }
+    const [few, many] = await medians(5, ...jobs);
+    row(
+      "a plan's JSON, 10,000 resources",
+      `${cost(many)}; 1,000 ${cost(few)}`,
+      `${ratio(many.seconds, few.seconds)} times the time`,
+    );
+    await moto.close();
   },
 
   async hcl() {

@@ -7,7 +7,6 @@ permissions:
   contents: read
 env:
   TOFUCRYPT_PACKAGE: ${{ vars.TOFUCRYPT_PACKAGE }}
-  TF_VAR_state_passphrase: ${{ secrets.STATE_PASSPHRASE }}
 jobs:
   audit:
     runs-on: ubuntu-latest
@@ -17,6 +16,8 @@ jobs:
         with: { node-version: 22 }
       - run: npm install --global "$TOFUCRYPT_PACKAGE"
       - run: tofucrypt audit --history --strict --format html -o audit.html
+        env:
+          TF_VAR_state_passphrase: ${{ secrets.STATE_PASSPHRASE }}
       - uses: actions/upload-artifact@v4
         if: always()
         with: { name: audit, path: audit.html }

@@ -1,14 +1,17 @@
-# Plan, review and apply in three jobs. The artifact between them is encrypted, and the review needs no tofu.
+# A pull request gets a plan, a comment and a policy check. A push to main is applied as well.
+# The artifact between the jobs is encrypted, the review needs no tofu, and only the steps that name the passphrase see it.
 name: Deploy
 on:
+  pull_request:
   push:
     branches: [main]
 permissions:
   contents: read
-concurrency: deploy
+concurrency: deploy-${{ github.ref }}
+defaults:
+  run: { shell: bash }
 env:
   TOFUCRYPT_PACKAGE: ${{ vars.TOFUCRYPT_PACKAGE }}
-  TF_VAR_state_passphrase: ${{ secrets.STATE_PASSPHRASE }}
 jobs:
   plan:
     runs-on: ubuntu-latest
@@ -19,8 +22,9 @@ jobs:
       - run: npm install --global "$TOFUCRYPT_PACKAGE"
       - uses: opentofu/setup-opentofu@v1
         with: { tofu_version: 1.11.5, tofu_wrapper: false }
-      - run: tofu init -input=false
-      - run: tofu plan -input=false -out=tfplan
+      - run: tofu init -input=false && tofu plan -input=false -out=tfplan
+        env:
+          TF_VAR_state_passphrase: ${{ secrets.STATE_PASSPHRASE }}
       - name: Refuse to upload plaintext
         run: tofucrypt audit --no-keys tfplan
       - uses: actions/upload-artifact@v4
@@ -28,18 +32,35 @@ jobs:
   review:
     needs: plan
     runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      pull-requests: write
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
         with: { node-version: 22 }
       - run: npm install --global "$TOFUCRYPT_PACKAGE"
+      - run: go install github.com/open-policy-agent/conftest@v0.68.0 && echo "$HOME/go/bin" >> "$GITHUB_PATH"
       - uses: actions/download-artifact@v4
         with: { name: plan, path: artifact }
-      - run: tofucrypt show artifact/tfplan --format markdown >> "$GITHUB_STEP_SUMMARY"
-      - name: Policy, such as that nothing is destroyed
-        shell: bash
-        run: tofucrypt show artifact/tfplan --json | jq --exit-status '.totals.destroy == 0'
+      - name: Describe the plan, with sensitive values masked
+        run: tofucrypt show artifact/tfplan --values --format markdown | tee -a "$GITHUB_STEP_SUMMARY" > comment.md
+        env:
+          TF_VAR_state_passphrase: ${{ secrets.STATE_PASSPHRASE }}
+      - name: Comment on the pull request
+        if: github.event_name == 'pull_request'
+        run: gh pr comment "$NUMBER" --body-file comment.md --edit-last --create-if-none
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
+      - name: Check the policies in policy/
+        run: >-
+          tofucrypt show artifact/tfplan --format plan-json --show-sensitive |
+          env -u TF_VAR_state_passphrase conftest test -
+        env:
+          TF_VAR_state_passphrase: ${{ secrets.STATE_PASSPHRASE }}
   apply:
+    if: github.event_name == 'push'
     needs: review
     runs-on: ubuntu-latest
     environment: production
@@ -49,5 +70,6 @@ jobs:
         with: { tofu_version: 1.11.5, tofu_wrapper: false }
       - uses: actions/download-artifact@v4
         with: { name: plan, path: artifact }
-      - run: tofu init -input=false
-      - run: tofu apply -input=false artifact/tfplan
+      - run: tofu init -input=false && tofu apply -input=false artifact/tfplan
+        env:
+          TF_VAR_state_passphrase: ${{ secrets.STATE_PASSPHRASE }}

@@ -5,7 +5,6 @@ permissions:
   contents: read
 env:
   TOFUCRYPT_PACKAGE: ${{ vars.TOFUCRYPT_PACKAGE }}
-  TF_VAR_state_passphrase: ${{ secrets.STATE_PASSPHRASE }}
 jobs:
   rotate:
     runs-on: ubuntu-latest
@@ -21,6 +20,7 @@ jobs:
       - run: tofucrypt rotate --yes --lock-timeout 10m --shard "$SHARD/4"
         env:
           SHARD: ${{ matrix.shard }}
+          TF_VAR_state_passphrase: ${{ secrets.STATE_PASSPHRASE }}
   audit:
     needs: rotate
     runs-on: ubuntu-latest
@@ -30,3 +30,5 @@ jobs:
         with: { node-version: 22 }
       - run: npm install --global "$TOFUCRYPT_PACKAGE"
       - run: tofucrypt audit
+        env:
+          TF_VAR_state_passphrase: ${{ secrets.STATE_PASSPHRASE }}

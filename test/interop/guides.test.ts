@@ -13,6 +13,14 @@ function sampleProject() {
   cpSync(join(ROOT, "docs/examples/sample-project"), cwd, { recursive: true });
   return { cwd, env: { PATH: pathWith({ tofu: tool("tofu-1.11.5") }), TF_INPUT: "0" } };
 }
+
+/** Each line of a page's `text` blocks was really printed. */
+function assertShows(page, out) {
+  const shown = codeBlocks(page).flatMap(([language, text]) => (language === "text" ? text.split("\n") : []));
+  assert.ok(shown.length > 0);
+  for (const line of shown) assert.ok(out.split("\n").includes(line), `${line} is not in:\n${out}`);
+}
+
 const follow = (page, options) => ok(run("bash", ["-c", scriptOf(page)], options));
 
 test("the migration guide, there and back", async () => {
@@ -57,16 +65,15 @@ test("the fleet guide, with the output that it shows", async () => {
   const script = `set -e\n${everywhere("apply -auto-approve")}${scriptOf("docs/fleets.md")}`;
   const { out, err } = await ok(run("bash", ["-c", script + everywhere("plan -detailed-exitcode")], options));
   assert.doesNotMatch(err, /will not be able|cannot open/);
-  const shown = codeBlocks("docs/fleets.md").flatMap(([language, text]) =>
-    language === "text" ? text.split("\n") : [],
-  );
-  for (const line of shown) assert.ok(out.split("\n").includes(line), `${line} is not in:\n${out}`);
+  assertShows("docs/fleets.md", out);
 });
 
 /** A checkout with an encrypted state, and what the recipes expect around it. Installing is not their subject. */
 async function pipeline() {
   const { cwd, env } = sampleProject();
-  const programs = { tofu: tool("tofu-1.11.5"), terraform: tool("terraform"), jq: tool("jq"), npm: "true" };
+  const real = { tofu: tool("tofu-1.11.5"), terraform: tool("terraform"), jq: tool("jq"), conftest: tool("conftest") };
+  const programs = { ...real, npm: "true", go: "true", gh: "echo", curl: "echo" };
+  cpSync(join(ROOT, "docs/examples/policy"), join(cwd, "policy"), { recursive: true });
   Object.assign(env, {
     PATH: pathWith(programs),
     TOFUCRYPT_PACKAGE: "tofucrypt.tgz",
@@ -91,18 +98,27 @@ const WORKFLOWS = ["github-plan.yml", "github-audit.yml", "github-rotate.yml"];
 
 test("actionlint passes on the workflows", () => ok(run(tool("actionlint"), WORKFLOWS.map(example))));
 
-test("the workflows' commands", async () => {
+test("the workflows' commands, each with the passphrase only if its step names it", async () => {
   const { cwd, shell } = await pipeline();
   let printed = "";
   for (const job of WORKFLOWS.flatMap((name) => Object.values(recipe(name).jobs))) {
     for (const SHARD of job.strategy?.matrix.shard ?? [0]) {
       for (const step of job.steps) {
         const script = step.uses?.includes("download-artifact") ? "mkdir -p artifact; cp tfplan artifact" : step.run;
-        if (script) printed += `${(await shell(script, { SHARD, GITHUB_STEP_SUMMARY: "summary.md" })).out}\n`;
+        const TF_VAR_state_passphrase = step.env?.TF_VAR_state_passphrase && PASSPHRASE;
+        const env = {
+          SHARD,
+          NUMBER: 7,
+          GITHUB_STEP_SUMMARY: "summary.md",
+          GITHUB_PATH: "path",
+          TF_VAR_state_passphrase,
+        };
+        if (script) printed += `${(await shell(script, env)).out}\n`;
       }
     }
   }
-  assert.match(readFileSync(join(cwd, "summary.md"), "utf8"), /^### /);
+  for (const name of ["summary.md", "comment.md"]) assert.match(readFileSync(join(cwd, name), "utf8"), /^### /);
+  assert.match(printed, /^pr comment 7 --body-file comment\.md.*2 tests, 2 passed/ms);
   assert.match(readFileSync(join(cwd, "audit.html"), "utf8"), /None of the 5 files/);
   assert.equal(printed.match(/^rekeyed /gm).length, 5);
 });
@@ -110,7 +126,9 @@ test("the workflows' commands", async () => {
 test("the commands for GitLab, Kubernetes and pre-commit", async () => {
   const { shell } = await pipeline();
   const gitlab = recipe("gitlab-ci.yml");
-  for (const stage of gitlab.stages) await shell(gitlab[stage].script.join("\n"));
+  const request = { COMMENT_TOKEN: "t", CI_API_V4_URL: "api", CI_PROJECT_ID: 1, CI_MERGE_REQUEST_IID: 2 };
+  for (const { script, environment } of gitlab.stages.map((stage) => gitlab[stage]))
+    await shell(script.join("\n"), { ...request, TF_VAR_state_passphrase: environment && PASSPHRASE });
 
   const { completions, template } = recipe("kubernetes-rotate.yml").spec;
   let rekeyed = 0;
@@ -127,16 +145,20 @@ test("the commands for GitLab, Kubernetes and pre-commit", async () => {
   );
 });
 
+const COMMIT = "git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm start";
+
 test("the CI guide", async () => {
   const { cwd, env, shell } = await pipeline();
-  await shell("git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm start");
-  assert.match(
-    (await follow("docs/ci.md", { cwd, env })).out,
-    /### .*Apply complete! Resources: 1 added.*State: 1 resource/s,
-  );
-  assert.match(
-    (await shell("tofu apply -auto-approve -destroy > /dev/null; git diff terraform.tfstate", { TF_VAR_commit: "a" }))
-      .out,
-    /^- +terraform_data.database/m,
-  );
+  await shell(COMMIT);
+  const { out } = await follow("docs/ci.md", { cwd, env });
+  assertShows("docs/ci.md#Review a plan", out);
+  assert.match(out, /2 tests, 2 passed.*Apply complete! Resources: 1 added/s);
+});
+
+test("the guide to looking into a state", async () => {
+  const { cwd, env, shell } = await pipeline();
+  await shell(COMMIT);
+  assertShows("docs/states.md", (await follow("docs/states.md", { cwd, env })).out);
+  assert.match((await shell("git diff terraform.tfstate")).out, /terraform_data\.database\n +changes: id$/m);
+  assert.match((await shell("git log -p --ext-diff terraform.tfstate")).out, /\+ create +terraform_data\.database/);
 });
