@@ -40,6 +40,8 @@ const RUNS = [
   ["encrypt", ODD_NAME],
   ["decrypt", "tfplan", "-o", "/dev/null"],
   ["show", "."],
+  ["diff", ".", "--values"],
+  ["output"],
   ["audit", "--secrets"],
   ["history"],
   ["exec", ".", "--", "test", "-s", "{}"],

@@ -21,6 +21,7 @@ function assertShows(page, out) {
   for (const line of shown) assert.ok(out.split("\n").includes(line), `${line} is not in:\n${out}`);
 }
 
+const COMMIT = "git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm start";
 const follow = (page, options) => ok(run("bash", ["-c", scriptOf(page)], options));
 
 test("the migration guide, there and back", async () => {
@@ -38,6 +39,7 @@ test("the runbooks for a passphrase, on local files", async () => {
   const options = sampleProject();
   options.env.TF_VAR_state_passphrase = PASSPHRASE;
   await ok(tofucrypt(["migrate", "--from-plaintext"], options));
+  await ok(run("bash", ["-ec", COMMIT.replace("add .", "add *.tofu")], options));
   const script = ["A leaked passphrase", "One passphrase, same name"].map((name) =>
     scriptOf(`docs/rotation.md#${name}`),
   );
@@ -145,7 +147,6 @@ test("the commands for GitLab, Kubernetes and pre-commit", async () => {
   );
 });
 
-const COMMIT = "git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm start";
 
 test("the CI guide", async () => {
   const { cwd, env, shell } = await pipeline();
