@@ -22,6 +22,7 @@ const TOOLS = {
     variable: "TF_PLUGINS",
   },
   conftest: { spec: "conftest=0.68", program: "conftest", variable: "CONFTEST" },
+  age: { spec: "age=1.3", program: "age", variable: "AGE" },
   "node-latest": { spec: "nodejs", program: "node", variable: "NODE_LATEST" },
   time: { spec: "time", program: "time", variable: "GNU_TIME" },
   jq: { spec: "jq", program: "jq", variable: "JQ" },

@@ -6,7 +6,14 @@ import { portablePlugins } from "./portable-plugins.ts";
 export const builtinPlugins: Plugins = {
   keyProviders: new Map<string, () => Promise<KeyProviderType>>([
     ...portablePlugins.keyProviders,
-    ["external", async () => (await import("../key-providers/external.ts")).external],
+    [
+      "external",
+      async () =>
+        (await import("./groups/provider.ts")).withKeyGroups(
+          (await import("../key-providers/external.ts")).external,
+          builtinPlugins,
+        ),
+    ],
     ["aws_kms", async () => (await import("../key-providers/aws-kms.ts")).awsKms],
     ["gcp_kms", async () => (await import("../key-providers/gcp-kms.ts")).gcpKms],
     ["azure_vault", async () => (await import("../key-providers/azure-vault.ts")).azureVault],

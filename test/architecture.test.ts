@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { ROOT } from "./support/run.ts";
 
 const BELOW_ENGINE = ["core", "format", "hcl", "cloud"];
-const BELOW_DEPLOYMENTS = [...BELOW_ENGINE, "engine", "config", "stores"];
+const BELOW_DEPLOYMENTS = [...BELOW_ENGINE, "engine", "config", "stores", "groups"];
 const BELOW_OPERATIONS = [...BELOW_DEPLOYMENTS, "deployments", "inventory", "transaction", "review"];
 const MAY_IMPORT = {
   core: ["package.json"],
@@ -17,12 +17,13 @@ const MAY_IMPORT = {
   engine: BELOW_ENGINE,
   config: BELOW_ENGINE,
   stores: BELOW_ENGINE,
+  groups: [...BELOW_ENGINE, "engine", "config", "methods"],
   review: ["core", "format", "hcl", "config"],
   "portable-plugins.ts": ["core", "key-providers", "methods"],
   api: [...BELOW_OPERATIONS, "operations", "plugins.ts"],
   "index.ts": ["core", "operations", "review", "api", "plugins.ts"],
   "browser.ts": ["api", "portable-plugins.ts"],
-  "plugins.ts": ["core", "portable-plugins.ts", "key-providers", "methods", "stores"],
+  "plugins.ts": ["core", "portable-plugins.ts", "key-providers", "methods", "stores", "groups"],
   deployments: BELOW_DEPLOYMENTS,
   inventory: [...BELOW_DEPLOYMENTS, "deployments"],
   transaction: [...BELOW_DEPLOYMENTS, "deployments", "inventory"],

@@ -51,6 +51,8 @@ export interface BatchOptions extends LoadOptions, CallOptions {
   readonly concurrency?: number | undefined;
   /** An older version of a service's key counts as an old key. A number, or the ID of an Azure key's version. */
   readonly minKeyVersion?: number | string | undefined;
+  /** An age identity file, which opens the files of a key group that has it as a recovery member. */
+  readonly recoveryKeyFile?: string | undefined;
 }
 
 export interface AuditOptions extends BatchOptions {
@@ -104,6 +106,7 @@ const REWRITE_OPTIONS: Record<keyof RewriteOptions, 0> = {
   shard: 0,
   concurrency: 0,
   minKeyVersion: 0,
+  recoveryKeyFile: 0,
   fromPlaintext: 0,
   toPlaintext: 0,
   dryRun: 0,
@@ -216,6 +219,7 @@ export async function runFor(
     ...{ configFile, passphrase, keyName, workspace, fromConfigFiles, fromVarFiles, fromPassphrases },
     ...{ backendConfig, local, noLock, noLockTable, maxIterations, timeoutMs },
     ...{ manifest, noTerragrunt, noKeys, withoutOpening, signal },
+    recoveryKeyFile: options.recoveryKeyFile,
     minKeyVersion: options.minKeyVersion?.toString(),
     deployments: [deployment, deployments].flat(),
     folder,

@@ -19,7 +19,10 @@ import { type BatchOptions, type LoadOptions, runFor } from "./folders.ts";
  */
 export type Source = string | Uint8Array;
 
-export interface ReadOptions extends LoadOptions, CallOptions, Pick<BatchOptions, "passphrase" | "backendConfig"> {}
+export interface ReadOptions
+  extends LoadOptions,
+    CallOptions,
+    Pick<BatchOptions, "passphrase" | "backendConfig" | "recoveryKeyFile"> {}
 
 export interface ReviewOptions extends ReadOptions {
   /** Give values too, with sensitive ones masked. */

@@ -111,7 +111,12 @@ export const KEY_VERSION_FLAG = {
 
 const OLD_KEYS = "Further ways to read, tried after the configured ones:";
 
+export const RECOVERY_FLAG = {
+  "recovery-key": text("An age identity file, which opens a key group's files and needs no configuration", KEYS),
+} as const satisfies Flags;
+
 export const FROM_FLAGS = {
+  ...RECOVERY_FLAG,
   "from-config": repeated("An earlier configuration, in either form of --config", OLD_KEYS),
   "from-var-file": repeated("Earlier values of the configuration's variables", OLD_KEYS),
   "from-passphrase-file": repeated("A file with an earlier passphrase", OLD_KEYS),

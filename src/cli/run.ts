@@ -61,6 +61,7 @@ export async function runFor(invocation: RunInvocation, purpose: "listing" | "re
       ...(flags["from-passphrase-file"] ?? []).map((file) => ({ file })),
       ...(flags["from-passphrase-env"] ?? []).map((variable) => ({ variable })),
     ],
+    recoveryKeyFile: flags["recovery-key"],
     manifest: flags.manifest,
     deployments: flags.deployment,
     noTerragrunt: flags["no-terragrunt"],
@@ -91,8 +92,9 @@ export function keyFiles({ flags }: RunInvocation): string[] {
     "from-config",
     "from-var-file",
     "from-passphrase-file",
+    "recovery-key",
   ] as const;
-  return names.flatMap((name) => flags[name] ?? []);
+  return [...names.flatMap((name) => flags[name] ?? []), process.env.TOFUCRYPT_RECOVERY_KEY_FILE || []].flat();
 }
 
 async function passphrase({ flags, signal }: RunInvocation, purpose: string): Promise<PassphraseSource | undefined> {

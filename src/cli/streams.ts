@@ -5,7 +5,7 @@ import { isatty } from "node:tty";
 import { fromUtf8 } from "../core/bytes.ts";
 import { about } from "../core/errors.ts";
 import { givenPath } from "../core/given-path.ts";
-import { printable } from "../core/printable.ts";
+import { printableText } from "../core/printable.ts";
 import { ioError } from "../core/system-error.ts";
 import { isZip } from "../format/plan-archive.ts";
 import type { Inventory } from "../inventory/inventory.ts";
@@ -69,9 +69,5 @@ export async function writeOutput(
 /** JSON may hold C1 controls as they are. Escaping them keeps its value and spares the terminal. */
 function forTerminal(bytes: Uint8Array): string {
   if (isZip(bytes)) throw usageError("a plan is binary, and standard output is a terminal", "use -o FILE, or a pipe");
-  return `${fromUtf8(bytes)
-    .trimEnd()
-    .split(/\r?\n/)
-    .map((line) => line.split("\t").map(printable).join("\t"))
-    .join("\n")}\n`;
+  return printableText(`${fromUtf8(bytes).trimEnd().replaceAll("\r\n", "\n")}\n`);
 }

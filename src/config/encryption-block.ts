@@ -37,7 +37,7 @@ export const ALIAS = "encrypted_metadata_alias";
 const BLOCKS = { key_provider: 2, method: 2, state: 0, plan: 0, remote_state_data_sources: 0 };
 
 /** Merges bodies in order: the ordinary files' block, the override files', then TF_ENCRYPTION. */
-export function mergeEncryption(bodies: readonly Body[]): EncryptionBlock {
+export function mergeEncryption(bodies: readonly Pick<Body, "content">[]): EncryptionBlock {
   const plugins = new Map<string, DeclaredPlugin>();
   const targets = new Map<TargetName, DeclaredTarget>();
   for (const body of bodies) {

@@ -32,6 +32,8 @@ export const ARCHIVE_LIMITS: Readonly<
   mostBytes: 8192 * MIB,
   innerZipBytes: 256 * MIB,
 };
+export const MAX_GROUP_MEMBERS = 32;
+export const MAX_GROUP_METADATA_BYTES: number = 256 * 1024;
 export const MAX_KEY_BYTES = 1024;
 export const PROGRAM_TIMEOUT_MS = 60_000;
 export const SERVICE_TIMEOUT_MS = 30_000;

@@ -11,6 +11,15 @@ export interface Call {
 export interface KeyCall extends Call {
   /** The key of the provider named by `chain`, for the same direction. */
   readonly upstream?: Secret | undefined;
+  /** The file is being judged, so a key group asks all its members and not only until one answers. */
+  readonly everyMember?: boolean | undefined;
+}
+
+export interface GroupCheck {
+  readonly members: readonly { readonly name: string; readonly type: string; readonly recipient?: string }[];
+  /** The names of the members that wrapped and unwrapped a key on their own. */
+  readonly proven: readonly string[];
+  readonly warnings: readonly string[];
 }
 
 /** What a file's metadata asks of a provider that derives its key. */
@@ -37,6 +46,8 @@ export interface KeyProvider {
   demand?(meta: Uint8Array): Demand | undefined;
   /** How `meta` falls short of the configured strength, if it does. */
   weakness?(meta: Uint8Array): string | undefined;
+  /** For a key group: checks each member's arguments, and with `keys` its key too. */
+  checkMembers?(call: Call & { readonly keys?: boolean | undefined }): Promise<GroupCheck>;
 }
 
 export interface Method {
@@ -55,6 +66,8 @@ export interface PluginContext {
   readonly maxIterations?: number | undefined;
   /** The oldest key version that counts as current: a number, or a version's ID. */
   readonly minKeyVersion?: string | undefined;
+  /** The age identities that the user gave, one on a line. */
+  readonly recoveryKey?: Secret | undefined;
   /** The time limit for one call to a service, retries included. */
   readonly timeoutMs: number;
   /** One value per `name` for the whole run, such as a client. `close` runs when the run ends. */

@@ -6,6 +6,11 @@ export function printable(text: string): string {
   return text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
+/** The same for a text whose lines and tabs are its own. */
+export function printableText(text: string): string {
+  return text.replace(/[^\n\t]+/g, printable);
+}
+
 /** A command to paste into a POSIX shell, in which each word stays one word. */
 export function commandLine(...words: readonly string[]): string {
   const quoted = (word: string): string =>

@@ -1,6 +1,7 @@
 import { SERVICE_TIMEOUT_MS } from "./limits.ts";
 import type { Environment, PluginContext, Plugins } from "./plugins.ts";
 import type { Primitives } from "./primitives/contract.ts";
+import type { Secret } from "./secret.ts";
 
 export interface RuntimeOptions {
   readonly plugins: Plugins;
@@ -8,6 +9,7 @@ export interface RuntimeOptions {
   readonly env: Environment;
   readonly maxIterations?: number | undefined;
   readonly minKeyVersion?: string | undefined;
+  readonly recoveryKey?: Secret | undefined;
   readonly timeoutMs?: number | undefined;
 }
 
@@ -26,7 +28,14 @@ export class Runtime {
   }
 
   context(folder: string): PluginContext {
-    const { env, primitives, maxIterations, minKeyVersion, timeoutMs = SERVICE_TIMEOUT_MS } = this.#options;
+    const {
+      env,
+      primitives,
+      maxIterations,
+      minKeyVersion,
+      recoveryKey,
+      timeoutMs = SERVICE_TIMEOUT_MS,
+    } = this.#options;
     const shared = <T>(name: string, make: () => T, close?: (value: T) => unknown): T => {
       if (!this.#shared.has(name)) {
         const value = make();
@@ -35,7 +44,7 @@ export class Runtime {
       }
       return this.#shared.get(name) as T;
     };
-    return { folder, env, primitives, maxIterations, minKeyVersion, timeoutMs, shared };
+    return { folder, env, primitives, maxIterations, minKeyVersion, recoveryKey, timeoutMs, shared };
   }
 
   /** The same for another environment. No client or sign-in passes from one environment to another. */

@@ -7,6 +7,25 @@ export interface KeyOrigin {
   readonly isForeign?: boolean | undefined;
   /** Whether the version is below the context's `minKeyVersion`. Undefined where the two cannot be compared. */
   readonly isOutdated?: boolean | undefined;
+  readonly group?: GroupFacts | undefined;
+}
+
+/** What opening a file showed of its key group. */
+export interface GroupFacts {
+  /** The members that were seen to open it, and its recovery members. */
+  readonly keys: readonly MemberKey[];
+  /** How its members differ from the group's, as sentences. */
+  readonly differences: readonly string[];
+  /** The members that it shares with the group, and that were not asked or could not answer. */
+  readonly unchecked: readonly string[];
+  readonly passphrases: readonly Secret[];
+}
+
+export interface MemberKey extends Pick<KeyOrigin, "id" | "isForeign" | "isOutdated"> {
+  readonly name: string;
+  readonly type: string;
+  readonly version: string | null;
+  readonly weakness?: string | undefined;
 }
 
 /** Key material. The bytes sit in a private field, so logging or serialising a Secret shows nothing of them. */

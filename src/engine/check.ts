@@ -1,22 +1,23 @@
 import { toUtf8 } from "../core/bytes.ts";
-import type { Call } from "../core/plugins.ts";
+import type { Call, GroupCheck } from "../core/plugins.ts";
 import { isUnencrypted, type PluginBlock, type TargetName } from "../core/settings.ts";
 import type { Plaintext } from "../format/recognise.ts";
 import type { Engine } from "./engine.ts";
+import { rethrowAbout } from "./keys.ts";
 import { makeSealer } from "./sealer.ts";
 import { providersOf } from "./setup.ts";
 
 export interface CheckedTarget {
   readonly name: TargetName;
   readonly enforced: boolean;
-  /** The primary method, then its fallbacks, each with the providers that feed it. */
-  readonly methods: readonly { address: string; keyProviders: readonly string[] }[];
+  /** The primary method, then its fallbacks, each with the providers that feed it and the members of its key group. */
+  readonly methods: readonly { address: string; keyProviders: readonly string[]; members?: GroupCheck["members"] }[];
 }
 
 export interface CheckReport {
   readonly targets: readonly CheckedTarget[];
   readonly warnings: readonly string[];
-  /** The methods that encrypted and decrypted a sample. */
+  /** The methods, and the members of key groups, that encrypted and decrypted a sample. */
   readonly roundTrips: readonly string[];
 }
 
@@ -35,6 +36,7 @@ export async function check(engine: Engine, options: Call & { keys?: boolean }):
   const used = new Set<PluginBlock>();
   const warnings = await advice(engine);
   const roundTrips: string[] = [];
+  const groups = new Map<PluginBlock, GroupCheck>();
 
   for (const name of settings.targetNames) {
     const { enforced, methods } = await engine.requireTarget(name);
@@ -42,6 +44,15 @@ export async function check(engine: Engine, options: Call & { keys?: boolean }):
     for (const method of methods) nodes.push(await setup.method(method));
     for (const node of nodes.filter(({ block }) => !used.has(block))) {
       const providers = [...providersOf(node, "encryption"), ...providersOf(node, "decryption")];
+      for (const { block, instance } of new Set(providers)) {
+        const group = used.has(block)
+          ? undefined
+          : await instance.checkMembers?.(options).catch(rethrowAbout(block.address));
+        if (!group) continue;
+        groups.set(block, group);
+        warnings.push(...group.warnings.map((warning) => `${block.address}: ${warning}`));
+        roundTrips.push(...group.proven.map((member) => `the member ${member} of ${block.address}`));
+      }
       for (const { block } of [node, ...providers]) used.add(block);
       if (node.impure)
         warnings.push(`the key of ${node.block.address} depends on ${node.impure}(), so it cannot write`);
@@ -49,10 +60,15 @@ export async function check(engine: Engine, options: Call & { keys?: boolean }):
       await (await makeSealer(node, options)).seal(SAMPLE);
       roundTrips.push(node.block.address);
     }
-    const described = nodes.map((node) => ({
-      address: node.block.address,
-      keyProviders: providersOf(node, "encryption").map(({ block }) => block.address),
-    }));
+    const described = nodes.map((node) => {
+      const blocks = providersOf(node, "encryption").map(({ block }) => block);
+      const members = blocks.map((block) => groups.get(block)?.members).find(Boolean);
+      return {
+        address: node.block.address,
+        keyProviders: blocks.map(({ address }) => address),
+        ...(members && { members }),
+      };
+    });
     targets.push({ name, enforced, methods: described });
   }
   for (const block of [...settings.providers, ...settings.methods]) {

@@ -1,9 +1,16 @@
 import { hasCode, TofucryptError } from "../core/errors.ts";
 import { memo } from "../core/memo.ts";
-import type { Call, Environment } from "../core/plugins.ts";
+import type { Call, Environment, KeyCall } from "../core/plugins.ts";
 import type { Runtime } from "../core/runtime.ts";
 import type { Secret } from "../core/secret.ts";
-import { isUnencrypted, type PluginBlock, type Settings, type Target, type TargetName } from "../core/settings.ts";
+import {
+  isUnencrypted,
+  type Metadata,
+  type PluginBlock,
+  type Settings,
+  type Target,
+  type TargetName,
+} from "../core/settings.ts";
 import type { Envelope } from "../format/envelope.ts";
 import { isZip } from "../format/plan-archive.ts";
 import type { Plaintext, Recognised } from "../format/recognise.ts";
@@ -18,7 +25,7 @@ import { type MethodNode, type ProviderNode, providersOf, Setup } from "./setup.
 /** Explaining a wrong passphrase costs two derivations, which hundreds of unreadable files should not each pay. */
 const MOST_VAIN_GUESSES = 3;
 
-export interface TargetCall extends Call {
+export interface TargetCall extends Call, Pick<KeyCall, "everyMember"> {
   /** By default the file's content decides. */
   readonly target?: TargetName | undefined;
 }
@@ -95,9 +102,15 @@ export class Engine {
       plaintext,
       method: method.address,
       ...facts,
-      usedFallback: other || facts.usedForeignKey || !(primary || method === target?.methods[0]),
+      usedFallback:
+        other ||
+        facts.usedForeignKey ||
+        Boolean(facts.group?.differences.length) ||
+        !(primary || method === target?.methods[0]),
       usedOther: other,
-      weakness: weaknessOf(file, other ? await this.#configured(providers) : providers),
+      weakness:
+        weaknessOf(file.meta, other ? await this.#configured(providers) : providers) ??
+        facts.group?.keys.find((key) => key.weakness)?.weakness,
       metaKey: providers[0]?.block.metaKey,
       key,
       passphrase: providers.at(-1)?.passphrase,
@@ -158,9 +171,13 @@ export class Engine {
     return nodes.filter((node) => node !== undefined);
   }
 
-  async #unseal(envelope: Envelope, { target, signal }: TargetCall, accept?: typeof isRightful): Promise<Unsealed> {
+  async #unseal(
+    envelope: Envelope,
+    { target, signal, everyMember }: TargetCall,
+    accept?: typeof isRightful,
+  ): Promise<Unsealed> {
     const names: TargetName[] = target ? [target] : envelope.serial === undefined ? ["plan", "state"] : ["state"];
-    const recovery = new Recovery({ signal });
+    const recovery = new Recovery({ signal, everyMember });
     const failures: FailedAttempt[] = [];
     for await (const candidate of this.#candidates(envelope, names)) {
       signal?.throwIfAborted();
@@ -227,7 +244,7 @@ function notAState(): TofucryptError {
   });
 }
 
-function weaknessOf({ meta }: Envelope, providers: readonly ProviderNode[]): string | undefined {
+export function weaknessOf(meta: Metadata, providers: readonly ProviderNode[]): string | undefined {
   const weaknesses = providers.map(({ block, instance }) => {
     const stored = meta.get(block.metaKey);
     return stored && instance.weakness?.(stored);

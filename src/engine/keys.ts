@@ -2,7 +2,7 @@ import { encodeBase64 } from "../core/base64.ts";
 import { about, TofucryptError } from "../core/errors.ts";
 import { checkIterations } from "../core/limits.ts";
 import { memo } from "../core/memo.ts";
-import type { Call, Demand } from "../core/plugins.ts";
+import type { Call, Demand, KeyCall } from "../core/plugins.ts";
 import type { KeyOrigin, Secret } from "../core/secret.ts";
 import type { Metadata, PluginBlock, ProviderBlock } from "../core/settings.ts";
 import { type KeyFacts, keyFacts } from "./key-name.ts";
@@ -53,13 +53,13 @@ export async function createKey(
  * share one limit. An entry counts once, however many passphrases are tried on it: the user chose their number.
  */
 export class Recovery {
-  readonly call: Call;
+  readonly call: KeyCall;
   readonly #keys = new Map<ProviderNode, Map<string | undefined, Promise<Secret | undefined>>>();
   readonly #origins = new Map<ProviderNode, KeyOrigin | undefined>();
   readonly #counted = new Set<string>();
   #spent = { iterations: 0 };
 
-  constructor(call: Call) {
+  constructor(call: KeyCall) {
     this.call = call;
   }
 

@@ -1,7 +1,8 @@
 import { sameBytes } from "../core/bytes.ts";
 import { TofucryptError } from "../core/errors.ts";
-import type { Call } from "../core/plugins.ts";
+import type { Call, Method } from "../core/plugins.ts";
 import type { Secret } from "../core/secret.ts";
+import type { Metadata } from "../core/settings.ts";
 import { readEnvelope, writeEnvelope } from "../format/envelope.ts";
 import { membersOf } from "../format/members.ts";
 import type { Plaintext } from "../format/recognise.ts";
@@ -14,6 +15,8 @@ export interface Sealer {
   readonly key: Secret | undefined;
   /** What the key is stretched from, if it is a passphrase. */
   readonly passphrase: Secret | undefined;
+  /** How a key group falls short in this key, because members are skipped. */
+  readonly shortfalls: readonly string[];
   /** The envelope, after opening it again with this method alone. */
   seal(plaintext: Plaintext): Promise<Uint8Array>;
 }
@@ -28,11 +31,8 @@ export async function makeSealer(method: MethodNode, call: Call): Promise<Sealer
   const meta = new Map<string, Uint8Array>();
   const key = await createKey(method, meta, call);
   const recovery = new Recovery(call);
-  const unreadable = (error: unknown): never => {
-    throw error instanceof TofucryptError ? wouldNotOpen(address, error) : error;
-  };
-  await recovery.key(method, meta).catch(unreadable);
-  const { keyName, isOutdated } = recovery.factsOf(method);
+  await recovery.key(method, meta).catch((error) => Promise.reject(wouldNotOpen(address, error)));
+  const { keyName, isOutdated, group } = recovery.factsOf(method);
   if (isOutdated) {
     const newest = `${keyName.id} encrypts with version ${keyName.version}`;
     throw new TofucryptError("refused", `${newest}, which is below --min-key-version, so nothing was written`, {
@@ -40,32 +40,50 @@ export async function makeSealer(method: MethodNode, call: Call): Promise<Sealer
     });
   }
 
-  async function verify(file: Uint8Array, plaintext: Plaintext, spare: Uint8Array | undefined): Promise<void> {
-    const envelope = readEnvelope(membersOf(file), spare);
-    const reopened =
-      envelope &&
-      (await method.instance.decrypt(await envelope.ciphertext(), await recovery.key(method, envelope.meta), call));
-    if (!reopened || !sameBytes(reopened, plaintext.bytes)) {
-      throw new TofucryptError("wrong-key", "decrypting gives other bytes than were encrypted");
-    }
-  }
-
+  const keyFor = (stored: Metadata): Promise<Secret | undefined> => recovery.key(method, stored);
   return {
     method: address,
     key,
     passphrase: providersOf(method, "encryption").at(-1)?.passphrase,
-    async seal(plaintext) {
-      const ciphertext = await method.instance.encrypt(plaintext.bytes, key, call).catch(rethrowAbout(address));
-      const file = writeEnvelope(plaintext.kind === "state" ? plaintext : undefined, meta, ciphertext);
-      // The file now holds the ciphertext, so its memory serves again, unless the method handed back its input.
-      const spare = ciphertext.buffer === plaintext.bytes.buffer ? undefined : ciphertext;
-      await verify(file, plaintext, spare).catch(unreadable);
-      return file;
-    },
+    shortfalls: group?.differences ?? [],
+    seal: (plaintext) => sealChecked(plaintext, { address, method: method.instance, key, meta, keyFor }, call),
   };
 }
 
-function wouldNotOpen(address: string, cause: TofucryptError): TofucryptError {
+export interface Sealing {
+  /** The method's name in messages. */
+  readonly address: string;
+  readonly method: Method;
+  readonly key: Secret | undefined;
+  readonly meta: Metadata;
+  /** Gives the key back from the metadata of the new envelope. */
+  keyFor(meta: Metadata): Promise<Secret | undefined>;
+}
+
+/** The envelope, after reading it back and opening it. */
+export async function sealChecked(
+  plaintext: Plaintext,
+  { address, method, key, meta, keyFor }: Sealing,
+  call: Call,
+): Promise<Uint8Array> {
+  const ciphertext = await method.encrypt(plaintext.bytes, key, call).catch(rethrowAbout(address));
+  const file = writeEnvelope(plaintext.kind === "state" ? plaintext : undefined, meta, ciphertext);
+  try {
+    // The file now holds the ciphertext, so its memory serves again, unless the method handed back its input.
+    const envelope = readEnvelope(
+      membersOf(file),
+      ciphertext.buffer === plaintext.bytes.buffer ? undefined : ciphertext,
+    );
+    const reopened = envelope && (await method.decrypt(await envelope.ciphertext(), await keyFor(envelope.meta), call));
+    if (reopened && sameBytes(reopened, plaintext.bytes)) return file;
+    throw new TofucryptError("wrong-key", "decrypting gives other bytes than were encrypted");
+  } catch (error) {
+    throw wouldNotOpen(address, error);
+  }
+}
+
+function wouldNotOpen(address: string, cause: unknown): unknown {
+  if (!(cause instanceof TofucryptError)) return cause;
   const code = cause.code === "service" ? "service" : "config";
   return new TofucryptError(code, `${address} cannot open what it would write, so nothing was written`, {
     details: [cause.message, ...cause.details],

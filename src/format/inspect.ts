@@ -2,6 +2,7 @@ import { fromUtf8 } from "../core/bytes.ts";
 import { decodeJson, readFields } from "../core/json.ts";
 import type { Metadata } from "../core/settings.ts";
 import { ENCRYPTION_VERSION } from "./envelope.ts";
+import { claimedMembers, type MemberName } from "./key-group.ts";
 import { claimedKind, recognise } from "./recognise.ts";
 
 /** What a file says of itself. None of it is authenticated: whoever can write the file can choose it. */
@@ -21,6 +22,8 @@ export interface StoredProvider {
   /** From the address, or for an alias from the shape of the metadata. Null when neither tells. */
   readonly type: string | null;
   readonly parameters: Readonly<Record<string, string | number>>;
+  /** Only for a key group. */
+  readonly members?: readonly MemberName[];
 }
 
 /** Describes a state, a plan or an envelope without a key. */
@@ -43,10 +46,12 @@ export function storedProviders(meta: Metadata): StoredProvider[] {
   return Array.from(meta, ([name, stored]) => {
     const { type, parameters } = describe(stored);
     const present = Object.entries(parameters).filter(([, value]) => value !== undefined);
+    const members = claimedMembers(stored);
     return {
       name,
       type: /^key_provider\.([\w-]+)\.[\w-]+$/.exec(name)?.[1] ?? type,
       parameters: Object.fromEntries(present) as StoredProvider["parameters"],
+      ...(members && { members }),
     };
   });
 }

@@ -4,20 +4,48 @@ import { factsOf } from "../core/paths.ts";
 import type { Call } from "../core/plugins.ts";
 import { type InWorkspace, openInWorkspace, type Placed } from "../deployments/workspace-keys.ts";
 import type { Opened, TargetCall } from "../engine/engine.ts";
+import type { Envelope } from "../format/envelope.ts";
+import { claimedMembers } from "../format/key-group.ts";
 import { type Recognised, recognise, recogniseInPlace } from "../format/recognise.ts";
 import { changedMeanwhile } from "../stores/lock-info.ts";
 import { pathOf, type StateRef } from "./reference.ts";
 
 const LARGE_BYTES = 2 ** 20;
 
-export type Decrypted = Opened & InWorkspace;
+/** It has no engine when the recovery key opened it. */
+export type Decrypted = Opened & Pick<InWorkspace, "workspace"> & Partial<InWorkspace>;
 
 /** Opens a file with the keys of its claim. Plaintext passes only where OpenTofu would let it. */
 export async function decrypt(claim: Placed, file: Recognised, call: TargetCall): Promise<Decrypted> {
-  if (file.kind === "envelope") return openInWorkspace(claim, call, (engine) => engine.open(file, call));
+  if (file.kind === "envelope") return openEnvelope(claim, file, call);
   const workspace = claim.workspace ?? claim.deployment.inputs.workspace;
   const engine = await claim.deployment.keys(workspace);
   return { ...(await engine.open(file, call)), engine, workspace };
+}
+
+/** A recovery key that was given comes first, so that nobody waits for a lost service. To judge a file, it comes last. */
+async function openEnvelope(claim: Placed, file: Envelope, call: TargetCall): Promise<Decrypted> {
+  const configured = (): Promise<Decrypted> => openInWorkspace(claim, call, (engine) => engine.open(file, call));
+  const context = claim.deployment.runtime.context(claim.deployment.folder.path);
+  if (!context.recoveryKey) return configured();
+  const recovered = async (): Promise<Decrypted> => {
+    const { openByRecovery } = await import("../groups/recovery.ts");
+    return { ...(await openByRecovery(file, context, call)), workspace: claim.workspace };
+  };
+  const errors = new Map<unknown, TofucryptError>();
+  for (const attempt of call.everyMember ? [configured, recovered] : [recovered, configured]) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (!(error instanceof TofucryptError)) throw error;
+      errors.set(attempt, error);
+    }
+  }
+  const ownError = errors.get(configured);
+  // Only a key group's file is the recovery key's to explain, and only where no configuration tried it.
+  const isExplained =
+    hasCode(ownError, "config", "missing-variable", "io") && [...file.meta.values()].some(claimedMembers);
+  throw isExplained ? errors.get(recovered) : ownError;
 }
 
 /** Where the run has a minimum key version that this file's key cannot be held against, a remark that says so. */

@@ -3,7 +3,7 @@ import { basename, join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Call } from "../core/plugins.ts";
 
-/** Marks a folder of `--backup-dir` copies. */
+/** Marks a folder that `backup` or `--backup-dir` made. */
 export const BACKUP_MARKER = ".tofucrypt-backups";
 const NEVER = new Set([".git", "node_modules"]);
 const DOWNLOADS = new Set(["modules", "providers", "plugins", "plugin-cache"]);

@@ -4,11 +4,14 @@ import { backendFlag } from "../config/backend.ts";
 import { InputFiles } from "../config/input-files.ts";
 import { checkUndamaged } from "../config/source.ts";
 import type { AskVariable } from "../config/variables.ts";
-import { TofucryptError } from "../core/errors.ts";
+import { about, TofucryptError } from "../core/errors.ts";
 import { givenPath, type NamedPath } from "../core/given-path.ts";
+import { MAX_FIELD_BYTES } from "../core/limits.ts";
 import type { Environment, Plugins } from "../core/plugins.ts";
 import type { Primitives } from "../core/primitives/contract.ts";
+import { readWhole } from "../core/read-file.ts";
 import { Runtime } from "../core/runtime.ts";
+import type { Secret } from "../core/secret.ts";
 import type { Backends } from "../core/store.ts";
 import { fileFlag } from "../deployments/command.ts";
 import { Deployments } from "../deployments/deployments.ts";
@@ -41,6 +44,8 @@ export interface RunOptions {
   readonly fromConfigFiles?: readonly string[] | undefined;
   readonly fromVarFiles?: readonly string[] | undefined;
   readonly fromPassphrases?: readonly PassphraseSource[] | undefined;
+  /** Without it, TOFUCRYPT_RECOVERY_KEY_FILE counts. */
+  readonly recoveryKeyFile?: string | undefined;
 
   /** Null for none at all. */
   readonly manifest?: string | null | undefined;
@@ -94,9 +99,26 @@ export async function openRun(options: RunOptions): Promise<Run> {
     inputFiles: new InputFiles(),
   };
   const inputs = await inputsOf(options, site.inputFiles);
-  const runtime = new Runtime({ ...options, primitives: options.primitives ?? native });
+  const recoveryKey = site.withoutOpening ? undefined : await recoveryKeyOf(options);
+  const runtime = new Runtime({ ...options, recoveryKey, primitives: options.primitives ?? native });
   const deployments = await Deployments.open(site, inputs, runtime, patterns);
   return { ...openInventory(site, deployments), close: () => runtime.close() };
+}
+
+export async function recoveryKeyOf({
+  folder,
+  env,
+  recoveryKeyFile,
+}: Pick<RunOptions, "folder" | "env" | "recoveryKeyFile">): Promise<Secret | undefined> {
+  const given = recoveryKeyFile ?? (env.TOFUCRYPT_RECOVERY_KEY_FILE || undefined);
+  if (given === undefined) return undefined;
+  if (given === "" || /AGE-SECRET-KEY-/i.test(given))
+    throw usage("the recovery key must be given as a file's name", "name the file that `age-keygen` wrote");
+  const { path, label } = givenPath(folder, given, "the recovery key");
+  const { readRecoveryKey } = await import("../groups/age.ts");
+  return readRecoveryKey(await readWhole(path, label, MAX_FIELD_BYTES)).catch((error) =>
+    Promise.reject(about(label, error)),
+  );
 }
 
 async function inputsOf(options: RunOptions, files: InputFiles): Promise<Inputs> {

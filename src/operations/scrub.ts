@@ -126,7 +126,7 @@ async function scrubVersion(
   const file = recognise(stored);
   let opened: Decrypted | undefined;
   try {
-    if (file.kind === "envelope") opened = await decrypt(state.claim, file, call);
+    if (file.kind === "envelope") opened = await decrypt(state.claim, file, { ...call, everyMember: true });
   } catch (error) {
     if (!hasCode(error, "wrong-key")) throw error;
     if (!call.discardUnreadable) throw offeringDiscard(error);

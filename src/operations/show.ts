@@ -89,8 +89,12 @@ export async function reviewing<T>(
   }
 }
 
-export function maskingFor({ passphrase }: Pick<Opened, "plaintext" | "passphrase">, call: ReviewCall): Masking {
-  return { showSensitive: call.showSensitive === true, passphrases: passphrase ? [fromUtf8(passphrase.reveal())] : [] };
+export function maskingFor(
+  { passphrase, group }: Pick<Opened, "plaintext" | "passphrase" | "group">,
+  call: ReviewCall,
+): Masking {
+  const passphrases = [passphrase ?? [], group?.passphrases ?? []].flat().map((each) => fromUtf8(each.reveal()));
+  return { showSensitive: call.showSensitive === true, passphrases };
 }
 
 function maskedState({ plaintext, masking }: Reviewed): State {

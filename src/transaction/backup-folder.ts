@@ -1,6 +1,8 @@
 import { createHash } from "node:crypto";
-import { access, constants, mkdtemp, writeFile } from "node:fs/promises";
+import { access, constants, mkdtemp, readFile, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { sameBytes } from "../core/bytes.ts";
+import { TofucryptError } from "../core/errors.ts";
 import { once } from "../core/memo.ts";
 import { ancestors, factsOf } from "../core/paths.ts";
 import { ioError } from "../core/system-error.ts";
@@ -13,37 +15,51 @@ const LONGEST_NAME = 240;
 
 export type KeepCopy = (label: string, envelope: Uint8Array) => Promise<void>;
 
-/** Keeps copies in a new folder of `parent` for this run, marked so that discovery passes over it. */
+/** A new folder in `parent` for this run's copies, marked so that discovery passes over it. It is made on first use. */
+export class BackupFolder {
+  readonly path: () => Promise<string>;
+
+  constructor(parent: string) {
+    this.path = once(() => makeMarked(parent).catch(cannotKeep));
+  }
+
+  /** Stores the bytes durably, reads them back, and gives their path within the folder. */
+  async keep(label: string, bytes: Uint8Array): Promise<string> {
+    const parts = label.split("/").map(nameFor);
+    const path = join(await this.path(), ...parts);
+    await makeFolders(dirname(path), 0o700)
+      .then(() => writeDurably(path, [bytes]))
+      .catch(cannotKeep);
+    if (sameBytes(await readFile(path).catch(cannotKeep), bytes)) return parts.join("/");
+    throw new TofucryptError("io", "its copy in the backup folder reads back differently", { hint: "check that disk" });
+  }
+}
+
 export function backupFolder(parent: string, dryRun: boolean | undefined): KeepCopy {
-  if (dryRun) return () => rehearse(parent);
-  const folder = once(async () => {
-    await makeFolders(parent, 0o700);
-    const made = await mkdtemp(join(parent, `${timestamp()}-`));
-    await writeFile(
-      join(made, BACKUP_MARKER),
-      "Encrypted copies kept by tofucrypt, which does not search this folder.\n",
-      { mode: 0o600 },
-    );
-    await syncFolder(parent);
-    return made;
-  });
-  return async (label, envelope) => {
-    try {
-      const path = join(await folder(), ...label.split("/").map(nameFor));
-      await makeFolders(dirname(path), 0o700);
-      await writeDurably(path, [envelope]);
-    } catch (error) {
-      throw ioError("keep its copy in the backup folder", error);
-    }
-  };
+  const folder = new BackupFolder(parent);
+  return async (label, envelope) => void (await (dryRun ? rehearse(parent) : folder.keep(label, envelope)));
+}
+
+async function makeMarked(parent: string): Promise<string> {
+  await makeFolders(parent, 0o700);
+  const made = await mkdtemp(join(parent, `${timestamp()}-`));
+  await writeFile(
+    join(made, BACKUP_MARKER),
+    "Encrypted copies kept by tofucrypt, which does not search this folder.\n",
+    { mode: 0o600 },
+  );
+  await syncFolder(parent);
+  return made;
+}
+
+function cannotKeep(error: unknown): never {
+  throw ioError("keep its copy in the backup folder", error);
 }
 
 /** Fails as making the folder would. */
 async function rehearse(parent: string): Promise<void> {
   const existing = ancestors(parent).find((path) => factsOf(path)) as string;
-  await access(`${existing}/.`, constants.W_OK).catch((error) =>
-    Promise.reject(ioError("keep its copy in the backup folder", error)),
-  );
+  await access(`${existing}/.`, constants.W_OK).catch(cannotKeep);
 }
 
 /** Escaping keeps a label inside the folder, and two labels apart. */

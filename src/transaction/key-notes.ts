@@ -8,7 +8,11 @@ import type { Contents } from "./contents.ts";
 /** What a rewrite achieved, where that is less than a user may think. Without a sealer, the file was decrypted. */
 export function keyNotes({ claim }: StateRef, { file, decrypted }: Contents, sealer: Sealer | undefined): string[] {
   const notes = file?.savedAs ? [`it was saved as ${file.savedAs}, and is stored as plain UTF-8`] : [];
+  notes.push(
+    ...(sealer?.shortfalls ?? []).map((shortfall) => `${shortfall}, which was skipped; run migrate when it is back`),
+  );
   if (!decrypted) return notes;
+  notes.push(...(decrypted.group?.differences ?? []).map((difference) => `before this, ${difference}`));
   if (!sealer) return ownPassphraseWarning(decrypted);
   if (same(decrypted.key, sealer.key)) {
     notes.push("the key did not change: it is fixed, so only the nonce is new");

@@ -88,18 +88,23 @@ export class Transaction {
   /** What is stored, opened. Undefined when there is no state yet. A file that no key opens is no error here. */
   readonly contents: () => Promise<Contents | undefined> = once(async () => {
     const { stored } = this;
+    const { deployment } = this.#parts.ref.claim;
     if (!stored || isEmpty(stored)) return undefined;
     let file: Recognised | undefined;
     try {
       file = this.file();
       const decrypted =
-        file.kind === "envelope" ? await decrypt(this.#parts.ref.claim, file, this.#parts.call) : undefined;
+        file.kind === "envelope"
+          ? await decrypt(this.#parts.ref.claim, file, { ...this.#parts.call, everyMember: true })
+          : undefined;
       const plaintext = decrypted?.plaintext ?? (file as Plaintext);
       this.#hasOpened = true;
       return { stored, file, decrypted, plaintext, serial: plaintext.serial, lineage: plaintext.lineage };
     } catch (error) {
       if (this.#hold.discardJournal) throw file ? this.#withJournal(error) : error;
-      if (!hasCode(error, "wrong-key", "malformed", "config", "missing-variable")) throw error;
+      // To whoever brings the recovery key, a service that fails is a key that is gone.
+      const isLost = hasCode(error, "service") && deployment.runtime.context("").recoveryKey !== undefined;
+      if (!isLost && !hasCode(error, "wrong-key", "malformed", "config", "missing-variable")) throw error;
       const claimed = { serial: file?.serial, lineage: file?.lineage };
       return { stored, file, decrypted: undefined, plaintext: undefined, error, ...claimed };
     }

@@ -147,7 +147,6 @@ test("the commands for GitLab, Kubernetes and pre-commit", async () => {
   );
 });
 
-
 test("the CI guide", async () => {
   const { cwd, env, shell } = await pipeline();
   await shell(COMMIT);

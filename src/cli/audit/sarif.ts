@@ -18,6 +18,8 @@ const RULES: Readonly<Record<RuleId, Rule>> = {
   "key-not-allowed": ["error", "Its key is not an allowed one", "Configure an allowed key, and migrate."],
   "old-key-version": ["error", "Its key version is below the minimum", "Run migrate and scrub with --min-key-version."],
   "too-old": ["error", "It was last written too long ago", "Run tofucrypt rotate."],
+  "other-members": ["error", "Its members differ from its key group's", "Run tofucrypt migrate, and then scrub."],
+  "member-unchecked": ["warning", "A member of its key group could not be asked", "Audit with access to every member."],
   "other-key": ["warning", "Another key than the configured one opened it", "Run tofucrypt migrate."],
   "readable-by-others": ["warning", "Other users can read the plaintext", "Encrypt or delete it."],
   "tracked-by-git": ["warning", "Git tracks the plaintext", "Encrypt it, and audit with --git-history."],

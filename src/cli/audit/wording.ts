@@ -63,7 +63,8 @@ export function aboutFallbacks({ unusedFallbacks }: AuditSummary): string[] {
 }
 
 /** The key that opened it, or else what the envelope claims. */
-export function keyOf({ key, keyProviders, keyVersion }: AuditResult): string {
+export function keyOf({ key, keyProviders, keyVersion, members }: AuditResult): string {
+  if (members) return `any of ${members.map(({ name }) => name).join(", ")}`;
   const version = key?.version ?? keyVersion;
   return [key?.id ?? keyProviders.join(", "), version && `(key version ${version})`].filter(Boolean).join(" ");
 }

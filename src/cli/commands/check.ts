@@ -2,7 +2,7 @@ import { type CheckedTarget, type CheckReport, check as checkEngine } from "../.
 import { type CheckedDeployment, checkDeployments } from "../../operations/check.ts";
 import { printFailure, tally } from "../batch-output.ts";
 import { defineCommand, EXIT, type Invocation } from "../command.ts";
-import { JSON_FLAG, KEY_FLAGS, toggle } from "../flags.ts";
+import { JSON_FLAG, KEY_FLAGS, RECOVERY_FLAG, toggle } from "../flags.ts";
 import { runFor } from "../run.ts";
 
 export const check = defineCommand({
@@ -13,6 +13,7 @@ export const check = defineCommand({
     keys: toggle("Also encrypt and decrypt a sample with each method, which runs programs and contacts key services"),
     ...JSON_FLAG,
     ...KEY_FLAGS,
+    ...RECOVERY_FLAG,
   },
   examples: [
     ["check", "Is the configuration valid, and is every variable set?"],
@@ -77,8 +78,8 @@ function describe({ name, enforced, methods }: CheckedTarget): string[] {
   return [
     `${name === "remote:" ? "remote states (default)" : name}${enforced ? " (enforced)" : ""}`,
     ...methods.map(
-      ({ address, keyProviders }, i) =>
-        `  ${i === 0 ? "primary " : "fallback"}  ${[address, ...keyProviders].join(" <- ")}`,
+      ({ address, keyProviders, members }, i) =>
+        `  ${i === 0 ? "primary " : "fallback"}  ${[address, ...keyProviders, ...(members ? [`any of ${members.map(({ name }) => name).join(", ")}`] : [])].join(" <- ")}`,
     ),
   ];
 }

@@ -1,5 +1,6 @@
 import type { Command } from "../command.ts";
 import { audit } from "./audit.ts";
+import { backup } from "./backup.ts";
 import { check } from "./check.ts";
 import { decrypt } from "./decrypt.ts";
 import { diff } from "./diff.ts";
@@ -8,6 +9,7 @@ import { exec } from "./exec.ts";
 import { history } from "./history.ts";
 import { init } from "./init.ts";
 import { inspect } from "./inspect.ts";
+import { keyGroup } from "./key-group.ts";
 import { list } from "./list.ts";
 import { output } from "./output.ts";
 import { push, restore } from "./push.ts";
@@ -27,6 +29,7 @@ export const COMMANDS: readonly Command[] = [
   audit,
   migrate,
   rotate,
+  backup,
   push,
   history,
   restore,
@@ -36,4 +39,5 @@ export const COMMANDS: readonly Command[] = [
   diff,
   output,
   exec,
+  keyGroup,
 ];

@@ -12,12 +12,18 @@ import { type RootFolder, rootFolder } from "../../deployments/root-folder.ts";
 import { where } from "../../hcl/index.ts";
 import { guessLayouts } from "../../operations/init/layouts.ts";
 import { manifestText } from "../../operations/init/manifest-text.ts";
-import { encryptionTemplate, TEMPLATE_PROVIDERS } from "../../operations/init/template.ts";
+import {
+  encryptionTemplate,
+  GROUP_FILE,
+  GROUP_PASSPHRASE,
+  groupTemplate,
+  TEMPLATE_PROVIDERS,
+} from "../../operations/init/template.ts";
 import { openRun } from "../../operations/run.ts";
 import { builtinBackends, builtinPlugins } from "../../plugins.ts";
 import { plural } from "../batch-output.ts";
 import { defineCommand, EXIT, type Invocation, usageError } from "../command.ts";
-import { oneOf, text, toggle, valued } from "../flags.ts";
+import { oneOf, repeated, text, toggle, valued } from "../flags.ts";
 
 export const init = defineCommand({
   name: "init",
@@ -28,6 +34,7 @@ export const init = defineCommand({
       `${TEMPLATE_PROVIDERS.join(", ")} (default: pbkdf2)`,
       oneOf("--key-provider", TEMPLATE_PROVIDERS),
     ),
+    recipient: repeated("With group: an age public key, for a recovery member"),
     output: { ...text("The file to write, or - (default: encryption.tofu, or tofucrypt.hcl)"), alias: "o" },
     fleet: toggle("Propose a manifest of deployments from the files below this folder"),
     compat: toggle("For OpenTofu 1.8 to 1.10, which lack ephemeral variables; saved plans then hold the passphrase"),
@@ -35,6 +42,7 @@ export const init = defineCommand({
   examples: [
     ["init", "A passphrase from a variable"],
     ["init --key-provider aws_kms", "A key in AWS KMS"],
+    ["init --key-provider group --recipient age1...", "Several keys, any one of which opens the state"],
     ["init --fleet", "A tofucrypt.hcl for root modules that are deployed more than once"],
   ],
 
@@ -45,10 +53,13 @@ export const init = defineCommand({
         "--fleet writes a manifest, which names no key provider",
         "run init in each root module for that",
       );
+    if (flags.recipient && flags["key-provider"] !== "group")
+      throw usageError("--recipient is for a key group", "add --key-provider group");
     if (flags.fleet) return proposeManifest(invocation, flags.output);
     const { "key-provider": provider = "pbkdf2", output = "encryption.tofu" } = flags;
     if (flags.compat && provider === "azure_vault")
       throw refusal("azure_vault needs OpenTofu 1.11", "leave --compat out");
+    const group = provider === "group" ? await groupText(flags, output) : undefined;
     const at = (path: string): RootFolder => rootFolder({ path, name: path });
     const readsStates = mayReadStates(at(output === "-" ? folder : dirname(resolve(folder, output))), at);
     const { text, variables } = encryptionTemplate(provider, !flags.compat, readsStates);
@@ -56,7 +67,13 @@ export const init = defineCommand({
     const path = resolve(folder, output);
     try {
       await checkPlace(path, dirname(output), variables);
-      await protect(() => writeDurably(path, [toUtf8(text)], { exclusive: true }));
+      const groupPath = resolve(dirname(path), GROUP_FILE);
+      if (group && existsSync(groupPath))
+        throw refusal(`${GROUP_FILE} exists already, and is never overwritten`, "move it away first");
+      await protect(async () => {
+        await writeDurably(path, [toUtf8(text)], { exclusive: true });
+        if (group) await writeDurably(groupPath, [toUtf8(group)], { exclusive: true });
+      });
     } catch (error) {
       throw about(output, ioError("write it", error));
     }
@@ -66,8 +83,10 @@ export const init = defineCommand({
     const here = folder === process.cwd() ? [] : ["-C", folder];
     const next = (...words: string[]): string => commandLine("tofucrypt", ...words, ...here);
     const steps = [
-      `Wrote ${output}. Next:`,
-      `  1. Set ${variables.map((name) => `TF_VAR_${name}`).join(" and ")}${keep}.`,
+      `Wrote ${output}${group ? ` and ${GROUP_FILE}` : ""}. Next:`,
+      group
+        ? `  1. Add your keys to ${GROUP_FILE}, and set ${GROUP_PASSPHRASE}. Wherever tofu runs, tofucrypt must be on the path.`
+        : `  1. Set ${variables.map((name) => `TF_VAR_${name}`).join(" and ")}${keep}.`,
       `  2. ${next("check", "--keys")}`,
       `  3. ${next("migrate", "--from-plaintext")}   (until then, tofu refuses the plaintext state)`,
       `  4. ${next("audit")}`,
@@ -76,6 +95,12 @@ export const init = defineCommand({
     return EXIT.ok;
   },
 });
+
+async function groupText(flags: { compat?: boolean; recipient?: string[] }, output: string): Promise<string> {
+  if (flags.compat) throw refusal("a key group needs OpenTofu 1.10, and no variable", "leave --compat out");
+  if (output === "-") throw usageError("a key group is two files, so they cannot be printed as one", "leave -o out");
+  return groupTemplate(await (await import("../../groups/age.ts")).checkedRecipients(flags.recipient));
+}
 
 async function proposeManifest(
   { folder, terminal, signal, protect }: Omit<Invocation, "flags">,

@@ -59,9 +59,15 @@ export const inspect = defineCommand({
 });
 
 function describe(name: string, { kind, encrypted, serial, lineage, keyProviders }: Inspection): string[] {
-  const providers = keyProviders.map(({ name, type, parameters }) => {
-    const facts = [type ?? "unknown type", ...Object.entries(parameters).map((entry) => entry.join(" "))];
-    return `  key provider  ${name} (${facts.join(", ")})`;
+  const providers = keyProviders.flatMap(({ name, type, parameters, members }) => {
+    const facts = [
+      members ? "key group" : (type ?? "unknown type"),
+      ...Object.entries(parameters).map((entry) => entry.join(" ")),
+    ];
+    const listed = (members ?? []).map(
+      (member) => `    member      ${member.name} (${[member.type, member.recipient].filter(Boolean).join(", ")})`,
+    );
+    return [`  key provider  ${name} (${facts.join(", ")})`, ...listed];
   });
   return [
     `${name}: ${encrypted ? "encrypted" : "plaintext"} ${kind}`,

@@ -1,5 +1,6 @@
 import { isatty } from "node:tty";
 import { refusal, TofucryptError } from "../../core/errors.ts";
+import { printableText } from "../../core/printable.ts";
 import { outputsOf } from "../../operations/outputs.ts";
 import { hasMask, isList, isMapping, textOf, visible } from "../../review/data.ts";
 import { writeJson } from "../../review/json.ts";
@@ -44,7 +45,10 @@ export const output = defineCommand({
     const outputs = await outputsOf(ref, { target: flags.target, signal, showSensitive });
     if (name !== undefined) await printOne(terminal, named(outputs, name, ref.label), flags);
     else if (flags.json) await terminal.lines(writeJson(new Map(outputs.map(outputValue)), "  ").split("\n"));
-    else await printText(terminal, outputs.map((each) => `${each.name} = ${listed(each, showSensitive)}\n`).join(""));
+    else
+      await terminal.data(
+        printableText(outputs.map((each) => `${each.name} = ${listed(each, showSensitive)}\n`).join("")),
+      );
     if (outputs.length === 0) terminal.warn(`${ref.label}: it has no outputs`);
     return EXIT.ok;
   },
@@ -81,9 +85,9 @@ async function printOne(
   flags: { raw?: boolean; json?: boolean },
 ): Promise<void> {
   if (flags.json) return terminal.lines([writeJson(value)]);
-  if (!flags.raw) return printText(terminal, `${expressionOf(value, type)}\n`);
+  if (!flags.raw) return terminal.data(printableText(`${expressionOf(value, type)}\n`));
   const plain = visible(value);
-  if (plain !== null && !isList(plain) && !isMapping(plain)) return printText(terminal, textOf(plain) ?? String(plain));
+  if (plain !== null && !isList(plain) && !isMapping(plain)) return printRaw(terminal, textOf(plain) ?? String(plain));
   throw usageError(
     `--raw prints only a string, a number or a boolean, and ${name} is ${plain === null ? "null" : "a collection"}`,
     "use --json",
@@ -91,6 +95,6 @@ async function printOne(
 }
 
 /** A pipe gets the exact text. On a terminal, control characters are escaped. */
-function printText(terminal: Terminal, text: string): Promise<void> {
-  return isatty(1) && text !== "" ? terminal.lines(text.replace(/\n$/, "").split("\n")) : terminal.data(text);
+function printRaw(terminal: Terminal, text: string): Promise<void> {
+  return terminal.data(isatty(1) ? printableText(text) : text);
 }

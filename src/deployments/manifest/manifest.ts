@@ -1,5 +1,6 @@
 import { dirname, join, resolve } from "node:path";
 import { plainArgument } from "../../config/decode.ts";
+import { envFunction } from "../../config/env-function.ts";
 import { nodeFiles } from "../../config/files.ts";
 import { checkRegular } from "../../config/folder.ts";
 import { duplicate, ofType } from "../../config/module.ts";
@@ -8,19 +9,15 @@ import { configError } from "../../core/errors.ts";
 import { givenPath, type NamedPath } from "../../core/given-path.ts";
 import { memo } from "../../core/memo.ts";
 import { ancestors, factsOf, realPath } from "../../core/paths.ts";
-import type { Environment } from "../../core/plugins.ts";
 import {
   type Attribute,
   type Block,
-  type Builtin,
   errorAt,
   limitAt,
   objectOf,
   type Position,
-  STRING,
   stringOf,
   type Value,
-  ValueError,
 } from "../../hcl/index.ts";
 import type { Base, Candidate } from "../candidate.ts";
 import { INPUTS, manifestCandidate } from "./inputs.ts";
@@ -153,20 +150,4 @@ export function eachOf({ at }: Attribute, value: Value): [string, Value][] {
   const keys = value.kind === "set" ? value.items.flatMap((item) => (item.kind === "string" ? [item.value] : [])) : [];
   if (value.kind === "set" && keys.length === value.items.length) return keys.map((key) => keyed(key, stringOf(key)));
   throw errorAt(at, "for_each takes a map, or a set of strings", "put a list in toset()");
-}
-
-/** An empty value counts as unset, since that is how CI systems pass on a secret that is missing. */
-function envFunction(env: Environment): Builtin {
-  return {
-    parameters: [{ type: STRING }],
-    rest: { type: STRING, nullable: true },
-    call([given, fallback, ...more]) {
-      if (more.length > 0) throw new ValueError("it takes a name, and perhaps a default");
-      const name = given?.kind === "string" ? given.value : "";
-      const value = Object.hasOwn(env, name) ? env[name] : undefined;
-      if (value) return stringOf(value);
-      if (fallback) return fallback;
-      throw new ValueError(`the environment variable ${/^\w{1,80}$/.test(name) ? `${name} ` : ""}is unset or empty`);
-    },
-  };
 }

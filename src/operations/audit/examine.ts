@@ -60,9 +60,16 @@ export async function statusOf(ref: StateRef, options: AuditOptions, exposure?: 
       return { ...blank(reportOn(ref, file), "plaintext", file), findings, ...secrets };
     }
     if (options.noKeys) return { ...blank(reportOn(ref, file), "encrypted", file), findings };
-    const opened = await decrypt(ref.claim, file, options);
+    const opened = await decrypt(ref.claim, file, { ...options, everyMember: true });
+    const result = blank(
+      reportOn(ref, opened.plaintext, opened.workspace),
+      isCurrent(opened) ? "current" : "fallback",
+      file,
+    );
+    const keys = new Map(opened.group?.keys.map(({ name, type, id, version }) => [name, { type, id, version }]));
     return {
-      ...blank(reportOn(ref, opened.plaintext, opened.workspace), isCurrent(opened) ? "current" : "fallback", file),
+      ...result,
+      members: result.members?.map((member) => ({ ...member, key: keys.get(member.name) ?? null })) ?? null,
       method: opened.method ?? null,
       key: opened.keyName ?? null,
       findings: [...findings, ...keyFindings(ref.claim, opened, options)],

@@ -25,14 +25,24 @@ export function checkPolicy({ allowKeys = [], maxAgeMs = 1 }: Policy, { noKeys, 
 }
 
 export function keyFindings(claim: Claim, opened: Decrypted, { allowKeys = [] }: Policy): Finding[] {
-  const { keyName, weakness, usedForeignKey, isOutdated } = opened;
-  const { id = "", version } = keyName ?? {};
-  const isAllowed = allowKeys.length === 0 || allowKeys.some((glob) => matches(id, glob));
+  const { keyName, weakness, usedForeignKey, isOutdated, group } = opened;
+  // Any one member of a key group opens the file, so each must keep to the policy.
+  const keys = group?.keys ?? (keyName ? [{ ...keyName, isOutdated }] : []);
+  const isAllowed = (id: string): boolean => allowKeys.length === 0 || allowKeys.some((glob) => matches(id, glob));
   const findings: (Finding | false)[] = [
     weakness !== undefined && { code: "weak-pbkdf2", message: `PBKDF2 with ${weakness}` },
-    usedForeignKey === true && { code: "other-key", message: `${id} opened it, which is not the configured key` },
-    !isAllowed && { code: "key-not-allowed", message: `${id} is not an allowed key` },
-    isOutdated === true && { code: "old-key-version", message: `its key version (${version}) is below the minimum` },
+    usedForeignKey === true && {
+      code: "other-key",
+      message: `${keyName?.id} opened it, which is not the configured key`,
+    },
+    ...keys.flatMap(({ id, version, isOutdated }): (Finding | false)[] => [
+      !isAllowed(id) && { code: "key-not-allowed", message: `${id} is not an allowed key` },
+      isOutdated === true && { code: "old-key-version", message: `its key version (${version}) is below the minimum` },
+    ]),
+    ...(group?.differences ?? []).map((message) => ({ code: "other-members", message }) as const),
+    ...(group?.unchecked ?? []).map(
+      (name) => ({ code: "member-unchecked", message: `the member ${name} could not be asked` }) as const,
+    ),
     ...versionDoubt(claim, opened).map((message) => ({ code: "key-version-unknown", message }) as const),
   ];
   return findings.filter((finding) => finding !== false);

@@ -1,5 +1,6 @@
 import type { KeyName } from "../../engine/key-name.ts";
 import { storedProviders } from "../../format/inspect.ts";
+import type { MemberName } from "../../format/key-group.ts";
 import type { Recognised } from "../../format/recognise.ts";
 import type { FileReport } from "../report.ts";
 
@@ -29,6 +30,8 @@ export const FINDINGS = {
   "key-not-allowed": "fails",
   "old-key-version": "fails",
   "too-old": "fails",
+  "other-members": "fails",
+  "member-unchecked": "unchecked",
   "key-version-unknown": "unchecked",
   "age-unknown": "unchecked",
 } as const;
@@ -58,6 +61,8 @@ export interface AuditResult extends FileReport {
   readonly lineage: string | null;
   readonly keyProviders: readonly string[];
   readonly keyVersion: string | null;
+  /** For a key group's file: the members that it lists, with the key of each that was seen to open it. */
+  readonly members: readonly (MemberName & { readonly key: KeyName | null })[] | null;
   readonly findings: readonly Finding[];
   readonly secrets?: readonly string[];
 }
@@ -100,6 +105,7 @@ export function blank(report: FileReport, status: Status, file?: Recognised): Au
     lineage: file?.lineage ?? null,
     keyProviders: providers.map(({ name }) => name),
     keyVersion: version ? String(version) : null,
+    members: providers.find(({ members }) => members)?.members?.map((member) => ({ ...member, key: null })) ?? null,
     findings: [],
   };
 }

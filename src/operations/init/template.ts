@@ -7,6 +7,9 @@ interface Variable {
   readonly type?: string;
 }
 
+export const GROUP_FILE = "keys.hcl";
+export const GROUP_PASSPHRASE = "STATE_PASSPHRASE";
+
 /** Each argument is HCL, or a variable that supplies it. */
 const PROVIDERS = {
   pbkdf2: { passphrase: { name: "state_passphrase", description: "At least 16 characters.", secret: true } },
@@ -39,6 +42,7 @@ const PROVIDERS = {
       type: "list(string)",
     },
   },
+  group: { command: `["tofucrypt", "key-group", "${GROUP_FILE}"]` },
 } as const satisfies Record<string, Record<string, string | Variable>>;
 
 export type TemplateProvider = keyof typeof PROVIDERS;
@@ -76,14 +80,35 @@ export function encryptionTemplate(
     }),
   );
   const values = given.map(([name, value]) => [name, typeof value === "string" ? value : `var.${value.name}`]);
+  const type = provider === "group" ? "external" : provider;
   const parts = [
-    block(`key_provider "${provider}" "main"`, Object.fromEntries(values)),
-    block('method "aes_gcm" "main"', { keys: `key_provider.${provider}.main` }),
+    block(`key_provider "${type}" "main"`, Object.fromEntries(values)),
+    block('method "aes_gcm" "main"', { keys: `key_provider.${type}.main` }),
     ...["state", "plan"].map((target) => block(target, { method: "method.aes_gcm.main", enforced: "true" })),
     ...(readsStates ? [READERS] : []),
   ];
   const text = [...declarations, nest("terraform", nest("encryption", parts.join("\n\n")))].join("\n\n");
   return { text: `${text}\n`, variables: variables.map(({ name }) => name) };
+}
+
+/** A key group with a passphrase, and the other usual members as comments. */
+export function groupTemplate(recipients: readonly string[]): string {
+  const commented = (text: string): string => text.replace(/^/gm, "# ");
+  const recovery = (age: string, i: number): string =>
+    block(`recovery "officer${i > 0 ? i + 1 : ""}"`, { age: `"${age}"` });
+  const parts = [
+    "# Any one of these members opens the state. After a change here, run `tofucrypt migrate`.",
+    block('key_provider "pbkdf2" "ci"', { passphrase: `env("${GROUP_PASSPHRASE}")` }),
+    commented(block('key_provider "aws_kms" "main"', { kms_key_id: '"alias/states"', key_spec: '"AES_256"' })),
+    ...(recipients.length > 0
+      ? recipients.map(recovery)
+      : [
+          commented(
+            `Make a key with \`age-keygen\`, keep it offline, and put its public key here.\n${recovery("age1...", 0)}`,
+          ),
+        ]),
+  ];
+  return `${parts.join("\n\n")}\n`;
 }
 
 /** Aligned as `tofu fmt` aligns it. */

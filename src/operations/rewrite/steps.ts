@@ -119,7 +119,8 @@ async function toPrimary(ref: StateRef, transaction: Transaction, call: StepCall
   }
   if (decrypted && !renew && isCurrent(decrypted) && !file.savedAs) {
     const weak = decrypted.weakness ? [`it has ${decrypted.weakness}; rotate renews it`] : [];
-    return stays("current", ...weak, ...versionDoubt(claim, decrypted));
+    const unchecked = (decrypted.group?.unchecked ?? []).map((name) => `the member ${name} could not be asked`);
+    return stays("current", ...weak, ...unchecked, ...versionDoubt(claim, decrypted));
   }
   if (!decrypted && !call.fromPlaintext) await engine.open(file, call);
 

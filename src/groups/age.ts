@@ -1,0 +1,99 @@
+import type { Decrypter, Encrypter } from "age-encryption";
+import { decodeText, fromUtf8, toUtf8 } from "../core/bytes.ts";
+import { about, configError, TofucryptError } from "../core/errors.ts";
+import { checkCount, MAX_GROUP_MEMBERS } from "../core/limits.ts";
+import { once } from "../core/memo.ts";
+import { Secret } from "../core/secret.ts";
+import { RECOVERY } from "../format/key-group.ts";
+import { DATA_KEY_BYTES, type Member } from "./member.ts";
+
+// Recovery members. The library's errors are never passed on, since they may quote a key.
+
+/** The data key is an ordinary age file, which the `age` command opens too. */
+export function recoveryMember(name: string, recipient: string, recoveryKey: Secret | undefined): Member {
+  const encrypter = once(() => encrypterFor(recipient));
+  return {
+    name,
+    type: RECOVERY,
+    recipient,
+    canUnwrap: recoveryKey !== undefined,
+    prepare: () => encrypter().then(() => undefined),
+    wrap: async (dataKey) => ({ wrapped: await (await encrypter()).encrypt(dataKey.reveal()), meta: new Map() }),
+
+    async unwrap({ wrapped }) {
+      const decrypter = await decrypterFor(recoveryKey ? fromUtf8(recoveryKey.reveal()).split("\n") : []);
+      const dataKey = await decrypter.decrypt(wrapped).catch(() => undefined);
+      if (dataKey?.length !== DATA_KEY_BYTES) {
+        throw new TofucryptError(
+          "wrong-key",
+          `the recovery key is not that of ${recipient}, or this entry is damaged`,
+          {
+            hint: "`age-keygen -y FILE` prints the recipient of a recovery key, and `tofucrypt inspect` those of a file",
+          },
+        );
+      }
+      return { dataKey: new Secret(dataKey), by: { name, type: RECOVERY, id: recipient, version: null } };
+    },
+  };
+}
+
+/** The values of `--recipient`, each once. */
+export async function checkedRecipients(given: readonly string[] = []): Promise<string[]> {
+  const recipients = [...new Set(given.map((recipient) => recipient.trim()))];
+  checkCount("recipients", recipients.length, MAX_GROUP_MEMBERS);
+  for (const recipient of recipients)
+    await encrypterFor(recipient).catch((error) => Promise.reject(about("--recipient", error)));
+  return recipients;
+}
+
+/** Throws "config" unless it is an age public key. */
+async function encrypterFor(recipient: string): Promise<Encrypter> {
+  if (/AGE-SECRET-KEY-/i.test(recipient))
+    throw configError(
+      "this is a secret key, and a recipient is a public key",
+      "keep it offline; `age-keygen -y FILE` prints its recipient",
+    );
+  const encrypter = new (await import("age-encryption")).Encrypter();
+  try {
+    encrypter.addRecipient(recipient);
+  } catch {
+    throw configError(
+      "malformed age recipient",
+      "copy the whole public key, which begins with age1; `age-keygen -y FILE` prints it",
+    );
+  }
+  return encrypter;
+}
+
+/** The identities in a file that `age-keygen` wrote, one on a line. */
+export async function readRecoveryKey(file: Uint8Array): Promise<Secret> {
+  const lines = decodeText(file)
+    .split("\n")
+    .map((line) => line.trim());
+  const identities = lines.filter((line) => line !== "" && !line.startsWith("#"));
+  const [first = ""] = identities;
+  if (/^(age-encryption\.org|-----BEGIN AGE)/.test(first))
+    throw notAKey("it is itself encrypted", "pass it as --recovery-key <(age --decrypt FILE)");
+  if (first.startsWith("age1"))
+    throw notAKey("it holds a public key", "give the file with the secret key, as `age-keygen` wrote it");
+  if (identities.length === 0) throw notAKey("it holds no key", "give the file that `age-keygen` wrote");
+  await decrypterFor(identities);
+  return new Secret(toUtf8(identities.join("\n")));
+}
+
+async function decrypterFor(identities: readonly string[]): Promise<Decrypter> {
+  const decrypter = new (await import("age-encryption")).Decrypter();
+  try {
+    for (const identity of identities) decrypter.addIdentity(identity);
+  } catch {
+    throw notAKey(
+      "a line of it is not a valid age identity",
+      "each key begins with AGE-SECRET-KEY-; check it for a typing mistake. Plug-ins and SSH keys are not supported",
+    );
+  }
+  return decrypter;
+}
+
+function notAKey(problem: string, hint: string): TofucryptError {
+  return new TofucryptError("usage", `it is not a recovery key: ${problem}`, { hint });
+}

@@ -1,0 +1,78 @@
+import { aesGcm } from "../../methods/aes-gcm.ts";
+import { refusal, TofucryptError } from "../core/errors.ts";
+import type { Call, Method, PluginContext } from "../core/plugins.ts";
+import { type MemberKey, Secret } from "../core/secret.ts";
+import type { ProviderBlock } from "../core/settings.ts";
+import { weaknessOf } from "../engine/engine.ts";
+import { createKey, type Recovery } from "../engine/keys.ts";
+import { blockError, type MethodNode, providersOf, type Setup } from "../engine/setup.ts";
+import type { MemberName, StoredMember } from "../format/key-group.ts";
+
+export const DATA_KEY_BYTES = 32;
+
+/** One of the ways to a file's data key. `context` is the file's `wrappingContext` for this member. */
+export interface Member extends MemberName {
+  /** False for a recovery member whose key the user did not give. */
+  readonly canUnwrap: boolean;
+  /** Evaluates and checks its arguments, and contacts nothing. Gives its passphrase, if it has one. */
+  prepare(): Promise<Secret | undefined>;
+  wrap(dataKey: Secret, context: Uint8Array, call: Call): Promise<Pick<StoredMember, "wrapped" | "meta">>;
+  /** Throws "wrong-key" only when it is certain that this member does not open it. */
+  unwrap(stored: StoredMember, context: Uint8Array, recovery: Recovery): Promise<Unwrapped>;
+}
+
+export interface Unwrapped {
+  readonly dataKey: Secret;
+  readonly by: MemberKey;
+}
+
+/** A key provider's key wraps the data key, just as it would encrypt a whole state. */
+export function providerMember(name: string, provider: ProviderBlock, setup: Setup, plugin: PluginContext): Member {
+  const method = {
+    ...provider,
+    type: "aes_gcm",
+    decode: async () => ({ values: {}, keys: { encryption: provider, decryption: provider } }),
+  };
+  const cipher = (aad: Uint8Array): Method => aesGcm.create({ aad }, { ...plugin, hasKeys: true });
+  async function node(): Promise<MethodNode> {
+    const built = await setup.method(method);
+    if (built.usesWorkspace)
+      throw blockError(
+        provider,
+        "tofu does not tell a key group its workspace",
+        "give each workspace its own group file",
+      );
+    return built;
+  }
+
+  return {
+    name,
+    type: provider.type,
+    canUnwrap: true,
+    prepare: async () => providersOf(await node(), "encryption").at(-1)?.passphrase,
+
+    async wrap(dataKey, context, call) {
+      const [built, meta] = [await node(), new Map<string, Uint8Array>()];
+      if (built.impure)
+        throw refusal(
+          `its key depends on ${built.impure}(), which differs every run`,
+          "take the key from env() or a key service",
+        );
+      const key = await createKey(built, meta, call);
+      return { wrapped: await cipher(context).encrypt(dataKey.reveal(), key, call), meta };
+    },
+
+    async unwrap({ wrapped, meta }, context, recovery) {
+      const built = await node();
+      const key = await recovery.key(built, meta);
+      const dataKey = await cipher(context)
+        .decrypt(Uint8Array.from(wrapped), key, recovery.call)
+        .catch(() => {
+          throw new TofucryptError("wrong-key", "wrong passphrase or key, or the file's list of members was altered");
+        });
+      const { keyName, usedForeignKey: isForeign, isOutdated } = recovery.factsOf(built);
+      const weakness = weaknessOf(meta, providersOf(built, "decryption"));
+      return { dataKey: new Secret(dataKey), by: { name, ...keyName, isForeign, isOutdated, weakness } };
+    },
+  };
+}
