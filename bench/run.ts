@@ -9,11 +9,13 @@ import { pipeline } from "node:stream/promises";
 import { tool } from "../scripts/tools.mjs";
 import { startAws } from "../test/stand-ins/aws.ts";
 import { KEY, keysInEnv, kmsModule } from "../test/support/aws-sign-ins.ts";
+import { grouped, recoveryKey } from "../test/support/groups.ts";
 import { pathWith } from "../test/support/guide.ts";
 import { startMoto } from "../test/support/moto.ts";
 import { AWS, requiring, securityGroup, withProviders } from "../test/support/providers.ts";
 import { folderWith, writeFiles } from "../test/support/run.ts";
 import { keyed } from "../test/support/samples.ts";
+import { resources } from "../test/support/tofu.ts";
 import { configuration, historyOf, manyResources, stateOfResources, stateOfSize, unrelatedHcl } from "./files.ts";
 import { cost, measure, medians, ours, ratio, theirs } from "./measure.ts";
 
@@ -284,6 +286,27 @@ const SECTIONS = {
       `${cost(listed)}; rendered one by one ${rendered.seconds.toFixed(1)} s`,
       `${ratio(listed.seconds, rendered.seconds)} of that time`,
     );
+  },
+
+  async group() {
+    const moto = await startMoto();
+    const { KeyMetadata } = await moto.kms("CreateKey");
+    const key = KEY.replace("alias/states", KeyMetadata.KeyId);
+    const env = { ...moto.env, PATH: pathWith() };
+    const recovery = `recovery "officer" { age = "${(await recoveryKey()).recipient}" }`;
+    const jobs = [];
+    for (const files of [kmsModule(key), grouped(`key_provider "aws_kms" "k" {\n${key}\n}\n${recovery}`)]) {
+      const cwd = folderWith({ ...files, "resources.tf": resources("made-up") });
+      await measure(theirs("apply", "-auto-approve"), cwd, { env });
+      jobs.push(() => measure(theirs("plan", "-detailed-exitcode"), cwd, { env }));
+    }
+    const [native, group] = await medians(7, ...jobs);
+    row(
+      "`tofu plan` under a group of `aws_kms` and a recovery key",
+      `${group.seconds.toFixed(2)} s; with \`aws_kms\` alone ${native.seconds.toFixed(2)} s`,
+      `${(group.seconds - native.seconds).toFixed(2)} s more`,
+    );
+    await moto.close();
   },
 
   async kms() {

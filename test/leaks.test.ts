@@ -23,6 +23,7 @@ const plain = state({ lineage: STEERING }).replace('"password"', JSON.stringify(
 const seal = (content) => sealWith({ "main.tf": CONFIG }, content, { env: { TF_VAR_passphrase: PASSPHRASE } });
 const FILES = {
   "main.tf": CONFIG,
+  "keys.hcl": 'key_provider "pbkdf2" "ci" { passphrase = env("TF_VAR_passphrase") }',
   "terraform.tfstate": await seal(plain),
   "terraform.tfstate.backup": plain,
   [ODD_NAME]: plain,
@@ -44,6 +45,8 @@ const RUNS = [
   ["output"],
   ["audit", "--secrets"],
   ["history"],
+  ["backup", "-o", "backups"],
+  ["key-group", "keys.hcl"],
   ["exec", ".", "--", "test", "-s", "{}"],
   ["restore", "terraform.tfstate.backup"],
   ["push", ODD_NAME, "--allow-older"],
@@ -71,7 +74,7 @@ describe("no secret or control character in any output, and no plaintext left be
       const before = snapshot(cwd);
       const failed = [];
       for (const args of RUNS) {
-        const { status, out, err } = await tofucrypt(["--verbose", ...args], { cwd, env });
+        const { status, out, err } = await tofucrypt(["--verbose", ...args], { cwd, env, input: "null" });
         // What encrypt gives is a file, which keeps its lineage as it is.
         const shown = args[0] === "encrypt" ? err : out + err;
         assert.doesNotMatch(shown, /(?!\n)[\p{Cc}\u202e]|unexpected \w*Error/u, args[0]);

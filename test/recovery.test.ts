@@ -197,7 +197,7 @@ test("the documented way takes a state out of a journal that matches nothing", a
     const files = snapshot(join(ROOT, "test-vectors/journals", sample));
     const cwd = folderWith({ ...files, [NAME]: "garbage" });
     assertRefused(await pushing(cwd, CURRENT, "--allow-other-lineage"), 1, /does not match the journal/);
-    await ok(run("bash", ["-c", scriptOf("docs/recovery.md")], { cwd, env: { PATH: pathWith() } }));
+    await ok(run("bash", ["-c", scriptOf("docs/history.md")], { cwd, env: { PATH: pathWith() } }));
     assert.equal(await stored(cwd), await stored(cwd, "expected"));
   }
 });

@@ -12,7 +12,8 @@ export function envFunction(env: Environment): Builtin {
       const value = Object.hasOwn(env, name) ? env[name] : undefined;
       if (value) return stringOf(value);
       if (fallback) return fallback;
-      throw new ValueError(`the environment variable ${/^\w{1,80}$/.test(name) ? `${name} ` : ""}is unset or empty`);
+      const variable = /^\w{1,80}$/.test(name) ? `the environment variable ${name}` : "the environment variable";
+      throw new ValueError(`${variable} is unset or empty`, `set ${variable}`);
     },
   };
 }

@@ -48,6 +48,8 @@ export interface KeyProvider {
   weakness?(meta: Uint8Array): string | undefined;
   /** For a key group: checks each member's arguments, and with `keys` its key too. */
   checkMembers?(call: Call & { readonly keys?: boolean | undefined }): Promise<GroupCheck>;
+  /** For a key group: its members' passphrases, so that no output shows them. */
+  passphrases?(): Promise<Secret[]>;
 }
 
 export interface Method {

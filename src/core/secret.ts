@@ -18,7 +18,6 @@ export interface GroupFacts {
   readonly differences: readonly string[];
   /** The members that it shares with the group, and that were not asked or could not answer. */
   readonly unchecked: readonly string[];
-  readonly passphrases: readonly Secret[];
 }
 
 export interface MemberKey extends Pick<KeyOrigin, "id" | "isForeign" | "isOutdated"> {

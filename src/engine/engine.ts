@@ -3,6 +3,7 @@ import { memo } from "../core/memo.ts";
 import type { Call, Environment, KeyCall } from "../core/plugins.ts";
 import type { Runtime } from "../core/runtime.ts";
 import type { Secret } from "../core/secret.ts";
+import type { ProviderBlock } from "../core/settings.ts";
 import {
   isUnencrypted,
   type Metadata,
@@ -120,6 +121,14 @@ export class Engine {
   /** The authentic bytes inside an envelope, whatever they are. */
   async openRaw(envelope: Envelope, call: TargetCall = {}): Promise<Uint8Array> {
     return (await this.#unseal(envelope, call)).bytes;
+  }
+
+  /** The passphrases of its key groups' members, as far as they can be evaluated. */
+  async groupPassphrases(): Promise<Secret[]> {
+    const ofBlock = async (block: ProviderBlock) => (await this.setup.provider(block)).instance.passphrases?.();
+    const external = this.settings.providers.filter(({ type }) => type === "external");
+    const found = await Promise.all(external.map((block) => ofBlock(block).catch(() => undefined)));
+    return found.flatMap((each) => each ?? []);
   }
 
   /** The block for a target that is about to be written. Its absence never means that plaintext is fine. */

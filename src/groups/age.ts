@@ -21,7 +21,7 @@ export function recoveryMember(name: string, recipient: string, recoveryKey: Sec
     wrap: async (dataKey) => ({ wrapped: await (await encrypter()).encrypt(dataKey.reveal()), meta: new Map() }),
 
     async unwrap({ wrapped }) {
-      const decrypter = await decrypterFor(recoveryKey ? fromUtf8(recoveryKey.reveal()).split("\n") : []);
+      const decrypter = await decrypterFor(identitiesIn(recoveryKey));
       const dataKey = await decrypter.decrypt(wrapped).catch(() => undefined);
       if (dataKey?.length !== DATA_KEY_BYTES) {
         throw new TofucryptError(
@@ -46,6 +46,15 @@ export async function checkedRecipients(given: readonly string[] = []): Promise<
   return recipients;
 }
 
+export async function recipientsOf(recoveryKey: Secret | undefined): Promise<string[]> {
+  const { identityToRecipient } = await import("age-encryption");
+  return Promise.all(identitiesIn(recoveryKey).map(identityToRecipient));
+}
+
+function identitiesIn(recoveryKey: Secret | undefined): string[] {
+  return recoveryKey ? fromUtf8(recoveryKey.reveal()).split("\n") : [];
+}
+
 /** Throws "config" unless it is an age public key. */
 async function encrypterFor(recipient: string): Promise<Encrypter> {
   if (/AGE-SECRET-KEY-/i.test(recipient))
@@ -68,7 +77,7 @@ async function encrypterFor(recipient: string): Promise<Encrypter> {
 /** The identities in a file that `age-keygen` wrote, one on a line. */
 export async function readRecoveryKey(file: Uint8Array): Promise<Secret> {
   const lines = decodeText(file)
-    .split("\n")
+    .split(/[\r\n]/)
     .map((line) => line.trim());
   const identities = lines.filter((line) => line !== "" && !line.startsWith("#"));
   const [first = ""] = identities;

@@ -56,7 +56,7 @@ export async function readMembers(
   if (members.length > 0) return members;
   throw configError(
     `${label}: the key group has no member`,
-    "add key_provider or recovery blocks; docs/recovery.md has an example",
+    "add key_provider or recovery blocks; docs/key-groups.md has an example",
   );
 }
 

@@ -34,14 +34,7 @@ export class KeyGroup implements KeyProvider {
   }
 
   async createKey({ signal }: Call): Promise<{ key: Secret; meta: Uint8Array }> {
-    const members = (await this.#members()).filter((member) => !this.#isSkipped(member));
-    if (!members.some(({ canUnwrap }) => canUnwrap)) {
-      const problem =
-        members.length === 0
-          ? `${SKIP_KEYS} names every member of the key group`
-          : "only recovery members would get the key, so nothing here could read what it writes";
-      throw refusal(problem, "use at least one key_provider member, or set TOFUCRYPT_RECOVERY_KEY_FILE");
-    }
+    const members = this.#writers(await this.#members());
     return wrapNewKey(members, this.#context, { signal, limitMs: this.#limitMs });
   }
 
@@ -62,20 +55,19 @@ export class KeyGroup implements KeyProvider {
         answers,
         holders.filter((member) => member.canUnwrap && this.#isSkipped(member)),
       );
-    const passphrases = await Promise.all(
-      members.map((member) => (member.type === "pbkdf2" ? member.prepare().catch(() => undefined) : undefined)),
-    );
-    const group = {
-      ...judge(members, stored, answers, dataKey),
-      passphrases: passphrases.filter((each) => each !== undefined),
-    };
-    return new Secret(dataKey.reveal(), { id: "key group", group });
+    return new Secret(dataKey.reveal(), { id: "key group", group: judge(members, stored, answers, dataKey) });
+  }
+
+  async passphrases(): Promise<Secret[]> {
+    const members = (await this.#members()).filter(({ type }) => type === "pbkdf2");
+    const found = await Promise.all(members.map((member) => member.prepare().catch(() => undefined)));
+    return found.filter((each) => each !== undefined);
   }
 
   /** With `keys`, each member wraps and unwraps a key on its own. */
   async checkMembers({ keys, signal }: Call & { keys?: boolean | undefined }): Promise<GroupCheck> {
     const all = await this.#members();
-    const members = all.filter((member) => !this.#isSkipped(member));
+    const members = this.#writers(all);
     const answers = await askAll(members, {
       signal,
       limitMs: undefined,
@@ -90,13 +82,16 @@ export class KeyGroup implements KeyProvider {
         return true;
       },
     });
-    const failed = answers.filter(({ error }) => error);
+    // One officer's key need not be another's.
+    const isRecovered = answers.some(({ member, value }) => value && member.type === RECOVERY);
+    const failed = answers.filter(({ member, error }) => error && !(isRecovered && member.type === RECOVERY));
     if (failed[0]?.error)
       throw groupError(failed[0].error.code, `${named(failed)} of the key group failed`, failed, failed[0].error.hint);
-    const unproven = all.filter((member) => this.#isSkipped(member) || (keys && !member.canUnwrap));
+    const proven = answers.flatMap(({ member, value }) => (value ? member.name : []));
+    const unproven = all.filter((member) => this.#isSkipped(member) || (keys && !proven.includes(member.name)));
     return {
       members: all.map(nameOf),
-      proven: answers.flatMap(({ member, value }) => (value ? member.name : [])),
+      proven,
       warnings: [
         ...(all.length === 1 ? ["its key group has only one member, so losing that key loses the state"] : []),
         ...unproven.map(
@@ -105,6 +100,17 @@ export class KeyGroup implements KeyProvider {
         ),
       ],
     };
+  }
+
+  /** The members that get a new key. */
+  #writers(all: readonly Member[]): Member[] {
+    const members = all.filter((member) => !this.#isSkipped(member));
+    if (members.some(({ canUnwrap }) => canUnwrap)) return members;
+    const problem =
+      members.length === 0
+        ? `${SKIP_KEYS} names every member of the key group`
+        : "only recovery members would get the key, so nothing here could read what it writes";
+    throw refusal(problem, "use at least one key_provider member, or set TOFUCRYPT_RECOVERY_KEY_FILE");
   }
 
   #isSkipped({ name }: Member): boolean {
@@ -133,7 +139,8 @@ export async function wrapNewKey(
   const [first] = failed;
   if (!first?.error) return { key, meta: writeGroup(answers.map(({ value }) => value as StoredMember)) };
   const skip = `to go on without ${failed.length > 1 ? "them" : "it"}, set ${SKIP_KEYS}=${failed.map(({ member }) => member.name)}, and run \`tofucrypt migrate\` afterwards`;
-  const hint = [first.error.hint, failed.length < members.length && skip].filter(Boolean).join(";\n");
+  const canGoOn = answers.some(({ member, error }) => !error && member.canUnwrap);
+  const hint = [first.error.hint, canGoOn && skip].filter(Boolean).join(";\n");
   throw groupError(
     first.error.code,
     `a new key needs every member of the key group, and ${named(failed)} failed`,
@@ -169,7 +176,7 @@ function judge(
   stored: readonly StoredMember[],
   answers: readonly Answer<Unwrapped>[],
   dataKey: Secret,
-): Omit<GroupFacts, "passphrases"> {
+): GroupFacts {
   const proven = answers.flatMap(({ value }) =>
     value && sameBytes(value.dataKey.reveal(), dataKey.reveal()) ? value.by : [],
   );
@@ -193,7 +200,7 @@ function judge(
       ...stored
         .filter((entry) => !entryOf(entry, members))
         .map(({ name }) => `it has a member ${name} that the group does not have`),
-      ...wrong.map(({ member }) => `the member ${member.name} does not open it with today's key`),
+      ...wrong.map(({ member }) => `the member ${member.name} does not open it; check its key before you migrate`),
       ...(needsRecovery ? ["only the recovery key opened it"] : []),
     ],
     unchecked: keyed

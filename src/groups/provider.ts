@@ -1,4 +1,5 @@
-import { dirname } from "node:path";
+import { existsSync } from "node:fs";
+import { basename, dirname, resolve } from "node:path";
 import { configError } from "../core/errors.ts";
 import { givenPath } from "../core/given-path.ts";
 import type { KeyProviderType, PluginContext, Plugins } from "../core/plugins.ts";
@@ -25,7 +26,10 @@ export function withKeyGroups(external: KeyProviderType, plugins: Plugins): KeyP
     create(values, context) {
       const [program = "", command, file, ...more] = values.command as string[];
       const isOurs = /(^|[/\\])tofucrypt(\.exe|\.cmd|\.cjs)?$/.test(program) && command === "key-group";
-      return isOurs && file && !file.startsWith("-") && more.length === 0
+      // A path that tofu cannot start must fail here too.
+      const isThere = basename(program) === program || existsSync(resolve(context.folder, program));
+      const isPlain = more.length === 0 || (more.length === 2 && more[0] === "--timeout");
+      return isOurs && isThere && isPlain && file && !file.startsWith("-")
         ? openGroup(file, plugins, context)
         : external.create(values, context);
     },

@@ -5,7 +5,7 @@ import type { Call } from "../core/plugins.ts";
 import { type InWorkspace, openInWorkspace, type Placed } from "../deployments/workspace-keys.ts";
 import type { Opened, TargetCall } from "../engine/engine.ts";
 import type { Envelope } from "../format/envelope.ts";
-import { claimedMembers } from "../format/key-group.ts";
+import { claimedMembers, RECOVERY } from "../format/key-group.ts";
 import { type Recognised, recognise, recogniseInPlace } from "../format/recognise.ts";
 import { changedMeanwhile } from "../stores/lock-info.ts";
 import { pathOf, type StateRef } from "./reference.ts";
@@ -27,7 +27,25 @@ export async function decrypt(claim: Placed, file: Recognised, call: TargetCall)
 async function openEnvelope(claim: Placed, file: Envelope, call: TargetCall): Promise<Decrypted> {
   const configured = (): Promise<Decrypted> => openInWorkspace(claim, call, (engine) => engine.open(file, call));
   const context = claim.deployment.runtime.context(claim.deployment.folder.path);
-  if (!context.recoveryKey) return configured();
+  const members = [...file.meta.values()].flatMap((meta) => claimedMembers(meta) ?? []);
+  const recoveries = members.filter(({ type }) => type === RECOVERY).length;
+  // Where the configuration's key group has tried a file, its error says it all.
+  const needsRecovery = (error: unknown): error is TofucryptError =>
+    recoveries > 0 &&
+    (hasCode(error, "config", "missing-variable", "io") ||
+      (recoveries === members.length && hasCode(error, "wrong-key")));
+  if (!context.recoveryKey) {
+    return configured().catch((error) => {
+      if (!needsRecovery(error)) throw error;
+      const hint = "give the file's recovery key with --recovery-key";
+      if (recoveries === members.length)
+        throw new TofucryptError("wrong-key", "only a recovery key opens it", { hint });
+      throw new TofucryptError(error.code, error.message, {
+        details: error.details,
+        hint: `${error.hint};\nor ${hint}`,
+      });
+    });
+  }
   const recovered = async (): Promise<Decrypted> => {
     const { openByRecovery } = await import("../groups/recovery.ts");
     return { ...(await openByRecovery(file, context, call)), workspace: claim.workspace };
@@ -41,11 +59,7 @@ async function openEnvelope(claim: Placed, file: Envelope, call: TargetCall): Pr
       errors.set(attempt, error);
     }
   }
-  const ownError = errors.get(configured);
-  // Only a key group's file is the recovery key's to explain, and only where no configuration tried it.
-  const isExplained =
-    hasCode(ownError, "config", "missing-variable", "io") && [...file.meta.values()].some(claimedMembers);
-  throw isExplained ? errors.get(recovered) : ownError;
+  throw errors.get(needsRecovery(errors.get(configured)) ? recovered : configured);
 }
 
 /** Where the run has a minimum key version that this file's key cannot be held against, a remark that says so. */

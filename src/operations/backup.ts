@@ -132,30 +132,31 @@ async function envelopeOf(
   const note = opened ? undefined : "the state itself is plaintext";
   if (recipients.length > 0) {
     const { openByRecovery, sealForRecovery } = await import("../groups/recovery.ts");
+    const { recipientsOf } = await import("../groups/age.ts");
     const context = claim.deployment.runtime.context(claim.deployment.folder.path);
     const envelope = await sealForRecovery(plaintext, recipients, context, call);
     const copy = recognise(envelope);
-    const reopened =
-      context.recoveryKey && copy.kind === "envelope" ? await openByRecovery(copy, context, call) : { plaintext };
+    const hasKey = (await recipientsOf(context.recoveryKey)).some((recipient) => recipients.includes(recipient));
+    const reopened = hasKey && copy.kind === "envelope" ? await openByRecovery(copy, context, call) : { plaintext };
     if (sameBytes(reopened.plaintext.bytes, plaintext.bytes)) return { envelope, plaintext, note };
     throw new TofucryptError("wrong-key", "its copy does not open with the recovery key", {
       hint: "check --recipient",
     });
   }
-  // A copy under a fallback would be lost when that key is retired.
-  if (opened && isCurrent(opened)) return { envelope: stored, plaintext };
-  const envelope = await sealLoose(
-    { ...claim, workspace: opened?.workspace ?? claim.workspace },
-    plaintext,
-    call,
-  ).catch((error) => {
+  // A copy under a fallback would be lost when that key is retired. A key group's file keeps its members.
+  if (opened && (isCurrent(opened) || opened.group || !opened.engine)) return { envelope: stored, plaintext };
+  try {
+    const workspace = opened?.workspace ?? claim.workspace;
+    return { envelope: await sealLoose({ ...claim, workspace }, plaintext, call), plaintext, note };
+  } catch (error) {
+    if (opened && error instanceof TofucryptError)
+      return { envelope: stored, plaintext, note: `its copy is under an old key: ${error.message}` };
     if (!hasCode(error, "config", "missing-variable", "refused")) throw error;
     throw refusal(
       `a backup is never plaintext, and there is no key for this one: ${error.message}`,
       "give an age public key with --recipient, or set the configuration's key",
     );
-  });
-  return { envelope, plaintext, note };
+  }
 }
 
 /** A state in use is named after its deployment and workspace, and any other after its location. */

@@ -12,7 +12,7 @@ export async function outputsOf(ref: StateRef, call: ReviewCall): Promise<readon
   const opened = await readDecrypted(ref, call);
   try {
     checkIsState(opened.plaintext);
-    return maskStates([readOutputs(opened.plaintext.bytes)], maskingFor(opened, call))[0].outputs;
+    return maskStates([readOutputs(opened.plaintext.bytes)], await maskingFor(ref.claim, opened, call))[0].outputs;
   } catch (error) {
     throw about(ref.label, error);
   }

@@ -1,10 +1,10 @@
 import { fromUtf8 } from "../core/bytes.ts";
 import { about, hasCode } from "../core/errors.ts";
-import type { Opened, TargetCall } from "../engine/engine.ts";
+import type { TargetCall } from "../engine/engine.ts";
 import { type Plaintext, recognise } from "../format/recognise.ts";
 import { type StateSummary, summariseState } from "../format/state-summary.ts";
-import { decrypt, storedBytes } from "../inventory/read.ts";
-import type { StateRef } from "../inventory/reference.ts";
+import { type Decrypted, decrypt, storedBytes } from "../inventory/read.ts";
+import type { Claim, StateRef } from "../inventory/reference.ts";
 import { readDeclarations } from "../review/declarations.ts";
 import { type Masking, maskPlan, maskStates } from "../review/masking.ts";
 import type { Plan, State } from "../review/model.ts";
@@ -82,19 +82,22 @@ export async function reviewing<T>(
     return await look({
       plaintext: opened.plaintext,
       encrypted: file.kind === "envelope",
-      masking: maskingFor(opened, call),
+      masking: await maskingFor(ref.claim, opened, call),
     });
   } catch (error) {
     throw about(ref.label, error);
   }
 }
 
-export function maskingFor(
-  { passphrase, group }: Pick<Opened, "plaintext" | "passphrase" | "group">,
+/** A key group's passphrases are masked too, whichever key opened the file. */
+export async function maskingFor(
+  { deployment }: Claim,
+  { passphrase, workspace, metaKey }: Partial<Decrypted>,
   call: ReviewCall,
-): Masking {
-  const passphrases = [passphrase ?? [], group?.passphrases ?? []].flat().map((each) => fromUtf8(each.reveal()));
-  return { showSensitive: call.showSensitive === true, passphrases };
+): Promise<Masking> {
+  const engine = metaKey && (await deployment.keys(workspace ?? deployment.inputs.workspace).catch(() => undefined));
+  const secrets = [passphrase ?? [], engine ? await engine.groupPassphrases() : []].flat();
+  return { showSensitive: call.showSensitive === true, passphrases: secrets.map((each) => fromUtf8(each.reveal())) };
 }
 
 function maskedState({ plaintext, masking }: Reviewed): State {

@@ -27,16 +27,17 @@ export function admit(current: Contents | undefined, next: Plaintext, guards: Gu
   if (current.plaintext && sameBytes(current.plaintext.bytes, next.bytes)) return undefined;
   const [was, is] = [current.serial ?? -1n, next.serial ?? 0n];
   const problems: (readonly [string, string])[] = [];
-  const otherLineage = !current.plaintext || (current.lineage !== undefined && current.lineage !== next.lineage);
-  if (otherLineage && !guards.allowOtherLineage) {
-    const reason = current.plaintext
+  const otherLineage = current.lineage !== undefined && current.lineage !== next.lineage;
+  // What a lost state claims is all that is left to tell the right backup from another's.
+  const isKnown = current.plaintext !== undefined || (current.isLost && current.lineage !== undefined);
+  if ((otherLineage || !isKnown) && !guards.allowOtherLineage) {
+    const reason = isKnown
       ? `it has another lineage (${current.lineage}) than the new state (${next.lineage ?? "none"})`
       : "it is damaged or under another key, so its lineage cannot be checked; make sure that your key is the right one";
     problems.push([reason, "--allow-other-lineage"]);
   }
   // Serials of two lineages say nothing of each other.
-  const comparable = current.lineage === undefined || current.lineage === next.lineage;
-  if (comparable && is <= was && !guards.allowOlder) {
+  if (!otherLineage && (is < was || (is === was && !current.isLost)) && !guards.allowOlder) {
     problems.push([
       is < was
         ? `the new state is older: serial ${is} against ${was}`

@@ -13,6 +13,8 @@ export interface Contents extends Identity {
   readonly decrypted: Decrypted | undefined;
   /** Why there is no plaintext. */
   readonly error?: unknown;
+  /** The user brought the recovery key, and so says that the key of this envelope is gone. */
+  readonly isLost?: boolean;
 }
 
 export type Opened = Contents & { readonly plaintext: Plaintext };

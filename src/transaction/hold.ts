@@ -104,6 +104,6 @@ export class Hold {
 export function unmatchedJournal(cause?: TofucryptError): TofucryptError {
   return new TofucryptError("malformed", "it does not open, and does not match the journal of an interrupted rewrite", {
     details: cause ? [cause.message, ...cause.details] : [],
-    hint: "both were kept. If it is a newer state, give its key; docs/recovery.md shows how to take the journal's copy",
+    hint: "both were kept. If it is a newer state, give its key; docs/history.md shows how to take the journal's copy",
   });
 }

@@ -103,10 +103,10 @@ export class Transaction {
     } catch (error) {
       if (this.#hold.discardJournal) throw file ? this.#withJournal(error) : error;
       // To whoever brings the recovery key, a service that fails is a key that is gone.
-      const isLost = hasCode(error, "service") && deployment.runtime.context("").recoveryKey !== undefined;
+      const isLost = hasCode(error, "service", "wrong-key") && deployment.runtime.context("").recoveryKey !== undefined;
       if (!isLost && !hasCode(error, "wrong-key", "malformed", "config", "missing-variable")) throw error;
       const claimed = { serial: file?.serial, lineage: file?.lineage };
-      return { stored, file, decrypted: undefined, plaintext: undefined, error, ...claimed };
+      return { stored, file, decrypted: undefined, plaintext: undefined, error, isLost, ...claimed };
     }
   });
 

@@ -6,14 +6,19 @@ import { describe, test } from "node:test";
 import { file, runIn } from "./engine.ts";
 import { assertRefused, ok, ROOT, tofucrypt } from "./run.ts";
 
-const WRONG_KEY = ["wrong passphrase", "damaged ciphertext", "renamed key provider"];
+const WRONG_KEY = [
+  "wrong passphrase",
+  "damaged ciphertext",
+  "renamed key provider",
+  "no member of the key group opens",
+];
 const digest = (bytes) => createHash("sha256").update(bytes).digest("hex");
 const caseIn = (folder) => JSON.parse(readFileSync(join(folder, "case.json"), "utf8"));
 
 /** Runs the built command on each vector whose name matches. */
 export function vectorSuite(crypto, names = /./) {
   describe(`vectors on ${crypto}`, { concurrency: 2 }, () => {
-    const vectors = ["conformance", "generated"]
+    const vectors = ["conformance", "generated", "key-groups"]
       .flatMap((set) => readdirSync(join(ROOT, "test-vectors", set)).map((name) => [set, name]))
       .filter(([, name]) => names.test(name));
     assert.ok(vectors.length > 0);

@@ -7,6 +7,7 @@ import { Runtime } from "../../core/runtime.ts";
 import { recoveryKeyOf } from "../../operations/run.ts";
 import { builtinPlugins } from "../../plugins.ts";
 import { defineCommand, EXIT, usageError } from "../command.ts";
+import { KEY_FLAGS } from "../flags.ts";
 import { readInput } from "../input.ts";
 
 const HEADER = { magic: "OpenTofu-External-Key-Provider", version: 1 };
@@ -17,11 +18,11 @@ export const keyGroup = defineCommand({
   name: "key-group",
   operands: "FILE",
   summary: "Be tofu's external key provider for a group of keys, any one of which opens the state",
-  flags: {},
+  flags: { timeout: KEY_FLAGS.timeout },
   examples: [["key-group keys.hcl", 'What tofu runs for command = ["tofucrypt", "key-group", "keys.hcl"]']],
 
   async run(invocation) {
-    const { operands, folder, terminal, signal } = invocation;
+    const { flags, operands, folder, terminal, signal } = invocation;
     if (isatty(0) || isatty(1))
       throw usageError(
         "key-group prints keys, and is for tofu to run",
@@ -33,6 +34,7 @@ export const keyGroup = defineCommand({
       plugins: builtinPlugins,
       primitives,
       env,
+      timeoutMs: flags.timeout,
       recoveryKey: await recoveryKeyOf({ folder, env }),
     });
     invocation.defer(() => runtime.close());

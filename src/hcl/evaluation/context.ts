@@ -123,7 +123,7 @@ export function guarded(context: Context, at: Position, subject: string, compute
     if (error instanceof OverLimit) throw limitAt(at, `${subject}: ${error.message}`);
     if (error instanceof Unsupported) throw errorAt(at, `${subject}: ${error.message}`, SUPPORT_HINT);
     if (!(error instanceof ValueError)) throw error;
-    fail(context, at, `${subject}: ${error.message}`);
+    fail(context, at, `${subject}: ${error.message}`, ANY, error.hint);
     return undefined;
   }
 }

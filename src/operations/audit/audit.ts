@@ -90,11 +90,11 @@ export async function* audit(
 
   const met = new Set([...discovery.deployments, ...discovery.refs.map(({ claim }) => claim.deployment)]);
   const readers = await auditReaders(await findReaders(inventory, discovery), options);
-  const policyGaps = Array.from(unchecked, ([message, { first, count }]) => ({
+  const partlyChecked = Array.from(unchecked, ([message, { first, count }]) => ({
     location: count > 1 ? `${first} (and ${count - 1} more)` : first,
-    reason: `could not be held to the policy: ${message}`,
+    reason: `was not fully checked: ${message}`,
   }));
-  const coverage = coverageReport(files, [...readers.notCovered, ...examiner.gaps, ...policyGaps]);
+  const coverage = coverageReport(files, [...readers.notCovered, ...examiner.gaps, ...partlyChecked]);
   const advised = new Set([...coverage.warnings, ...readers.warnings]);
   for (const deployment of met) for (const line of await adviceOn(deployment)) advised.add(line);
   const complete =

@@ -18,7 +18,7 @@ export const STATUSES = [
 /** "encrypted" is an envelope that was not opened, under `noKeys`. */
 export type Status = (typeof STATUSES)[number];
 
-/** "fails": the file needs attention, whatever its status. "unchecked": a policy could not be applied to it. */
+/** "fails": the file needs attention, whatever its status. "unchecked": a check could not be made on it. */
 export const FINDINGS = {
   "readable-by-others": "informs",
   "tracked-by-git": "informs",

@@ -1,0 +1,5 @@
+key_provider "pbkdf2" "third" {
+  passphrase    = "a made-up passphrase for first"
+  iterations    = 200000
+  hash_function = "sha256"
+}
