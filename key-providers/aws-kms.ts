@@ -2,7 +2,7 @@ import { AWS_ARGUMENTS } from "../src/cloud/aws/arguments.ts";
 import { awsClient } from "../src/cloud/aws/client.ts";
 import type { Action } from "../src/cloud/aws/errors.ts";
 import { awsSettings } from "../src/cloud/aws/settings.ts";
-import { serviceError } from "../src/cloud/calls.ts";
+import { serviceError } from "../src/cloud/faults.ts";
 import { encodeBase64 } from "../src/core/base64.ts";
 import { configError, TofucryptError } from "../src/core/errors.ts";
 import { encodeJson } from "../src/core/json.ts";

@@ -1,7 +1,7 @@
 import type { DecryptParameters } from "@azure/keyvault-keys";
 import { SIGN_IN_ARGUMENTS, signInSettings } from "../src/cloud/azure/arguments.ts";
 import { type VaultReply, vaultKey } from "../src/cloud/azure/key-vault.ts";
-import { serviceError } from "../src/cloud/calls.ts";
+import { serviceError } from "../src/cloud/faults.ts";
 import { encodeBase64 } from "../src/core/base64.ts";
 import { configError, TofucryptError } from "../src/core/errors.ts";
 import { encodeJson } from "../src/core/json.ts";

@@ -1,4 +1,4 @@
-import { serviceError } from "../src/cloud/calls.ts";
+import { serviceError } from "../src/cloud/faults.ts";
 import { type OpenBaoReply, openBaoClient, openBaoSetting } from "../src/cloud/openbao.ts";
 import { decodeBase64, encodeBase64 } from "../src/core/base64.ts";
 import { fromUtf8, toUtf8 } from "../src/core/bytes.ts";

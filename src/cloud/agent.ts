@@ -1,16 +1,16 @@
 import { type ClientRequest, Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import type { Socket } from "node:net";
-import { type ConnectionOptions, createSecureContext } from "node:tls";
+import type { ConnectionOptions } from "node:tls";
 import { Agent, type AgentConnectOpts } from "agent-base";
 import { HttpProxyAgent } from "http-proxy-agent";
 import { HttpsProxyAgent } from "https-proxy-agent";
 import { TofucryptError } from "../core/errors.ts";
 import { memo, once } from "../core/memo.ts";
 import type { Environment, PluginContext } from "../core/plugins.ts";
-import { tunnelRefused } from "./calls.ts";
+import { tunnelRefused } from "./faults.ts";
 import { type ProxySettings, proxyFor } from "./proxy.ts";
-import { trustedRoots } from "./trust.ts";
+import { trustedRoots, trusting } from "./trust.ts";
 
 export interface NetworkSettings extends ProxySettings {
   /** PEM. These replace the usual authorities. */
@@ -21,7 +21,12 @@ export interface NetworkSettings extends ProxySettings {
   readonly servername?: string | undefined;
   /** Do not verify the server's certificate. */
   readonly insecure?: boolean | undefined;
+  /** A Unix socket that takes every request, whatever its host. */
+  readonly socketPath?: string | undefined;
 }
+
+/** Node gives up on each of a host's addresses but the last after 250 ms, which is less than a slow link needs. */
+export const PATIENT_CONNECT = { autoSelectFamilyAttemptTimeout: 2000 } as const;
 
 /** One agent for both http and https, kept for the whole run, that picks the proxy and trust as OpenTofu would. */
 export function agentFor(
@@ -52,14 +57,15 @@ class RoutingAgent extends Agent {
   override connect(_request: ClientRequest, options: AgentConnectOpts): HttpAgent {
     const { secureEndpoint: secure, host = "localhost", port } = options;
     const url = new URL(`${secure ? "https" : "http"}://${host.includes(":") ? `[${host}]` : host}:${port}`);
-    const proxy = proxyFor(url, this.#env, this.#settings);
+    const { socketPath, ca = [] } = this.#settings;
+    const proxy = socketPath ? undefined : proxyFor(url, this.#env, this.#settings);
     // The chosen agent is handed these same options.
     if (secure) Object.assign(options, this.#tls());
     return memo(this.#routes, `${secure} ${proxy}`, () => {
-      if (!proxy) return new (secure ? HttpsAgent : HttpAgent)({ keepAlive: true });
-      const trust =
-        proxy.protocol === "https:" ? { ca: [...trustedRoots(this.#env), ...(this.#settings.ca ?? [])] } : {};
-      return new (secure ? TunnelAgent : HttpProxyAgent)(proxy, { keepAlive: true, ...trust });
+      const common = { keepAlive: true, ...PATIENT_CONNECT };
+      if (!proxy) return new (secure ? HttpsAgent : HttpAgent)({ ...common, ...(socketPath && { socketPath }) });
+      const trust = proxy.protocol === "https:" && { secureContext: trusting([...trustedRoots(this.#env), ...ca]) };
+      return new (secure ? TunnelAgent : HttpProxyAgent)(proxy, { ...common, ...trust });
     });
   }
 
@@ -84,7 +90,7 @@ class TunnelAgent extends HttpsProxyAgent<string> {
 
 function tlsOptions(env: Environment, { ca, cert, key, servername, insecure }: NetworkSettings): ConnectionOptions {
   try {
-    const secureContext = createSecureContext({ ca: [...(ca ?? trustedRoots(env))], cert, key });
+    const secureContext = trusting(ca ?? trustedRoots(env), { cert, key });
     return { secureContext, rejectUnauthorized: !insecure, ...(servername && { servername }) };
   } catch {
     throw new TofucryptError("config", "the client certificate or its key cannot be loaded", {

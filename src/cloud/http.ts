@@ -3,7 +3,7 @@ import { request as httpsRequest } from "node:https";
 import { TofucryptError } from "../core/errors.ts";
 import { readStream } from "../core/read-file.ts";
 import { systemCode } from "../core/system-error.ts";
-import { networkFault } from "./calls.ts";
+import { networkFault } from "./faults.ts";
 
 export interface HttpRequest {
   /** As messages name it. */

@@ -1,16 +1,17 @@
+import { resolve } from "node:path";
 import { configError, TofucryptError } from "../core/errors.ts";
 import { decodeJson, encodeJson, isRecord } from "../core/json.ts";
 import { once } from "../core/memo.ts";
 import type { Call, PluginContext } from "../core/plugins.ts";
 import { redact } from "../core/redact.ts";
 import { agentFor, type NetworkSettings } from "./agent.ts";
-import { callService, PassingFault, statusFault } from "./calls.ts";
+import { callService, retrying } from "./calls.ts";
 import { readSettingFile, settingPath } from "./credential-file.ts";
+import { PassingFault, statusFault } from "./faults.ts";
 import { type HttpReply, send } from "./http.ts";
 import { certificatesIn, filesIn } from "./trust.ts";
 
 const SERVICE = "OpenBao";
-const RETRIES = 4;
 const NOT_SUPPORTED = ["SRV_LOOKUP", "RATE_LIMIT"];
 
 export interface OpenBaoReply {
@@ -28,12 +29,17 @@ export function openBaoSetting({ env }: PluginContext, name: string): string {
   return env[`BAO_${name}`] ?? env[`VAULT_${name}`] ?? "";
 }
 
-/** A client for OpenBao or Vault, set up as their Go client is. The block's settings beat the environment. */
+/** A client for OpenBao or Vault, set up as their Go client is. The block beats the environment, but an agent beats both. */
 export function openBaoClient(context: PluginContext, block: { address?: string; token?: string }): OpenBaoWrite {
   const setting = (name: string): string => openBaoSetting(context, name);
-  const address = block.address || setting("AGENT_ADDR") || setting("ADDR") || "https://127.0.0.1:8200";
+  const given = setting("AGENT_ADDR") || block.address || setting("ADDR") || "https://127.0.0.1:8200";
+  const socket = /^unix:\/\/(.+)$/.exec(given)?.[1];
+  const address = socket ? "http://localhost" : given;
   if (!/^https?:\/\//.test(address) || !URL.canParse(address)) {
-    throw configError("the address is not an http:// or https:// URL", "check address, BAO_ADDR and VAULT_ADDR");
+    throw configError(
+      "the address is not an http://, https:// or unix:// URL",
+      "check address, BAO_ADDR, BAO_AGENT_ADDR and their VAULT_ twins",
+    );
   }
   const unsupported = NOT_SUPPORTED.find((name) => !/^(|0|false)$/i.test(setting(name)));
   if (unsupported) throw configError(`BAO_${unsupported} and VAULT_${unsupported} are not supported`, "unset them");
@@ -45,12 +51,13 @@ export function openBaoClient(context: PluginContext, block: { address?: string;
     ...(token && { "x-vault-token": token }),
     ...(namespace && { "x-vault-namespace": namespace }),
   };
-  const retries = /^\d+$/.test(setting("MAX_RETRIES")) ? Number(setting("MAX_RETRIES")) : RETRIES;
-  const agent = once(async () => agentFor(context, await networkSettings(context, setting)));
+  const max = /^\d+$/.test(setting("MAX_RETRIES")) ? Number(setting("MAX_RETRIES")) : undefined;
+  const socketPath = socket && resolve(context.folder, socket);
+  const agent = once(async () => agentFor(context, { ...(await networkSettings(context, setting)), socketPath }));
 
   async function attempt(url: URL, body: Uint8Array, signal: AbortSignal): Promise<HttpReply> {
     const request = {
-      service: `${SERVICE} at ${url.host}`,
+      service: `${SERVICE} at ${socket ?? url.host}`,
       agent: await agent(),
       method: "PUT",
       headers,
@@ -65,15 +72,15 @@ export function openBaoClient(context: PluginContext, block: { address?: string;
   }
 
   return (path, body, call) =>
-    callService({ service: SERVICE, timeoutMs: context.timeoutMs, retries }, call, async (signal) => {
+    callService(retrying(context, SERVICE, { max, server: given }), call, async (signal) => {
       const url = new URL(`${address.replace(/\/+$/, "")}/v1/${path}`);
-      const { status, body: text } = await attempt(url, encodeJson(body), signal);
+      const { status, headers: replied, body: text } = await attempt(url, encodeJson(body), signal);
       const json = decodeJson(text);
       const { data, errors } = isRecord(json) ? json : ({} as Record<string, unknown>);
       const said = Array.isArray(errors) ? errors.join("; ").replace(/\s+/g, " ").trim() : "";
       if (status === 503 && /sealed/.test(said)) throw new PassingFault(`${SERVICE} is sealed`, "unseal it");
       // 412: this node has not caught up with the token yet.
-      const fault = statusFault(SERVICE, status === 412 ? 503 : status);
+      const fault = statusFault(SERVICE, status === 412 ? 503 : status, replied["retry-after"]);
       if (fault && !/cipher|authentication failed/.test(said)) throw fault;
       if (!token && (status === 401 || status === 403 || /missing client token/.test(said))) {
         throw new TofucryptError("service", `no credentials for ${SERVICE}`, {
@@ -93,18 +100,17 @@ async function networkSettings(context: PluginContext, setting: (name: string) =
   const path = setting("CAPATH");
   const authorities = (await file("CACERT")) ?? (setting("CACERT_BYTES") || (path ? await folder(path) : undefined));
   const ca = authorities === undefined ? undefined : certificatesIn(authorities);
-  if (ca?.length === 0) throw configError("the CA setting holds no PEM certificate", "check BAO_CACERT and its kin");
+  if (ca?.length === 0)
+    throw configError("the CA setting holds no PEM certificate", "check BAO_CACERT, BAO_CACERT_BYTES and BAO_CAPATH");
   const [cert, key] = [await file("CLIENT_CERT"), await file("CLIENT_KEY")];
   if (!cert !== !key)
     throw configError("a client certificate needs its key", "set both BAO_CLIENT_CERT and BAO_CLIENT_KEY");
-  const proxy = setting("PROXY_ADDR") || setting("HTTP_PROXY") || undefined;
   return {
     ca,
     cert,
     key,
     servername: setting("TLS_SERVER_NAME"),
     insecure: /^(1|t|true)$/i.test(setting("SKIP_VERIFY")),
-    httpProxy: proxy,
-    httpsProxy: proxy,
+    onlyProxy: setting("PROXY_ADDR") || setting("HTTP_PROXY"),
   };
 }

@@ -7,10 +7,13 @@ export interface ProxySettings {
   readonly httpProxy?: string | undefined;
   readonly httpsProxy?: string | undefined;
   readonly noProxy?: string | undefined;
+  /** Takes every request, also to loopback, and replaces all of the above. */
+  readonly onlyProxy?: string | undefined;
 }
 
 /** The proxy that OpenTofu would use for `url`. As in Go, loopback never goes through one. */
 export function proxyFor(url: URL, env: Environment, settings: ProxySettings = {}): URL | undefined {
+  if (settings.onlyProxy) return proxyUrl(settings.onlyProxy);
   const secure = url.protocol === "https:";
   const proxy = secure
     ? (settings.httpsProxy ?? (env.HTTPS_PROXY || env.https_proxy))
@@ -19,7 +22,10 @@ export function proxyFor(url: URL, env: Environment, settings: ProxySettings = {
   const port = url.port || (secure ? "443" : "80");
   const exceptions = `localhost,127.0.0.0/8,::1,${settings.noProxy || env.NO_PROXY || env.no_proxy || ""}`;
   if (!proxy || exceptions.split(",").some((entry) => covers(entry.trim().toLowerCase(), host, port))) return undefined;
+  return proxyUrl(proxy);
+}
 
+function proxyUrl(proxy: string): URL {
   const address = proxy.includes("://") ? proxy : `http://${proxy}`;
   if (/^https?:/.test(address) && URL.canParse(address)) return new URL(address);
   throw new TofucryptError("config", "the proxy's address is not an http:// or https:// URL", {

@@ -8,7 +8,7 @@ import { awsClient } from "./aws/client.ts";
 import { awsSettings } from "./aws/settings.ts";
 import { signInSettings } from "./azure/arguments.ts";
 import { azureCredential } from "./azure/sign-in.ts";
-import { TimedOut } from "./calls.ts";
+import { TimedOut } from "./faults.ts";
 import { googleSignIn } from "./google/sign-in.ts";
 
 const TOKEN = JSON.stringify({ access_token: "made-up", expires_in: 3600, expires_on: 4102444800 });

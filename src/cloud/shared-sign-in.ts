@@ -1,4 +1,4 @@
-import { TimedOut } from "./calls.ts";
+import { TimedOut } from "./faults.ts";
 
 /** A caller that joins within this share of the time limit has had its full wait when the sign-in times out. */
 const TOGETHER = 0.1;

@@ -1,4 +1,5 @@
 import { SERVICE_TIMEOUT_MS } from "./limits.ts";
+import { memo } from "./memo.ts";
 import type { Environment, PluginContext, Plugins } from "./plugins.ts";
 import type { Primitives } from "./primitives/contract.ts";
 import type { Secret } from "./secret.ts";
@@ -19,9 +20,11 @@ export class Runtime {
   readonly env: Environment;
   readonly #options: RuntimeOptions;
   readonly #shared = new Map<string, unknown>();
+  readonly #sharedByAll: Map<string, unknown>;
   readonly #closers: (() => unknown)[] = [];
 
-  constructor(options: RuntimeOptions) {
+  constructor(options: RuntimeOptions, sharedByAll: Map<string, unknown> = new Map()) {
+    this.#sharedByAll = sharedByAll;
     this.plugins = options.plugins;
     this.env = options.env;
     this.#options = options;
@@ -44,13 +47,14 @@ export class Runtime {
       }
       return this.#shared.get(name) as T;
     };
-    return { folder, env, primitives, maxIterations, minKeyVersion, recoveryKey, timeoutMs, shared };
+    const sharedByAll = <T>(name: string, make: () => T): T => memo(this.#sharedByAll, name, make) as T;
+    return { folder, env, primitives, maxIterations, minKeyVersion, recoveryKey, timeoutMs, shared, sharedByAll };
   }
 
   /** The same for another environment. No client or sign-in passes from one environment to another. */
   withEnv(env: Environment): Runtime {
     if (env === this.env) return this;
-    const make = (): Runtime => new Runtime({ ...this.#options, env });
+    const make = (): Runtime => new Runtime({ ...this.#options, env }, this.#sharedByAll);
     return this.context("").shared(`runtime ${JSON.stringify(env)}`, make, (runtime) => runtime.close());
   }
 

@@ -1,4 +1,5 @@
-import { type ServiceCall, TimedOut } from "../cloud/calls.ts";
+import type { ServiceCall } from "../cloud/calls.ts";
+import { TimedOut } from "../cloud/faults.ts";
 import { lateLock, lateLockNote, type Place } from "./lock-info.ts";
 
 // A request for a lock that got no answer can be granted at any later time, even after a retry has taken the lock and

@@ -3,6 +3,7 @@ import { after, describe, test } from "node:test";
 import { WITH_SECRET } from "../stand-ins/azure.ts";
 import { ACCESS_KEY } from "../stand-ins/azure-storage.ts";
 import { startAzurite } from "../support/azurite.ts";
+import { besideTofu } from "../support/beside-tofu.ts";
 import { file, runIn } from "../support/engine.ts";
 import { assertFails, folderWith, jsonLines, ok, tofucrypt, until, writeFiles } from "../support/run.ts";
 import { keyed, STATE_SECRET, state } from "../support/samples.ts";
@@ -206,3 +207,26 @@ describe("azurerm with tofu", () => {
 
 storeKillSuite("azurerm", start, { history: true });
 storeBatchSuite("azurerm", start);
+
+test("a key that begins with ./ is the blob that tofu means, even if no listing shows it", async (t) => {
+  const place = await azurite.fresh();
+  const blob = `${place.container.url}/${encodeURIComponent("./app/main.tfstate")}`;
+  const get = async () => (await fetch(`${blob}?${await place.sas("r")}`)).text();
+  const dotted = { ...place, backend: place.backend.replace("app/", "./app/"), get };
+  await besideTofu(dotted);
+
+  azurite.front.onRequest((request) => {
+    request.path = request.path.replace(/prefix=[^&]*/, "prefix=none");
+  });
+  t.after(() => azurite.front.onRequest(() => {}));
+  const cwd = folderWith({ "backend.tf": `terraform {\n${dotted.backend}\n}\n` });
+  assert.match(
+    (
+      await tofucrypt(["audit"], {
+        cwd,
+        env: { ...place.env, ARM_ACCESS_KEY: "", ARM_SAS_TOKEN: await place.sas("rl") },
+      })
+    ).out,
+    /\/\.\/app\/main\.tfstate/,
+  );
+});

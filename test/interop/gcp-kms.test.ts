@@ -9,6 +9,7 @@ import {
   SERVICE_ACCOUNT,
   SUBJECT_TOKEN,
   TOKEN,
+  TOKEN_PROGRAM,
   USER,
 } from "../stand-ins/google-sign-in.ts";
 import { bothWays } from "../support/round-trip.ts";
@@ -25,7 +26,8 @@ after(() => google.close());
 async function bothWaysAs(who, settings, { release, env } = {}) {
   const files = {
     "key.json": JSON.stringify(SERVICE_ACCOUNT),
-    "oidc-token": SUBJECT_TOKEN,
+    "oidc-token": `${SUBJECT_TOKEN}\n`,
+    "token.cjs": TOKEN_PROGRAM,
     "main.tf": terraform(`key_provider "gcp_kms" "k" {\nkms_encryption_key = "${keyNamed("states")}"\n${settings}\n}
       method "aes_gcm" "m" { keys = key_provider.gcp_kms.k }\n${bothTargets(["m"])}`),
   };
@@ -45,6 +47,12 @@ test("with a service account's key file, and a 16-byte key", () =>
 
 test("with an external account", () =>
   bothWaysAs("workload", "key_length = 32", { env: { GOOGLE_CREDENTIALS: JSON.stringify(EXTERNAL_ACCOUNT) } }));
+
+test("with an external account whose program writes to standard error", () => {
+  const account = { ...EXTERNAL_ACCOUNT, credential_source: { executable: { command: "node token.cjs" } } };
+  const env = { GOOGLE_CREDENTIALS: JSON.stringify(account), GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES: "1" };
+  return bothWaysAs("workload", "key_length = 32", { env });
+});
 
 test("with the metadata server's account", () => bothWaysAs("machine", "key_length = 32"));
 

@@ -122,11 +122,6 @@ test("installed from the tarball, without the optional packages", async (t) => {
       `bucket = "b"\nkey = "k"\nregion = "us-east-1"\naccess_key = "a"\nsecret_key = "s"\nendpoints = { s3 = "http://${nowhere}" }`,
       "@aws-sdk/client-s3",
     ],
-    [
-      "gcs",
-      `bucket = "b"\naccess_token = "t"\nstorage_custom_endpoint = "http://${nowhere}/storage/v1/"`,
-      "@google-cloud/storage",
-    ],
     ["azurerm", 'storage_account_name = "acct"\ncontainer_name = "con"\nkey = "k"\naccess_key = "a2V5"', "@azure/"],
     ["pg", `conn_str = "postgres://${nowhere}/db"`, "pg"],
   ]) {

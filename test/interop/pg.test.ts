@@ -154,6 +154,10 @@ test("each sslmode means what it does to lib/pq", async () => {
     [`sslmode=verify-ca sslrootcert=${right} host=::ffff:127.0.0.1`],
     [`sslmode=verify-full sslrootcert=${right} host=::ffff:127.0.0.1`, /ALTNAME/],
     ["sslrootcert=system", /TLS failed/],
+    ["channel_binding=require"],
+    ["channel_binding=require sslmode=disable", /channel binding/],
+    ["channel_binding=prefer sslmode=disable"],
+    [`${certified} channel_binding=require`, /channel binding/],
   ]) {
     const reading = storeOf(place, parameters, {}, folder).read("default", {});
     await (failure ? refused(reading, "service", failure) : assert.doesNotReject(reading, parameters));

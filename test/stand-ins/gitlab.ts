@@ -19,7 +19,7 @@ const MEETS = {
 /**
  * GitLab's API for states: GET and POST at a state's address, and POST and DELETE at its `/lock`.
  * A place's `intercept(kind, response, request)` answers in the server's stead by returning something.
- * GitLab stores each serial only once; a place does so when its `uniqueSerials` is set.
+ * GitLab stores each serial only once; a place does so when its `uniqueSerials` is "gitlab", or in Gitea's words "gitea".
  */
 export async function startGitlab(tls) {
   const places = new Map();
@@ -102,7 +102,9 @@ function answer(place, kind, url, headers, body) {
   if (kind === "write") {
     if (place.lock?.ID !== (url.searchParams.get("ID") ?? undefined)) return problem(409, "locked");
     if (place.uniqueSerials && place.versions.some((version) => JSON.parse(version).serial === sent.serial))
-      return problem(422, "PG::UniqueViolation: ERROR:  duplicate key value violates unique constraint");
+      return place.uniqueSerials === "gitea"
+        ? [409, "package file already exists"]
+        : problem(422, "PG::UniqueViolation: ERROR:  duplicate key value violates unique constraint");
     place.versions.push(body);
     return [200];
   }

@@ -30,6 +30,11 @@ export const USER = {
   client_secret: "made-up-client-secret",
   refresh_token: "made-up-refresh-token",
 };
+/** A program for `credential_source.executable`, which is chatty on standard error. */
+export const TOKEN_PROGRAM = `console.error("fetching a token");
+const isAsked = process.env.GOOGLE_EXTERNAL_ACCOUNT_AUDIENCE.endsWith("/ci");
+const token = { token_type: process.env.GOOGLE_EXTERNAL_ACCOUNT_TOKEN_TYPE, id_token: "${SUBJECT_TOKEN}" };
+console.log(JSON.stringify({ version: 1, success: isAsked, ...token, ...JSON.parse(process.argv[2] ?? "{}") }));`;
 export const EXTERNAL_ACCOUNT = {
   type: "external_account",
   audience: "//iam.googleapis.com/projects/1/locations/global/workloadIdentityPools/ci/providers/ci",

@@ -8,12 +8,18 @@ const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 const newKeys = () => webcrypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]);
 const validity = () => ({ notBefore: new Date(Date.now() - 3_600_000), notAfter: new Date(Date.now() + 86_400_000) });
 
-/** A throwaway authority. `issue(names)` gives `{ cert, key }` as PEM, good for a server or a client. */
-export async function newAuthority() {
+/**
+ * A throwaway authority, which is an intermediate one if it has a `parent`. `issue(names)` gives `{ cert, key }` as
+ * PEM, good for a server or a client.
+ */
+export async function newAuthority(parent) {
   const keys = await newKeys();
-  const root = await x509.X509CertificateGenerator.createSelfSigned({
-    name: "CN=tofucrypt test authority",
-    keys,
+  const subject = `CN=tofucrypt test ${parent ? "intermediate" : "authority"}`;
+  const root = await x509.X509CertificateGenerator.create({
+    subject,
+    issuer: parent?.subject ?? subject,
+    publicKey: keys.publicKey,
+    signingKey: (parent?.keys ?? keys).privateKey,
     signingAlgorithm: ALGORITHM,
     extensions: [
       new x509.BasicConstraintsExtension(true, undefined, true),
@@ -43,5 +49,5 @@ export async function newAuthority() {
       key: KeyObject.from(own.privateKey).export({ type: "pkcs8", format: "pem" }),
     };
   }
-  return { pem, file: join(folderWith({ "ca.pem": pem }), "ca.pem"), issue };
+  return { subject, keys, pem, file: join(folderWith({ "ca.pem": pem }), "ca.pem"), issue };
 }

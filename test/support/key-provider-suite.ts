@@ -117,7 +117,7 @@ export function keyProviderSuite(type, start, { service: isService = false } = {
         assert.equal(await decrypt(sealed), state());
         assert.equal(fixture.service.calls.recover, 3);
         fail(fault);
-        await refused(decrypt(sealed), "service", pattern);
+        await refused(decrypt(sealed, { timeoutMs: 1500 }), "service", pattern);
       });
     }
 

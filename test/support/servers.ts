@@ -2,14 +2,14 @@ import { createServer as createHttpServer } from "node:http";
 import { connect, createServer } from "node:net";
 import { start, until } from "./run.ts";
 
-/** Puts a server on a free loopback port. `close` also cuts its open connections. */
-export async function listen(server) {
+/** Puts a server on a free loopback port, or on a Unix socket. `close` also cuts its open connections. */
+export async function listen(server, path) {
   const sockets = new Set();
   server.on("connection", (socket) => {
     sockets.add(socket);
     socket.on("close", () => sockets.delete(socket)).on("error", () => {});
   });
-  await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
+  await new Promise((resolve) => server.listen(path ? { path } : { port: 0, host: "127.0.0.1" }, resolve));
   const close = () =>
     new Promise((resolve) => {
       server.close(resolve);

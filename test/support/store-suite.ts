@@ -175,6 +175,8 @@ export function storeSuite(name, start, features) {
 
     const faultTest = (fault, title, body) => features.faults?.includes(fault) && test(title, body);
     const FOREVER = Number.POSITIVE_INFINITY;
+    /** A lasting fault is retried until the time limit. */
+    const BRIEF = { timeoutMs: 3000 };
 
     for (const [fault, pattern] of [
       ["denied", /denied/],
@@ -201,7 +203,7 @@ export function storeSuite(name, start, features) {
     }
 
     faultTest("upload-cut", "an upload that keeps failing leaves the state whole and unlocked", async () => {
-      const { place, store, key } = await open(OLD);
+      const { place, store, key } = await open(OLD, BRIEF);
       place.fail("upload-cut", FOREVER);
       await refused(write(store, key, NEW), "service");
       assert.equal(text(await place.get("default")), OLD);
@@ -210,7 +212,7 @@ export function storeSuite(name, start, features) {
     });
 
     faultTest("unlock", "a lock that cannot be released is given with the command that lifts it", async () => {
-      const { place, store, key } = await open(OLD);
+      const { place, store, key } = await open(OLD, BRIEF);
       const locked = await store.lock(key, {});
       const [{ id }] = await store.orphans.holders(key, {});
       place.fail("unlock", FOREVER);

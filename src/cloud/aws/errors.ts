@@ -1,5 +1,6 @@
 import { AccessDenied, TofucryptError } from "../../core/errors.ts";
-import { type CallPolicy, networkFault, PassingFault, serviceError, statusFault } from "../calls.ts";
+import type { CallPolicy } from "../calls.ts";
+import { networkFault, PassingFault, serviceError, statusFault } from "../faults.ts";
 
 /** One request, as messages name it. */
 export interface Action {

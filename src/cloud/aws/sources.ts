@@ -4,7 +4,7 @@ import { fromUtf8 } from "../../core/bytes.ts";
 import type { TofucryptError } from "../../core/errors.ts";
 import { decodeJson, readFields } from "../../core/json.ts";
 import { agentFor } from "../agent.ts";
-import { PassingFault, serviceError, statusFault } from "../calls.ts";
+import { PassingFault, serviceError, statusFault } from "../faults.ts";
 import { type HttpReply, send } from "../http.ts";
 import type { Profile } from "./profiles.ts";
 import { type AwsSettings, type Credentials, endpointUrl, flag } from "./settings.ts";

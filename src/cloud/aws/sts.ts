@@ -1,8 +1,8 @@
 import type { AssumeRoleRequest, AssumeRoleResponse, STS } from "@aws-sdk/client-sts";
 import { parseDuration } from "../../core/duration.ts";
 import { TofucryptError } from "../../core/errors.ts";
-import { serviceError } from "../calls.ts";
 import { readSettingFile } from "../credential-file.ts";
+import { serviceError } from "../faults.ts";
 import type { Role, WebIdentity } from "./arguments.ts";
 import { type Connection, clientConfig } from "./connection.ts";
 import { type Action, awsFault } from "./errors.ts";

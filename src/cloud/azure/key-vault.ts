@@ -5,13 +5,12 @@ import { memo } from "../../core/memo.ts";
 import { importOptional } from "../../core/optional.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
 import { redact } from "../../core/redact.ts";
-import { callService } from "../calls.ts";
+import { callService, retrying } from "../calls.ts";
 import type { SignInSettings } from "./arguments.ts";
 import { exchange, membersOf, pipelineOptions } from "./pipeline.ts";
 import { azureCredential } from "./sign-in.ts";
 
 const SERVICE = "Azure Key Vault";
-const RETRIES = 4;
 
 export interface VaultReply<T> {
   readonly status: number;
@@ -69,7 +68,7 @@ export function vaultKey(context: PluginContext, settings: SignInSettings, vault
   }
 
   const ask = <T>(call: Call, request: (options: CryptographyOptions) => Promise<T>): Promise<VaultReply<T>> =>
-    callService({ service: SERVICE, timeoutMs: context.timeoutMs, retries: RETRIES }, call, async (abortSignal) => {
+    callService(retrying(context, SERVICE, { server: vault.host }), call, async (abortSignal) => {
       let response: { status: number; bodyAsText?: string | null } | undefined;
       const onResponse: CryptographyOptions["onResponse"] = (received) => {
         response = received;

@@ -1,14 +1,25 @@
 import { toUtf8 } from "../../core/bytes.ts";
 import { configError } from "../../core/errors.ts";
+import { Unavailable } from "../faults.ts";
 import { type AzureRequest, endpointUrl, membersOf } from "./pipeline.ts";
 import { accessToken, type SignIn, signInFailure, type Way } from "./way.ts";
 
 const INSTANCE_METADATA = "http://169.254.169.254";
+const INSTANCE_PATH = "/metadata/identity/oauth2/token";
+/** What the instance metadata service answers while it starts or is updated. */
+const STARTING = [404, 410];
 
 /** Not the SDK's credential, which picks its endpoint from process.env, once for the whole process. */
 export const managedIdentity: Way = async (signIn) => {
   if (!signIn.settings.use_msi) return undefined;
-  const reply = await signIn.through({ service: "the managed identity service", ...tokenRequest(signIn) });
+  const request = tokenRequest(signIn);
+  const reply = await signIn.through({ service: "the managed identity service", ...request });
+  if (request.url.pathname === INSTANCE_PATH && STARTING.includes(reply.status)) {
+    throw new Unavailable(
+      `Azure's instance metadata service is not ready (HTTP ${reply.status})`,
+      "it can take 70 s after a start, so try --timeout 90; outside Azure, remove use_msi",
+    );
+  }
   const { access_token, expires_on } = membersOf(reply.body);
   if (typeof access_token === "string") return accessToken(access_token, expires_on);
   throw signInFailure(
@@ -52,7 +63,7 @@ function tokenRequest({ context: { env }, settings, resource }: SignIn): TokenRe
     "AZURE_POD_IDENTITY_AUTHORITY_HOST",
     env.AZURE_POD_IDENTITY_AUTHORITY_HOST || INSTANCE_METADATA,
   );
-  const virtualMachine = new URL("/metadata/identity/oauth2/token", host);
+  const virtualMachine = new URL(INSTANCE_PATH, host);
   return get(virtualMachine, { metadata: "true" }, { "api-version": "2018-02-01", client_id });
 }
 

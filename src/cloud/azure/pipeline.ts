@@ -5,7 +5,7 @@ import { decodeJson, isRecord } from "../../core/json.ts";
 import { importOptional } from "../../core/optional.ts";
 import type { PluginContext } from "../../core/plugins.ts";
 import { agentFor } from "../agent.ts";
-import { statusFault } from "../calls.ts";
+import { statusFault } from "../faults.ts";
 import { type HttpReply, type HttpRequest, send } from "../http.ts";
 
 // Every request to Azure, the SDKs' own too, leaves through `exchange`, so proxies, trust and faults are the same for all.
@@ -17,7 +17,7 @@ export type Exchange = (request: AzureRequest) => Promise<HttpReply>;
 export async function exchange(context: PluginContext, request: AzureRequest): Promise<HttpReply> {
   const service = `${request.service} at ${request.url.host}`;
   const reply = await send({ ...request, service, agent: agentFor(context) });
-  const fault = statusFault(service, reply.status);
+  const fault = statusFault(service, reply.status, reply.headers["retry-after"]);
   if (fault) throw fault;
   return reply;
 }

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import {
   type AuthClient,
   ExternalAccountAuthorizedUserClient,
@@ -19,6 +19,7 @@ import { agentFor } from "../agent.ts";
 import { readSettingFile, settingPath } from "../credential-file.ts";
 import { attachedAccount } from "./metadata-server.ts";
 import { GOOGLE_DOMAIN, type SignInSettings } from "./settings.ts";
+import { subjectTokenSource } from "./subject-token.ts";
 
 // Finds the credentials and hands them to google-auth-library. Its own search would read process.env, and run gcloud.
 
@@ -129,18 +130,17 @@ function fromJson(context: PluginContext, json: Json, scopes: string[]): AuthCli
 }
 
 function externalAccount(context: PluginContext, json: Json, scopes: string[]): AuthClient {
-  const source = isRecord(json.credential_source) ? { ...json.credential_source } : {};
+  const source = isRecord(json.credential_source) ? json.credential_source : {};
   if (source.certificate) {
     throw configError("credential_source.certificate is not supported", "use a file, URL, program or AWS source");
   }
-  if (source.executable && context.env.GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES !== "1") {
-    throw configError("the Google credentials run a program", "set GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES=1");
-  }
-  if (typeof source.file === "string" && source.file) source.file = resolve(context.folder, source.file);
+  const getSubjectToken = subjectTokenSource(context, json, source);
+  const own = getSubjectToken && { credential_source: undefined, subject_token_supplier: { getSubjectToken } };
   const options = clientOptions(context);
-  const settings = { ...json, ...options, credential_source: source, scopes };
+  const settings = { ...json, ...options, ...own, scopes };
   const client = ExternalAccountClient.fromJSON(settings as ExternalAccountClientOptions) as AuthClient;
   // The library gives the token exchange a transport of its own, which knows neither our proxy nor our authorities.
+  // It has no option for this. sign-in.test.ts fails if an upgrade moves the member.
   Object.assign(Reflect.get(client, "stsCredential"), { transporter: options.transporter });
   return client;
 }

@@ -1,11 +1,13 @@
-import { createSecureContext } from "node:tls";
 import { KeyManagementServiceClient } from "@google-cloud/kms/build/src/v1/key_management_service_client.js";
 import * as grpc from "@grpc/grpc-js";
 import { PassThroughClient } from "google-auth-library";
 import type { Environment } from "../../core/plugins.ts";
-import { trustedRoots } from "../trust.ts";
+import { trustedRoots, trusting } from "../trust.ts";
 import { grpcRoute } from "./grpc-route.ts";
 import { GOOGLE_DOMAIN } from "./settings.ts";
+
+// Two parts of the SDK that it does not document are used here: the client's own file, since the package's index loads
+// three more services, and `innerApiCalls`. key-providers/gcp-kms.test.ts fails if an upgrade changes either.
 
 type ClientOptions = ConstructorParameters<typeof KeyManagementServiceClient>[0];
 
@@ -24,16 +26,13 @@ export interface KmsClient {
 
 /** The SDK over gRPC, like OpenTofu. Each request brings its own token, so the SDK never looks for credentials. */
 export function kmsClient(env: Environment, timeoutMs: number): KmsClient {
-  const route = grpcRoute(`cloudkms.${GOOGLE_DOMAIN}`, env);
-  // grpc-js prints a proxy's failures on standard error.
-  if (route["grpc.http_connect_target"]) grpc.setLogVerbosity(grpc.logVerbosity.NONE);
   const client = new KeyManagementServiceClient({
-    ...route,
+    ...grpcRoute(`cloudkms.${GOOGLE_DOMAIN}`, env),
     grpc,
     fallback: false,
     universeDomain: GOOGLE_DOMAIN,
     authClient: new PassThroughClient(),
-    sslCreds: grpc.credentials.createFromSecureContext(createSecureContext({ ca: trustedRoots(env) })),
+    sslCreds: grpc.credentials.createFromSecureContext(trusting(trustedRoots(env))),
     "grpc.use_local_subchannel_pool": 1,
     // Calls fail at once while the channel waits to reconnect, so it must not wait longer than our retries do.
     "grpc.initial_reconnect_backoff_ms": 100,

@@ -1,7 +1,7 @@
 import { TofucryptError } from "../../core/errors.ts";
 import type { Environment } from "../../core/plugins.ts";
 import { redact } from "../../core/redact.ts";
-import { PassingFault, serviceError } from "../calls.ts";
+import { PassingFault, serviceError, Throttled, Unavailable } from "../faults.ts";
 
 export const KMS = "Google Cloud KMS";
 
@@ -31,9 +31,7 @@ export function kmsFailure(error: unknown, { method, key, env, secrets }: Failed
   const said = typeof details === "string" ? details : "";
 
   if (PASSING.includes(status)) return outage(status, said);
-  if (status === "RESOURCE_EXHAUSTED") {
-    return new PassingFault(`${KMS} is throttling requests`, "try again, with a lower --concurrency");
-  }
+  if (status === "RESOURCE_EXHAUSTED") return new Throttled(KMS);
   if (status === "UNAUTHENTICATED") {
     return serviceError(`${KMS} refused the credentials`, "they may have expired or been revoked; renew them");
   }
@@ -75,7 +73,7 @@ export function kmsFailure(error: unknown, { method, key, env, secrets }: Failed
 /** grpc-js reports its own failures to connect as the service's, and tells them apart only in its text. */
 function outage(status: string, said: string): TofucryptError {
   if (!/^(No connection established|Name resolution failed)/.test(said)) {
-    return new PassingFault(`${KMS} is unavailable (${status})`, "try again later");
+    return new Unavailable(`${KMS} is unavailable (${status})`, "try again later");
   }
   if (/certificate|CERT|SSL routines/.test(said)) {
     return serviceError(

@@ -1,13 +1,12 @@
 import crc32c from "crc-32/crc32c.js";
 import type { Call, PluginContext } from "../../core/plugins.ts";
-import { callService } from "../calls.ts";
+import { callService, retrying } from "../calls.ts";
 import type { KmsRequest } from "./kms-client.ts";
 import { corrupted, KMS, kmsFailure } from "./kms-errors.ts";
 import type { SignInSettings } from "./settings.ts";
 import { googleSignIn } from "./sign-in.ts";
 
 const SCOPES = ["https://www.googleapis.com/auth/cloudkms"];
-const RETRIES = 4;
 
 type Checksum = { readonly value: string } | null;
 
@@ -41,7 +40,7 @@ export function kmsKey(context: PluginContext, settings: SignInSettings, name: s
     isIntact: (reply: Reply) => boolean,
     call: Call,
   ): Promise<Reply> {
-    return callService({ service: KMS, timeoutMs, retries: RETRIES }, call, async (signal) => {
+    return callService(retrying(context, KMS), call, async (signal) => {
       const headers = await signIn();
       const { kmsClient } = await import("./kms-client.ts");
       signal.throwIfAborted();

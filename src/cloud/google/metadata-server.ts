@@ -2,7 +2,7 @@ import { TofucryptError } from "../../core/errors.ts";
 import { decodeJson, readFields } from "../../core/json.ts";
 import type { PluginContext } from "../../core/plugins.ts";
 import { agentFor } from "../agent.ts";
-import { statusFault, TimedOut } from "../calls.ts";
+import { statusFault, TimedOut } from "../faults.ts";
 import { type HttpReply, send } from "../http.ts";
 
 const SERVICE = "Google's metadata server";
@@ -39,12 +39,12 @@ export async function attachedAccount(
   return async () => {
     const query = new URLSearchParams({ scopes: scopes.join(",") });
     const path = `/computeMetadata/v1/instance/service-accounts/default/token?${query}`;
-    const { status, body } = await get(path, context.timeoutMs);
+    const { status, headers, body } = await get(path, context.timeoutMs);
     const { access_token, expires_in = 0 } =
       readFields(decodeJson(body), { access_token: "string", expires_in: "integer" }) ?? {};
     if (status === 200 && access_token) return { access_token, expiry_date: Date.now() + expires_in * 1000 };
     throw (
-      statusFault(SERVICE, status) ??
+      statusFault(SERVICE, status, headers["retry-after"]) ??
       new TofucryptError("service", `no credentials: ${SERVICE} gave no token (HTTP ${status})`, {
         hint: "attach a service account to this machine or pod",
       })

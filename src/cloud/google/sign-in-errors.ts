@@ -1,11 +1,15 @@
 import { configError, TofucryptError } from "../../core/errors.ts";
 import { systemCode } from "../../core/system-error.ts";
-import { networkFault, PassingFault, serviceError, statusFault } from "../calls.ts";
+import { networkFault, PassingFault, serviceError, statusFault } from "../faults.ts";
 
 /** What the library's errors may carry. They also hold the request, secrets included, so nothing else is read. */
 interface RequestError {
   readonly config?: { readonly url?: URL | string };
-  readonly response?: { readonly status: number; readonly data?: { readonly error?: unknown } };
+  readonly response?: {
+    readonly status: number;
+    readonly headers?: Headers;
+    readonly data?: { readonly error?: unknown };
+  };
 }
 
 /** Words a failure of google-auth-library from its address, status and OAuth code, never from its text. */
@@ -26,7 +30,7 @@ export function signInFailure(error: unknown): TofucryptError {
   const service = `Google sign-in at ${url.host}`;
   if (!response)
     return networkFault(service, error) ?? new PassingFault(`${service} gave no answer`, "check the network");
-  const fault = statusFault(service, response.status);
+  const fault = statusFault(service, response.status, response.headers?.get("retry-after"));
   if (fault) return fault;
 
   const account = /\/serviceAccounts\/([^/]+):generateAccessToken$/.exec(url.pathname)?.[1];

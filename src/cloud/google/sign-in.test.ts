@@ -13,19 +13,27 @@ import {
   startSignIn,
   TARGET,
   TOKEN,
+  TOKEN_PROGRAM,
   USER,
 } from "../../../test/stand-ins/google-sign-in.ts";
 import { newAuthority } from "../../../test/support/certificates.ts";
 import { BASE_ENV, folderWith } from "../../../test/support/run.ts";
 import { freePort, startProxy } from "../../../test/support/servers.ts";
 import { memo } from "../../core/memo.ts";
-import { PassingFault } from "../calls.ts";
+import { PassingFault } from "../faults.ts";
 import { googleSignIn } from "./sign-in.ts";
 
 const SCOPE = "https://www.googleapis.com/auth/some-service";
 const json = JSON.stringify;
 const given = (credentials) => ({ credentials: json(credentials) });
-const folder = folderWith({ "key.json": json(SERVICE_ACCOUNT), "oidc-token": SUBJECT_TOKEN, "notes.txt": "hello" });
+const folder = folderWith({
+  "key.json": json(SERVICE_ACCOUNT),
+  "oidc-token": `${SUBJECT_TOKEN}\r\n`,
+  "notes.txt": "hello",
+  "token.cjs": TOKEN_PROGRAM,
+  "token.json": json({ version: 1, success: true, id_token: SUBJECT_TOKEN }),
+  "old.json": json({ version: 1, success: true, id_token: "old", expiration_time: 1 }),
+});
 const gcloudHome = folderWith({ ".config/gcloud/application_default_credentials.json": json(USER) });
 const closers = [];
 let google;
@@ -53,6 +61,10 @@ const signIn = async (block, env) => googleSignIn(contextWith(env), block, [SCOP
 const bearer = async (block, env) => google.bearer((await signIn(block, env)).authorization);
 
 const fromUrl = { url: "https://www.googleapis.com/oidc", format: { type: "json", subject_token_field_name: "value" } };
+const withSource = (credential_source) => given({ ...EXTERNAL_ACCOUNT, credential_source });
+const fromProgram = (reply = "", more = {}) =>
+  withSource({ executable: { command: `node token.cjs ${reply}`, ...more } });
+const ALLOWED = { GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES: "1" };
 const viaDelegate = { impersonate_service_account: DISTANT, impersonate_service_account_delegates: [DELEGATE] };
 
 for (const [title, who, block, env] of [
@@ -65,6 +77,14 @@ for (const [title, who, block, env] of [
   ["GOOGLE_APPLICATION_CREDENTIALS", ROBOT, {}, { GOOGLE_APPLICATION_CREDENTIALS: "key.json", HOME: gcloudHome }],
   ["gcloud's application defaults", "user", {}, { HOME: gcloudHome }],
   ["an external account from a file", "workload", given(EXTERNAL_ACCOUNT)],
+  [
+    "from a JSON file",
+    "workload",
+    withSource({ file: "token.json", format: { type: "json", subject_token_field_name: "id_token" } }),
+  ],
+  ["from a program", "workload", fromProgram(), ALLOWED],
+  ["from a program's cache", "workload", fromProgram("broken", { output_file: "token.json" }), ALLOWED],
+  ["from a program whose cache has expired", "workload", fromProgram("", { output_file: "old.json" }), ALLOWED],
   ["an external account from a URL", "workload", given({ ...EXTERNAL_ACCOUNT, credential_source: fromUrl })],
   [
     "an external account that impersonates",
@@ -133,14 +153,17 @@ test("a token near its end is renewed", async () => {
   }
 });
 
-const withSource = (credential_source) => given({ ...EXTERNAL_ACCOUNT, credential_source });
 for (const [pattern, code, block, env] of [
   [/neither a JSON object nor the path/, "config", { credentials: json(USER).slice(0, -1) }],
   [/is not a JSON object/, "config", { credentials: "notes.txt" }],
   [/GOOGLE_APPLICATION_CREDENTIALS.*no such file/, "io", {}, { GOOGLE_APPLICATION_CREDENTIALS: "absent" }],
   [/type is not supported/, "config", given({ type: "gdch_service_account" })],
   [/incomplete/, "config", given({ ...SERVICE_ACCOUNT, private_key: "made-up-key" })],
-  [/credential_source/, "config", withSource({ file: "absent" })],
+  [/credential_source.file.*no such file/, "io", withSource({ file: "absent" })],
+  [/holds no token/, "config", withSource({ file: "notes.txt", format: { type: "json" } })],
+  [/reports the code 401/, "service", fromProgram('{"success":false,"code":"401"}'), ALLOWED],
+  [/token has expired/, "service", fromProgram('{"expiration_time":1}'), ALLOWED],
+  [/exit status 1/, "service", fromProgram("broken"), ALLOWED],
   [/credential_source.certificate/, "config", withSource({ certificate: {} })],
   [/ALLOW_EXECUTABLES/, "config", withSource({ executable: { command: "/bin/false" } })],
   [/universe_domain/, "config", given({ ...USER, universe_domain: "example.com" })],

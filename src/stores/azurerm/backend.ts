@@ -2,7 +2,7 @@ import { configError, TofucryptError } from "../../core/errors.ts";
 import type { BackendType } from "../../core/store.ts";
 import { archiveOf } from "../archive.ts";
 import { Blobs } from "./blobs.ts";
-import { ACCOUNT_NAME, CONTAINER_NAME, hasDotSegment, likelyWorkspace, stateName, workspaceOf } from "./names.ts";
+import { ACCOUNT_NAME, CONTAINER_NAME, isOnlyDots, likelyWorkspace, stateName, workspaceOf } from "./names.ts";
 import { ARGUMENTS, readSettings } from "./settings.ts";
 import { blobStore } from "./store.ts";
 
@@ -12,8 +12,7 @@ export const azurerm: BackendType<typeof ARGUMENTS> = {
 
   create(values, context) {
     const { key } = values;
-    if (!key || hasDotSegment(key))
-      throw configError("key is not a blob's name", "give a name without . or .. in its path");
+    if (!key || isOnlyDots(key)) throw configError("key is not a blob's name", "give a name such as terraform.tfstate");
     const blobs = new Blobs(readSettings(values, context), context);
     return {
       ...blobStore(blobs, { prefix: key, workspaceOf: (name) => workspaceOf(key, name) }),
@@ -24,7 +23,7 @@ export const azurerm: BackendType<typeof ARGUMENTS> = {
   parseUrl(url) {
     // The blob's name is taken as it stands, without percent-decoding. A query would be a SAS token.
     const [, account = "", container = "", path = ""] = /^az:\/\/([^/]*)\/([^/]*)\/?([^?]*)$/i.exec(url) ?? [];
-    if (!ACCOUNT_NAME.test(account) || !CONTAINER_NAME.test(container) || hasDotSegment(path)) {
+    if (!ACCOUNT_NAME.test(account) || !CONTAINER_NAME.test(container) || isOnlyDots(path)) {
       throw new TofucryptError("usage", "this az:// URL names no state and no prefix", {
         hint: "write az://ACCOUNT/CONTAINER/BLOB, or end it in / for all that lies below; a SAS token goes in ARM_SAS_TOKEN",
       });

@@ -47,8 +47,8 @@ export class Blobs {
   ): Promise<T> {
     return this.#client(
       call,
-      (account) => {
-        const blob = account.getContainerClient(this.settings.container).getBlockBlobClient(name);
+      (_account, blobNamed) => {
+        const blob = blobNamed(name);
         if (versionId) return work(blob.withVersion(versionId).getBlockBlobClient());
         return work(snapshot ? blob.withSnapshot(snapshot) : blob);
       },

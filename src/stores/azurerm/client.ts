@@ -1,12 +1,14 @@
 import { Readable } from "node:stream";
 import type {
   BlobServiceClient,
+  BlockBlobClient,
   HttpOperationResponse,
   StoragePipelineOptions,
   WebResource,
 } from "@azure/storage-blob";
 import { agentFor } from "../../cloud/agent.ts";
-import { callService, type ServiceCall, statusFault } from "../../cloud/calls.ts";
+import { callService, retrying, type ServiceCall } from "../../cloud/calls.ts";
+import { statusFault } from "../../cloud/faults.ts";
 import { send } from "../../cloud/http.ts";
 import { fromUtf8 } from "../../core/bytes.ts";
 import { TofucryptError } from "../../core/errors.ts";
@@ -15,16 +17,15 @@ import { importOptional } from "../../core/optional.ts";
 import type { PluginContext } from "../../core/plugins.ts";
 import { accessFinder } from "./access.ts";
 import { rejection, SERVICE, strangeReply } from "./errors.ts";
+import { pathOf } from "./names.ts";
 import type { Settings } from "./settings.ts";
 
 // The SDK words and signs the requests, and we carry them. Its own transport takes its proxy from process.env.
 
-const RETRIES = 4;
-
 /** Runs `work` with retries, and with time for a transfer of `bytes`. So `work` must be safe to repeat. */
 export type Client = <T>(
   call: ServiceCall,
-  work: (account: BlobServiceClient) => Promise<T>,
+  work: (account: BlobServiceClient, blob: (name: string) => BlockBlobClient) => Promise<T>,
   bytes?: number,
 ) => Promise<T>;
 
@@ -38,20 +39,23 @@ export function storageClient(settings: Settings, context: PluginContext): Clien
     const body = request.body ?? (request.method === "PUT" ? new Uint8Array() : undefined);
     const reply = await send({ ...route, method: request.method, url, headers: request.headers.toJson(), body });
     const { status, headers } = reply;
-    if (status >= 300) throw statusFault(service, status) ?? rejection(settings, url, reply);
+    if (status >= 300) throw statusFault(service, status, headers["retry-after"]) ?? rejection(settings, url, reply);
     // Some other server's page must not pass for a state, or for a write that was done.
     if (!headers["x-ms-request-id"]) throw strangeReply();
     const content = request.streamResponseStatusCodes?.has(status)
       ? { readableStreamBody: Readable.from([reply.body]) }
       : { bodyAsText: fromUtf8(reply.body) };
-    // The SDK asks for its older kind of headers, only to convert them with this method.
-    return { request, status, headers: { toJson: () => headers }, ...content } as unknown as HttpOperationResponse;
+    // The SDK exports no constructor for its headers, so the request's are copied and refilled.
+    const replied = request.headers.clone();
+    for (const name of replied.headerNames()) replied.remove(name);
+    for (const [name, value] of Object.entries(headers)) replied.set(name, String(value));
+    return { request, status, headers: replied, ...content };
   }
 
   return async (call, work, bytes = 0) => {
     const sdk = await importOptional("@azure/storage-blob", () => import("@azure/storage-blob"));
-    const policy = { service: SERVICE, timeoutMs: settings.timeoutMs, bytes: () => bytes, retries: RETRIES };
-    return callService(policy, call, async (signal) => {
+    const policy = retrying({ ...context, timeoutMs: settings.timeoutMs }, SERVICE, { server: settings.account });
+    return callService({ ...policy, bytes: () => bytes }, call, async (signal) => {
       const { origin, key, sasToken, tokens } = await findAccess();
       const options: StoragePipelineOptions = {
         httpClient: { sendRequest: (request) => carry(request, signal) },
@@ -61,7 +65,11 @@ export function storageClient(settings: Settings, context: PluginContext): Clien
       };
       try {
         const credential = key ? new sdk.StorageSharedKeyCredential(settings.account, key) : tokens;
-        return await work(new sdk.BlobServiceClient(sasToken ? `${origin}/?${sasToken}` : origin, credential, options));
+        const pipeline = sdk.newPipeline(credential, options);
+        const at = (path: string): string => `${origin}/${path}${sasToken ? `?${sasToken}` : ""}`;
+        const blob = (name: string): BlockBlobClient =>
+          new sdk.BlockBlobClient(at(`${settings.container}/${pathOf(name)}`), pipeline);
+        return await work(new sdk.BlobServiceClient(at(""), pipeline), blob);
       } catch (error) {
         // The SDK's own errors hold the request, and so the credentials.
         throw error instanceof TofucryptError ? error : strangeReply();

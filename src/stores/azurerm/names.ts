@@ -4,9 +4,18 @@ export const ACCOUNT_NAME = /^[a-z0-9]{3,24}$/;
 export const CONTAINER_NAME = /^(?=.{3,63}$)[a-z0-9]+(-[a-z0-9]+)*$/;
 const WORKSPACE = "env:";
 
-/** A URL would resolve such a name to another blob's. */
 export function hasDotSegment(name: string): boolean {
   return /(^|\/)\.\.?(\/|$)/.test(name);
+}
+
+/** A blob's part of a URL. `./` would be resolved on the way, unless its slash is escaped, as OpenTofu does. */
+export function pathOf(name: string): string {
+  return hasDotSegment(name) ? encodeURIComponent(name) : name.split("/").map(encodeURIComponent).join("/");
+}
+
+/** No escaping keeps these from meaning the container or the account. */
+export function isOnlyDots(name: string): boolean {
+  return name === "." || name === "..";
 }
 
 export function stateName(key: string, workspace: string): string {

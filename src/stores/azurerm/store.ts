@@ -3,7 +3,7 @@ import { archiveOf } from "../archive.ts";
 import type { Blobs } from "./blobs.ts";
 import { history } from "./history.ts";
 import { orphans, takeLease } from "./lock.ts";
-import { isFolder } from "./names.ts";
+import { hasDotSegment, isFolder } from "./names.ts";
 import { writable } from "./writing.ts";
 
 /** Which blobs a store lists: those under the prefix that have a workspace. */
@@ -44,4 +44,9 @@ async function* list(blobs: Blobs, { prefix, workspaceOf }: Reach, call: ListCal
     last = { name, workspace, size: properties.contentLength };
   }
   if (last) yield last;
+  // A service that resolves `./` in a name may not do so in a prefix. OpenTofu asks for the default state by its name.
+  const workspace = workspaceOf(prefix);
+  if (last || workspace === undefined || !hasDotSegment(prefix) || isFolder(prefix)) return;
+  const facts = await blobs.facts({ name: prefix }, call);
+  if (facts) yield { name: prefix, workspace, size: facts.contentLength };
 }

@@ -1,4 +1,4 @@
-import { statusFault } from "../../cloud/calls.ts";
+import { statusFault } from "../../cloud/faults.ts";
 import type { HttpReply } from "../../cloud/http.ts";
 import { fromUtf8 } from "../../core/bytes.ts";
 import { AccessDenied, TofucryptError } from "../../core/errors.ts";
@@ -24,8 +24,8 @@ export function unless(...statuses: number[]): (error: unknown) => undefined {
 }
 
 /** Words a reply that is no success. Its text is searched, and never shown. */
-export function replyFailure(bucket: string, { status, body }: HttpReply): TofucryptError {
-  return statusFault(SERVICE, status) ?? rejection(bucket, status, fromUtf8(body));
+export function replyFailure(bucket: string, { status, headers, body }: HttpReply): TofucryptError {
+  return statusFault(SERVICE, status, headers["retry-after"]) ?? rejection(bucket, status, fromUtf8(body));
 }
 
 function rejection(bucket: string, status: number, text: string): TofucryptError {

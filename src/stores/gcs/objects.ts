@@ -1,9 +1,11 @@
-import { createHash } from "node:crypto";
-import type { FileMetadata, GetFilesOptions } from "@google-cloud/storage";
+import { createHash, randomUUID } from "node:crypto";
 import crc32c from "crc-32/crc32c.js";
-import { PassingFault, type ServiceCall } from "../../cloud/calls.ts";
+import type { ServiceCall } from "../../cloud/calls.ts";
+import { PassingFault } from "../../cloud/faults.ts";
 import type { HttpReply } from "../../cloud/http.ts";
+import { toUtf8 } from "../../core/bytes.ts";
 import { configError, refusal } from "../../core/errors.ts";
+import { decodeJson, isRecord } from "../../core/json.ts";
 import { checkSize, MAX_STORED_BYTES } from "../../core/limits.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
 import { type Client, storageClient } from "./client.ts";
@@ -11,7 +13,36 @@ import { SERVICE, strangeReply, unless } from "./errors.ts";
 import type { Settings } from "./settings.ts";
 
 /** What the service says of one generation of an object. */
-export type Facts = FileMetadata & { readonly name: string; readonly generation: string };
+export interface Facts extends Attributes {
+  readonly name: string;
+  readonly generation: string;
+  readonly size?: string;
+  readonly contentEncoding?: string;
+  readonly updated?: string;
+  readonly timeCreated?: string;
+  readonly timeDeleted?: string;
+  readonly hardDeleteTime?: string;
+  readonly kmsKeyName?: string;
+  readonly customerEncryption?: { readonly keySha256?: string };
+  readonly temporaryHold?: boolean;
+  readonly eventBasedHold?: boolean;
+  readonly retention?: { readonly retainUntilTime?: string };
+  readonly retentionExpirationTime?: string;
+}
+
+/** An upload resets those of them that it does not repeat. */
+export const ATTRIBUTES = [
+  "contentType",
+  "cacheControl",
+  "contentDisposition",
+  "contentLanguage",
+  "customTime",
+  "storageClass",
+  "metadata",
+] as const;
+export type Attributes = Partial<Record<(typeof ATTRIBUTES)[number], unknown>>;
+
+type Query = { prefix: string; delimiter?: string; versions?: boolean; maxResults?: number; pageToken?: string };
 
 export interface Stored {
   readonly facts: Facts;
@@ -21,7 +52,7 @@ export interface Stored {
 export interface Upload {
   /** The generation that it replaces, or "0" for none. */
   readonly over: string;
-  readonly metadata?: FileMetadata;
+  readonly metadata?: Attributes;
   readonly encryptionKey?: Buffer;
   readonly kmsKeyName?: string | undefined;
 }
@@ -34,7 +65,7 @@ export interface Page {
 
 const READ_TRIES = 5;
 
-/** The SDK takes any other text for "no generation", which would name the live object. */
+/** An empty one would name the live object. */
 export function isGeneration(id: string): boolean {
   return /^[1-9]\d*$/.test(id) && Number.isSafeInteger(Number(id));
 }
@@ -53,7 +84,7 @@ export class Objects {
     return `gs://${this.settings.bucket}/${name}`;
   }
 
-  async *pages(query: GetFilesOptions, call: Call): AsyncIterable<Page> {
+  async *pages(query: Query, call: Call): AsyncIterable<Page> {
     let pageToken: string | undefined;
     do {
       const page = await this.#page({ ...query, pageToken }, call);
@@ -73,21 +104,18 @@ export class Objects {
 
   async facts(name: string, call: Call, generation?: string): Promise<Facts | undefined> {
     if (generation !== undefined && !isGeneration(generation)) return undefined;
-    const reply = await this.#client(call, (bucket) => bucket.file(name, { generation }).getMetadata()).catch(
-      unless(404),
-    );
-    if (reply) return checked(reply[0]);
+    const request = { method: "GET", object: name, query: { generation } } as const;
+    const facts = await this.#client(request, call, factsIn).catch(unless(404));
+    if (facts) return facts;
     // A missing bucket gives the same status, and only then does a listing fail too.
     await this.#page({ prefix: name, maxResults: 1 }, call);
     return undefined;
   }
 
   /** A bucket without soft delete answers 400. */
-  async softDeleted({ name, generation }: Facts, call: Call): Promise<FileMetadata | undefined> {
-    const reply = await this.#client(call, (bucket) =>
-      bucket.file(name, { generation }).getMetadata({ softDeleted: true }),
-    ).catch(unless(400, 404));
-    return reply?.[0];
+  softDeleted({ name, generation }: Facts, call: Call): Promise<Facts | undefined> {
+    const request = { method: "GET", object: name, query: { generation, softDeleted: true } } as const;
+    return this.#client(request, call, factsIn).catch(unless(400, 404));
   }
 
   /** The live generation unless one is given, and all of it unless `length` is. */
@@ -110,32 +138,33 @@ export class Objects {
   write(
     name: string,
     bytes: Uint8Array,
-    { over, metadata, ...keys }: Upload,
+    { over, metadata, encryptionKey, kmsKeyName }: Upload,
     { onUnanswered }: ServiceCall = {},
   ): Promise<Facts> {
-    const sum = checksum(bytes);
-    return this.#client(
-      { onUnanswered },
-      async (bucket) => {
-        const file = bucket.file(name, keys);
-        // The SDK's validation deletes the object after a mismatch. Told the checksum, the service refuses beforehand.
-        const safe = { resumable: false, validation: false, metadata: { ...metadata, crc32c: sum } };
-        await file.save(bytes, { ...safe, preconditionOpts: { ifGenerationMatch: over } });
-        return checked(file.metadata);
-      },
-      bytes.length,
-    );
+    const boundary = randomUUID();
+    const opening = (type: unknown): string => `--${boundary}\r\nContent-Type: ${type}\r\n\r\n`;
+    // Told the checksum, the service refuses a damaged upload.
+    const facts = JSON.stringify({ ...metadata, name, crc32c: checksum(bytes) });
+    const body = Buffer.concat([
+      toUtf8(
+        `${opening("application/json")}${facts}\r\n${opening(metadata?.contentType ?? "application/octet-stream")}`,
+      ),
+      bytes,
+      toUtf8(`\r\n--${boundary}--`),
+    ]);
+    const query = { uploadType: "multipart", name, ifGenerationMatch: over, kmsKeyName };
+    const headers = { "content-type": `multipart/related; boundary=${boundary}`, ...keyHeaders(encryptionKey) };
+    return this.#client({ method: "POST", query, headers, body }, { onUnanswered }, factsIn);
   }
 
   /** Deletes the live object if it has this generation. */
-  async deleteLive(name: string, generation: string, call: Call): Promise<void> {
-    await this.#client(call, (bucket) => bucket.file(name).delete({ ifGenerationMatch: generation })).catch(
-      unless(404, 412),
-    );
+  deleteLive(name: string, generation: string, call: Call): Promise<void> {
+    const request = { method: "DELETE", object: name, query: { ifGenerationMatch: generation } } as const;
+    return this.#client(request, call, () => {}).catch(unless(404, 412));
   }
 
-  async deleteGeneration({ name, generation }: Facts, call: Call): Promise<void> {
-    await this.#client(call, (bucket) => bucket.file(name, { generation }).delete()).catch(unless(404));
+  deleteGeneration({ name, generation }: Facts, call: Call): Promise<void> {
+    return this.#client({ method: "DELETE", object: name, query: { generation } }, call, () => {}).catch(unless(404));
   }
 
   /** The customer-supplied key that this generation is under, if it is under one. */
@@ -149,9 +178,8 @@ export class Objects {
     );
   }
 
-  async #page(query: GetFilesOptions, call: Call): Promise<Page> {
-    const [, , page] = await this.#client(call, (bucket) => bucket.getFiles({ ...query, autoPaginate: false }));
-    return page as Page;
+  #page(query: Query, call: Call): Promise<Page> {
+    return this.#client({ method: "GET", query }, call, resourceIn);
   }
 
   async #download(facts: Facts, call: Call, length: number | undefined): Promise<Uint8Array> {
@@ -160,17 +188,19 @@ export class Objects {
     checkSize("it", size, MAX_STORED_BYTES);
     const encryptionKey = await this.keyOf(facts);
     if (size === 0) return new Uint8Array();
-    const headers = length === undefined ? {} : { range: `bytes=0-${length - 1}` };
-    return this.#client(
-      call,
-      async (bucket) => {
-        const request = { uri: "", qs: { alt: "media", generation }, headers: { ...headers } };
-        const [, reply] = await bucket.file(name, { encryptionKey }).request(request);
-        return contents(reply as unknown as HttpReply, facts, length);
-      },
-      size,
-    );
+    const headers = { ...keyHeaders(encryptionKey), ...(length !== undefined && { range: `bytes=0-${length - 1}` }) };
+    const request = { method: "GET", object: name, query: { alt: "media", generation }, headers, size } as const;
+    return this.#client(request, call, (reply) => contents(reply, facts, length));
   }
+}
+
+function keyHeaders(key: Buffer | undefined): Record<string, string> {
+  if (!key) return {};
+  return {
+    "x-goog-encryption-algorithm": "AES256",
+    "x-goog-encryption-key": key.toString("base64"),
+    "x-goog-encryption-key-sha256": createHash("sha256").update(key).digest("base64"),
+  };
 }
 
 function contents({ body, headers }: HttpReply, facts: Facts, length: number | undefined): Uint8Array {
@@ -184,7 +214,15 @@ function contents({ body, headers }: HttpReply, facts: Facts, length: number | u
   throw new PassingFault(`the download from ${SERVICE} was damaged on its way`, "check the network and the proxy");
 }
 
-function checked(facts: FileMetadata): Facts {
+/** Some other server's answer must not pass for an empty listing. */
+function resourceIn({ body }: HttpReply): object {
+  const json = decodeJson(body);
+  if (!isRecord(json) || !String(json.kind).startsWith("storage#")) throw strangeReply();
+  return json;
+}
+
+function factsIn(reply: HttpReply): Facts {
+  const facts: Partial<Facts> = resourceIn(reply);
   if (!facts.name || typeof facts.generation !== "string" || !isGeneration(facts.generation)) throw strangeReply();
   return facts as Facts;
 }

@@ -1,4 +1,3 @@
-import type { FileMetadata } from "@google-cloud/storage";
 import type { LockedState } from "../../core/store.ts";
 import { isEmpty, isEnvelope } from "../../format/recognise.ts";
 import { archiveOf } from "../archive.ts";
@@ -6,18 +5,7 @@ import { changedMeanwhile } from "../lock-info.ts";
 import type { HeldLock } from "../lock-requests.ts";
 import { verifiedWrite } from "../verified-write.ts";
 import { unless } from "./errors.ts";
-import type { Facts, Objects, Upload } from "./objects.ts";
-
-/** An upload resets whatever it does not repeat. */
-const KEPT = [
-  "contentType",
-  "cacheControl",
-  "contentDisposition",
-  "contentLanguage",
-  "customTime",
-  "storageClass",
-  "metadata",
-] as const;
+import { ATTRIBUTES, type Facts, type Objects, type Upload } from "./objects.ts";
 
 /** Each write is conditional on the generation that was last read. */
 export function writable(objects: Objects, name: string, lock: HeldLock | undefined): LockedState {
@@ -34,7 +22,7 @@ export function writable(objects: Objects, name: string, lock: HeldLock | undefi
 
   async function replace(bytes: Uint8Array): Promise<void> {
     const [before, wasPlaintext] = [seen, isPlaintext];
-    const metadata: FileMetadata = Object.fromEntries(KEPT.map((field) => [field, before?.[field]]));
+    const metadata = Object.fromEntries(ATTRIBUTES.map((field) => [field, before?.[field]]));
     const upload = { over: before?.generation ?? "0", metadata, ...(await encryptionFor(objects, name, before)) };
     async function write(): Promise<void> {
       if (!(await objects.write(name, bytes, upload).catch(unless(412)))) throw changedMeanwhile();

@@ -96,7 +96,10 @@ test("a lifted lock, and a serial that the server has already, leave the state a
   assert.deepEqual([String(place.get()), place.lock.ID], [OLD, "theirs"]);
 
   const strict = open();
-  Object.assign(strict.place, { uniqueSerials: true, versions: [Buffer.from(state({ serial: 2, secret: "other" }))] });
+  Object.assign(strict.place, {
+    uniqueSerials: "gitlab",
+    versions: [Buffer.from(state({ serial: 2, secret: "other" }))],
+  });
   await refused(write(strict.store), "refused", /each serial only once/);
   assert.equal(strict.place.lock, undefined);
 });
@@ -202,11 +205,12 @@ test("a password and a query are hidden, and labels still differ", async () => {
 
 test("there is no history, so push keeps the replaced state", () => withoutHistory(gitlab.fresh()));
 
-test("where a serial is taken only once, a rewrite raises it and says so", async () => {
-  const { place } = open();
-  Object.assign(place, { uniqueSerials: true, versions: [Buffer.from(state({ serial: 7 }))] });
-  const options = { cwd: folderWith({ "main.tf": `${keyed(1)}terraform {\n${place.backend}\n}\n` }), env: place.env };
-  assert.match((await ok(tofucrypt(["migrate", "--from-plaintext"], options))).err, /serial was raised/);
-  await ok(tofucrypt(["rotate"], options));
-  assert.equal((await ok(tofucrypt(["decrypt", "."], options))).out, state({ serial: 9 }));
-});
+for (const uniqueSerials of ["gitlab", "gitea"])
+  test(`where a serial is taken only once, as on ${uniqueSerials}, a rewrite raises it and says so`, async () => {
+    const { place } = open();
+    Object.assign(place, { uniqueSerials, versions: [Buffer.from(state({ serial: 7 }))] });
+    const options = { cwd: folderWith({ "main.tf": `${keyed(1)}terraform {\n${place.backend}\n}\n` }), env: place.env };
+    assert.match((await ok(tofucrypt(["migrate", "--from-plaintext"], options))).err, /serial was raised/);
+    await ok(tofucrypt(["rotate"], options));
+    assert.equal((await ok(tofucrypt(["decrypt", "."], options))).out, state({ serial: 9 }));
+  });

@@ -1,4 +1,3 @@
-import { TimedOut, Unanswered } from "../../cloud/calls.ts";
 import { configError, hasCode, refusal } from "../../core/errors.ts";
 import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
 import { lateLock, lockedBy, newLockInfo, readLockInfo, stuckLock } from "../lock-info.ts";
@@ -71,11 +70,8 @@ async function holders(server: Server, label: string): Promise<LockHolder[] | un
 /** The holder who is in the way, or undefined when the lock is now ours. */
 async function ask(server: Server, info: LockInfo, requests: LockRequests): Promise<LockHolder | undefined> {
   const { lock } = endpoints(server);
-  async function attempt(): Promise<LockHolder | undefined> {
-    const reply = await server.request(lock, info.bytes, {}).catch((error: unknown) => {
-      if (error instanceof Unanswered || error instanceof TimedOut) requests.onUnanswered(error);
-      throw error;
-    });
+  async function attempt(signal: AbortSignal): Promise<LockHolder | undefined> {
+    const reply = await server.request(lock, info.bytes, signal);
     if (reply.status === 200) return undefined;
     if (reply.status !== 409 && reply.status !== 423)
       throw unexpected("the lock", reply, "lock_address and lock_method");
@@ -87,12 +83,14 @@ async function ask(server: Server, info: LockInfo, requests: LockRequests): Prom
   }
   // The last try may be the one whose reply was lost, so one more finds out.
   return server
-    .retrying({}, attempt)
-    .catch((error) => (hasCode(error, "service") && requests.inDoubt ? attempt() : Promise.reject(error)));
+    .call(requests, attempt)
+    .catch((error) =>
+      hasCode(error, "service") && requests.inDoubt ? server.call(requests, attempt, true) : Promise.reject(error),
+    );
 }
 
 async function drop(server: Server, { bytes }: LockInfo): Promise<void> {
-  const reply = await server.retrying({}, () => server.request(endpoints(server).unlock, bytes, {}));
+  const reply = await server.call({}, (signal) => server.request(endpoints(server).unlock, bytes, signal));
   if (reply.status !== 200) throw unexpected("the unlock", reply, "unlock_address and unlock_method");
 }
 

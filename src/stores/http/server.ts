@@ -1,13 +1,13 @@
 import { createHash } from "node:crypto";
 import { unescape as percentDecoded } from "node:querystring";
-import { setTimeout as sleep } from "node:timers/promises";
 import { agentFor } from "../../cloud/agent.ts";
-import { callService, PassingFault, serviceError, statusFault, transferTimeout } from "../../cloud/calls.ts";
+import { callService, retrying, type ServiceCall } from "../../cloud/calls.ts";
+import { serviceError, statusFault } from "../../cloud/faults.ts";
 import { type HttpReply, send } from "../../cloud/http.ts";
 import { fromUtf8 } from "../../core/bytes.ts";
 import { AccessDenied, type TofucryptError } from "../../core/errors.ts";
 import { MAX_STORED_BYTES } from "../../core/limits.ts";
-import type { Call, PluginContext } from "../../core/plugins.ts";
+import type { PluginContext } from "../../core/plugins.ts";
 import { basic, type Endpoint, type HttpSettings } from "./settings.ts";
 
 const SERVICE = "the state server";
@@ -25,27 +25,20 @@ export class Server {
     this.#context = context;
   }
 
-  /** Tries again after a passing fault, as the retry settings say and for as long as the time limit allows. */
-  async retrying<T>({ signal }: Call, attempt: () => Promise<T>): Promise<T> {
-    const { max, minMs, maxMs } = this.settings.retry;
-    const start = Date.now();
-    for (let retry = 0; ; retry++) {
-      const pause = Math.min(minMs * 2 ** Math.min(retry, 30), maxMs);
-      try {
-        return await attempt();
-      } catch (error) {
-        const isLate = Date.now() + pause > start + transferTimeout(this.#context.timeoutMs, this.#size);
-        if (!(error instanceof PassingFault) || retry >= max || isLate) throw error;
-      }
-      await sleep(pause, undefined, { signal });
-    }
+  /**
+   * Runs `attempt` under the retry settings, or only `once`. Its requests get the signal. It has time to carry the
+   * state twice, since an upload begins with a download.
+   */
+  call<T>(call: ServiceCall, attempt: (signal: AbortSignal) => Promise<T>, once = false): Promise<T> {
+    const { retry, state } = this.settings;
+    const policy = retrying(this.#context, SERVICE, { ...retry, ...(once && { max: 0 }), server: state.url.host });
+    return callService({ ...policy, bytes: () => 2 * this.#size }, call, attempt);
   }
 
   /** One try. It throws for the replies that mean the same to every request. */
-  async request(endpoint: Endpoint, body: Uint8Array | undefined, call: Call): Promise<HttpReply> {
+  async request(endpoint: Endpoint, body: Uint8Array | undefined, signal: AbortSignal): Promise<HttpReply> {
     this.#noteSize(body?.length ?? 0);
-    const policy = { service: SERVICE, timeoutMs: this.#context.timeoutMs, bytes: () => this.#size };
-    const reply = await callService(policy, call, (signal) => this.#follow(endpoint, body, signal));
+    const reply = await this.#follow(endpoint, body, signal);
     if (reply.status === 401 || reply.status === 403) throw this.#denied(reply.status);
     if (reply.status < 300 && isPage(reply.body)) {
       throw serviceError(
@@ -53,7 +46,7 @@ export class Server {
         "check the address; a sign-in page or a proxy may be in the way",
       );
     }
-    const fault = statusFault(SERVICE, reply.status);
+    const fault = statusFault(SERVICE, reply.status, reply.headers["retry-after"]);
     if (fault) throw fault;
     return reply;
   }

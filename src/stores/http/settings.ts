@@ -1,4 +1,5 @@
 import type { NetworkSettings } from "../../cloud/agent.ts";
+import type { RetrySettings } from "../../cloud/calls.ts";
 import { certificatesIn } from "../../cloud/trust.ts";
 import type { Values } from "../../core/arguments.ts";
 import { configError } from "../../core/errors.ts";
@@ -39,7 +40,7 @@ export interface HttpSettings {
   /** With lower-case names, the basic authentication among them. */
   readonly headers: Readonly<Record<string, string>>;
   readonly network: NetworkSettings;
-  readonly retry: { readonly max: number; readonly minMs: number; readonly maxMs: number };
+  readonly retry: RetrySettings;
   /** The variables that were passed over, since they are for another state. */
   readonly withheld: readonly string[];
 }
@@ -66,9 +67,10 @@ export function readSettings(values: Given, env: Environment, source: "backend" 
     const at = address(`${kind}_address`, setting(`${kind}_address`));
     return at && { url: at, method: method(`${kind}_method`, kind.toUpperCase()) };
   }
-  function count(name: Name, usual: number): number {
-    const given = setting(name) ?? String(usual);
-    if (/^\d{1,6}$/.test(given)) return Number(given);
+  function count(name: Name, unit: number): number | undefined {
+    const given = setting(name);
+    if (given === undefined) return undefined;
+    if (/^\d{1,6}$/.test(given)) return unit * Number(given);
     throw configError(`${name} is not a whole number from 0 to 999999`, `check it, and TF_HTTP_${name.toUpperCase()}`);
   }
 
@@ -79,9 +81,9 @@ export function readSettings(values: Given, env: Environment, source: "backend" 
     headers: readHeaders(values.headers ?? {}, setting("username"), setting("password")),
     network: { ...readTls(setting), insecure: values.skip_cert_verification },
     retry: {
-      max: count("retry_max", 2),
-      minMs: 1000 * count("retry_wait_min", 1),
-      maxMs: 1000 * count("retry_wait_max", 30),
+      max: count("retry_max", 1),
+      firstPauseMs: count("retry_wait_min", 1000),
+      longestPauseMs: count("retry_wait_max", 1000),
     },
     withheld,
   };

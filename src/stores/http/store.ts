@@ -1,4 +1,4 @@
-import { serviceError } from "../../cloud/calls.ts";
+import { serviceError } from "../../cloud/faults.ts";
 import type { HttpReply } from "../../cloud/http.ts";
 import { fromUtf8, sameBytes } from "../../core/bytes.ts";
 import { TofucryptError } from "../../core/errors.ts";
@@ -13,6 +13,12 @@ import { type Server, unexpected } from "./server.ts";
 /** The name of the one state that an address holds. */
 export const STATE = "default";
 
+/** How Gitea and GitLab refuse a serial that they have. Their statuses have other meanings too. */
+const SERIAL_TAKEN: Readonly<Record<number, RegExp>> = {
+  409: /already exists/i,
+  422: /UniqueViolation|duplicate key|already been taken/i,
+};
+
 const NO_LOCK = "it has no lock_address, so it was not locked; it is read again just before any write";
 
 export function httpStore(server: Server): Store {
@@ -20,7 +26,7 @@ export function httpStore(server: Server): Store {
   let exists = false;
 
   async function read(call: Call): Promise<Uint8Array | undefined> {
-    const bytes = await server.retrying(call, () => download(server, call));
+    const bytes = await server.call(call, (signal) => download(server, signal));
     exists = bytes !== undefined;
     return bytes;
   }
@@ -33,7 +39,8 @@ export function httpStore(server: Server): Store {
         return seen;
       },
       async replace(bytes) {
-        const write = (): Promise<void> => server.retrying({}, () => upload(server, seen, bytes, lock?.id));
+        const write = (): Promise<void> =>
+          server.call({}, (signal) => upload(server, { seen, bytes, lockId: lock?.id }, signal));
         await verifiedWrite(bytes, write, () => read({}));
         seen = bytes;
       },
@@ -68,8 +75,8 @@ export function httpStore(server: Server): Store {
   };
 }
 
-async function download(server: Server, call: Call): Promise<Uint8Array | undefined> {
-  const reply = await server.request({ method: "GET", url: server.settings.state.url }, undefined, call);
+async function download(server: Server, signal: AbortSignal): Promise<Uint8Array | undefined> {
+  const reply = await server.request({ method: "GET", url: server.settings.state.url }, undefined, signal);
   if (reply.status === 404 && /Project Not Found/.test(excerpt(reply)))
     throw serviceError("the GitLab project was not found", "check its ID, and that the token may see it");
   if (reply.status === 404 || reply.status === 204) return undefined;
@@ -77,24 +84,28 @@ async function download(server: Server, call: Call): Promise<Uint8Array | undefi
   return reply.body.length > 0 ? reply.body : undefined;
 }
 
+interface Upload {
+  readonly seen: Uint8Array | undefined;
+  readonly bytes: Uint8Array;
+  readonly lockId: string | undefined;
+}
+
 /** The protocol has no conditional write, so every try first reads again. */
-async function upload(server: Server, seen: Uint8Array | undefined, bytes: Uint8Array, lockId?: string): Promise<void> {
-  const now = await download(server, {});
+async function upload(server: Server, { seen, bytes, lockId }: Upload, signal: AbortSignal): Promise<void> {
+  const now = await download(server, signal);
   if (now && sameBytes(now, bytes)) return;
   if (now && seen ? !sameBytes(now, seen) : now !== seen) throw changedMeanwhile();
 
   const { method, url: address } = server.settings.state;
   const url = new URL(address);
   if (lockId) url.search = `${url.search}${url.search && "&"}ID=${lockId}`;
-  const reply = await server.request({ method, url }, bytes, {});
+  const reply = await server.request({ method, url }, bytes, signal);
   if ([200, 201, 204].includes(reply.status)) return;
+  if (SERIAL_TAKEN[reply.status]?.test(excerpt(reply))) throw new SerialTaken();
   if (reply.status === 409 || reply.status === 423) {
     throw new TofucryptError("conflict", "the server refused the write, as we do not hold its lock", {
       hint: lockId ? "our lock was lifted; run the command again" : "set lock_address and unlock_address",
     });
-  }
-  if (reply.status === 422 && /UniqueViolation|duplicate key|already been taken/i.test(excerpt(reply))) {
-    throw new SerialTaken();
   }
   throw unexpected("the write", reply, "address and update_method, and the server's limit on a state's size");
 }

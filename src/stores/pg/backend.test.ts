@@ -54,7 +54,7 @@ test("what is not supported is refused by name, and never quoted", async () => {
     ["sslmode=canary", {}, /sslmode/],
     ["port=65536", {}, /port/],
     ["sslmode=require sslrootcert=system", {}, /too weak/],
-    ["channel_binding=require", {}, /channel_binding is not supported/],
+    ["channel_binding=maybe", {}, /channel_binding has a value that is not supported/],
     ["", { PGSERVICE: "canary" }, /PGSERVICE is not supported/],
     ["", { PGREQUIREAUTH: "canary" }, /PGREQUIREAUTH is not supported/],
   ])

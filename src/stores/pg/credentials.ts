@@ -1,8 +1,7 @@
 import { existsSync, statSync } from "node:fs";
 import type { ConnectionOptions, SecureVersion } from "node:tls";
-import { createSecureContext } from "node:tls";
 import { readSettingFile, settingPath } from "../../cloud/credential-file.ts";
-import { certificatesIn, trustedRoots } from "../../cloud/trust.ts";
+import { certificatesIn, trustedRoots, trusting } from "../../cloud/trust.ts";
 import { configError } from "../../core/errors.ts";
 import type { PluginContext } from "../../core/plugins.ts";
 import type { PgSettings } from "./settings.ts";
@@ -45,7 +44,7 @@ export async function tlsFor({ client, sslmode }: PgSettings, context: PluginCon
   const rejectUnauthorized = verifies || root !== undefined;
   try {
     return {
-      secureContext: createSecureContext({ ca: rejectUnauthorized ? ca : [], cert, key, minVersion, maxVersion }),
+      secureContext: trusting(rejectUnauthorized ? ca : [], { cert, key, minVersion, maxVersion }),
       rejectUnauthorized,
       ...(sslmode !== "verify-full" && { checkServerIdentity: () => undefined }),
     };

@@ -1,4 +1,4 @@
-import { networkFault, PassingFault } from "../../cloud/calls.ts";
+import { networkFault, PassingFault, Unavailable } from "../../cloud/faults.ts";
 import { AccessDenied, TofucryptError } from "../../core/errors.ts";
 import { systemCode } from "../../core/system-error.ts";
 
@@ -39,9 +39,9 @@ export function worded(error: unknown): TofucryptError {
   if (lacksTls(error))
     return failure("offers no TLS", "as for OpenTofu, sslmode is require unless you set it to disable");
   if (/^(08|57P0|53300|40)/.test(code))
-    return new PassingFault(`${SERVICE} is unavailable (SQLSTATE ${code})`, "try again, with a lower --concurrency");
+    return new Unavailable(`${SERVICE} is unavailable (SQLSTATE ${code})`, "try again, with a lower --concurrency");
   if (/terminated|not queryable/i.test(text) && !code)
-    return new PassingFault(`${SERVICE} is unreachable: the connection was cut`, "check the network and the server");
+    return new Unavailable(`${SERVICE} is unreachable: the connection was cut`, "check the network and the server");
   if (text === "timeout expired")
     return failure("timed out while connecting", "check the host, or raise connect_timeout");
   const fault = networkFault(SERVICE, error);

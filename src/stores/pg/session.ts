@@ -1,6 +1,7 @@
 import { Socket } from "node:net";
 import type { ConnectionOptions } from "node:tls";
-import { callService } from "../../cloud/calls.ts";
+import { PATIENT_CONNECT } from "../../cloud/agent.ts";
+import { callService, retrying } from "../../cloud/calls.ts";
 import { once } from "../../core/memo.ts";
 import { importOptional } from "../../core/optional.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
@@ -39,9 +40,7 @@ export function connector(settings: PgSettings, context: PluginContext): Connect
   return (call, begin) => {
     let latest: Session | undefined;
     const policy = {
-      service: SERVICE,
-      timeoutMs: context.timeoutMs,
-      retries: 3,
+      ...retrying(context, SERVICE, { server: settings.host }),
       bytes: () => latest?.bytesRead() ?? 0,
     };
     return callService(policy, call, async (signal) => {
@@ -55,6 +54,23 @@ export function connector(settings: PgSettings, context: PluginContext): Connect
   };
 }
 
+function unbound(): Error {
+  return failure(
+    "did not sign us in with channel binding, which channel_binding=require demands",
+    "it needs TLS and a SCRAM password; otherwise use channel_binding=prefer",
+  );
+}
+
+/** The client passes only a port and a host, or the path of a socket. */
+function patientSocket(): Socket {
+  const socket = new Socket();
+  const connect = socket.connect.bind(socket);
+  return Object.assign(socket, {
+    connect: (port: number | string, host?: string) =>
+      connect(typeof port === "string" ? { path: port } : { port, host, ...PATIENT_CONNECT }),
+  });
+}
+
 async function open(
   settings: PgSettings,
   context: PluginContext,
@@ -63,7 +79,9 @@ async function open(
 ): Promise<Session> {
   const { Client } = await importOptional("pg", () => import("pg"));
   signal.throwIfAborted();
-  const socket = new Socket();
+  const socket = patientSocket();
+  const binding = settings.client.get("channel_binding") ?? "disable";
+  const bound = { offered: false, proved: false };
   let lost = false;
   function cut(): void {
     lost = true;
@@ -77,10 +95,14 @@ async function open(
     port: Number(settings.port),
     user: settings.user,
     database: settings.database,
-    password: async () =>
-      (await passwordFor(settings, context)) ||
-      Promise.reject(failure("denied the sign-in: it wants a password", "put it in PGPASSWORD or a 0600 ~/.pgpass")),
+    async password(): Promise<string> {
+      if (binding === "require" && !bound.offered) throw unbound();
+      const password = await passwordFor(settings, context);
+      if (password) return password;
+      throw failure("denied the sign-in: it wants a password", "put it in PGPASSWORD or a 0600 ~/.pgpass");
+    },
     ssl,
+    enableChannelBinding: Boolean(ssl) && binding !== "disable",
     sslnegotiation: ssl && settings.client.get("sslnegotiation") === "direct" ? "direct" : "postgres",
     connectionTimeoutMillis: 1000 * Number(settings.client.get("connect_timeout") ?? 0),
     keepAlive: true,
@@ -89,10 +111,20 @@ async function open(
   // It has no option for run-time settings.
   const client = Object.assign(new Client(config), { getStartupConf: () => settings.startup });
   client.on("error", cut);
-  await client.connect().catch((error: unknown) => {
+  // The client binds the channel where it can, and has no option to insist on it.
+  client.connection.on("authenticationSASL", ({ mechanisms }: { mechanisms: string[] }) => {
+    bound.offered = Boolean(ssl) && mechanisms.includes("SCRAM-SHA-256-PLUS");
+  });
+  client.connection.on("authenticationSASLFinal", () => {
+    bound.proved = bound.offered;
+  });
+  try {
+    await client.connect();
+    if (binding === "require" && !bound.proved) throw unbound();
+  } catch (error) {
     cut();
     throw error;
-  });
+  }
 
   function query<Row extends object>(sql: string, values: unknown[] = [], bytes = 0): Promise<Row[]> {
     const before = socket.bytesRead;

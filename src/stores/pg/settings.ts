@@ -40,6 +40,7 @@ const CLIENT: Readonly<Record<string, Rule>> = {
   fallback_application_name: {},
   sslmode: { variable: "PGSSLMODE", only: /^(disable|allow|prefer|require|verify-ca|verify-full)$/ },
   sslnegotiation: { variable: "PGSSLNEGOTIATION", only: /^(postgres|direct)$/ },
+  channel_binding: { variable: "PGCHANNELBINDING", only: /^(disable|prefer|require)$/ },
   sslcert: { variable: "PGSSLCERT" },
   sslkey: { variable: "PGSSLKEY" },
   sslrootcert: { variable: "PGSSLROOTCERT" },
@@ -56,7 +57,7 @@ const CLIENT: Readonly<Record<string, Rule>> = {
   disable_prepared_binary_result: { only: BOOLEAN },
   ...Object.fromEntries(
     `hostaddr service krbsrvname krbspn realm gssencmode gssdelegation gsslib requiressl requirepeer require_auth
-     channel_binding sslcompression sslcertmode sslcrl sslcrldir sslpassword`
+     sslcompression sslcertmode sslcrl sslcrldir sslpassword`
       .split(/\s+/)
       .map((name) => [name, { variable: `PG${name.replace("_", "").toUpperCase()}`, only: NONE }]),
   ),

@@ -1,5 +1,5 @@
 import type { HeadObjectOutput } from "@aws-sdk/client-s3";
-import { serviceError } from "../../cloud/calls.ts";
+import { serviceError } from "../../cloud/faults.ts";
 import { refusal } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { History, Version } from "../../core/store.ts";

@@ -1,5 +1,5 @@
 import type { ListObjectVersionsOutput } from "@aws-sdk/client-s3";
-import { PassingFault, serviceError } from "../../cloud/calls.ts";
+import { PassingFault, serviceError } from "../../cloud/faults.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { ListCall, Listed } from "../../core/store.ts";
 import type { Bucket } from "./bucket.ts";

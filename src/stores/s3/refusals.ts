@@ -1,4 +1,4 @@
-import { PassingFault, serviceError } from "../../cloud/calls.ts";
+import { PassingFault, serviceError } from "../../cloud/faults.ts";
 import { AccessDenied, TofucryptError } from "../../core/errors.ts";
 
 type Reason = "absent" | "unmet" | "unsupported" | "customer-key" | "empty";

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { DynamoDB } from "@aws-sdk/client-dynamodb";
 import { awsClient } from "../../cloud/aws/client.ts";
 import type { Action } from "../../cloud/aws/errors.ts";
-import { serviceError } from "../../cloud/calls.ts";
+import { serviceError } from "../../cloud/faults.ts";
 import { fromUtf8 } from "../../core/bytes.ts";
 import { importOptional } from "../../core/optional.ts";
 import type { PluginContext } from "../../core/plugins.ts";
