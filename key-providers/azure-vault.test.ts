@@ -237,6 +237,12 @@ describe("signing in", () => {
     assert.equal(azure.signIns, 4);
   });
 
+  test("the instance metadata service is waited for while it starts", async () => {
+    azure.starting = [404, 410];
+    assert.match(await way(MSI, {}), /^machine/);
+    assert.deepEqual(azure.starting, []);
+  });
+
   test("a sign-in that failed or hung is tried again for the next file", async () => {
     const writer = await engine(block(), WITH_SECRET, { timeoutMs: 1000 });
     azure.entraHangs = true;

@@ -101,5 +101,5 @@ export function statusFault(service: string, status: number, retryAfter?: string
 function waitOf(retryAfter: string | null | undefined): number {
   const text = retryAfter ?? "";
   const ms = /^\d+(\.\d+)?$/.test(text) ? 1000 * Number(text) : Date.parse(text) - Date.now();
-  return Math.max(ms, 0);
+  return Number.isNaN(ms) ? 0 : Math.max(ms, 0);
 }

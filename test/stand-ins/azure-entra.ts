@@ -80,7 +80,7 @@ export function answerSignIn(state, { method, headers }, url, body) {
     case "POST /devops":
       return allow(bearer && query["api-version"], { oidcToken: `${FEDERATED}.${query.serviceConnectionId}` });
     case "GET /metadata/identity/oauth2/token":
-      if (service.starting?.length) return [service.starting.shift(), {}];
+      if (state.starting?.length) return [state.starting.shift(), {}];
       return managed(headers.metadata === "true", "machine", query.client_id);
     case "GET /app-service":
       return managed(headers["x-identity-header"] === REQUEST_TOKEN, "app service", query.client_id);

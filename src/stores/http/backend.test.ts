@@ -73,7 +73,7 @@ test("lost replies are handled even without retries", async () => {
     await write(store);
     assert.deepEqual([place.versions.map(String), place.lock], [[OLD, NEW], undefined]);
   }
-  const { place, store } = open();
+  const { place, store } = open({ retry_max: 2 });
   place.fail("lock-reply-lost", 99);
   await refused(write(store), "service", /could not tell/, {
     test: (text) => text.includes(`unlock ${place.lock.ID}`),
