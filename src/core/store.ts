@@ -24,6 +24,12 @@ export interface Store {
   interrupted?(name: string): Promise<boolean>;
   /** For a dry run, and without taking the lock: throws what `lock` is sure to throw, and gives its sure notes. */
   rehearseLock?(name: string): Promise<readonly string[]>;
+  /** For a dry run: throws what `replace` is sure to throw for these bytes, such as that they are too many. */
+  rehearseWrite?(name: string, bytes: Uint8Array): Promise<void>;
+  /** Why nothing in it may be changed. */
+  readonly readOnly?: TofucryptError | undefined;
+  /** Says what plaintext the server gets beside each envelope, so that no state in it is protected. */
+  readonly plaintextBeside?: string | undefined;
   /** Its names are paths on this machine, so a state's earlier versions are files that a walk finds too. */
   readonly onDisk?: boolean | undefined;
   readonly history?: History | undefined;
@@ -106,8 +112,8 @@ export interface BackendType<A extends Arguments = Arguments> {
   readonly arguments: A;
   /** Checks the arguments, throwing "config". It contacts nothing. */
   create(values: Values<A>, context: PluginContext): Backend;
-  /** Takes a location such as `s3://bucket/key` apart, throwing "usage". */
-  parseUrl(url: string): UrlLocation<A>;
+  /** Takes a location such as `s3://bucket/key` apart, throwing "usage". For a backend that has `schemes`. */
+  parseUrl?(url: string): UrlLocation<A>;
 }
 
 export interface UrlLocation<A extends Arguments = Arguments> {

@@ -23,13 +23,13 @@ export async function openUrl(inventory: Inventory, url: string): Promise<OpenUr
   const working = await inventory.deployments.working();
   const scheme = url.slice(0, url.indexOf(":")).toLowerCase();
   const [typeName, entry] = [...site.backends].find(([, { schemes }]) => schemes.includes(scheme)) ?? [];
-  if (!typeName || !entry) {
+  const type = await entry?.load();
+  if (!typeName || !type?.parseUrl) {
     const known = [...site.backends.values()].flatMap(({ schemes }) => schemes.map((name) => `${name}://`));
     throw new TofucryptError("usage", `${scheme}:// is not a kind of location`, {
       hint: `use a path, or ${known.join(", ")}`,
     });
   }
-  const type = await entry.load();
   const location = type.parseUrl(url);
   const values = { ...(await working.backend.flagArguments(type.arguments)), ...location.implied };
   const store = once(() => location.open(values, working.runtime.context(site.folder)));

@@ -12,7 +12,10 @@ export function droppingWrites(store: Store, onDropped?: (bytes: Uint8Array) => 
     lock: async (name, call) => ({
       notes: await store.rehearseLock?.(name),
       read: () => store.read(name, call),
-      replace: async (bytes) => void onDropped?.(bytes),
+      async replace(bytes) {
+        await store.rehearseWrite?.(name, bytes);
+        onDropped?.(bytes);
+      },
       release: async () => {},
     }),
     history: history && {

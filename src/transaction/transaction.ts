@@ -25,7 +25,8 @@ export async function transact<T>(
 ): Promise<T> {
   const { slot: real } = given;
   if (!real) throw new TofucryptError("usage", "it cannot be rewritten", { hint: "name a file, a folder or a URL" });
-  if (real.refusal) throw real.refusal;
+  const refused = real.store.readOnly ?? real.refusal;
+  if (refused) throw refused;
   const slot = call.dryRun ? { ...real, store: droppingWrites(real.store, call.onDropped) } : real;
   const ref = { ...given, slot };
   const keys = new KeyMaker(ref, call);
