@@ -12,6 +12,8 @@ export interface Subprocess extends Pick<PluginContext, "folder" | "env" | "time
   readonly name: string;
   readonly command: readonly string[];
   readonly maxOutputBytes: number;
+  /** The program gets our standard input and standard error, so that it can prompt, and is sent no request. */
+  readonly interactive?: boolean | undefined;
   /** Hides what only the caller knows to be secret in its standard error. */
   readonly hide?: ((stderr: string) => string) | undefined;
 }
@@ -30,7 +32,8 @@ export function runProgram(
   signal?.throwIfAborted();
   const [file = "", ...args] = program.command;
   return new Promise((resolve, reject) => {
-    const child = spawn(file, args, { cwd: program.folder, env: program.env });
+    const terminal = program.interactive ? "inherit" : "pipe";
+    const child = spawn(file, args, { cwd: program.folder, env: program.env, stdio: [terminal, "pipe", terminal] });
     const stdout: Buffer[] = [];
     const stderr: Buffer[] = [];
     const size = { stdout: 0, stderr: 0 };
@@ -62,13 +65,13 @@ export function runProgram(
       if (systemCode(error) === "ENOENT") fail("was not found", hint, ProgramMissing);
       else fail(`could not be started (${systemCode(error)})`, hint);
     });
-    child.stdout.on("data", (chunk: Buffer) => {
+    child.stdout?.on("data", (chunk: Buffer) => {
       size.stdout += chunk.length;
       if (size.stdout > program.maxOutputBytes)
         fail(`printed more than the limit of ${program.maxOutputBytes / 2 ** 20} MiB`, "check what it prints");
       else stdout.push(chunk);
     });
-    child.stderr.on("data", (chunk: Buffer) => {
+    child.stderr?.on("data", (chunk: Buffer) => {
       if (size.stderr < MAX_STDERR_BYTES) stderr.push(chunk);
       size.stderr += chunk.length;
     });
@@ -79,8 +82,8 @@ export function runProgram(
       else fail(`failed with exit status ${status}`, "run it by hand to see why", ProgramExit);
     });
     // A program need not read its request.
-    child.stdin.on("error", () => {});
-    child.stdin.end(request);
+    child.stdin?.on("error", () => {});
+    child.stdin?.end(request);
   });
 }
 
