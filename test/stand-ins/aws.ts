@@ -80,6 +80,10 @@ export async function startAws(tls) {
       { Code: "Success", AccessKeyId, SecretAccessKey: SECRET, Token: TOKEN, Expiration: expiry() },
     ];
     if (url === "/container") return headers.authorization === TOKEN ? issue("CONTAINER") : [401, {}];
+    // An offset in place of Z, and no Code.
+    const Expiration = expiry().toISOString().replace(/\..*/, "+00:00");
+    if (url === "/offset") return [200, { AccessKeyId: "OFFSET", SecretAccessKey: SECRET, Token: TOKEN, Expiration }];
+    if (url === "/lasting") return [200, { AccessKeyId: "LASTING", SecretAccessKey: SECRET }];
     if (url.startsWith("/federation/credentials") && headers["x-amz-sso_bearer_token"] === TOKEN) {
       const keys = { accessKeyId: "SSO", secretAccessKey: SECRET, sessionToken: TOKEN };
       return [200, { roleCredentials: { ...keys, expiration: expiry().getTime() } }];
@@ -88,6 +92,15 @@ export async function startAws(tls) {
     if (!service.oldInstance && headers["x-aws-ec2-metadata-token"] !== TOKEN) return [401, ""];
     if (url.endsWith("/security-credentials/")) return [200, "worker"];
     return url.endsWith("/security-credentials/worker") ? issue("INSTANCE") : [404, ""];
+  }
+
+  /** Renews an `aws login` session. Each refresh token works once. */
+  function signIn({ headers }, { refreshToken }) {
+    if (!headers.dpop || refreshToken !== service.refreshToken)
+      return [401, { error: "TOKEN_EXPIRED", message: SECRET }];
+    service.refreshToken += "+";
+    const accessToken = { accessKeyId: "RENEWED", secretAccessKey: SECRET, sessionToken: TOKEN };
+    return [200, { accessToken, tokenType: "aws_sigv4", expiresIn: 900, refreshToken: service.refreshToken }];
   }
 
   async function handle(request, response) {
@@ -99,7 +112,8 @@ export async function startAws(tls) {
     const token = headers["x-amz-security-token"];
     const asked = { action: target ?? input.Action ?? url, signer, region, host: headers.host, token, input };
     service.requests.push(asked);
-    const [status, reply] = (method !== "POST" ? handOut(request) : target ? kms(asked) : sts(asked)) ?? [];
+    const post = () => (url === "/v1/token" ? signIn(request, JSON.parse(body)) : target ? kms(asked) : sts(asked));
+    const [status, reply] = (method === "POST" ? post() : handOut(request)) ?? [];
     if (!status) return;
     if (method === "PUT") response.setHeader("x-aws-ec2-metadata-token-ttl-seconds", "300");
     response.writeHead(status).end(typeof reply === "string" ? reply : JSON.stringify(reply));

@@ -14,7 +14,33 @@ export const kmsModule = (block) => ({
 const keys = (id) => `aws_access_key_id = ${id}\naws_secret_access_key = ${SECRET}\n`;
 const role = (name, more) => `[profile ${name}]\nrole_arn = ${roleArn(name)}\n${more}\n`;
 
+const secret = `aws_secret_access_key = ${SECRET}\n`;
+
+/** `[name, a file, who signs, its profile, its kind]`. INSTANCE signs where the keys are passed over. */
+const SPELLINGS = [
+  ["keys in capitals", `[default]\nAWS_ACCESS_KEY_ID=A\nAWS_Secret_Access_Key=${SECRET}`, "A"],
+  ["double quotes", `[default]\naws_access_key_id = "A"\n${secret}`, "A"],
+  ["single quotes and a comment", `[default]\naws_access_key_id = 'A' ; old\n${secret}`, "A"],
+  ["colons", `[default]\naws_access_key_id: A\naws_secret_access_key:${SECRET}=`, "A"],
+  ["a # within a value", `[default]\naws_access_key_id = A#1\t# old\n${secret}`, "A#1"],
+  ["indented keys and CRLF", `[default]\r\n  aws_access_key_id = A # old\r\n\r\n\t${secret}`, "A"],
+  ["space around a heading", ` [ default ]# main\n${keys("A")}`, "A"],
+  ["a space in a name", `[my  team]\n${keys("A")}`, "A", "my team"],
+  ["spaces in a profile's name", `[profile \t my team (é)]\n${keys("A")}`, "A", "my team (é)", "config"],
+  ["an empty profile", "[empty]\n", "INSTANCE", "empty"],
+  ["a repeated section, and junk", `junk\nx = 1\n[default]\n${keys("B")}junk\n[default]\n${keys("A")}`, "A"],
+  ["keys nested under another", `[default]\ns3 =\n  aws_access_key_id = A\n  ${secret}`, "INSTANCE"],
+  ["a byte order mark", `\ufeff[default]\n${keys("A")}`, "INSTANCE"],
+  ["a heading in capitals", `[DEFAULT]\n${keys("A")}`, "INSTANCE"],
+  ["half a key", "[default]\naws_access_key_id = A\n", /only one of aws_access_key_id/],
+  ["[profile default]", `[profile default]\n${keys("A")}[default]\n${keys("B")}`, "A", undefined, "config"],
+  ["a configuration without the word profile", `[dev]\n${keys("A")}`, /dev is in none/, "dev", "config"],
+  ["credentials with the word profile", `[profile dev]\n${keys("A")}`, /dev is in none/, "dev"],
+  ["a quoted process", '[default]\nCredential_Process: "cat process.json"', "PROCESS", undefined, "config"],
+];
+
 export const SIGN_IN_FILES = {
+  half: "[default]\naws_access_key_id = HALF\n",
   token: TOKEN,
   first: `[default]\n${keys("FIRST")}[early]\n${keys("EARLY")}`,
   second: `[default]\n${keys("SECOND")}`,
@@ -96,5 +122,26 @@ export function signIns(url) {
     ["an allowed account", `allowed_account_ids = ["${ACCOUNT}"]`, both, "ENV"],
     ["a container beats an instance", "", { ...container, ...instance }, "CONTAINER"],
     ["an instance", "", instance, "INSTANCE"],
+    ["a container's time with an offset", "", { AWS_CONTAINER_CREDENTIALS_FULL_URI: `${url}/offset` }, "OFFSET"],
+    ["a container's keys that last", "", { AWS_CONTAINER_CREDENTIALS_FULL_URI: `${url}/lasting` }, "LASTING"],
+    [
+      "a container's token file",
+      "",
+      { ...container, AWS_CONTAINER_AUTHORIZATION_TOKEN: "old", AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE: "token" },
+      "CONTAINER",
+    ],
+    [
+      "a container that refuses",
+      "",
+      { ...container, ...instance, AWS_CONTAINER_AUTHORIZATION_TOKEN: "old" },
+      /HTTP 401/,
+    ],
+    ["half a key in a later file", 'shared_credentials_files = ["first", "half"]', home, /only one of/],
+    ...SPELLINGS.map(([name, text, outcome, profile, kind = "credentials"]) => [
+      `a shared file with ${name}`,
+      profile ? `profile = "${profile}"` : "",
+      { ...instance, HOME: folderWith({ [`.aws/${kind}`]: text }) },
+      outcome,
+    ]),
   ];
 }

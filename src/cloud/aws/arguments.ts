@@ -53,6 +53,9 @@ export const AWS_ARGUMENTS = {
   skip_requesting_account_id: { type: "boolean" },
 } as const;
 
-export type AwsValues = Values<typeof AWS_ARGUMENTS> & { readonly endpoints?: { readonly sts?: string } };
+export type AwsValues = Values<typeof AWS_ARGUMENTS> & {
+  readonly endpoints?: { readonly sts?: string };
+  readonly use_legacy_workflow?: boolean;
+};
 export type Role = Values<typeof ASSUME_ROLE>;
 export type WebIdentity = Values<typeof WEB_IDENTITY> & { readonly role_arn: string };

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { createHash } from "node:crypto";
+import { createHash, generateKeyPairSync } from "node:crypto";
+import { join } from "node:path";
 import { after, afterEach, before, describe, test } from "node:test";
 import { inspect } from "node:util";
 import { awsKms } from "../../../key-providers/aws-kms.ts";
@@ -7,14 +8,14 @@ import { ACCOUNT, ROLE_ACCOUNT, roleArn, SECRET, startAws, TOKEN } from "../../.
 import { KEY, keysInEnv, kmsModule, SIGN_IN_FILES, signIns } from "../../../test/support/aws-sign-ins.ts";
 import { newAuthority } from "../../../test/support/certificates.ts";
 import { sealWith } from "../../../test/support/engine.ts";
-import { assertRefused, BASE_ENV, folderWith, ok, tofucrypt } from "../../../test/support/run.ts";
+import { assertRefused, BASE_ENV, folderWith, ok, snapshot, tofucrypt } from "../../../test/support/run.ts";
 import { state } from "../../../test/support/samples.ts";
 import { freePort, startProxy } from "../../../test/support/servers.ts";
 import { Runtime } from "../../core/runtime.ts";
 import { proxyFor } from "../proxy.ts";
 import { clientConfig, openConnection } from "./connection.ts";
-import { awsSettings } from "./settings.ts";
-import { instanceEndpoint } from "./sources.ts";
+import { awsHome, awsSettings } from "./settings.ts";
+import { containerEndpoint, instanceEndpoint } from "./sources.ts";
 
 const aws = await startAws();
 const nowhere = `http://127.0.0.1:${await freePort()}`;
@@ -195,6 +196,68 @@ test("the endpoint mode picks the metadata address, which is only computed here"
   assert.equal(address({}, { ec2_metadata_service_endpoint: aws.url }), aws.url);
 });
 
+test("a container's token goes without TLS only to this machine or to AWS's agents, which are only computed here", () => {
+  const full = (AWS_CONTAINER_CREDENTIALS_FULL_URI) => containerEndpoint({ AWS_CONTAINER_CREDENTIALS_FULL_URI }).href;
+  const relative = (AWS_CONTAINER_CREDENTIALS_RELATIVE_URI) =>
+    containerEndpoint({ AWS_CONTAINER_CREDENTIALS_RELATIVE_URI }).href;
+  for (const url of ["http://169.254.170.23/v1", "http://[fd00:ec2::23]/", "http://[::1]/", "https://example.com/"]) {
+    assert.equal(full(url), url);
+  }
+  for (const url of ["http://example.com/", "http://127.0.0.1.example.com/", "file:///x", "x"]) {
+    assert.throws(() => full(url), /unsuitable AWS_CONTAINER_CREDENTIALS_FULL_URI/);
+  }
+  assert.equal(relative("/v2/id"), "http://169.254.170.2/v2/id");
+  assert.throws(() => relative("@example.com/"), /RELATIVE_URI/);
+});
+
+test("the shared files are under USERPROFILE on Windows, and under HOME elsewhere", () => {
+  const env = { HOME: "/home/ann", USERPROFILE: "C:\\Users\\ann" };
+  assert.deepEqual([awsHome({ env }, "win32"), awsHome({ env }, "linux")], [env.USERPROFILE, env.HOME]);
+});
+
+test("credential_process may take longer than a call, and an abort does not wait for it", async () => {
+  const files = { ...SIGN_IN_FILES, config: "[default]\ncredential_process = sleep 1.5; cat process.json" };
+  const env = { AWS_CONFIG_FILE: "config", AWS_ACCESS_KEY_ID: "" };
+  const [create, controller] = [newRun(env, { files, timeoutMs: 1000 }), new AbortController()];
+  const values = { shared_config_files: [join(folderWith(files), "config")] };
+  const [aborted, patient] = [create(values, controller), create(values)];
+  setTimeout(() => controller.abort(new Error("stop")), 100);
+  await assert.rejects(aborted, /stop/);
+  assert.deepEqual(actions(), []);
+  await patient;
+  assert.equal(last().signer, "PROCESS");
+});
+
+test("an `aws login` session is used, renewed, and named when it has ended", async () => {
+  const session = `arn:aws:iam::${ACCOUNT}:user/ann`;
+  const cache = `.aws/login/cache/${createHash("sha256").update(session).digest("hex")}.json`;
+  const dpopKey = generateKeyPairSync("ec", { namedCurve: "P-256" }).privateKey.export({ type: "sec1", format: "pem" });
+  async function encrypt(minutes, refreshToken) {
+    const expiresAt = new Date(Date.now() + minutes * 60_000);
+    const accessToken = {
+      accessKeyId: "LOGIN",
+      secretAccessKey: SECRET,
+      sessionToken: TOKEN,
+      accountId: ACCOUNT,
+      expiresAt,
+    };
+    const HOME = folderWith({
+      ".aws/config": `[profile my work]\nLOGIN_SESSION: "${session}"`,
+      [cache]: JSON.stringify({ accessToken, clientId: "cli", refreshToken, dpopKey }),
+    });
+    const cwd = folderWith(kmsModule(`${KEY}\nprofile = "my work"`));
+    return { HOME, ...(await tofucrypt(["encrypt"], { cwd, env: { ...local, HOME }, input: state() })) };
+  }
+  aws.refreshToken = "fresh";
+  await ok(encrypt(10, "fresh"));
+  assert.deepEqual([actions(), last().signer], [["GenerateDataKey", "Decrypt"], "LOGIN"]);
+  const { HOME } = await ok(encrypt(-1, "fresh"));
+  assert.deepEqual([last().signer, JSON.parse(snapshot(HOME)[cache]).refreshToken], ["RENEWED", "fresh+"]);
+  const ended = await encrypt(-1, "fresh");
+  assertRefused(ended, 1, /aws login --profile 'my work'/);
+  assert.doesNotMatch(ended.err, /canary/);
+});
+
 describe("under AWS's names, through a proxy that maps them to the stand-in", () => {
   const hosts = ["kms", "kms-fips", "sts", "sts-fips", "portal.sso"].flatMap((name) =>
     ["amazonaws.com", "api.aws"].map((domain) => `${name}.us-east-2.${domain}`),
@@ -247,17 +310,27 @@ describe("under AWS's names, through a proxy that maps them to the stand-in", ()
     await assert.rejects(createKey({ custom_ca_bundle: "ca.pem" }, env, { "ca.pem": "" }), /no PEM certificate/);
   });
 
-  test("an SSO profile, signed in and not", async () => {
-    const config = `[default]\nsso_session = work\nsso_account_id = ${ACCOUNT}\nsso_role_name = r
-[sso-session work]\nsso_region = us-east-2\nsso_start_url = https://example.com/start`;
-    const cache = `.aws/sso/cache/${createHash("sha1").update("work").digest("hex")}.json`;
-    const token = JSON.stringify({ accessToken: TOKEN, expiresAt: new Date(Date.now() + 3_600_000) });
-    const encrypt = (files) => {
-      const cwd = folderWith({ ...kmsModule(`${KEY}\nshared_config_files = ["sso"]`), sso: config });
-      return tofucrypt(["encrypt"], { cwd, env: { ...env, HOME: folderWith(files) }, input: state() });
-    };
-    const [signedIn, signedOut] = await Promise.all([ok(encrypt({ [cache]: token })), encrypt({})]);
-    assert.deepEqual([signedIn.err, secure.requests.at(-1).signer], ["", "SSO"]);
-    assertRefused(signedOut, 1, /aws sso login/);
-  });
+  const portal = "SSO_REGION: us-east-2\nsso_start_url = 'https://example.com/start'";
+  for (const [name, settings, id] of [
+    ["a session", `sso_session = my work\n[sso-session my work]\n${portal}`, "my work"],
+    ["the older settings", portal, "https://example.com/start"],
+  ]) {
+    test(`an SSO profile with ${name}, signed in and not`, async () => {
+      const config = `[default]\nsso_account_id = "${ACCOUNT}"\nsso_role_name = r\n${settings}`;
+      const cache = `.aws/sso/cache/${createHash("sha1").update(id).digest("hex")}.json`;
+      const token = JSON.stringify({ accessToken: TOKEN, expiresAt: new Date(Date.now() + 3_600_000) });
+      const TMPDIR = folderWith();
+      const encrypt = (files) => {
+        const cwd = folderWith({ ...kmsModule(`${KEY}\nshared_config_files = ["sso"]`), sso: config });
+        return tofucrypt(["encrypt"], { cwd, env: { ...env, TMPDIR, HOME: folderWith(files) }, input: state() });
+      };
+      const [signedIn, signedOut] = await Promise.all([ok(encrypt({ [cache]: token })), encrypt({})]);
+      assert.deepEqual([signedIn.err, secure.requests.at(-1).signer], ["", "SSO"]);
+      assertRefused(signedOut, 1, /aws sso login/);
+      assert.deepEqual(
+        Object.keys(snapshot(TMPDIR)).filter((path) => path.startsWith("tofucrypt-file")),
+        [],
+      );
+    });
+  }
 });

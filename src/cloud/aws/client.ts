@@ -1,9 +1,10 @@
-import type { PluginContext } from "../../core/plugins.ts";
-import { callService, type ServiceCall } from "../calls.ts";
+import type { Call, PluginContext } from "../../core/plugins.ts";
+import { callService, PassingFault, type ServiceCall } from "../calls.ts";
 import { sharedSignIn } from "../shared-sign-in.ts";
 import { type ClientConfig, type Connection, clientConfig, openConnection } from "./connection.ts";
 import { findCredentials } from "./credentials.ts";
 import { type Action, awsFault } from "./errors.ts";
+import { allowingPrompt, mayPrompt } from "./process.ts";
 import type { AwsSettings, Credentials } from "./settings.ts";
 
 const RENEW_BEFORE_MS = 60_000;
@@ -46,11 +47,32 @@ export function awsClient<Client>(
     kept(async () => service.connect({ ...clientConfig(await connection(), id, endpoint), credentials })),
   );
   const policy = { service: name, timeoutMs: context.timeoutMs, retries: settings.attempts - 1 };
-  return (action, call, send) =>
-    callService({ ...policy, bytes: action.bytes }, call, async (abortSignal) => {
+  return async (action, call, send) => {
+    if (mayPrompt(await unlessAborted(connection, call))) await signInAhead(credentials, call);
+    return callService({ ...policy, bytes: action.bytes }, call, async (abortSignal) => {
       const connected = await client();
       return send(connected, { abortSignal }).catch((error) => Promise.reject(awsFault(name, action, error)));
     });
+  };
+}
+
+/** The time that a user takes to answer a prompt is not the service's. A passing fault is left to the call's retries. */
+async function signInAhead(credentials: Session["credentials"], call: Call): Promise<void> {
+  await unlessAborted(credentials, call).catch((error: unknown) => {
+    if (!(error instanceof PassingFault)) throw error;
+  });
+}
+
+/** Only the wait ends, since other calls may want the result. */
+function unlessAborted<T>(start: () => Promise<T>, { signal }: Call): Promise<T> {
+  signal?.throwIfAborted();
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal?.reason);
+    signal?.addEventListener("abort", abort);
+    start()
+      .then(resolve, reject)
+      .finally(() => signal?.removeEventListener("abort", abort));
+  });
 }
 
 interface Session {
@@ -66,7 +88,12 @@ function newSession(context: PluginContext, settings: AwsSettings): Session {
   const policy = { service: "signing in to AWS", timeoutMs: Math.floor(context.timeoutMs * SIGN_IN_SHARE) };
   const credentials = sharedSignIn(
     policy.timeoutMs,
-    () => callService(policy, run, async (signal) => findCredentials({ ...(await connection()), signal })),
+    async () => {
+      const opened = await connection();
+      return allowingPrompt(opened, policy.timeoutMs, (timeoutMs) =>
+        callService({ ...policy, timeoutMs }, run, (signal) => findCredentials({ ...opened, signal })),
+      );
+    },
     ({ expiration }) => expiration !== undefined && expiration.getTime() - Date.now() < RENEW_BEFORE_MS,
   );
   // The SDK writes on the credentials that it is given.

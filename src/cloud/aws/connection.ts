@@ -30,8 +30,9 @@ export interface ClientConfig {
 
 export async function openConnection(context: PluginContext, settings: AwsSettings): Promise<Connection> {
   // The SDK would print a warning on Node 20. Its only other switch is in `process.env`, which is not ours to change.
+  // This one is not public, so connection.test.ts fails if it moves.
   (await import("@aws-sdk/core/client")).state.warningEmitted = true;
-  const profiles = await readProfiles(settings, context.env);
+  const profiles = await readProfiles(settings, context);
   const bundle = settings.caBundle ?? profiles.current.ca_bundle;
   const setting = "custom_ca_bundle or AWS_CA_BUNDLE";
   const ca = bundle ? certificatesIn(await readSettingFile(context, setting, bundle)) : undefined;
@@ -65,7 +66,7 @@ function configuredEndpoint({ context: { env }, settings, profiles }: Connection
     `AWS_ENDPOINT_URL_${id}, AWS_ENDPOINT_URL or the profile's endpoint_url`,
     env[`AWS_ENDPOINT_URL_${id}`] ||
       env.AWS_ENDPOINT_URL ||
-      sections.get(`services.${current.services}`)?.[`${id.toLowerCase()}.endpoint_url`] ||
+      sections.get(`services ${current.services}`)?.[`${id.toLowerCase()}.endpoint_url`] ||
       current.endpoint_url,
   );
   if (endpoint && (settings.fips ?? flag(current.use_fips_endpoint))) throw conflict("use_fips_endpoint", id);

@@ -1,8 +1,10 @@
 import { configError } from "../../core/errors.ts";
 import type { Environment } from "../../core/plugins.ts";
+import { fromLogin, fromSso } from "./cli-sessions.ts";
+import { fromProcess } from "./process.ts";
 import { type Profile, profileNamed } from "./profiles.ts";
 import type { Credentials } from "./settings.ts";
-import { fromContainer, fromInstance, fromProcess, fromSso } from "./sources.ts";
+import { fromContainer, fromInstance } from "./sources.ts";
 import { assumeRole, assumeWebIdentity, checkAccount, type SignIn } from "./sts.ts";
 
 // The order is that of OpenTofu and the Go SDK. The JavaScript SDK's own chain has another (there, AWS_PROFILE beats
@@ -20,7 +22,7 @@ async function sourceCredentials(signIn: SignIn): Promise<Credentials> {
   const { settings, profiles, context } = signIn;
   if (settings.keys) return settings.keys;
   if (settings.webIdentity) return assumeWebIdentity(signIn, settings.webIdentity);
-  if (!settings.profile) {
+  if (!settings.profile || (settings.legacyWorkflow && environmentKeys(context.env))) {
     const keys = environmentKeys(context.env);
     if (keys) return keys;
     const {
@@ -39,8 +41,10 @@ async function fromProfile(signIn: SignIn, name: string, profile: Profile, visit
   const { role_arn, role_session_name: session_name, web_identity_token_file, source_profile, external_id } = profile;
   const keys = keysOf(profile.aws_access_key_id, profile.aws_secret_access_key, profile.aws_session_token);
   const refuse = (problem: string, hint: string): Error => configError(`the AWS profile ${name} ${problem}`, hint);
-  const exportThem = "have the AWS CLI sign in: `aws configure export-credentials --format env`";
 
+  if (!keys && (profile.aws_access_key_id || profile.aws_secret_access_key)) {
+    throw refuse("has only one of aws_access_key_id and aws_secret_access_key", "set both, in the same file");
+  }
   if (visited.includes(name)) {
     if (keys) return keys;
     throw refuse("is its own source_profile, and has no keys", "break the loop");
@@ -48,7 +52,10 @@ async function fromProfile(signIn: SignIn, name: string, profile: Profile, visit
   if (!role_arn && (source_profile || profile.credential_source || web_identity_token_file)) {
     throw refuse("names a source for a role, but no role_arn", "add role_arn");
   }
-  if (role_arn && profile.mfa_serial) throw refuse("has mfa_serial, which OpenTofu refuses too", exportThem);
+  if (role_arn && profile.mfa_serial) {
+    const hint = "have the AWS CLI sign in: `aws configure export-credentials --format env`";
+    throw refuse("has mfa_serial, which OpenTofu refuses too", hint);
+  }
 
   let source: Credentials;
   if (source_profile && !(keys && visited.length > 0)) {
@@ -58,8 +65,8 @@ async function fromProfile(signIn: SignIn, name: string, profile: Profile, visit
   else if (profile.credential_source) source = await namedSource(signIn, profile.credential_source);
   else if (role_arn && web_identity_token_file) {
     return assumeWebIdentity(signIn, { role_arn, session_name, web_identity_token_file });
-  } else if (profile.sso_session || profile.sso_start_url) source = await fromSso(signIn, name);
-  else if (profile.login_session) throw refuse("has login_session, which is not supported", exportThem);
+  } else if (profile.sso_session || profile.sso_start_url) source = await fromSso(signIn, name, profile);
+  else if (profile.login_session) source = await fromLogin(signIn, name, profile);
   else if (profile.credential_process) source = await fromProcess(signIn, name, profile.credential_process);
   else if (visited.length > 0) throw refuse("is a source_profile, but has no credentials", "give it some");
   else source = await (inContainer(signIn.context.env) ? fromContainer(signIn) : fromInstance(signIn));

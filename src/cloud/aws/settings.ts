@@ -1,3 +1,5 @@
+import { userInfo } from "node:os";
+import { resolve } from "node:path";
 import { parseDuration } from "../../core/duration.ts";
 import { configError } from "../../core/errors.ts";
 import type { PluginContext } from "../../core/plugins.ts";
@@ -23,6 +25,8 @@ export interface AwsSettings {
   readonly keys: Credentials | undefined;
   /** Only the argument, which beats keys in the environment. AWS_PROFILE does not. */
   readonly profile: string | undefined;
+  /** Keys in the environment beat even the argument `profile`. */
+  readonly legacyWorkflow: boolean;
   readonly configFiles: readonly string[];
   readonly credentialsFiles: readonly string[];
   readonly role: Role | undefined;
@@ -54,19 +58,19 @@ export function awsSettings(values: AwsValues, place: Place): AwsSettings {
   if (retryMode && !["standard", "adaptive"].includes(retryMode)) {
     throw configError("unsuitable retry_mode or AWS_RETRY_MODE", 'use "standard" or "adaptive"');
   }
-  const files = (listed: string[] | undefined, otherwise: string): string[] =>
-    (listed?.length ? listed : [otherwise]).map((path) => awsPath(place, path));
+  const files = (name: string, listed: string[] | undefined, variable: string | undefined): string[] => {
+    if (listed?.length) return listed.map((path) => awsPath(place, path));
+    return [variable ? awsPath(place, variable) : resolve(place.folder, awsHome(place), ".aws", name)];
+  };
   const caBundle = values.custom_ca_bundle || env.AWS_CA_BUNDLE;
 
   return {
     region: checkRegion("region", region),
     keys: staticKeys(values),
     profile: values.profile || undefined,
-    configFiles: files(
-      values.shared_config_files,
-      env.AWS_SHARED_CONFIG_FILE || env.AWS_CONFIG_FILE || "~/.aws/config",
-    ),
-    credentialsFiles: files(values.shared_credentials_files, env.AWS_SHARED_CREDENTIALS_FILE || "~/.aws/credentials"),
+    legacyWorkflow: values.use_legacy_workflow ?? false,
+    configFiles: files("config", values.shared_config_files, env.AWS_SHARED_CONFIG_FILE || env.AWS_CONFIG_FILE),
+    credentialsFiles: files("credentials", values.shared_credentials_files, env.AWS_SHARED_CREDENTIALS_FILE),
     role: values.assume_role && checkRole("assume_role", values.assume_role),
     webIdentity: webIdentity(values, place),
     sts: {
@@ -100,6 +104,16 @@ export function endpointUrl(setting: string, text: string | undefined): string |
   const url = text.includes("://") ? text : `https://${text}`;
   if (/^https?:\/\//.test(url) && URL.canParse(url)) return url;
   throw configError(`${setting} is not an http:// or https:// URL`, "correct the address");
+}
+
+/** The folder that holds `.aws`. On Windows, HOME counts only for a `~` that the user wrote. */
+export function awsHome({ env }: Pick<Place, "env">, platform = process.platform): string {
+  try {
+    return (platform === "win32" ? env.USERPROFILE : env.HOME) || userInfo().homedir;
+  } catch {
+    // A container may run as a user that the system does not know.
+    return "";
+  }
 }
 
 /** OpenTofu expands `$NAME` and `${NAME}` in these paths, as well as `~`. */

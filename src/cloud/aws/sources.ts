@@ -1,65 +1,52 @@
-import { exec } from "node:child_process";
-import { promisify } from "node:util";
 import { fromUtf8 } from "../../core/bytes.ts";
-import type { TofucryptError } from "../../core/errors.ts";
+import { configError, type TofucryptError } from "../../core/errors.ts";
 import { decodeJson, readFields } from "../../core/json.ts";
+import type { Environment } from "../../core/plugins.ts";
 import { agentFor } from "../agent.ts";
-import { PassingFault, serviceError, statusFault } from "../calls.ts";
+import { serviceError, statusFault } from "../calls.ts";
+import { readSettingFile } from "../credential-file.ts";
 import { type HttpReply, send } from "../http.ts";
 import type { Profile } from "./profiles.ts";
 import { type AwsSettings, type Credentials, endpointUrl, flag } from "./settings.ts";
 import type { SignIn } from "./sts.ts";
 
-// Credentials that something else hands out. The SDK's providers serve where they can be told what to use;
-// those for a process and for an instance take their settings from `process.env` alone.
+// Credentials that the machine hands out. The SDK's provider for an instance takes its settings from `process.env`
+// alone, and the one for a container refuses replies that OpenTofu accepts.
 
 const INSTANCE = "the EC2 metadata service";
 const ROLES_PATH = "meta-data/iam/security-credentials/";
 /** Away from EC2 nothing answers, and that should not take long to find out. */
 const INSTANCE_PATIENCE_MS = 1000;
-const CONTAINER_PATIENCE_MS = 5000;
-
-export async function fromProcess({ context, signal }: SignIn, name: string, command: string): Promise<Credentials> {
-  const running = promisify(exec)(command, { cwd: context.folder, env: context.env, signal, killSignal: "SIGKILL" });
-  running.child.stdin?.end();
-  const credentials = await running.then(
-    ({ stdout }) => readCredentials(stdout),
-    () => undefined,
-  );
-  if (credentials) return credentials;
-  throw serviceError(`no credentials from the credential_process of the profile ${name}`, "run it by hand to see why");
-}
-
-export async function fromSso({ profiles, agent }: SignIn, name: string): Promise<Credentials> {
-  const { fromSSO } = await import("@aws-sdk/credential-provider-sso");
-  const file = profiles.origins.get(name);
-  const clientConfig = { requestHandler: { httpAgent: agent, httpsAgent: agent }, defaultsMode: "standard" as const };
-  return fromSSO({ profile: name, configFilepath: file, filepath: file, ignoreCache: true, clientConfig })().catch(
-    () => {
-      const hint = `run \`aws sso login --profile ${name}\`; if that is done, check the network`;
-      throw serviceError(`no credentials from IAM Identity Center for the profile ${name}`, hint);
-    },
-  );
-}
+const CONTAINER = "the container's credentials endpoint";
+const CONTAINER_HOSTS = /^(localhost|127(\.\d+){3}|169\.254\.170\.23?|\[::1\]|\[fd00:ec2::23\])$/;
+const NO_PROXY = { httpProxy: "", httpsProxy: "" };
 
 /** ECS, and EKS Pod Identity. */
-export async function fromContainer({ context: { env } }: SignIn): Promise<Credentials> {
-  const { fromHttp } = await import("@aws-sdk/credential-provider-http");
-  const relative = env.AWS_CONTAINER_CREDENTIALS_RELATIVE_URI ?? "";
-  const tokenFile = env.AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE ?? "";
-  try {
-    // Only one of each pair is passed, since the SDK prints a warning about both.
-    return await fromHttp({
-      awsContainerCredentialsRelativeUri: relative,
-      awsContainerCredentialsFullUri: relative ? "" : (env.AWS_CONTAINER_CREDENTIALS_FULL_URI ?? ""),
-      awsContainerAuthorizationTokenFile: tokenFile,
-      awsContainerAuthorizationToken: tokenFile ? "" : (env.AWS_CONTAINER_AUTHORIZATION_TOKEN ?? ""),
-      maxRetries: 0,
-      timeout: CONTAINER_PATIENCE_MS,
-    })();
-  } catch {
-    throw new PassingFault("no credentials from the container's endpoint", "check the AWS_CONTAINER_* variables");
-  }
+export async function fromContainer({ context, signal }: SignIn): Promise<Credentials> {
+  const { AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE: file, AWS_CONTAINER_AUTHORIZATION_TOKEN: given } = context.env;
+  const url = containerEndpoint(context.env);
+  const token = file ? await readSettingFile(context, "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", file) : given;
+  const headers: Record<string, string> = token ? { authorization: token } : {};
+  const agent = agentFor(context, NO_PROXY);
+  const { status, body } = await send({ service: CONTAINER, agent, method: "GET", url, headers, signal });
+  const credentials = status === 200 && readCredentials(fromUtf8(body));
+  if (credentials) return credentials;
+  throw (
+    statusFault(CONTAINER, status) ??
+    serviceError(`no credentials from ${CONTAINER} (HTTP ${status})`, "check the AWS_CONTAINER_* variables")
+  );
+}
+
+/** Without TLS, the token goes only to this machine or to the agent of ECS or EKS. */
+export function containerEndpoint(env: Environment): URL {
+  const { AWS_CONTAINER_CREDENTIALS_RELATIVE_URI: relative, AWS_CONTAINER_CREDENTIALS_FULL_URI: full = "" } = env;
+  const address = relative ? `http://169.254.170.2${relative}` : full;
+  const url = URL.canParse(address) ? new URL(address) : undefined;
+  if (url?.protocol === "https:" || (url?.protocol === "http:" && CONTAINER_HOSTS.test(url.hostname))) return url;
+  throw configError(
+    `unsuitable AWS_CONTAINER_CREDENTIALS_${relative ? "RELATIVE" : "FULL"}_URI`,
+    "it must lead to an https:// URL, to this machine, or to the agent of ECS or EKS",
+  );
 }
 
 /** The last resort, so its failure is that of the whole search. */
@@ -67,7 +54,7 @@ export async function fromInstance({ context, settings, profiles, signal }: Sign
   if (settings.metadata.disabled)
     throw noCredentials("is off, by skip_metadata_api_check or AWS_EC2_METADATA_DISABLED");
   const base = instanceEndpoint(settings, profiles.current);
-  const agent = agentFor(context, { httpProxy: "", httpsProxy: "" });
+  const agent = agentFor(context, NO_PROXY);
 
   async function ask(method: string, path: string, headers: Record<string, string>): Promise<string | undefined> {
     signal.throwIfAborted();
@@ -106,8 +93,8 @@ function noCredentials(instance: string): TofucryptError {
   );
 }
 
-/** A process and an instance reply alike, but for the name of the token. */
-function readCredentials(text: string): Credentials | undefined {
+/** A process, a container and an instance reply alike, but for the name of the token. */
+export function readCredentials(text: string): Credentials | undefined {
   const { accesskeyid, secretaccesskey, sessiontoken, token, expiration } =
     readFields(decodeJson(text), {
       accesskeyid: "string",

@@ -3,6 +3,7 @@ import type { Call, Environment, PluginContext } from "../../core/plugins.ts";
 import { callService } from "../calls.ts";
 import { openConnection } from "./connection.ts";
 import { findCredentials } from "./credentials.ts";
+import { allowingPrompt } from "./process.ts";
 import { awsSettings } from "./settings.ts";
 
 export interface RoleToAssume {
@@ -19,7 +20,7 @@ export interface RoleToAssume {
 /** The environment variables with which a program acts as the role. Each role is assumed once per run. */
 export function temporaryKeys(context: PluginContext, role: RoleToAssume, call: Call): Promise<Environment> {
   return context.shared(`aws role ${JSON.stringify(role)}`, async () => {
-    const { env, timeoutMs } = context;
+    const { env } = context;
     const { arn: role_arn, sessionName: session_name, seconds, token } = role;
     const session = { role_arn, session_name, duration: seconds ? `${seconds}s` : undefined };
     const identity = existsSync(token) ? { web_identity_token_file: token } : { web_identity_token: token };
@@ -27,8 +28,10 @@ export function temporaryKeys(context: PluginContext, role: RoleToAssume, call: 
     const how = token ? { assume_role_with_web_identity: { ...session, ...identity } } : { assume_role: session };
     const settings = awsSettings({ region, ...how }, context);
     const connection = await openConnection(context, settings);
-    const policy = { service: "signing in to AWS", timeoutMs, retries: settings.attempts - 1 };
-    const keys = await callService(policy, call, (signal) => findCredentials({ ...connection, signal }));
+    const policy = { service: "signing in to AWS", retries: settings.attempts - 1 };
+    const keys = await allowingPrompt(connection, context.timeoutMs, (timeoutMs) =>
+      callService({ ...policy, timeoutMs }, call, (signal) => findCredentials({ ...connection, signal })),
+    );
     return {
       AWS_ACCESS_KEY_ID: keys.accessKeyId,
       AWS_SECRET_ACCESS_KEY: keys.secretAccessKey,
