@@ -8,10 +8,12 @@ const hash = (algorithm, bytes, encoding) => createHash(algorithm).update(bytes)
 /**
  * One bucket, after the S3 API reference. `objects` maps a key to its versions, newest first; one without `body` is a
  * delete marker, and `headers` are those that it was written with. To be set by a test: `versioned`, `pageSize`,
- * `hidesRetention`, and `conditions`, which is "heeded", "ignored", "refused" (501) or "broken" (If-Match always fails).
+ * `hidesRetention`, and `conditions`, which is "heeded", "ignored", "refused" (501), "broken" (If-Match always fails) or
+ * "unquoted" (it holds only without quotes). `allows` is the policy: it is asked about each request, and what is missing
+ * is denied to a caller who may not list it.
  */
 export function newBucket() {
-  const bucket = { objects: new Map(), versioned: true, pageSize: 1000, conditions: "heeded" };
+  const bucket = { objects: new Map(), versioned: true, pageSize: 1000, conditions: "heeded", allows: () => true };
   const versions = (key) => bucket.objects.get(key) ?? [];
   const current = (key) => (versions(key)[0]?.body ? versions(key)[0] : undefined);
   const keys = (prefix) => [...bucket.objects.keys()].filter((key) => key.startsWith(prefix ?? "")).sort();
@@ -28,7 +30,8 @@ export function newBucket() {
     if ((!match && !none) || bucket.conditions === "ignored") return undefined;
     if (bucket.conditions === "refused") return [501, "NotImplemented"];
     if (match && !current(key)) return [404, "NoSuchKey"];
-    const holds = none ? !current(key) : match === current(key).etag && bucket.conditions !== "broken";
+    const etag = bucket.conditions === "unquoted" ? current(key)?.etag.slice(1, -1) : current(key)?.etag;
+    const holds = none ? !current(key) : match === etag && bucket.conditions !== "broken";
     return holds ? undefined : [412, "PreconditionFailed"];
   }
 
@@ -108,7 +111,14 @@ export function newBucket() {
   }
 
   /** Gives the status, then an error's name, bytes or what becomes XML, then headers. */
-  function serve({ method, key, query, headers, body }) {
+  function serve(asked) {
+    const reply = bucket.allows(asked) ? answer(asked) : undefined;
+    const mayList = () => bucket.allows({ step: "GET list", query: { prefix: asked.key }, headers: {} });
+    const isHidden = reply?.[0] === 404 && asked.method !== "DELETE" && !mayList();
+    return reply && !isHidden ? reply : [403, "AccessDenied"];
+  }
+
+  function answer({ method, key, query, headers, body }) {
     if (!key) return "versions" in query ? listVersions(query) : list(query);
     if (method === "DELETE") return unmet(key, headers) ?? remove(key, query);
     if (method !== "PUT") return read(key, query, headers);

@@ -7,6 +7,13 @@ import { serveTable } from "./s3-table.ts";
 export const KEY = "app/terraform.tfstate";
 export const keyOf = (workspace) => (workspace === "default" ? KEY : `env:/${workspace}/${KEY}`);
 
+/** For a bucket's `allows`: all that OpenTofu asks for, and no more. */
+export function leastRole({ step, key, query, headers }) {
+  if (step === "GET list") return query.prefix === "env:/";
+  if (query.versionId || Object.keys(headers).some((name) => /^x-amz-(tagging|acl|grant)/.test(name))) return false;
+  return /^((GET|HEAD|PUT) state|(GET|PUT|DELETE) lock)$/.test(step) && /\.tfstate(\.tflock)?$/.test(key);
+}
+
 const REFUSALS = { denied: [403, "AccessDenied"], missing: [404, "NoSuchBucket"], throttled: [503, "SlowDown"] };
 const writesState = ({ step }) => step === "PUT state";
 const MEETS = {

@@ -42,6 +42,8 @@ export const ARGUMENTS = {
   iam_endpoint: STRING,
   force_path_style: BOOLEAN,
   shared_credentials_file: STRING,
+  // OpenTofu 1.6 and 1.7 only.
+  use_legacy_workflow: BOOLEAN,
   ...LEGACY_ROLE,
 } as const;
 

@@ -69,6 +69,31 @@ describe("what is attached to a state", () => {
     assertHas(kms.sent("PUT state"), KMS);
   });
 
+  test("AES256 is repeated only by URL, and there only if the bucket allows it", async () => {
+    const place = open({}, { headers: { [SSE]: "AES256" } });
+    place.bucket.allows = ({ headers }) => headers[SSE] !== "AES256";
+    assert.equal(await write(place.store), "");
+    assert.ok(place.requests.every(({ headers }) => !headers[SSE]));
+    place.put("default", "old", { [SSE]: "AES256" });
+    assert.match(await write(place.byUrl(KEY)), /default encryption applies/);
+    assert.deepEqual([place.text(), place.isUnlocked()], ["new", true]);
+  });
+
+  test("what the block or a KMS key asks for is not given up when S3 refuses it", async () => {
+    for (const place of [open({ encrypt: true }), open({ state_tags: { a: "b" } }), open({}, { headers: KMS })]) {
+      place.bucket.allows = ({ step, headers }) => step !== "PUT state" || !(headers[SSE] || headers["x-amz-tagging"]);
+      await refused(write(place.store), "service", /s3:PutObject/);
+      assert.equal(place.text(), "old");
+    }
+  });
+
+  test("a role that can read tags and ACLs but not set them writes all the same, with a note", async () => {
+    const place = open({}, { headers: ATTACHED });
+    place.bucket.allows = ({ headers }) => !headers["x-amz-tagging"] && !headers["x-amz-grant-read"];
+    assert.match(await write(place.store), /tags and ACL were not carried over/);
+    assertHas(place.bucket.current(KEY).headers, { "x-amz-tagging": undefined, "x-amz-meta-team": "data" });
+  });
+
   test("a role that cannot read tags or ACLs writes all the same, with a note", async () => {
     const place = open({ state_tags: { tier: "2" } }, { headers: ATTACHED });
     place.fail("denied", FOREVER, /tagging|acl|versions/);

@@ -18,13 +18,42 @@ const GRANTS = {
   GrantWriteACP: "WRITE_ACP",
 } as const;
 
+const NOT_SET = "its tags and ACL were not carried over, since S3 refused a write that sets them";
+const NO_SSE = "S3 refused a write that asks for AES256, so the bucket's default encryption applies";
+
+/** One way to write an object, and what the user is told if it comes to that. */
+export interface Choice {
+  readonly options: PutOptions;
+  readonly notes: readonly string[];
+}
+
+/** What we carry over and OpenTofu does not may be more than the role or the bucket allows. So there are choices. */
+export async function firstAccepted(
+  choices: readonly Choice[],
+  notes: Set<string>,
+  write: (options: PutOptions) => Promise<void>,
+): Promise<PutOptions> {
+  let refusal: unknown;
+  for (const choice of choices) {
+    try {
+      await write(choice.options);
+      for (const note of choice.notes) notes.add(note);
+      return choice.options;
+    } catch (error) {
+      tolerate("denied", "unsupported")(error);
+      refusal = error;
+    }
+  }
+  throw refusal;
+}
+
 /** For the object that takes the place of `old`. What cannot be carried over is added to `notes`. */
 export async function stateAttributes(
   bucket: Bucket,
   Key: string,
   old: HeadObjectOutput | undefined,
   notes: Set<string>,
-): Promise<PutOptions> {
+): Promise<Choice[]> {
   const { acl, stateTags } = bucket.settings;
   if (!old) return fresh(bucket, await modelOf(bucket, archiveOf(Key) ?? Key, {}), stateTags);
 
@@ -51,15 +80,16 @@ export async function stateAttributes(
   if (isArchival)
     notes.add(`its storage class ${old.StorageClass} was not carried over, as nothing could then read it`);
   const StorageClass = isArchival ? undefined : old.StorageClass;
-  return {
-    ...fresh(bucket, old, { ...tags, ...stateTags }),
-    ...(policy && grants(policy)),
-    ...{ ContentType, CacheControl, ContentDisposition, ContentLanguage, Metadata, StorageClass },
-  };
+  const content = { ContentType, CacheControl, ContentDisposition, ContentLanguage, Metadata, StorageClass };
+  const granted = policy ? grants(policy) : {};
+  const all = fresh(bucket, old, { ...tags, ...stateTags }, { ...content, ...granted });
+  if (Object.keys(granted).length === 0 && Object.keys(tags).every((name) => Object.hasOwn(stateTags, name)))
+    return all;
+  return [...all, ...fresh(bucket, old, stateTags, content, [NOT_SET])];
 }
 
 /** A lock is stored as its state is: bucket policies ask for that, and OpenTofu reads both with one customer key. */
-export async function lockAttributes(bucket: Bucket, state: string, call: Call): Promise<PutOptions> {
+export async function lockAttributes(bucket: Bucket, state: string, call: Call): Promise<Choice[]> {
   const { encrypt, lockTags } = bucket.settings;
   return fresh(bucket, encrypt ? undefined : await modelOf(bucket, state, call), lockTags);
 }
@@ -72,14 +102,27 @@ async function modelOf(bucket: Bucket, state: string, call: Call): Promise<HeadO
   return last && bucket.head(state, call, last.id).catch(tolerate("denied", "customer-key"));
 }
 
-function fresh(bucket: Bucket, model: HeadObjectOutput | undefined, tags: Tags): PutOptions {
+function fresh(
+  bucket: Bucket,
+  model: HeadObjectOutput | undefined,
+  tags: Tags,
+  more: PutOptions = {},
+  notes: string[] = [],
+): Choice[] {
   const pairs = Object.entries(tags).map((pair) => pair.map(encodeURIComponent).join("="));
-  return {
+  const options = {
     ContentType: JSON_TYPE,
     ACL: bucket.settings.acl as ObjectCannedACL | undefined,
     Tagging: pairs.join("&") || undefined,
     ...encryption(bucket, model),
+    ...more,
   };
+  if (bucket.settings.encrypt !== undefined || model?.ServerSideEncryption !== "AES256") return [{ options, notes }];
+  // A URL does not tell whether `encrypt` or the bucket's default chose AES256. Policies demand the header, or forbid it.
+  return [
+    { options: { ...options, ServerSideEncryption: "AES256" }, notes },
+    { options, notes: [...notes, NO_SSE] },
+  ];
 }
 
 /** A key that the block names comes first, then the model's. A bare `encrypt` never weakens what is there. */
@@ -89,7 +132,7 @@ function encryption(bucket: Bucket, model: HeadObjectOutput = {}): PutOptions {
   const kms = kind?.startsWith("aws:kms") ? { ServerSideEncryption: kind, SSEKMSKeyId, BucketKeyEnabled } : undefined;
   if (encrypt && kmsKey) return { ServerSideEncryption: "aws:kms", ...kms, SSEKMSKeyId: kmsKey };
   if (customerKey && (encrypt || model.SSECustomerAlgorithm)) return bucket.customerKey();
-  return kms ?? (encrypt || kind === "AES256" ? { ServerSideEncryption: "AES256" } : {});
+  return kms ?? (encrypt ? { ServerSideEncryption: "AES256" } : {});
 }
 
 /** Nothing for the default ACL, since a bucket that has ACLs switched off refuses even that one. */

@@ -35,6 +35,19 @@ describe("arguments", () => {
     assertHas(aws.requests.at(-1).input, { ExternalId: "x", DurationSeconds: "900" });
   });
 
+  test("with use_legacy_workflow, keys in the environment beat the profile", async () => {
+    const files = { keys: `[p]\naws_access_key_id = FILE\naws_secret_access_key = ${SECRET}\n` };
+    for (const [use_legacy_workflow, env, signer] of [
+      [true, {}, "ENV"],
+      [true, { AWS_ACCESS_KEY_ID: "" }, "FILE"],
+      [false, {}, "FILE"],
+    ]) {
+      const place = open({ use_legacy_workflow, shared_credentials_file: "keys", profile: "p" }, { files, env });
+      await place.store.read(KEY, {});
+      assert.equal(/Credential=(\w+)/.exec(place.sent("GET state").authorization)[1], signer);
+    }
+  });
+
   test("contradictions and unsuitable values are refused by name", async () => {
     for (const [values, pattern] of [
       [{ bucket: "" }, /bucket is empty/],

@@ -4,7 +4,7 @@ import type { BackendType, ListCall, Listed } from "../../core/store.ts";
 import { archiveOf } from "../archive.ts";
 import { ARGUMENTS, type S3Values } from "./arguments.ts";
 import type { Bucket } from "./bucket.ts";
-import { listObjects } from "./listing.ts";
+import { listObjects, withCopies } from "./listing.ts";
 import { LOCK_SUFFIX } from "./lock-file.ts";
 import { s3Settings } from "./settings.ts";
 import { openStore } from "./store.ts";
@@ -33,7 +33,8 @@ export const s3: BackendType<typeof ARGUMENTS> = {
         throw new AccessDenied(error.message, `${error.hint}. Or name each state by its URL: ${bucket.label(key)}`);
       }
     }
-    return { ...openStore(s3Settings(name, values, context), context, list), stateOf };
+    const settings = s3Settings(name, { ...values, encrypt: values.encrypt ?? false }, context);
+    return { ...openStore(settings, context, list), stateOf };
   },
 
   parseUrl(url) {
@@ -78,10 +79,4 @@ function workspaceOf(name: string, values: S3Values): string | undefined {
   const [, workspace, rest] = (state.startsWith(folder) && /^([^/]+)\/(.+)$/s.exec(state.slice(folder.length))) || [];
   if (!workspace || state === values.key) return "default";
   return folder || rest === values.key ? workspace : undefined;
-}
-
-async function* withCopies(bucket: Bucket, key: string, call: ListCall): AsyncGenerator<Listed> {
-  for await (const listed of listObjects(bucket, key, call)) {
-    if (listed.name === key || archiveOf(listed.name) === key) yield listed;
-  }
 }

@@ -27,6 +27,8 @@ export interface Download {
 export class Bucket {
   readonly settings: S3Settings;
   readonly name: string;
+  /** The states whose archive copies the caller was not allowed to list. */
+  readonly unlisted = new Set<string>();
   readonly #request: AwsRequest<S3>;
 
   constructor(settings: S3Settings, context: PluginContext) {

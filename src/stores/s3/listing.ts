@@ -2,8 +2,9 @@ import type { ListObjectVersionsOutput } from "@aws-sdk/client-s3";
 import { PassingFault, serviceError } from "../../cloud/calls.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { ListCall, Listed } from "../../core/store.ts";
+import { archiveOf } from "../archive.ts";
 import type { Bucket } from "./bucket.ts";
-import { tolerate } from "./refusals.ts";
+import { isRefusal, tolerate } from "./refusals.ts";
 
 /** Each object under a prefix, once. */
 export async function* listObjects(bucket: Bucket, Prefix: string, call: ListCall): AsyncGenerator<Listed> {
@@ -28,6 +29,24 @@ export async function* listObjects(bucket: Bucket, Prefix: string, call: ListCal
       seen.add(name);
     }
   }
+}
+
+/** One state and its archive copies. OpenTofu never lists this prefix, so its role may not be allowed to. */
+export async function* withCopies(bucket: Bucket, key: string, call: ListCall): AsyncGenerator<Listed> {
+  const found: Listed[] = [];
+  try {
+    for await (const listed of listObjects(bucket, key, call)) {
+      if (listed.name === key || archiveOf(listed.name) === key) found.push(listed);
+    }
+  } catch (error) {
+    if (call.deleted || !isRefusal(error, "denied")) throw error;
+    bucket.unlisted.add(key);
+    // To such a role, S3 may also deny what is not there. Listing it lets its reader report that, and the rest go on.
+    const head = await bucket.head(key, call).catch((error: unknown) => tolerate("denied")(error) ?? {});
+    if (head) yield { name: key };
+    return;
+  }
+  yield* found;
 }
 
 /** By key, and within a key newest first. No page at all from a service that has no versioning. */

@@ -1,6 +1,7 @@
 import { lockedBy, readLockInfo } from "../lock-info.ts";
-import { lockAttributes } from "./attributes.ts";
-import type { Bucket } from "./bucket.ts";
+import { firstAccepted, lockAttributes } from "./attributes.ts";
+import type { Bucket, PutOptions } from "./bucket.ts";
+import { spellingsOf } from "./conditions.ts";
 import type { LockKind } from "./locks.ts";
 import { isRefusal, tolerate } from "./refusals.ts";
 
@@ -23,10 +24,12 @@ export function lockFile(bucket: Bucket): LockKind {
       );
     // The condition keeps a retry from deleting the lock of whoever came next.
     const remove = async (): Promise<void> => {
-      await drop(found.etag).catch(async (error: unknown) => {
-        tolerate("absent", "unmet", "unsupported")(error);
-        if ((await bucket.get(Key, {}))?.etag === found.etag) await drop();
-      });
+      for (const etag of spellingsOf(found.etag)) {
+        if (await drop(etag).then(() => true, tolerate("absent", "unmet", "unsupported"))) return;
+        // We could read it just now, so a denial is how S3 says "gone" to a role that cannot list.
+        if ((await bucket.get(Key, {}).catch(tolerate("denied")))?.etag !== found.etag) return;
+      }
+      await drop();
     };
     return { holder: readLockInfo(found.bytes), remove };
   };
@@ -36,20 +39,24 @@ export function lockFile(bucket: Bucket): LockKind {
 
     async take(state, info, requests, notes, place) {
       const key = state + LOCK_SUFFIX;
-      const attributes = await lockAttributes(bucket, state, {});
+      const choices = await lockAttributes(bucket, state, {});
       // A service that ignores the condition would let us overwrite a held lock, so we look first.
       // To a role that cannot list, S3 denies what is not there.
       const held = exclusive ? undefined : await find(state, {}).catch(tolerate("denied"));
       if (held) throw lockedBy(held.holder, place);
 
-      const create = (): Promise<void> => bucket.put(key, info, { ...attributes, IfNoneMatch: "*" }, requests);
-      await create().catch(async (error: unknown) => {
-        tolerate("unsupported")(error);
-        await bucket.put(key, info, attributes, requests);
-        exclusive = false;
-      });
+      const create = (attributes: PutOptions): Promise<void> =>
+        bucket.put(key, info, { ...attributes, IfNoneMatch: "*" }, requests);
+      // How the lock is encrypted is not worth a note.
+      const accepted = await firstAccepted(choices, new Set(), (attributes) =>
+        create(attributes).catch(async (error: unknown) => {
+          tolerate("unsupported")(error);
+          await bucket.put(key, info, attributes, requests);
+          exclusive = false;
+        }),
+      );
       // Creating it twice must fail. Any other failure leaves the question open.
-      exclusive ??= await create().then(
+      exclusive ??= await create(accepted).then(
         () => false,
         (error: unknown) => isRefusal(error, "unmet") || undefined,
       );

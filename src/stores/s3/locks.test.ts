@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { KEY } from "../../../test/stand-ins/s3.ts";
-import { FOREVER, md5, open, refused, write } from "../../../test/support/s3-place.ts";
+import { KEY, leastRole } from "../../../test/stand-ins/s3.ts";
+import { assertHas, FOREVER, md5, open, refused, write } from "../../../test/support/s3-place.ts";
 
 describe("locks and the digest", () => {
   test("the order is OpenTofu's, and there is no digest while the state is written", async () => {
@@ -101,6 +101,27 @@ describe("locks and the digest", () => {
     const place = open({ use_lockfile: undefined, dynamodb_table: undefined });
     assert.match(await write(place.store), /has no lock/);
     assert.ok(!place.requests.some(({ step }) => /lock|digest/.test(step)));
+  });
+
+  test("where If-Match must be unquoted, every write and delete still has a condition", async () => {
+    const place = open({ dynamodb_table: undefined });
+    place.bucket.conditions = "unquoted";
+    assert.equal(await write(place.store), "");
+    assert.deepEqual([place.text(), place.isUnlocked()], ["new", true]);
+    assertHas(place.sent("PUT state"), { "if-match": md5("old") });
+    assert.match(place.sent("DELETE lock")["if-match"], /^\w+$/);
+    place.onRequest(({ headers }) => headers["if-match"] === md5("new") && place.put("default", "theirs"));
+    await refused(write(place.store, KEY, "newer"), "conflict");
+    assert.equal(place.text(), "theirs");
+  });
+
+  test("a role that cannot list does not take a lock that is gone for one that is stuck", async () => {
+    const place = open();
+    place.bucket.allows = leastRole;
+    const locked = await place.store.lock(KEY, {});
+    place.at("DELETE lock", () => place.bucket.put(`${KEY}.tflock`, undefined));
+    await locked.release();
+    assert.ok(place.isUnlocked());
   });
 
   for (const [conditions, note] of [

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { KEY } from "../../../test/stand-ins/s3.ts";
+import { KEY, keyOf, leastRole } from "../../../test/stand-ins/s3.ts";
 import { FOREVER, listed, open, refused, write } from "../../../test/support/s3-place.ts";
 import { archiveName } from "../archive.ts";
 
@@ -67,6 +67,24 @@ describe("listings and history", () => {
     const place = open();
     place.fail("denied", FOREVER, /list/);
     await refused(listed(place.store), "service", /s3:ListBucket/, /by its URL/);
+  });
+
+  test("a role that may list only the workspaces finds the default one too, and is told what it misses", async () => {
+    const { store, bucket, put } = open();
+    bucket.allows = leastRole;
+    put("dev", "{}");
+    const both = [
+      [KEY, "default"],
+      [keyOf("dev"), "dev"],
+    ];
+    assert.deepEqual(await listed(store), both);
+    assert.match(await write(store), /archive copies of it were left out/);
+    assert.doesNotMatch(await write(store, keyOf("dev")), /archive/);
+    await refused(listed(store, { deleted: true }), "service", /s3:ListBucket/);
+    // A state that is missing cannot be told from one that is forbidden.
+    put("default", undefined);
+    assert.deepEqual(await listed(store), both);
+    await refused(store.read(KEY, {}), "service", /access denied/);
   });
 
   test("a 200 that is no whole listing is not taken for an empty one", async () => {

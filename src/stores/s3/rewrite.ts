@@ -1,8 +1,9 @@
 import type { LockedState } from "../../core/store.ts";
 import { changedMeanwhile } from "../lock-info.ts";
 import { verifiedWrite } from "../verified-write.ts";
-import { stateAttributes } from "./attributes.ts";
+import { firstAccepted, stateAttributes } from "./attributes.ts";
 import type { Bucket, PutOptions } from "./bucket.ts";
+import { spellingsOf } from "./conditions.ts";
 import { isRefusal, tolerate } from "./refusals.ts";
 import { digestOf, type Table } from "./table.ts";
 
@@ -32,13 +33,16 @@ export function rewriter(
     // This is the only guard on a service that ignores conditions.
     const old = await bucket.head(key, {});
     if ((old !== undefined) !== before?.exists || old?.ETag !== before.etag) throw changedMeanwhile();
-    const attributes = await stateAttributes(bucket, key, old, notes);
+    const choices = await stateAttributes(bucket, key, old, notes);
+    const put = async (): Promise<void> => {
+      await firstAccepted(choices, notes, (attributes) => putIfUnchanged(bytes, attributes, before));
+    };
 
     // OpenTofu accepts a missing digest, and stops at a wrong one. So there is none while the outcome is open, and
     // none after a failure, when a request that we gave up on could still arrive.
     const digest = await table?.dropDigest(key);
     try {
-      await verifiedWrite(bytes, () => putIfUnchanged(bytes, attributes, before), read);
+      await verifiedWrite(bytes, put, read);
     } catch (error) {
       seen = before;
       throw error;
@@ -52,16 +56,20 @@ export function rewriter(
     attributes: PutOptions,
     { exists, etag }: { exists: boolean; etag: string | undefined },
   ): Promise<void> {
-    try {
-      await bucket.put(key, bytes, { ...attributes, ...(exists ? { IfMatch: etag } : { IfNoneMatch: "*" }) });
-    } catch (error) {
-      tolerate("unmet", "absent", "unsupported")(error);
-      // Some services do not implement the condition, and some fail an If-Match that holds.
-      const lacking = isRefusal(error, "unsupported") || exists;
-      if (!lacking || (await bucket.head(key, {}))?.ETag !== etag) throw changedMeanwhile();
-      await bucket.put(key, bytes, attributes);
-      notes.add(UNCONDITIONAL);
+    const conditions = exists ? spellingsOf(etag).map((IfMatch) => ({ IfMatch })) : [{ IfNoneMatch: "*" }];
+    for (const condition of conditions) {
+      try {
+        return await bucket.put(key, bytes, { ...attributes, ...condition });
+      } catch (error) {
+        tolerate("unmet", "absent", "unsupported")(error);
+        // Some services do not implement the condition, and some fail an If-Match that holds.
+        const isUnsupported = isRefusal(error, "unsupported");
+        if (!(isUnsupported || exists) || (await bucket.head(key, {}))?.ETag !== etag) throw changedMeanwhile();
+        if (isUnsupported) break;
+      }
     }
+    await bucket.put(key, bytes, attributes);
+    notes.add(UNCONDITIONAL);
   }
 
   return { read, replace };

@@ -17,8 +17,8 @@ export interface S3Settings {
   readonly lockFile: boolean;
   readonly table: string | undefined;
   readonly tableEndpoint: string | undefined;
-  /** Without it, OpenTofu uses neither of the two keys below. */
-  readonly encrypt: boolean;
+  /** Without it, OpenTofu uses neither of the two keys below. Undefined for a URL that does not say. */
+  readonly encrypt: boolean | undefined;
   readonly kmsKey: string | undefined;
   /** In base64. */
   readonly customerKey: string | undefined;
@@ -65,7 +65,7 @@ export function s3Settings(bucket: string, values: S3Values, context: PluginCont
     lockFile: values.use_lockfile ?? false,
     table,
     tableEndpoint,
-    encrypt: values.encrypt ?? false,
+    encrypt: values.encrypt,
     kmsKey: values.kms_key_id || undefined,
     customerKey: customerKey(values, env),
     acl: values.acl || undefined,

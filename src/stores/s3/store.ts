@@ -9,6 +9,8 @@ import { rewriter } from "./rewrite.ts";
 import type { S3Settings } from "./settings.ts";
 import { openTable } from "./table.ts";
 
+const UNLISTED = "any archive copies of it were left out, for lack of s3:ListBucket on its key";
+
 /** A state's name is its object key. A backend and a URL differ only in what they `list`. */
 export function openStore(
   settings: S3Settings,
@@ -20,6 +22,8 @@ export function openStore(
   // In OpenTofu's order, so that two runs never hold one each.
   const kinds = [...(settings.lockFile ? [lockFile(bucket)] : []), ...(table ? [table.lock] : [])];
 
+  const listingNotes = (name: string): string[] => (bucket.unlisted.has(name) ? [UNLISTED] : []);
+
   return {
     list: (call) => list(bucket, call),
     label: (name) => bucket.label(name),
@@ -28,7 +32,7 @@ export function openStore(
     modified: async (name, call) => (await bucket.head(name, call))?.LastModified,
 
     async lock(name, { signal, place }) {
-      const notes = new Set<string>();
+      const notes = new Set(listingNotes(name));
       const isCopy = archiveOf(name) !== undefined;
       const release = isCopy ? async () => {} : await takeLocks(bucket, kinds, name, { signal, notes, place });
       return {
@@ -40,7 +44,10 @@ export function openStore(
       };
     },
 
-    rehearseLock: async (name) => (kinds.length === 0 && !archiveOf(name) ? [UNLOCKED] : []),
+    rehearseLock: async (name) => [
+      ...listingNotes(name),
+      ...(kinds.length === 0 && !archiveOf(name) ? [UNLOCKED] : []),
+    ],
     history: historyOf(bucket),
     orphans: orphansOf(kinds),
   };
