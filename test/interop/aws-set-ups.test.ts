@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
+import { backendHash } from "../../src/config/backend-hash.ts";
+import { ARGUMENTS } from "../../src/stores/s3/arguments.ts";
 import { startAws } from "../stand-ins/aws.ts";
 import { KEY, leastRole, startS3 } from "../stand-ins/s3.ts";
 import { KEY as KMS_KEY, kmsModule, SIGN_IN_FILES } from "../support/aws-sign-ins.ts";
 import { file } from "../support/engine.ts";
-import { folderWith, ok, tofucrypt, writeFiles } from "../support/run.ts";
+import { folderWith, ok, snapshot, tofucrypt, writeFiles } from "../support/run.ts";
 import { passphraseMethod, STATE_SECRET, state, target, terraform } from "../support/samples.ts";
 import { startProxy } from "../support/servers.ts";
 import { resources, tofu } from "../support/tofu.ts";
@@ -83,6 +85,26 @@ for (const [name, bucket, args = () => [], headers] of [
     await theirs("plan", "-detailed-exitcode");
   });
 }
+
+test("use_legacy_workflow is accepted in saved settings and in a block", async () => {
+  const { cwd, ours } = await deploy({});
+  // Only 1.6 and 1.7 have it, so it is added to what a later release saved.
+  const files = snapshot(cwd);
+  const saved = JSON.parse(files[".terraform/terraform.tfstate"]);
+  const { config } = saved.backend;
+  const block = { ...config };
+  config.use_legacy_workflow = true;
+  writeFiles(cwd, ENCRYPTION);
+  for (const [line, values, ...args] of [
+    ["", block, "migrate", "--from-plaintext"],
+    ["use_legacy_workflow = true", config, "rotate"],
+  ]) {
+    saved.backend.hash = backendHash("s3", values, ARGUMENTS, config);
+    const backend = String(files["backend.tf"]).replace("use_lockfile", `${line}\nuse_lockfile`);
+    writeFiles(cwd, { "backend.tf": backend, ".terraform/terraform.tfstate": JSON.stringify(saved) });
+    await ours(...args);
+  }
+});
 
 test("credential_process prompts on standard error and reads the answer, and never reads a piped state", async () => {
   const files = {

@@ -94,6 +94,20 @@ describe("what is attached to a state", () => {
     assertHas(place.bucket.current(KEY).headers, { "x-amz-tagging": undefined, "x-amz-meta-team": "data" });
   });
 
+  test("a service that has no tags, ACLs or versions is written to without a note", async () => {
+    const { bucket, store, put } = open();
+    const { serve } = bucket;
+    bucket.serve = (asked) => (/tagging|acl|versions/.test(asked.step) ? [501, "NotImplemented"] : serve(asked));
+    bucket.versioned = false;
+    put("default", "old");
+    assert.equal(await write(store), "");
+    const versions = await store.history.versions(KEY, {});
+    assert.deepEqual(
+      versions.map(({ id, current }) => [id, current]),
+      [["null", true]],
+    );
+  });
+
   test("a role that cannot read tags or ACLs writes all the same, with a note", async () => {
     const place = open({ state_tags: { tier: "2" } }, { headers: ATTACHED });
     place.fail("denied", FOREVER, /tagging|acl|versions/);
