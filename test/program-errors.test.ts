@@ -50,10 +50,11 @@ test("so is a secret within a shell's script, but not the name of a flag", async
   assert.equal(await check('echo "cannot decrypt: $1"', ["./key.sh", "--decrypt"]), "cannot decrypt: [hidden]");
 });
 
-test("nothing is shown of what credential_process or a Google executable prints", async () => {
+// The standard error of credential_process is the user's own, so that it can prompt.
+test("no secret is shown of what credential_process replies or a Google executable prints", async () => {
   const closed = `http://127.0.0.1:${await freePort()}`;
   const program = join(
-    folderWith({ login: `#!/bin/sh\ntouch "$0.$2"\necho "no $1"\necho "no $1" >&2\nexit 1\n` }),
+    folderWith({ login: `#!/bin/sh\ntouch "$0.$2"\necho "no $1"\n[ $2 = aws ] || echo "no $1" >&2\nexit 1\n` }),
     "login",
   );
   chmodSync(program, 0o755);

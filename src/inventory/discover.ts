@@ -78,7 +78,6 @@ export async function discover(
     locations.filter((location) => !isUrl(location)),
     selection,
   );
-  const warnings: string[] = [];
   const containers: Container[] = scope.found.containers.map((path) => ({
     label: site.files.label(path),
     path,
@@ -87,11 +86,13 @@ export async function discover(
   const labels = await Promise.all(
     locations.map(async (location) => (isUrl(location) ? (await openUrl(inventory, location)).label : location)),
   );
+  const unlisted: NotCovered[] = [];
+  const listing: ListCall = { ...selection, onGap: (gap) => unlisted.push(gap) };
   const all = [
     ...versions,
     ...scope.failures,
     ...(await localEntries(inventory, scope, given.length === 1 && scope.folders.length === 0, selection)),
-    ...(await remoteEntries(inventory, scope, given, selection, { warnings, containers })),
+    ...(await remoteEntries(inventory, scope, given, listing, containers)),
   ];
   const ownEntries = all.filter((entry) => isFailure(entry) || source.isSelected(entry.claim.deployment));
   const claimants = all.flatMap((entry) => (isFailure(entry) ? [] : entry.claim.deployment));
@@ -103,10 +104,8 @@ export async function discover(
   const entries = ownEntries
     .filter((entry) => isFailure(entry) || !workspace || (entry.claim.workspace ?? workspace) === workspace)
     .sort((a, b) => (a.label < b.label ? -1 : 1));
-  const notCovered = await coverageOf(inventory, scope);
-  warnings.unshift(
-    ...notCovered.flatMap(({ location, reason, isChosen }) => (isChosen ? [] : [`${location} ${reason}`])),
-  );
+  const notCovered = [...(await coverageOf(inventory, scope)), ...unlisted];
+  const warnings = notCovered.flatMap(({ location, reason, isChosen }) => (isChosen ? [] : [`${location} ${reason}`]));
   const wanted = new Map(
     containers.flatMap((each) => (scope.isExcluded(each.label) ? [] : [[each.label, each] as const])),
   );
@@ -164,7 +163,7 @@ async function remoteEntries(
   scope: Scope,
   given: readonly (string | Store)[],
   call: ListCall,
-  aside: { warnings: string[]; containers: Container[] },
+  containers: Container[],
 ): Promise<Entry[]> {
   const inTurn = atMost(BACKENDS_AT_ONCE);
   const listed = await Promise.all(
@@ -173,7 +172,7 @@ async function remoteEntries(
   for (const location of given) {
     if (typeof location !== "string")
       listed.push(await storeRefs(inventory, location, await inventory.deployments.working(), call));
-    else if (isUrl(location)) listed.push(await urlRefs(inventory, location, call, aside));
+    else if (isUrl(location)) listed.push(await urlRefs(inventory, location, call, containers));
   }
   // A state that several locations or deployments lead to counts once.
   const byLabel = new Map<string, Entry[]>();

@@ -3,6 +3,7 @@ import type { ListCall, Store } from "../core/store.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import { NotRendered } from "../deployments/terragrunt/unit.ts";
 import { GLANCE_BYTES } from "../format/glance.ts";
+import { UNLISTED_COPIES } from "../stores/archive.ts";
 import { isStateName } from "../stores/local/names.ts";
 import { type Container, roleOf } from "./containers.ts";
 import type { Inventory } from "./inventory.ts";
@@ -62,13 +63,13 @@ export async function urlRefs(
   inventory: Inventory,
   url: string,
   call: ListCall,
-  { warnings, containers }: { warnings: string[]; containers: Container[] },
+  containers: Container[],
 ): Promise<(StateRef | Failure)[]> {
   const opened = await openUrl(inventory, url);
   try {
     if (!opened.isPrefix) {
       const ref = await opened.one(call);
-      const archives = isArchive(ref) ? [] : await archivesOf(ref, call, warnings);
+      const archives = isArchive(ref) ? [] : await archivesOf(ref, call);
       return [ref, ...archives.map((name) => archiveRef(ref, name))];
     }
     const objects: StateRef[] = [];
@@ -91,13 +92,13 @@ export async function urlRefs(
 }
 
 /** A role that may read one object but not list the bucket can still work on that object. */
-async function archivesOf({ slot, label }: StateRef, call: ListCall, warnings: string[]): Promise<string[]> {
+async function archivesOf({ slot, label }: StateRef, call: ListCall): Promise<string[]> {
   const { store, name } = slot as Slot;
   try {
     return (await store.history?.archives(name, call)) ?? [];
   } catch (error) {
     if (!(error instanceof AccessDenied)) throw error;
-    warnings.push(`${label}: listing is denied, so any archive copies of it were left out`);
+    call.onGap?.({ location: label, reason: UNLISTED_COPIES });
     return [];
   }
 }

@@ -18,3 +18,5 @@ export function archiveName(state: string, id: string): string {
 export function archiveOf(name: string): string | undefined {
   return /^(.+)\.tofucrypt-archive[/\\][^/\\]+$/s.exec(name)?.[1];
 }
+
+export const UNLISTED_COPIES = "may have archive copies, which were left out because listing is denied";

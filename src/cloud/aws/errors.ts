@@ -15,6 +15,7 @@ export interface Action {
 
 interface SdkError {
   readonly name?: unknown;
+  readonly $response?: { readonly headers?: Readonly<Record<string, string>> };
   readonly $metadata?: { readonly httpStatusCode?: number; readonly clockSkewCorrected?: boolean };
 }
 
@@ -33,7 +34,8 @@ export function awsFault(service: string, action: Action, error: unknown): Tofuc
   const known = action.explain?.(name, status) ?? networkFault(service, error);
   if (known) return known;
   if (clockSkewCorrected) return new PassingFault(`${service} refused the request's date`, "set this machine's clock");
-  const passing = statusFault(service, THROTTLED.test(name) ? 429 : PASSING.test(name) ? 408 : status);
+  const retryAfter = (error as SdkError | undefined)?.$response?.headers?.["retry-after"];
+  const passing = statusFault(service, THROTTLED.test(name) ? 429 : PASSING.test(name) ? 408 : status, retryAfter);
   if (passing) return passing;
   if (EXPIRED.test(name)) return serviceError("the AWS credentials have expired", "sign in again");
   if (UNKNOWN_KEYS.test(name)) {

@@ -1,3 +1,5 @@
+import { userInfo } from "node:os";
+import { resolve } from "node:path";
 import { parseDuration } from "../../core/duration.ts";
 import { configError } from "../../core/errors.ts";
 import type { PluginContext } from "../../core/plugins.ts";
@@ -7,7 +9,6 @@ import type { AwsValues, Role, WebIdentity } from "./arguments.ts";
 
 type Place = Pick<PluginContext, "folder" | "env">;
 
-const DEFAULT_ATTEMPTS = 5;
 const MINUTE_MS = 60_000;
 
 export interface Credentials {
@@ -23,6 +24,8 @@ export interface AwsSettings {
   readonly keys: Credentials | undefined;
   /** Only the argument, which beats keys in the environment. AWS_PROFILE does not. */
   readonly profile: string | undefined;
+  /** Keys in the environment beat even the argument `profile`. */
+  readonly legacyWorkflow: boolean;
   readonly configFiles: readonly string[];
   readonly credentialsFiles: readonly string[];
   readonly role: Role | undefined;
@@ -30,7 +33,8 @@ export interface AwsSettings {
   readonly sts: { readonly region: string; readonly endpoint: string | undefined };
   readonly accounts: { readonly allowed: readonly string[]; readonly forbidden: readonly string[] };
   readonly metadata: { readonly disabled: boolean; readonly endpoint?: string; readonly mode?: string };
-  readonly attempts: number;
+  /** After the first try. Undefined where the block does not say. */
+  readonly maxRetries: number | undefined;
   readonly retryMode: string | undefined;
   readonly fips: boolean | undefined;
   readonly dualStack: boolean | undefined;
@@ -48,25 +52,26 @@ export function awsSettings(values: AwsValues, place: Place): AwsSettings {
     throw configError("allowed_account_ids and forbidden_account_ids are both set", "keep one of them");
   }
   // Despite its name, OpenTofu counts the first try among max_retries.
-  const attempts = values.max_retries || DEFAULT_ATTEMPTS;
-  if (attempts < 0) throw configError("max_retries is negative", "use 1 to try only once");
+  const maxRetries = values.max_retries ? values.max_retries - 1 : undefined;
+  if (maxRetries !== undefined && maxRetries < 0)
+    throw configError("max_retries is negative", "use 1 to try only once");
   const retryMode = values.retry_mode || env.AWS_RETRY_MODE || undefined;
   if (retryMode && !["standard", "adaptive"].includes(retryMode)) {
     throw configError("unsuitable retry_mode or AWS_RETRY_MODE", 'use "standard" or "adaptive"');
   }
-  const files = (listed: string[] | undefined, otherwise: string): string[] =>
-    (listed?.length ? listed : [otherwise]).map((path) => awsPath(place, path));
+  const files = (name: string, listed: string[] | undefined, variable: string | undefined): string[] => {
+    if (listed?.length) return listed.map((path) => awsPath(place, path));
+    return [variable ? awsPath(place, variable) : resolve(place.folder, awsHome(place), ".aws", name)];
+  };
   const caBundle = values.custom_ca_bundle || env.AWS_CA_BUNDLE;
 
   return {
     region: checkRegion("region", region),
     keys: staticKeys(values),
     profile: values.profile || undefined,
-    configFiles: files(
-      values.shared_config_files,
-      env.AWS_SHARED_CONFIG_FILE || env.AWS_CONFIG_FILE || "~/.aws/config",
-    ),
-    credentialsFiles: files(values.shared_credentials_files, env.AWS_SHARED_CREDENTIALS_FILE || "~/.aws/credentials"),
+    legacyWorkflow: values.use_legacy_workflow ?? false,
+    configFiles: files("config", values.shared_config_files, env.AWS_SHARED_CONFIG_FILE || env.AWS_CONFIG_FILE),
+    credentialsFiles: files("credentials", values.shared_credentials_files, env.AWS_SHARED_CREDENTIALS_FILE),
     role: values.assume_role && checkRole("assume_role", values.assume_role),
     webIdentity: webIdentity(values, place),
     sts: {
@@ -75,7 +80,7 @@ export function awsSettings(values: AwsValues, place: Place): AwsSettings {
     },
     accounts: { allowed, forbidden },
     metadata: metadata(values, place),
-    attempts,
+    maxRetries,
     retryMode,
     fips: values.use_fips_endpoint || flag(env.AWS_USE_FIPS_ENDPOINT),
     dualStack: values.use_dualstack_endpoint || flag(env.AWS_USE_DUALSTACK_ENDPOINT),
@@ -100,6 +105,16 @@ export function endpointUrl(setting: string, text: string | undefined): string |
   const url = text.includes("://") ? text : `https://${text}`;
   if (/^https?:\/\//.test(url) && URL.canParse(url)) return url;
   throw configError(`${setting} is not an http:// or https:// URL`, "correct the address");
+}
+
+/** The folder that holds `.aws`. On Windows, HOME counts only for a `~` that the user wrote. */
+export function awsHome({ env }: Pick<Place, "env">, platform = process.platform): string {
+  try {
+    return (platform === "win32" ? env.USERPROFILE : env.HOME) || userInfo().homedir;
+  } catch {
+    // A container may run as a user that the system does not know.
+    return "";
+  }
 }
 
 /** OpenTofu expands `$NAME` and `${NAME}` in these paths, as well as `~`. */
