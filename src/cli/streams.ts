@@ -1,10 +1,11 @@
-import { fstatSync, type Stats } from "node:fs";
+import { type BigIntStats, fstatSync } from "node:fs";
 import { stat, writeFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import { isatty } from "node:tty";
 import { fromUtf8 } from "../core/bytes.ts";
 import { about } from "../core/errors.ts";
 import { givenPath } from "../core/given-path.ts";
+import { isSameFile } from "../core/paths.ts";
 import { printableText } from "../core/printable.ts";
 import { ioError } from "../core/system-error.ts";
 import { isZip } from "../format/plan-archive.ts";
@@ -26,12 +27,13 @@ export async function refToRead(place: Place, inventory: Inventory, location: st
 
 /** Refuses an output that is one of `inputs`, by whatever path or link. */
 export async function checkOutput(place: Place, output: string | undefined, inputs: readonly string[]): Promise<void> {
-  const find = (name: string): Promise<Stats | undefined> => stat(resolve(place.folder, name)).catch(() => undefined);
+  const find = (name: string): Promise<BigIntStats | undefined> =>
+    stat(resolve(place.folder, name), { bigint: true }).catch(() => undefined);
   const target = output === undefined || output === "-" ? undefined : await find(output);
   if (!target?.isFile()) return;
   for (const input of inputs) {
-    const source = input === "-" ? fstatSync(0) : await find(input);
-    if (source?.dev !== target.dev || source.ino !== target.ino) continue;
+    const source = input === "-" ? fstatSync(0, { bigint: true }) : await find(input);
+    if (!isSameFile(target, source)) continue;
     throw usageError(`${output}: the output is the same file as an input`, "name another file, or use --in-place");
   }
 }

@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import { isAbsolute } from "node:path";
 import { fromUtf8, toPlainUtf8 } from "../core/bytes.ts";
 import { TofucryptError } from "../core/errors.ts";
 import type { NamedPath } from "../core/given-path.ts";
@@ -33,7 +34,7 @@ export class InputFiles {
   /** The same rule for what `file()` and its kin read. */
   readingOnce(files: Files): Files {
     const read = (path: string): Uint8Array => {
-      const identity = factsOf(path.startsWith("/") ? path : `${files.folder}/${path}`)?.identity;
+      const identity = factsOf(isAbsolute(path) ? path : `${files.folder}/${path}`)?.identity;
       return identity ? memo(this.#evaluated, identity, () => files.read(path)) : files.read(path);
     };
     return { ...files, read };

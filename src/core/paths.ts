@@ -1,4 +1,4 @@
-import { readdirSync, realpathSync, statSync } from "node:fs";
+import { type BigIntStats, readdirSync, realpathSync, statSync } from "node:fs";
 import { dirname, isAbsolute, relative, sep } from "node:path";
 
 // Synchronous calls, since a tree may hold a hundred thousand files and each trip through the thread pool costs more
@@ -31,11 +31,23 @@ export function factsOf(path: string): FileFacts | undefined {
   try {
     const stats = statSync(path, { bigint: true });
     const kind = stats.isFile() ? "file" : stats.isDirectory() ? "folder" : "other";
-    const identity = stats.ino ? `${stats.dev}:${stats.ino}` : realPath(path);
+    const identity = stats.ino ? `${volumeOf(stats)}:${stats.ino}` : realPath(path);
     return { identity, kind, size: Number(stats.size), changed: stats.ctimeNs };
   } catch {
     return undefined;
   }
+}
+
+type FileId = Pick<BigIntStats, "dev" | "ino">;
+
+/** For the stats of a descriptor and of a path. They are `bigint`s, since a file ID on Windows has 64 bits. */
+export function isSameFile(a: FileId, b: FileId | undefined): boolean {
+  return a.ino === b?.ino && (volumeOf(a) === volumeOf(b) || a.dev === 0n || b.dev === 0n);
+}
+
+/** On Windows, libuv 1.49 and 1.50 give a descriptor's volume in 32 bits, and a path's in 64 bits or as zero. */
+function volumeOf({ dev }: FileId): bigint {
+  return BigInt.asUintN(32, dev);
 }
 
 /** None where the folder cannot be listed. */

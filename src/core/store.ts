@@ -60,6 +60,8 @@ export interface LockedState {
   readonly notes?: readonly string[] | undefined;
   /** Set when a cut-off write left a journal that does not match the state. Call it once the state has opened. */
   readonly discardJournal?: (() => Promise<void>) | undefined;
+  /** Set where a locked file cannot be renamed over. It ends the lock, so call it at the last moment. */
+  readonly beforeRename?: (() => Promise<void>) | undefined;
 }
 
 /** For stores that keep earlier versions, and can hold archive copies. */

@@ -1,7 +1,8 @@
-import { spawn } from "node:child_process";
+import type { ChildProcess } from "node:child_process";
 import { TofucryptError } from "./errors.ts";
 import type { Call, PluginContext } from "./plugins.ts";
 import { redact } from "./redact.ts";
+import { loadSpawn } from "./spawn.ts";
 import { systemCode } from "./system-error.ts";
 
 const MAX_STDERR_BYTES = 64 * 1024;
@@ -24,16 +25,22 @@ export class ProgramExit extends TofucryptError {}
 export class ProgramMissing extends TofucryptError {}
 
 /** Runs a program without a shell. Its failure is a "service" error, with what can be shown of its standard error. */
-export function runProgram(
+export async function runProgram(
   program: Subprocess,
   request: Uint8Array,
   { signal }: Call,
 ): Promise<{ stdout: Buffer; stderr: string }> {
+  const spawn = await loadSpawn();
   signal?.throwIfAborted();
   const [file = "", ...args] = program.command;
+  const terminal = program.interactive ? "inherit" : "pipe";
+  let child: ChildProcess;
+  try {
+    child = spawn(file, args, { cwd: program.folder, env: program.env, stdio: [terminal, "pipe", terminal] });
+  } catch (error) {
+    throw notStarted(program, error);
+  }
   return new Promise((resolve, reject) => {
-    const terminal = program.interactive ? "inherit" : "pipe";
-    const child = spawn(file, args, { cwd: program.folder, env: program.env, stdio: [terminal, "pipe", terminal] });
     const stdout: Buffer[] = [];
     const stderr: Buffer[] = [];
     const size = { stdout: 0, stderr: 0 };
@@ -60,11 +67,7 @@ export function runProgram(
     );
     signal?.addEventListener("abort", abort);
 
-    child.on("error", (error) => {
-      const hint = "check the command's first word; it runs without a shell, in the root module's folder";
-      if (systemCode(error) === "ENOENT") fail("was not found", hint, ProgramMissing);
-      else fail(`could not be started (${systemCode(error)})`, hint);
-    });
+    child.on("error", (error) => stop(notStarted(program, error)));
     child.stdout?.on("data", (chunk: Buffer) => {
       size.stdout += chunk.length;
       if (size.stdout > program.maxOutputBytes)
@@ -85,6 +88,13 @@ export function runProgram(
     child.stdin?.on("error", () => {});
     child.stdin?.end(request);
   });
+}
+
+function notStarted({ name }: Subprocess, error: unknown): TofucryptError {
+  const hint = "check the command's first word; it runs without a shell, in the root module's folder";
+  return systemCode(error) === "ENOENT"
+    ? new ProgramMissing("service", `${name} was not found`, { hint })
+    : new TofucryptError("service", `${name} could not be started (${systemCode(error)})`, { hint });
 }
 
 function diagnostics({ hide = (text) => text, env, command }: Subprocess, stderr: string): string[] {

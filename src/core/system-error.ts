@@ -8,6 +8,7 @@ const CAUSES: ReadonlyMap<string, readonly [cause: string, hint: string]> = new 
   ["ELOOP", ["its links form a loop", "mend or remove the link"]],
   ["EACCES", ["permission denied", "check the owner and mode of the file and its folder"]],
   ["EPERM", ["operation not permitted", "check the owner and mode of the file and its folder"]],
+  ["EBUSY", ["another program has it locked", "wait for that program to end, and run the command again"]],
   ["EROFS", ["the file system is read-only", "work on a writable copy"]],
   ["ENOSPC", ["the disk is full", "free some space and run the command again"]],
   ["EDQUOT", ["the disk quota is used up", "free some space and run the command again"]],

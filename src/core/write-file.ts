@@ -12,7 +12,11 @@ const EARLY_SYNC_BYTES = 2 ** 24;
 export async function writeDurably(
   path: string,
   parts: readonly Uint8Array[],
-  options: { readonly exclusive?: boolean; readonly staging?: string } = {},
+  options: {
+    readonly exclusive?: boolean;
+    readonly staging?: string;
+    readonly beforeRename?: (() => Promise<void>) | undefined;
+  } = {},
 ): Promise<void> {
   const name = `.${basename(path).slice(0, 60)}.${randomBytes(6).toString("hex")}.tofucrypt-tmp`;
   const temporary = options.staging ?? join(dirname(path), name);
@@ -26,6 +30,7 @@ export async function writeDurably(
     }
     await handle.sync();
     await handle.close();
+    await options.beforeRename?.();
     await (options.exclusive ? link : rename)(temporary, path);
   } finally {
     await handle.close();

@@ -29,9 +29,21 @@ export function withKeyGroups(external: KeyProviderType, plugins: Plugins): KeyP
       // A path that tofu cannot start must fail here too.
       const isThere = basename(program) === program || existsSync(resolve(context.folder, program));
       const isPlain = more.length === 0 || (more.length === 2 && more[0] === "--timeout");
-      return isOurs && isThere && isPlain && file && !file.startsWith("-")
-        ? openGroup(file, plugins, context)
-        : external.create(values, context);
+      if (!isOurs || !isThere || !isPlain || !file || file.startsWith("-")) return external.create(values, context);
+      const group = openGroup(file, plugins, context);
+      return basename(program) === program ? warningUnlessOnPath(group, program, context) : group;
     },
   };
+}
+
+/** We run the group in this process, but tofu has to find the program. */
+function warningUnlessOnPath(group: KeyGroup, program: string, { folder, env }: PluginContext): KeyGroup {
+  const checkMembers = group.checkMembers.bind(group);
+  group.checkMembers = async (call) => {
+    const [report, { findProgram }] = await Promise.all([checkMembers(call), import("../core/find-program.ts")]);
+    if (findProgram(program, folder, env)) return report;
+    const warning = `${program} is not on the PATH, so tofu cannot run it; install it there, or give its path in command`;
+    return { ...report, warnings: [...report.warnings, warning] };
+  };
+  return group;
 }

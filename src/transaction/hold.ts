@@ -91,9 +91,11 @@ export class Hold {
   async put(bytes: Uint8Array): Promise<void> {
     const { store, name } = this.#slot;
     const before = this.stored ?? new Uint8Array();
+    const locked = this.#locked as LockedState;
     // A local file is rewritten behind a journal, which needs an envelope on one side.
-    if (!store.onDisk || isEnvelope(bytes) || isEnvelope(before)) await (this.#locked as LockedState).replace(bytes);
-    else if (!this.#call.dryRun && !sameBytes(before, bytes)) await writeDurably(realPath(name), [bytes]);
+    if (!store.onDisk || isEnvelope(bytes) || isEnvelope(before)) await locked.replace(bytes);
+    else if (!this.#call.dryRun && !sameBytes(before, bytes))
+      await writeDurably(realPath(name), [bytes], { beforeRename: locked.beforeRename });
   }
 
   async release(): Promise<void> {

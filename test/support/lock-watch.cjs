@@ -3,7 +3,7 @@
 const fs = require("node:fs");
 const { syncBuiltinESMExports } = require("node:module");
 const { basename, dirname, join } = require("node:path");
-const native = require("fs-native-extensions");
+const native = require("fs-native-extensions/binding.js");
 
 const { appendFileSync, existsSync, readlinkSync } = fs;
 const { tryLock, unlock } = native;
@@ -45,18 +45,17 @@ for (const name of Object.keys(fs).filter((key) => key.endsWith("Sync"))) {
 }
 syncBuiltinESMExports();
 
-native.tryLock = (descriptor) => {
-  if (!tryLock(descriptor)) return false;
+native.tryLock = (descriptor, ...range) => {
+  tryLock(descriptor, ...range);
   const path = readlinkSync(`/proc/self/fd/${descriptor}`);
   held.set(descriptor, { info: join(dirname(path), `.${basename(path)}.lock.info`) });
   openGap(held.get(descriptor));
-  return true;
 };
 
-native.unlock = (descriptor) => {
+native.unlock = (descriptor, ...range) => {
   log("release", held.get(descriptor).gap ?? ["WAIT"]);
   held.delete(descriptor);
-  unlock(descriptor);
+  unlock(descriptor, ...range);
 };
 
 process.on("exit", () => {

@@ -1,8 +1,9 @@
-import { spawn } from "node:child_process";
+import type { ChildProcess } from "node:child_process";
 import { constants } from "node:os";
 import { isatty } from "node:tty";
 import { TofucryptError } from "../../core/errors.ts";
 import { commandLine } from "../../core/printable.ts";
+import { loadSpawn } from "../../core/spawn.ts";
 import { systemCode } from "../../core/system-error.ts";
 import { commandText, commandTextIn } from "../../deployments/command.ts";
 import { locate } from "../../inventory/locate.ts";
@@ -104,23 +105,26 @@ function substitute(command: readonly string[], paths: readonly string[]): strin
   });
 }
 
-function runCommand(
+async function runCommand(
   { folder, terminal, onSignal }: Exec,
   [file = "", ...args]: readonly string[],
   scratch: Scratch,
 ): Promise<number> {
   terminal.detail(`the plaintext is in ${scratch.folder}, ${scratch.inMemory ? "in memory" : "on disk"}`);
+  const spawn = await loadSpawn();
+  let child: ChildProcess;
+  try {
+    child = spawn(file, args, { cwd: folder, env: process.env, stdio: "inherit" });
+  } catch (error) {
+    throw notStarted(file, error);
+  }
   return new Promise((resolve, reject) => {
-    const child = spawn(file, args, { cwd: folder, stdio: "inherit" });
     // A terminal sends these to the command itself, and a second interrupt makes OpenTofu quit without saving.
     const fromTerminal = [0, 1, 2].some(isatty) ? ["SIGINT", "SIGQUIT"] : [];
-    onSignal((name) => fromTerminal.includes(name) || child.kill(name));
+    // On Windows only the console raises a signal, for all of its programs, and passing one on would kill at once.
+    onSignal((name) => process.platform === "win32" || fromTerminal.includes(name) || child.kill(name));
     child.on("error", (error) => {
-      const cause = systemCode(error) === "ENOENT" ? "command not found" : `cannot run it (${systemCode(error)})`;
-      if (!child.pid)
-        reject(
-          new TofucryptError("io", `${file}: ${cause}`, { hint: "check the word after --; no shell is involved" }),
-        );
+      if (!child.pid) reject(notStarted(file, error));
     });
     child.on("exit", (status, killedBy) =>
       resolve(killedBy ? 128 + constants.signals[killedBy] : (status ?? EXIT.failure)),
@@ -131,6 +135,11 @@ function runCommand(
       // The command is running, so its folder must stay whatever happens here.
     }
   });
+}
+
+function notStarted(file: string, error: unknown): TofucryptError {
+  const cause = systemCode(error) === "ENOENT" ? "command not found" : `cannot run it (${systemCode(error)})`;
+  return new TofucryptError("io", `${file}: ${cause}`, { hint: "check the word after --; no shell is involved" });
 }
 
 function reportChange({ terminal }: Exec, { ref, stored, rescue, isState, error }: Saved): void {

@@ -3,7 +3,7 @@ import { pipeline } from "node:stream/promises";
 import { ByteReader } from "../../core/byte-reader.ts";
 import { GLANCE_BYTES, glance } from "../../format/glance.ts";
 import { type Unpacked, unpack } from "../unpack.ts";
-import { startGit } from "./git.ts";
+import { gitIn } from "./git.ts";
 import { type Repository, type Tip, tipsOf } from "./repository.ts";
 
 // One pass over a history: rev-list gives the commits, diff-tree the blobs that each adds, and cat-file their bytes.
@@ -51,11 +51,12 @@ export async function* searchHistory(
   isInShard: (blob: string) => boolean,
 ): AsyncGenerator<InHistory> {
   const tips = await tipsOf(repository);
-  const commits = startGit(repository, ["rev-list", "--all", "--date-order", "--stdin"]);
-  const changes = startGit(repository, ["diff-tree", "--stdin", ...RAW_DIFF, COMMIT_FORMAT], commits.child.stdout);
+  const startGit = await gitIn(repository);
+  const commits = startGit(["rev-list", "--all", "--date-order", "--stdin"]);
+  const changes = startGit(["diff-tree", "--stdin", ...RAW_DIFF, COMMIT_FORMAT], commits.child.stdout);
   // The pipe is diff-tree's now, and our end must not read from it.
   commits.child.stdout.destroy();
-  const contents = startGit(repository, ["cat-file", "--batch", "--buffer"]);
+  const contents = startGit(["cat-file", "--batch", "--buffer"]);
   const all = [commits, changes, contents];
   const sightings: Sightings = new Map();
   commits.child.stdin?.end(

@@ -1,9 +1,10 @@
-import { type ChildProcessByStdio, spawn } from "node:child_process";
+import type { ChildProcessByStdio } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { TofucryptError } from "../../core/errors.ts";
 import type { Call, Environment } from "../../core/plugins.ts";
 import { redact } from "../../core/redact.ts";
+import { loadSpawn } from "../../core/spawn.ts";
 
 // Runs git's plumbing in a repository that may be a stranger's, so that nothing which it configures is run.
 
@@ -29,21 +30,32 @@ const SETTINGS = {
 };
 const MOST_STDERR = 4096;
 
-/** Its standard input is `input`, or else a pipe. */
-export function startGit({ folder, env, signal }: GitPlace, args: readonly string[], input?: Readable): GitProcess {
-  const child = spawn("git", ["-C", folder, ...SAFETY, ...args], {
-    env: { ...env, ...SETTINGS },
-    stdio: [input ?? "pipe", "pipe", "pipe"],
-    signal,
-  }) as GitProcess["child"];
+/** Starts git at once, so that one's output can be handed to the next unread. Its input is `input`, or else a pipe. */
+export type StartGit = (args: readonly string[], input?: Readable) => GitProcess;
+
+export async function gitIn({ folder, env, signal }: GitPlace): Promise<StartGit> {
+  const spawn = await loadSpawn();
+  return (args, input) => {
+    try {
+      const child = spawn("git", ["-C", folder, ...SAFETY, ...args], {
+        env: { ...env, ...SETTINGS },
+        stdio: [input ?? "pipe", "pipe", "pipe"],
+        signal,
+      });
+      return watch(child as GitProcess["child"], env);
+    } catch {
+      throw failed("git could not be run");
+    }
+  };
+}
+
+function watch(child: GitProcess["child"], env: Environment): GitProcess {
   let said = "";
   child.stderr.setEncoding("utf8").on("data", (chunk: string) => {
     said = (said + chunk).slice(-MOST_STDERR);
   });
   // If it stops reading, its exit status says why.
   child.stdin?.on("error", () => {});
-  const failed = (message: string): TofucryptError =>
-    new TofucryptError("io", message, { hint: "check that git is installed, and run `git fsck` there" });
   const failure = new Promise<TofucryptError | undefined>((resolve) => {
     child.on("error", () => resolve(failed("git could not be run")));
     child.on("close", (status) => {
@@ -54,9 +66,13 @@ export function startGit({ folder, env, signal }: GitPlace, args: readonly strin
   return { child, failure };
 }
 
+function failed(message: string): TofucryptError {
+  return new TofucryptError("io", message, { hint: "check that git is installed, and run `git fsck` there" });
+}
+
 /** What a short command prints. Throws "io" if it fails. */
 export async function askGit(place: GitPlace, ...args: string[]): Promise<string> {
-  const { child, failure } = startGit(place, args);
+  const { child, failure } = (await gitIn(place))(args);
   child.stdin?.end();
   const [output, error] = await Promise.all([text(child.stdout), failure]);
   if (error) throw error;

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { dirname, relative, sep } from "node:path";
 import { MAX_STORED_BYTES } from "../../core/limits.ts";
 import { readStream } from "../../core/read-file.ts";
-import { type GitPlace, startGit } from "./git.ts";
+import { type GitPlace, gitIn } from "./git.ts";
 
 /** A file as a commit has it. Undefined if there is no such commit or file, or no repository. */
 export async function committedFile(
@@ -15,7 +15,8 @@ export async function committedFile(
   let folder = dirname(path);
   while (!existsSync(folder) && folder !== dirname(folder)) folder = dirname(folder);
   const name = `${commit}:./${relative(folder, path).split(sep).join("/")}`;
-  const { child, failure } = startGit({ ...place, folder }, ["cat-file", "blob", name]);
+  const startGit = await gitIn({ ...place, folder });
+  const { child, failure } = startGit(["cat-file", "blob", name]);
   child.stdin?.end();
   const [bytes, error] = await Promise.all([readStream(child.stdout, MAX_STORED_BYTES), failure]);
   return error ? undefined : bytes;

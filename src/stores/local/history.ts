@@ -2,6 +2,7 @@ import { lstat, readdir, rm, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { refusal } from "../../core/errors.ts";
 import { MAX_STORED_BYTES } from "../../core/limits.ts";
+import { isSameFile } from "../../core/paths.ts";
 import { readIfPresent } from "../../core/read-file.ts";
 import type { History, Version } from "../../core/store.ts";
 import { ioError, isMissing } from "../../core/system-error.ts";
@@ -36,8 +37,10 @@ export const localHistory: History = {
   async deleteVersion(state, id) {
     const path = join(dirname(state), id);
     try {
-      const [own, target, current] = [await lstat(path), await stat(path), await stat(state).catch(() => undefined)];
-      if (!isBackup(state, id) || (target.ino === current?.ino && target.dev === current.dev)) {
+      const own = await lstat(path);
+      const target = await stat(path, { bigint: true });
+      const current = await stat(state, { bigint: true }).catch(() => undefined);
+      if (!isBackup(state, id) || isSameFile(target, current)) {
         throw refusal("the current version is never deleted", "name an earlier one");
       }
       await rm(path);

@@ -1,15 +1,13 @@
 import { constants, existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { type FileHandle, open, stat } from "node:fs/promises";
 import { hasCode, TofucryptError } from "../../core/errors.ts";
+import { isSameFile } from "../../core/paths.ts";
 import type { Orphans } from "../../core/store.ts";
 import { ioError, systemCode } from "../../core/system-error.ts";
 import { archiveOf } from "../archive.ts";
 import { changedMeanwhile, lockedBy, newLockInfo, readLockInfo } from "../lock-info.ts";
 import { journalPath, lockInfoPath, stagingPath } from "./names.ts";
-
-type Unlock = () => void;
-/** Takes an exclusive lock on a whole file, or gives undefined. Closing the descriptor ends the lock too. */
-export type TryLock = (descriptor: number) => Unlock | undefined;
+import { nativeLock, type TryLock, type Unlock } from "./native-lock.ts";
 
 export interface FileLock {
   readonly handle: FileHandle;
@@ -17,22 +15,8 @@ export interface FileLock {
 }
 
 const ATTEMPTS = 5;
-
-/** The system's lock that conflicts with OpenTofu's. Node has none built in. */
-export async function nativeLock(): Promise<TryLock> {
-  try {
-    const { tryLock, unlock } = (await import("fs-native-extensions")).default;
-    return (descriptor) => (tryLock(descriptor) ? () => unlock(descriptor) : undefined);
-  } catch {
-    throw new TofucryptError(
-      "refused",
-      "OpenTofu's file lock is not available: there is no native build for this platform",
-      {
-        hint: "if you are sure that no tofu runs on these files meanwhile, pass --no-lock",
-      },
-    );
-  }
-}
+/** How the systems say that another process has the lock. */
+const HELD = ["EAGAIN", "EACCES", "EBUSY"];
 
 /** Opens a file for writing under OpenTofu's lock, and says who holds it. Without `tryLock` it only opens it. */
 export async function lockFile(path: string, tryLock: TryLock | undefined, create = false): Promise<FileLock> {
@@ -73,7 +57,7 @@ export const localOrphans: Orphans = {
   async lift(path, id) {
     if (readLockInfo(readInfo(lockInfoPath(path))).id !== id) return;
     try {
-      await (await lockFile(path, await nativeLock())).release();
+      await (await lockFile(path, nativeLock())).release();
     } catch (error) {
       if (!hasCode(error, "locked")) throw ioError("lock it", error);
       throw new TofucryptError("locked", "its holder is still running", {
@@ -85,11 +69,7 @@ export const localOrphans: Orphans = {
 
 /** False when the file was removed or renamed over since it was opened. */
 export async function isStillAt(handle: FileHandle, path: string): Promise<boolean> {
-  const [opened, named] = [
-    await handle.stat({ bigint: true }),
-    await stat(path, { bigint: true }).catch(() => undefined),
-  ];
-  return opened.dev === named?.dev && opened.ino === named.ino;
+  return isSameFile(await handle.stat({ bigint: true }), await stat(path, { bigint: true }).catch(() => undefined));
 }
 
 /** Taking and releasing are synchronous, because a waiting tofu gives up if it finds the lock without its info. */
@@ -122,7 +102,7 @@ function take(handle: FileHandle, tryLock: TryLock): Unlock | undefined {
   try {
     return tryLock(handle.fd);
   } catch (error) {
-    if (systemCode(error) === "EBUSY" || systemCode(error) === "EACCES") return undefined;
+    if (HELD.includes(systemCode(error) ?? "")) return undefined;
     throw new TofucryptError("io", `cannot lock it: the file system refuses locks (${systemCode(error)})`, {
       hint: "if you are sure that no tofu runs on this file meanwhile, pass --no-lock",
     });

@@ -3,14 +3,16 @@ import { access, constants, realpath, rmdir, stat } from "node:fs/promises";
 import { dirname, isAbsolute, relative, sep } from "node:path";
 import { about } from "../../core/errors.ts";
 import { MAX_STORED_BYTES } from "../../core/limits.ts";
+import { factsOf } from "../../core/paths.ts";
 import { readIfPresent } from "../../core/read-file.ts";
 import type { History, LockCall, LockedState, Orphans, Store } from "../../core/store.ts";
 import { ioError, isMissing } from "../../core/system-error.ts";
 import { makeFolders } from "../../core/write-file.ts";
 import { archiveOf } from "../archive.ts";
 import { localHistory } from "./history.ts";
-import { type FileLock, localOrphans, lockFile, nativeLock } from "./lock.ts";
+import { type FileLock, localOrphans, lockFile } from "./lock.ts";
 import { journalPath, statesBehind } from "./names.ts";
+import { nativeLock } from "./native-lock.ts";
 import { discardJournal, type OpenFile, overwrite, type Repair, readAll, repair } from "./overwrite.ts";
 
 const REPAIR_NOTES: Partial<Record<Repair, string[]>> = {
@@ -55,7 +57,7 @@ export class LocalStore implements Omit<Store, "list"> {
   }
 
   async rehearseLock(path: string): Promise<string[]> {
-    if (!this.#options.noLock) await nativeLock();
+    if (!this.#options.noLock) nativeLock();
     // The lock's info and the journal go beside the file.
     for (const needed of [path, dirname(path)]) {
       await access(needed, constants.W_OK).catch((error: unknown) => {
@@ -66,7 +68,7 @@ export class LocalStore implements Omit<Store, "list"> {
   }
 
   async lock(path: string, { create }: LockCall = {}): Promise<LockedState> {
-    const tryLock = this.#options.noLock ? undefined : await nativeLock();
+    const tryLock = this.#options.noLock ? undefined : nativeLock();
     const locks: FileLock[] = [];
     const release = async (): Promise<void> => {
       for (const lock of locks.splice(0).reverse()) await lock.release();
@@ -85,7 +87,9 @@ export class LocalStore implements Omit<Store, "list"> {
       if (create) await makeFolders(dirname(path), archiveOf(path) ? 0o700 : 0o777);
       locks.push(await lockFile(path, tryLock, create));
       const file = { handle: (locks.at(-1) as FileLock).handle, path: await realpath(path) };
-      return { ...(await openLocked(file)), release };
+      // Windows refuses to rename over an open file, so the rename also fails if a tofu opens it first.
+      const beforeRename = process.platform === "win32" ? async () => locks.pop()?.release() : undefined;
+      return { ...(await openLocked(file)), release, beforeRename };
     } catch (error) {
       await release();
       throw ioError("open it for writing", error);
@@ -96,8 +100,8 @@ export class LocalStore implements Omit<Store, "list"> {
 /** The file whose lock covers `path`. OpenTofu writes a backup under its state's lock, not the backup's. */
 export async function guardOf(path: string): Promise<string> {
   for (const state of statesBehind(path)) {
-    const [found, own] = await Promise.all([state, path].map((file) => stat(file).catch(() => undefined)));
-    if (found?.isFile() && (found.ino !== own?.ino || found.dev !== own.dev)) return state;
+    const found = factsOf(state);
+    if (found?.kind === "file" && found.identity !== factsOf(path)?.identity) return state;
   }
   return path;
 }
