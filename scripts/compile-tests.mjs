@@ -1,6 +1,5 @@
 // Compiles test files ahead of a run. A loader would do it again in each test's process, at a second apiece.
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { build } from "esbuild";
 
@@ -31,5 +30,5 @@ export async function compileTests(files, outdir) {
     plugins: [keepLocations],
     logLevel: "warning",
   });
-  return files.map((file) => join(outdir, file.replace(/\.ts$/, ".js")));
+  return files.map((file) => `${outdir}/${file.replace(/\.ts$/, ".js")}`);
 }

@@ -4,11 +4,11 @@ import { spawnSync } from "node:child_process";
 import { randomInt } from "node:crypto";
 import { mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, sep } from "node:path";
 import { compileTests } from "./compile-tests.mjs";
 
 const [suite, ...filters] = process.argv.slice(2);
-const isInterop = (path) => /^test.interop/.test(path);
+const isInterop = (path) => path.startsWith("test/interop/");
 const SUITES = { unit: (path) => !isInterop(path), interop: isInterop, fuzz: (path) => path.includes("fuzz") };
 const fuzzing = suite === "fuzz" && {
   FUZZ_SEED: process.env.FUZZ_SEED ?? String(randomInt(2 ** 31)),
@@ -17,7 +17,7 @@ const fuzzing = suite === "fuzz" && {
 if (fuzzing) console.log(`FUZZ_SEED=${fuzzing.FUZZ_SEED} FUZZ_FACTOR=${fuzzing.FUZZ_FACTOR}`);
 
 const files = ["test", "src", "key-providers", "methods"]
-  .flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => join(folder, name)))
+  .flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => `${folder}/${name.replaceAll(sep, "/")}`))
   .filter((path) => path.endsWith(".test.ts") && SUITES[suite](path))
   .filter((path) => filters.length === 0 || filters.some((filter) => path.includes(filter)));
 if (files.length === 0) throw new Error("no test file was found");
@@ -27,10 +27,12 @@ const preloads = ["--require", "./test/support/loopback-only.cjs", "--enable-sou
 const inherited = Object.entries(process.env).filter(
   ([name]) => !/^(AWS|GOOGLE|GCLOUD|GCE|CLOUDSDK|ARM|AZURE|BAO|VAULT|TF)_|^PG|_PROXY$/i.test(name),
 );
+const home = mkdtempSync(join(tmpdir(), "tofucrypt-home-"));
 const env = {
   ...Object.fromEntries(inherited),
   ...fuzzing,
-  HOME: mkdtempSync(join(tmpdir(), "tofucrypt-home-")),
+  HOME: home,
+  ...(process.platform === "win32" && { USERPROFILE: home, APPDATA: home }),
   AWS_EC2_METADATA_DISABLED: "true",
   METADATA_SERVER_DETECTION: "none",
 };
@@ -47,5 +49,5 @@ const { status } = spawnSync(
   ],
   { stdio: "inherit", env },
 );
-for (const folder of [env.HOME, compiled]) rmSync(folder, { recursive: true });
+for (const folder of [home, compiled]) rmSync(folder, { recursive: true });
 process.exit(status ?? 1);

@@ -24,6 +24,7 @@ const TOOLS = {
   conftest: { spec: "conftest=0.68", program: "conftest", variable: "CONFTEST" },
   age: { spec: "age=1.3", program: "age", variable: "AGE" },
   "node-latest": { spec: "nodejs", program: "node", variable: "NODE_LATEST" },
+  "node-windows": { spec: "nodejs=20.20 --platform win-64", program: "../node.exe", variable: "NODE_WINDOWS" },
   time: { spec: "time", program: "time", variable: "GNU_TIME" },
   jq: { spec: "jq", program: "jq", variable: "JQ" },
   actionlint: { spec: "actionlint=1.7", program: "actionlint", variable: "ACTIONLINT" },

@@ -2,14 +2,14 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { dirname, join, relative } from "node:path";
+import { dirname, join, relative, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { inspect } from "node:util";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const CLI = join(ROOT, "dist/tofucrypt.cjs");
 
-const scratch = realpathSync(mkdtempSync(join(tmpdir(), "tofucrypt-test-")));
+const scratch = realpathSync.native(mkdtempSync(join(tmpdir(), "tofucrypt-test-")));
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
 
 /** A new folder that holds `files`, and is removed when the tests end. */
@@ -26,17 +26,21 @@ export function writeFiles(folder, files) {
   }
 }
 
-/** Every file below a folder, by its relative path. */
+/** Every file below a folder, by its relative path, with forward slashes. */
 export function snapshot(folder) {
   const files = readdirSync(folder, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
   const paths = files.map((entry) => join(entry.parentPath, entry.name)).sort();
-  return Object.fromEntries(paths.map((path) => [relative(folder, path), readFileSync(path)]));
+  return Object.fromEntries(paths.map((path) => [relative(folder, path).replaceAll(sep, "/"), readFileSync(path)]));
 }
+
+const home = folderWith();
 
 /** Nothing of the developer's own environment, so no real credential or endpoint, reaches a test. */
 export const BASE_ENV = {
   PATH: process.env.PATH,
-  HOME: folderWith(),
+  HOME: home,
+  // Node would add the real one to a program's environment.
+  ...(process.platform === "win32" && { USERPROFILE: home }),
   NODE_OPTIONS: `--require ${JSON.stringify(join(ROOT, "test/support/loopback-only.cjs"))}`,
   AWS_EC2_METADATA_DISABLED: "true",
   METADATA_SERVER_DETECTION: "none",

@@ -1,0 +1,43 @@
+name: Test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest, windows-latest]
+        # Node 22.16 has libuv 1.49, whose stat and fstat disagree on Windows.
+        node: ["20", "22.16", latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@v4
+        with:
+          node-version: ${{ matrix.node }}
+          cache: npm
+      - run: npm ci
+      - run: npm test
+
+  alpine:
+    runs-on: ubuntu-latest
+    container: node:20-alpine
+    timeout-minutes: 30
+    steps:
+      # Only the tests need these. The command runs on the image as it is.
+      - run: apk add --no-cache bash coreutils git setpriv util-linux
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: npm ci
+      - run: npm test
