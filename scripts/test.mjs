@@ -5,6 +5,7 @@ import { randomInt } from "node:crypto";
 import { mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, sep } from "node:path";
+import { whyLeftOut } from "../test/support/platform.mjs";
 import { compileTests } from "./compile-tests.mjs";
 
 const [suite, ...filters] = process.argv.slice(2);
@@ -16,10 +17,12 @@ const fuzzing = suite === "fuzz" && {
 };
 if (fuzzing) console.log(`FUZZ_SEED=${fuzzing.FUZZ_SEED} FUZZ_FACTOR=${fuzzing.FUZZ_FACTOR}`);
 
-const files = ["test", "src", "key-providers", "methods"]
+const chosen = ["test", "src", "key-providers", "methods"]
   .flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => `${folder}/${name.replaceAll(sep, "/")}`))
   .filter((path) => path.endsWith(".test.ts") && SUITES[suite](path))
   .filter((path) => filters.length === 0 || filters.some((filter) => path.includes(filter)));
+for (const path of chosen.filter(whyLeftOut)) console.log(`${path} is left out: it ${whyLeftOut(path)}`);
+const files = chosen.filter((path) => !whyLeftOut(path));
 if (files.length === 0) throw new Error("no test file was found");
 
 const preloads = ["--require", "./test/support/loopback-only.cjs", "--enable-source-maps"];

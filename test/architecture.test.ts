@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { posix, sep } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "./support/run.ts";
+
+const { dirname, join } = posix;
 
 const BELOW_ENGINE = ["core", "format", "hcl", "cloud"];
 const BELOW_DEPLOYMENTS = [...BELOW_ENGINE, "engine", "config", "stores", "groups"];
@@ -33,7 +35,9 @@ const MAY_IMPORT = {
 
 const layerOf = (path) => path.replace(/^src\//, "").split("/")[0];
 const sources = ["src", "key-providers", "methods"]
-  .flatMap((folder) => readdirSync(join(ROOT, folder), { recursive: true }).map((name) => join(folder, name)))
+  .flatMap((folder) =>
+    readdirSync(join(ROOT, folder), { recursive: true }).map((name) => join(folder, name.replaceAll(sep, "/"))),
+  )
   .filter((path) => path.endsWith(".ts") && !path.endsWith(".test.ts"))
   .map((path) => ({ path, text: readFileSync(join(ROOT, path), "utf8") }));
 

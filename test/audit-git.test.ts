@@ -6,6 +6,7 @@ import { test } from "node:test";
 import { gzip, tar, zip } from "./support/archives.ts";
 import { auditIn, sealWith } from "./support/engine.ts";
 import { pathWith } from "./support/guide.ts";
+import { needs } from "./support/platform.mjs";
 import { folderWith, jsonLines, ok, run, snapshot, tofucrypt, writeFiles } from "./support/run.ts";
 import { bothTargets, keyed, literalMethod, planArchive, state, terraform } from "./support/samples.ts";
 
@@ -192,7 +193,7 @@ test("a history that cannot be read in full is a warning", async () => {
   assert.match((await searched(made.cwd)).gaps, /^big.tfstate@\w+: it is kept in Git LFS/);
 });
 
-test("nothing that the repository configures is run", async () => {
+test("nothing that the repository configures is run", needs("sh"), async () => {
   const made = await withPastState();
   await made.commit({ ".gitattributes": "* filter=x diff=x\n", "terraform.tfstate": state({ serial: 7 }) });
   const cwd = await cloneOf(made, "--filter=blob:none");
@@ -220,7 +221,7 @@ test("nothing that the repository configures is run", async () => {
   assert.ok(existsSync(mark));
 });
 
-test("each blob is asked for once", async () => {
+test("each blob is asked for once", needs("sh"), async () => {
   const { cwd, commit } = await repository();
   for (const name of ["a", "b", "c"]) await commit({ [name]: state(), [`${name}.txt`]: "same" });
   const real = (await run("sh", ["-c", "command -v git"])).out.trim();

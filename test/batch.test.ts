@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { LocalStore } from "../src/stores/local/store.ts";
 import { sealWith } from "./support/engine.ts";
+import { needs } from "./support/platform.mjs";
 import {
   assertRefused,
   BASE_ENV,
@@ -57,7 +58,7 @@ describe("audit", { concurrency: 2 }, () => {
     }
   });
 
-  test("findings on exposed files name no value", async () => {
+  test("findings on exposed files name no value", needs("sh", "modes"), async () => {
     const attributes = [
       [
         { type: "get_attr", value: "tags" },
@@ -129,7 +130,7 @@ describe("audit", { concurrency: 2 }, () => {
     assert.equal((await tofucrypt(["audit"], { cwd })).status, 1);
   });
 
-  test("a file's name stays text in every format", async () => {
+  test("a file's name stays text in every format", needs("posixPaths"), async () => {
     const name = '<img src=x onerror=a()>"&\x1b[2J\n.tfstate';
     const cwd = folderWith({ [name]: S });
     const output = async (format) => (await tofucrypt(["audit", "--format", format], { cwd })).out;
@@ -171,19 +172,23 @@ describe("rewriting", { concurrency: 2 }, () => {
     assertRefused(await tofucrypt(["decrypt", "--in-place", NAME], { cwd }), 1, /enforced/);
   });
 
-  test("a second process of ours is held off with exit 4, and an unlocked writer's change is kept", async () => {
-    const cwd = folderWith({ "main.tf": keyed(1), [NAME]: await under(1) });
-    const first = startTofucrypt(["rotate"], { cwd, env: faultAt("pause", 2) });
-    await until(() => existsSync(join(cwd, `.${NAME}.tofucrypt-journal.tofucrypt-tmp`)), "the journal");
-    const second = await tofucrypt(["rotate"], { cwd });
-    writeFileSync(join(cwd, NAME), state({ serial: 4 }));
-    writeFileSync(join(cwd, "resume"), "");
-    const { status, err } = await first.done;
-    assert.deepEqual([second.status, status], [4, 4]);
-    assert.match(err, /changed while we worked/);
-    assert.equal(readFileSync(join(cwd, NAME), "utf8"), state({ serial: 4 }));
-    assert.deepEqual(Object.keys(snapshot(cwd)), ["main.tf", "resume", NAME]);
-  });
+  test(
+    "a second process of ours is held off with exit 4, and an unlocked writer's change is kept",
+    needs("advisoryLocks"),
+    async () => {
+      const cwd = folderWith({ "main.tf": keyed(1), [NAME]: await under(1) });
+      const first = startTofucrypt(["rotate"], { cwd, env: faultAt("pause", 2) });
+      await until(() => existsSync(join(cwd, `.${NAME}.tofucrypt-journal.tofucrypt-tmp`)), "the journal");
+      const second = await tofucrypt(["rotate"], { cwd });
+      writeFileSync(join(cwd, NAME), state({ serial: 4 }));
+      writeFileSync(join(cwd, "resume"), "");
+      const { status, err } = await first.done;
+      assert.deepEqual([second.status, status], [4, 4]);
+      assert.match(err, /changed while we worked/);
+      assert.equal(readFileSync(join(cwd, NAME), "utf8"), state({ serial: 4 }));
+      assert.deepEqual(Object.keys(snapshot(cwd)), ["main.tf", "resume", NAME]);
+    },
+  );
 
   test("without the native lock, writing needs --no-lock and reading does not", async () => {
     const options = { cwd: folderWith({ "main.tf": keyed(1), [NAME]: await under(1) }), env: preload("no-addons.cjs") };
@@ -193,7 +198,7 @@ describe("rewriting", { concurrency: 2 }, () => {
     for (const args of [["audit"], ["rotate", "--no-lock"], ["decrypt", NAME]]) await ok(tofucrypt(args, options));
   });
 
-  test("a read-only file and an unreadable folder fail alone", async () => {
+  test("a read-only file and an unreadable folder fail alone", needs("modes", "linux"), async () => {
     const cwd = folderWith({
       "main.tf": keyed(1),
       "a.tfstate": S,

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { sealWith } from "./support/engine.ts";
+import { needs } from "./support/platform.mjs";
 import { assertRefused, CLI, folderWith, ok, run, snapshot, startTofucrypt, tofucrypt, until } from "./support/run.ts";
 import {
   bothTargets,
@@ -32,15 +33,19 @@ describe("encrypt and decrypt", { concurrency: 2 }, () => {
     });
   }
 
-  test("-o makes a private file, also in place of a readable one, and paths start at -chdir", async () => {
-    const cwd = folderWith({ "infra/main.tf": CONFIG["main.tf"], "infra/in": sealed, "infra/out": "old" });
-    await ok(tofucrypt(["-chdir=infra", "decrypt", "in", "-o", "out"], { cwd }));
-    assert.deepEqual(Object.keys(snapshot(cwd)), ["infra/in", "infra/main.tf", "infra/out"]);
-    assert.equal(readFileSync(join(cwd, "infra/out"), "utf8"), state());
-    assert.equal(statSync(join(cwd, "infra/out")).mode & 0o777, 0o600);
-  });
+  test(
+    "-o makes a private file, also in place of a readable one, and paths start at -chdir",
+    needs("modes"),
+    async () => {
+      const cwd = folderWith({ "infra/main.tf": CONFIG["main.tf"], "infra/in": sealed, "infra/out": "old" });
+      await ok(tofucrypt(["-chdir=infra", "decrypt", "in", "-o", "out"], { cwd }));
+      assert.deepEqual(Object.keys(snapshot(cwd)), ["infra/in", "infra/main.tf", "infra/out"]);
+      assert.equal(readFileSync(join(cwd, "infra/out"), "utf8"), state());
+      assert.equal(statSync(join(cwd, "infra/out")).mode & 0o777, 0o600);
+    },
+  );
 
-  test("-o is refused when it is the input by any path or link", async () => {
+  test("-o is refused when it is the input by any path or link", needs("sh", "symlinks"), async () => {
     const cwd = folderWith({ ...CONFIG, in: sealed, "key.txt": PASSPHRASE });
     symlinkSync("in", join(cwd, "soft"));
     linkSync(join(cwd, "in"), join(cwd, "hard"));
@@ -83,17 +88,21 @@ describe("encrypt and decrypt", { concurrency: 2 }, () => {
     }
   });
 
-  test("a large file, which is decoded over itself, opens under a second key, also from a pipe", async () => {
-    const large = state({ secret: "é".repeat(2 ** 20) });
-    const cwd = folderWith({
-      "main.tf": terraform(literalMethod("new", 2) + literalMethod("old") + target("state", ["new", "old"])),
-      in: await sealWith(CONFIG, large),
-    });
-    assert.ok((await ok(tofucrypt(["decrypt", "in"], { cwd }))).out === large);
-    assert.ok((await ok(run("sh", ["-c", 'cat in | node "$0" decrypt /dev/stdin', CLI], { cwd }))).out === large);
-  });
+  test(
+    "a large file, which is decoded over itself, opens under a second key, also from a pipe",
+    needs("sh"),
+    async () => {
+      const large = state({ secret: "é".repeat(2 ** 20) });
+      const cwd = folderWith({
+        "main.tf": terraform(literalMethod("new", 2) + literalMethod("old") + target("state", ["new", "old"])),
+        in: await sealWith(CONFIG, large),
+      });
+      assert.ok((await ok(tofucrypt(["decrypt", "in"], { cwd }))).out === large);
+      assert.ok((await ok(run("sh", ["-c", 'cat in | node "$0" decrypt /dev/stdin', CLI], { cwd }))).out === large);
+    },
+  );
 
-  test("an interrupt ends an external program and writes nothing", async () => {
+  test("an interrupt ends an external program and writes nothing", needs("sh", "signals"), async () => {
     const hang = 'key_provider "external" "k" { command = ["sh", "-c", "echo $$ > tmp; mv tmp pid; exec sleep 100"] }';
     const cwd = folderWith({
       "main.tf": terraform(
@@ -158,13 +167,13 @@ describe("bad input", { concurrency: 2 }, async () => {
     [["decrypt", "in", "--var", PASSPHRASE], /NAME=VALUE/],
     [["decrypt", "in", "--passphrase-env", PASSPHRASE], /unset or empty/],
     [["decrypt", "in", "--passphrase-file", PASSPHRASE], /no such file/],
-    [["decrypt", "in", "--passphrase-file", "/dev/null"], /holds no passphrase/],
+    [["decrypt", "in", "--passphrase-file", "empty"], /holds no passphrase/],
     [["decrypt", "in", "--config", "a", "--ask-passphrase"], /exclude each other/],
     [["decrypt", "in"], /no encryption block/],
   ];
   for (const [args, cause] of usage) {
     test(`tofucrypt ${args.join(" ")}`, async () => {
-      const result = await tofucrypt(args, { cwd: folderWith({ in: sealed }) });
+      const result = await tofucrypt(args, { cwd: folderWith({ in: sealed, empty: "" }) });
       assertRefused(result, 1, cause);
       assert.ok(!result.err.includes(PASSPHRASE));
     });
@@ -191,7 +200,7 @@ describe("inspect, check and help", { concurrency: 2 }, () => {
     ]);
   });
 
-  test("check runs no program unless --keys is given", async () => {
+  test("check runs no program unless --keys is given", needs("sh"), async () => {
     const provider = 'key_provider "external" "k" { command = ["touch", "ran"] }\n';
     const cwd = folderWith({
       "main.tf": terraform(

@@ -3,6 +3,7 @@ import { readFileSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { engineFor } from "./support/engine.ts";
+import { needs } from "./support/platform.mjs";
 import { assertFails, assertRefused, BASE_ENV, folderWith, startTofucrypt } from "./support/run.ts";
 import { PASSPHRASE, passphraseMethod, target, terraform } from "./support/samples.ts";
 
@@ -64,7 +65,7 @@ test("a configuration file past 64 MiB", () => {
   return assertLimit(cwd, /main\.tf: .*limit of 64 MiB/);
 });
 
-test("a file without an end", { skip: process.platform === "win32" }, () =>
+test("a file without an end", needs("posixPaths"), () =>
   assertLimit(folderWith(using('file("/dev/zero")')), /limit of 64 MiB/),
 );
 

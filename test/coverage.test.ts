@@ -3,6 +3,7 @@ import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { auditIn, migrateIn, rotateIn, sealWith } from "./support/engine.ts";
+import { needs } from "./support/platform.mjs";
 import { folderWith, jsonLines, ok, snapshot, tofucrypt } from "./support/run.ts";
 import { bothTargets, keyed, literalMethod, state, target, terraform, UNENCRYPTED } from "./support/samples.ts";
 
@@ -51,7 +52,7 @@ describe("not covered", { concurrency: 2 }, () => {
     assert.equal(status, 1);
   });
 
-  test("a backend's path that cannot be looked at is a failure", async () => {
+  test("a backend's path that cannot be looked at is a failure", needs("symlinks"), async () => {
     const cwd = folderWith({ ...COVERED, "app/main.tf": keyed(1) + local("../loop/app.tfstate") });
     symlinkSync("loop", join(cwd, "loop"));
     for (const command of ["audit", "migrate", "list"]) {

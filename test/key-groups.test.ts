@@ -7,6 +7,7 @@ import { startAws } from "./stand-ins/aws.ts";
 import { KEY, keysInEnv } from "./support/aws-sign-ins.ts";
 import { grouped, recoveryKey } from "./support/groups.ts";
 import { pathWith } from "./support/guide.ts";
+import { needs } from "./support/platform.mjs";
 import { assertRefused, folderWith, jsonLines, ok, snapshot, tofucrypt, writeFiles } from "./support/run.ts";
 import { PASSPHRASE, state } from "./support/samples.ts";
 
@@ -50,7 +51,7 @@ describe("a bad group file is refused, and nothing is written", { concurrency: 2
     ["an unset variable", phrase("a", 'env("UNSET")') + RECOVERY, /hint: set the environment variable UNSET\n/],
     ["too many", Array.from({ length: 33 }, (_, i) => phrase(`m${i}`)).join(""), /limit of 32 members/],
   ]) {
-    test(name, async () => {
+    test(name, name === "a wrapped group" ? needs("sh") : {}, async () => {
       const { cwd, to } = await project(members, { encrypt: false });
       const [before, env] = [snapshot(cwd), { PATH: pathWith() }];
       const [ours, tofus] = [await to(`encrypt ${NAME} -o out`, env), await to("key-group keys.hcl", env, "null")];
@@ -208,4 +209,11 @@ describe("a recovery key", { concurrency: 2 }, () => {
       assert.doesNotMatch(result.err, /AGE-SECRET-KEY-1/);
     }
   });
+});
+
+test("check warns when tofu would not find tofucrypt on the PATH", async () => {
+  const { cwd, to } = await project(phrase("a") + RECOVERY, { encrypt: false });
+  const warning = /external.main: tofucrypt is not on the PATH, so tofu cannot run it/;
+  assert.match((await ok(to("check", { PATH: cwd }))).err, warning);
+  assert.doesNotMatch((await ok(to("check", { PATH: pathWith() }))).err, warning);
 });

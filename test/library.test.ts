@@ -5,13 +5,14 @@ import { test } from "node:test";
 import { audit, encryptionFromConfig, inspect, loadEncryption, migrate } from "tofucrypt";
 import { sealWith } from "./support/engine.ts";
 import { codeBlocks } from "./support/guide.ts";
+import { needs } from "./support/platform.mjs";
 import { folderWith, ok, ROOT, run, snapshot } from "./support/run.ts";
 import { bothTargets, keyed, passphraseMethod, state, target, terraform } from "./support/samples.ts";
 
 const S = Buffer.from(state());
 
 for (const [i, [, code]] of codeBlocks("docs/library.md").entries()) {
-  test(`example ${i + 1} of the library's page prints what it says, and nothing else`, async () => {
+  test(`example ${i + 1} of the library's page prints what it says, and nothing else`, needs("symlinks"), async () => {
     const config = terraform(passphraseMethod("main") + bothTargets(["main"]));
     const cwd = folderWith({
       "example.mjs": code,

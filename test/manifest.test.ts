@@ -37,9 +37,11 @@ async function keyOf(cwd, name) {
 const keysOf = async (cwd) => [await keyOf(cwd, "dev.tfstate"), await keyOf(cwd, "prod.tfstate")];
 const MIGRATE = ["migrate", "--from-plaintext"];
 
+const varCommand = (script) => `var_command = ${JSON.stringify(["node", "-e", script])}`;
+
 describe("a deployment's inputs", { concurrency: 2 }, () => {
   test("apply in the order env, var_files, var_command, vars, and flags go on top", async () => {
-    const inputs = ['env = { TF_VAR_k = "1" }', 'var_files = ["x.tfvars"]', 'var_command = ["echo", "k = 3"]'];
+    const inputs = ['env = { TF_VAR_k = "1" }', 'var_files = ["x.tfvars"]', varCommand("console.log('k = 3')")];
     for (let k = 1; k <= 5; k++) {
       const given = [...inputs, "vars = { k = 4 }"].slice(0, k).toReversed().join("\n");
       const cwd = fleet(deployment("dev", given), { "app/x.tfvars": "k = 2" });
@@ -65,7 +67,7 @@ describe("a deployment's inputs", { concurrency: 2 }, () => {
     const other = literalMethod("other", 3) + bothTargets(["other"]);
     const cwd = fleet(
       deployment("dev", `env = { TF_VAR_k = "1", TF_ENCRYPTION = ${JSON.stringify(other)} }`) +
-        deployment("prod", 'var_command = ["sh", "-c", "echo k = $${TF_VAR_k:-2}"]'),
+        deployment("prod", varCommand("console.log('k =', process.env.TF_VAR_k ?? '2')")),
     );
     await ok(tofucrypt(MIGRATE, { cwd }));
     assert.deepEqual(await keysOf(cwd), [3, 2]);
@@ -125,10 +127,10 @@ describe("one deployment fails alone", { concurrency: 2 }, () => {
     "a missing variable": ["", /var\.k|variable k/],
     "an unset environment variable": ['vars = { k = env("UNSET") }', /tofucrypt.hcl:\d+:\d+: .*UNSET is unset/],
     "a missing variable file": ['var_files = ["no.tfvars"]', /app\/no.tfvars/],
-    "a failing var_command": ['var_command = ["false"]', /var_command of prod failed with exit status 1/],
+    "a failing var_command": [varCommand("process.exit(1)"), /var_command of prod failed with exit status 1/],
     "a missing var_command": ['var_command = ["no-such-program"]', /var_command of prod was not found/],
-    "a hanging var_command": ['var_command = ["sleep", "60"]', /var_command of prod timed out/],
-    "a var_command that prints no variables": ['var_command = ["echo", "canary !"]', /output of var_command:1/],
+    "a hanging var_command": [varCommand("setTimeout(() => {}, 60000)"), /var_command of prod timed out/],
+    "a var_command that prints no variables": [varCommand("console.log('canary !')"), /output of var_command:1/],
     "a value of the wrong type": ['var_files = "x"', /tofucrypt.hcl:\d+:\d+: .*var_files/],
   };
   for (const [name, [inputs, cause]] of Object.entries(cases)) {

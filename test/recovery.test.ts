@@ -6,6 +6,7 @@ import { LocalStore } from "../src/stores/local/store.ts";
 import { startS3 } from "./stand-ins/s3.ts";
 import { auditIn, rotateIn, sealWith } from "./support/engine.ts";
 import { pathWith, scriptOf } from "./support/guide.ts";
+import { needs } from "./support/platform.mjs";
 import { assertRefused, folderWith, jsonLines, ok, ROOT, run, snapshot, tofucrypt, writeFiles } from "./support/run.ts";
 import { bothTargets, keyed, literalMethod, planArchive, STATE_SECRET, state, terraform } from "./support/samples.ts";
 
@@ -158,7 +159,7 @@ test("scrub says so when a backup is named without its state", async () => {
   assert.match(err, /backup was left out.*name terraform\.tfstate$/m);
 });
 
-test("what a store notes while it writes reaches the user, also for an archive copy", async (t) => {
+test("what a store notes while it writes reaches the user, also for an archive copy", needs("sh"), async (t) => {
   const s3 = await startS3();
   t.after(s3.close);
   const ofCopy = /its archive copy: .*refused a conditional write/;
@@ -192,7 +193,7 @@ test("unlock shows the holder, and removes only stale info with that ID", async 
   assert.equal(existsSync(join(cwd, info)), false);
 });
 
-test("the documented way takes a state out of a journal that matches nothing", async () => {
+test("the documented way takes a state out of a journal that matches nothing", needs("sh"), async () => {
   for (const sample of ["v1-encrypt", "v1-rekey", "v1-decrypt"]) {
     const files = snapshot(join(ROOT, "test-vectors/journals", sample));
     const cwd = folderWith({ ...files, [NAME]: "garbage" });

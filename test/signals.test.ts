@@ -5,6 +5,7 @@ import { constants as os } from "node:os";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { sealWith } from "./support/engine.ts";
+import { needs } from "./support/platform.mjs";
 import { CLI, folderWith, ok, run, start, startTofucrypt, tofucrypt, until } from "./support/run.ts";
 import { keyed, PASSPHRASE, passphraseMethod, state, target, terraform } from "./support/samples.ts";
 
@@ -50,7 +51,7 @@ describe("a wait on a named pipe", { concurrency: 3 }, () => {
     ["SIGTERM", "decrypt", ".", "--config", "fifo"],
     ["SIGTERM", "rotate", "--from-passphrase-file", "fifo"],
   ]) {
-    test(`${signal} ends ${args.join(" ")} with its exit code`, async () => {
+    test(`${signal} ends ${args.join(" ")} with its exit code`, needs("linux"), async () => {
       const { cwd, fifo } = await project();
       const running = startTofucrypt(args, { cwd });
       const writer = await silentWriter(fifo);
@@ -59,7 +60,7 @@ describe("a wait on a named pipe", { concurrency: 3 }, () => {
     });
   }
 
-  test("SIGTERM ends a rotate that waits for --var-file, and releases the lock", async () => {
+  test("SIGTERM ends a rotate that waits for --var-file, and releases the lock", needs("linux"), async () => {
     const { cwd, fifo } = await project();
     writeFileSync(join(cwd, "main.tf"), `variable "p" {}\n${fromFile("secret").replace('file("secret")', "var.p")}`);
     const running = startTofucrypt(["rotate", "--var-file", "fifo"], { cwd });
@@ -116,19 +117,23 @@ describe("a wait on a named pipe", { concurrency: 3 }, () => {
   });
 });
 
-test("when its terminal closes, exec removes the plaintext and passes the command's status on", async () => {
-  const cwd = folderWith({
-    "main.tf": keyed(1),
-    "terraform.tfstate": state(),
-    // The shell outlives the terminal, to record the status.
-    "session.sh": `trap : HUP\n"$NODE" "$CLI" exec terraform.tfstate -- sh wait.sh {}\necho $? > status.tmp\nmv status.tmp status\n`,
-    "wait.sh": 'echo "$1" > path.tmp\nmv path.tmp path\nwhile [ -t 0 ]; do sleep 0.05; done\nexit 7\n',
-  });
-  await ok(tofucrypt(["migrate", "--from-plaintext"], { cwd }));
-  const env = { NODE: process.execPath, CLI, SHELL: "/bin/sh" };
-  const { child } = start("script", ["-qc", "exec sh session.sh", "/dev/null"], { cwd, env, input: null });
-  await until(() => existsSync(join(cwd, "path")), "the command").finally(() => child.kill("SIGKILL"));
-  await until(() => existsSync(join(cwd, "status")), "the status");
-  const text = (name) => readFileSync(join(cwd, name), "utf8").trim();
-  assert.deepEqual([text("status"), existsSync(text("path"))], ["7", false]);
-});
+test(
+  "when its terminal closes, exec removes the plaintext and passes the command's status on",
+  needs("linux"),
+  async () => {
+    const cwd = folderWith({
+      "main.tf": keyed(1),
+      "terraform.tfstate": state(),
+      // The shell outlives the terminal, to record the status.
+      "session.sh": `trap : HUP\n"$NODE" "$CLI" exec terraform.tfstate -- sh wait.sh {}\necho $? > status.tmp\nmv status.tmp status\n`,
+      "wait.sh": 'echo "$1" > path.tmp\nmv path.tmp path\nwhile [ -t 0 ]; do sleep 0.05; done\nexit 7\n',
+    });
+    await ok(tofucrypt(["migrate", "--from-plaintext"], { cwd }));
+    const env = { NODE: process.execPath, CLI, SHELL: "/bin/sh" };
+    const { child } = start("script", ["-qc", "exec sh session.sh", "/dev/null"], { cwd, env, input: null });
+    await until(() => existsSync(join(cwd, "path")), "the command").finally(() => child.kill("SIGKILL"));
+    await until(() => existsSync(join(cwd, "status")), "the status");
+    const text = (name) => readFileSync(join(cwd, name), "utf8").trim();
+    assert.deepEqual([text("status"), existsSync(text("path"))], ["7", false]);
+  },
+);

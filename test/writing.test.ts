@@ -5,6 +5,7 @@ import { describe, test } from "node:test";
 import { startS3 } from "./stand-ins/s3.ts";
 import { migrateIn, runIn, sealWith } from "./support/engine.ts";
 import { pathWith } from "./support/guide.ts";
+import { needs } from "./support/platform.mjs";
 import { assertRefused, folderWith, ok, run, snapshot, tofucrypt } from "./support/run.ts";
 import {
   bothTargets,
@@ -274,7 +275,7 @@ test("a dry run refuses a --backup-dir that the real run could not use, and its 
   assert.match(err, /^ +tofucrypt migrate .*--dry-run/m);
 });
 
-test("a variable for the whole run that beats one root module's own file is warned of", async () => {
+test("a variable for the whole run that beats one root module's own file is warned of", needs("sh"), async () => {
   const root = (name) => ({ [`${name}/main.tf`]: byVariable(), [`${name}/${NAME}`]: S });
   const cwd = folderWith({
     ...root("a"),
@@ -317,41 +318,51 @@ describe("scrub", { concurrency: 2 }, () => {
   });
 });
 
-test("the command that lifts a lock works from where a batch was started, and a dry run notes a missing lock", async (t) => {
-  const s3 = await startS3();
-  t.after(s3.close);
-  const place = s3.fresh();
-  const backend = place.backend.replace("use_lockfile = true", "");
-  const cwd = folderWith({ "infra/app/main.tf": `${keyed(1)}terraform {\n${backend}\n}\n` });
-  const options = { cwd, env: { ...place.env, PATH: pathWith() } };
-  place.put("prod", await under(1));
-  const holder = runIn(join(cwd, "infra/app"), { env: place.env, workspace: "prod" });
-  t.after(holder.close);
-  const { store, name } = await holder.slot();
-  await store.lock(name, {});
-  const { status, err } = await tofucrypt(["-C", "infra", "rotate"], options);
-  assert.equal(status, 4);
-  await ok(run("sh", ["-c", `${/tofucrypt unlock .*/.exec(err)[0]} --yes`], options));
-  await ok(tofucrypt(["rotate"], options));
+test(
+  "the command that lifts a lock works from where a batch was started, and a dry run notes a missing lock",
+  needs("sh"),
+  async (t) => {
+    const s3 = await startS3();
+    t.after(s3.close);
+    const place = s3.fresh();
+    const backend = place.backend.replace("use_lockfile = true", "");
+    const cwd = folderWith({ "infra/app/main.tf": `${keyed(1)}terraform {\n${backend}\n}\n` });
+    const options = { cwd, env: { ...place.env, PATH: pathWith() } };
+    place.put("prod", await under(1));
+    const holder = runIn(join(cwd, "infra/app"), { env: place.env, workspace: "prod" });
+    t.after(holder.close);
+    const { store, name } = await holder.slot();
+    await store.lock(name, {});
+    const { status, err } = await tofucrypt(["-C", "infra", "rotate"], options);
+    assert.equal(status, 4);
+    await ok(run("sh", ["-c", `${/tofucrypt unlock .*/.exec(err)[0]} --yes`], options));
+    await ok(tofucrypt(["rotate"], options));
 
-  const unlocked = folderWith({ "main.tf": `${keyed(1)}terraform {\n${backend.replace(/dynamodb_table.*/, "")}\n}\n` });
-  for (const flags of [["--dry-run"], []])
-    assert.match((await tofucrypt(["rotate", ...flags], { ...options, cwd: unlocked })).err, /has no lock/);
-});
+    const unlocked = folderWith({
+      "main.tf": `${keyed(1)}terraform {\n${backend.replace(/dynamodb_table.*/, "")}\n}\n`,
+    });
+    for (const flags of [["--dry-run"], []])
+      assert.match((await tofucrypt(["rotate", ...flags], { ...options, cwd: unlocked })).err, /has no lock/);
+  },
+);
 
-test("the question on a terminal shows the refusals and warnings before anything is written", async () => {
-  const cwd = folderWith({
-    "main.tf": byVariable(` default = "${PASSPHRASE}" `),
-    "prod.tfvars": 'p = "another-made-up-passphrase"',
-    [NAME]: S,
-    [`terraform.tfstate.d/prod/${NAME}`]: S,
-  });
-  const before = snapshot(cwd);
-  const options = { cwd, env: { PATH: pathWith() }, input: "n\n" };
-  const { out } = await run("script", ["-qec", "tofucrypt migrate --from-plaintext", "/dev/null"], options);
-  assert.match(
-    out,
-    /will fail: .*prod.tfvars is named after it.*warning: .*rests on the default.*in place\? \[y\/N\]/s,
-  );
-  assert.deepEqual(snapshot(cwd), before);
-});
+test(
+  "the question on a terminal shows the refusals and warnings before anything is written",
+  needs("linux"),
+  async () => {
+    const cwd = folderWith({
+      "main.tf": byVariable(` default = "${PASSPHRASE}" `),
+      "prod.tfvars": 'p = "another-made-up-passphrase"',
+      [NAME]: S,
+      [`terraform.tfstate.d/prod/${NAME}`]: S,
+    });
+    const before = snapshot(cwd);
+    const options = { cwd, env: { PATH: pathWith() }, input: "n\n" };
+    const { out } = await run("script", ["-qec", "tofucrypt migrate --from-plaintext", "/dev/null"], options);
+    assert.match(
+      out,
+      /will fail: .*prod.tfvars is named after it.*warning: .*rests on the default.*in place\? \[y\/N\]/s,
+    );
+    assert.deepEqual(snapshot(cwd), before);
+  },
+);

@@ -3,6 +3,7 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync, truncateSync
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
+import { needs } from "../../test/support/platform.mjs";
 import { hasCode } from "../core/errors.ts";
 import { ValueError } from "../hcl/errors.ts";
 import { nodeFiles } from "./files.ts";
@@ -32,13 +33,13 @@ test("a missing file is a failure that try absorbs, and its path is not quoted",
   );
 });
 
-test("the parent of a linked folder is its real parent", () => {
+test("the parent of a linked folder is its real parent", needs("posixPaths"), () => {
   writeFileSync(join(root, "deep/key"), "real");
   writeFileSync(join(root, "key"), "beside the link");
   assert.equal(new TextDecoder().decode(nodeFiles(link, {}).read("../key")), "real");
 });
 
-test("the working folder is spelled as in PWD only when PWD names it", () => {
+test("the working folder is spelled as in PWD only when PWD names it", needs("posixPaths"), () => {
   assert.equal(nodeFiles(project, { PWD: link }).folder, link);
   assert.equal(nodeFiles(link, { PWD: root }).folder, project);
 });

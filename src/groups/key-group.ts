@@ -17,19 +17,27 @@ import { DATA_KEY_BYTES, type Member, type Unwrapped } from "./member.ts";
 
 export const SKIP_KEYS = "TOFUCRYPT_SKIP_KEYS";
 
+export interface GroupOptions {
+  /** For a caller that has no more time than this for all the members together. */
+  readonly limitMs?: number;
+  /** Further warnings for `check`, about how the group is started. */
+  readonly concerns?: () => Promise<string[]>;
+}
+
 /** A key provider whose key is random, and is stored once for each member. Any one member gets it back. */
 export class KeyGroup implements KeyProvider {
   readonly keyLength: number = DATA_KEY_BYTES;
   readonly #members: () => Promise<readonly Member[]>;
   readonly #context: PluginContext;
   readonly #limitMs: number | undefined;
+  readonly #concerns: GroupOptions["concerns"];
   readonly #skipped: readonly string[];
 
-  /** `limitMs` is for a caller that has no more time than that for all the members together. */
-  constructor(members: () => Promise<readonly Member[]>, context: PluginContext, limitMs?: number) {
+  constructor(members: () => Promise<readonly Member[]>, context: PluginContext, { limitMs, concerns }: GroupOptions) {
     this.#members = members;
     this.#context = context;
     this.#limitMs = limitMs;
+    this.#concerns = concerns;
     this.#skipped = (context.env[SKIP_KEYS] ?? "").split(/[\s,]+/);
   }
 
@@ -93,6 +101,7 @@ export class KeyGroup implements KeyProvider {
       members: all.map(nameOf),
       proven,
       warnings: [
+        ...((await this.#concerns?.()) ?? []),
         ...(all.length === 1 ? ["its key group has only one member, so losing that key loses the state"] : []),
         ...unproven.map(
           (member) =>

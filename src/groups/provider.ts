@@ -4,19 +4,19 @@ import { configError } from "../core/errors.ts";
 import { givenPath } from "../core/given-path.ts";
 import type { KeyProviderType, PluginContext, Plugins } from "../core/plugins.ts";
 import { readMembers } from "./group-file.ts";
-import { KeyGroup } from "./key-group.ts";
+import { type GroupOptions, KeyGroup } from "./key-group.ts";
 
 /** Set for the members' programs, so that a group is refused inside a group however it is started. */
 const INSIDE_GROUP = "TOFUCRYPT_IN_KEY_GROUP";
 
 /** The group in a file. Paths in that file start at its own folder. */
-export function openGroup(file: string, plugins: Plugins, context: PluginContext, limitMs?: number): KeyGroup {
+export function openGroup(file: string, plugins: Plugins, context: PluginContext, options: GroupOptions): KeyGroup {
   if (context.env[INSIDE_GROUP])
     throw configError("a key group cannot be a member of a key group", "copy its members into the outer group file");
   const named = givenPath(context.folder, file, "key-group");
   const inside = { ...context, folder: dirname(named.path), env: { ...context.env, [INSIDE_GROUP]: "1" } };
   const members = () => context.shared(`key group ${named.path}`, () => readMembers(named, plugins, inside));
-  return new KeyGroup(members, context, limitMs);
+  return new KeyGroup(members, context, options);
 }
 
 /** The `external` provider, which runs `tofucrypt key-group FILE` in this process. A wrapper around it is a program. */
@@ -29,21 +29,17 @@ export function withKeyGroups(external: KeyProviderType, plugins: Plugins): KeyP
       // A path that tofu cannot start must fail here too.
       const isThere = basename(program) === program || existsSync(resolve(context.folder, program));
       const isPlain = more.length === 0 || (more.length === 2 && more[0] === "--timeout");
-      if (!isOurs || !isThere || !isPlain || !file || file.startsWith("-")) return external.create(values, context);
-      const group = openGroup(file, plugins, context);
-      return basename(program) === program ? warningUnlessOnPath(group, program, context) : group;
+      return isOurs && isThere && isPlain && file && !file.startsWith("-")
+        ? openGroup(file, plugins, context, { concerns: () => missingFromPath(program, context) })
+        : external.create(values, context);
     },
   };
 }
 
 /** We run the group in this process, but tofu has to find the program. */
-function warningUnlessOnPath(group: KeyGroup, program: string, { folder, env }: PluginContext): KeyGroup {
-  const checkMembers = group.checkMembers.bind(group);
-  group.checkMembers = async (call) => {
-    const [report, { findProgram }] = await Promise.all([checkMembers(call), import("../core/find-program.ts")]);
-    if (findProgram(program, folder, env)) return report;
-    const warning = `${program} is not on the PATH, so tofu cannot run it; install it there, or give its path in command`;
-    return { ...report, warnings: [...report.warnings, warning] };
-  };
-  return group;
+async function missingFromPath(program: string, { folder, env }: PluginContext): Promise<string[]> {
+  const { findProgram } = await import("../core/find-program.ts");
+  return basename(program) !== program || findProgram(program, folder, env)
+    ? []
+    : [`${program} is not on the PATH, so tofu cannot run it; install it there, or give its path in command`];
 }

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { asRecorded } from "../../test/support/expressions.ts";
+import { needs } from "../../test/support/platform.mjs";
 import { nodeFiles } from "../config/files.ts";
 import { hasCode } from "../core/errors.ts";
 import { functions, leftOut } from "./functions/index.ts";
@@ -58,9 +59,15 @@ function check({ expression, type, value, fails, unsupported }: Vector): void {
   }
 }
 
+/** The answers were recorded on Linux, and OpenTofu gives others on Windows. */
+const ON_PATHS = /\b(basename|dirname|abspath|pathexpand|fileexists)\(/;
+
 for (const { name, vectors } of topics) {
   describe(name, () => {
-    for (const vector of vectors) test(JSON.stringify(vector.expression), () => check(vector));
+    for (const vector of vectors) {
+      const options = ON_PATHS.test(vector.expression) ? needs("posixPaths") : {};
+      test(JSON.stringify(vector.expression), options, () => check(vector));
+    }
   });
 }
 

@@ -4,6 +4,7 @@ import { linkSync, lstatSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { auditIn, file, migrateIn, rewriteIn, rotateIn, sealWith } from "../../test/support/engine.ts";
+import { needs } from "../../test/support/platform.mjs";
 import { folderWith, ok, snapshot, tofucrypt, writeFiles } from "../../test/support/run.ts";
 import { bothTargets, keyed, literalMethod, planArchive, state, terraform } from "../../test/support/samples.ts";
 import { encryptFile } from "../operations/rewrite/steps.ts";
@@ -115,7 +116,7 @@ test("a path that init saved counts, and a sibling root in the checkout is seen"
   assert.deepEqual((await auditIn(join(folder, "b"))).outcomes, { "../a/b.state": "current" });
 });
 
-test("a file that two roots claim is refused, and the others are done", async () => {
+test("a file that two roots claim is refused, and the others are done", needs("symlinks"), async () => {
   const folder = folderWith({
     "a/main.tf": local('path = "../shared.tfstate"') + keyed(1),
     "b/main.tf": keyed(2),
@@ -146,7 +147,7 @@ test("a broken configuration fails its own files, and no stray state is encrypte
   });
 });
 
-test("a file is visited once whatever leads to it, and its links survive", async () => {
+test("a file is visited once whatever leads to it, and its links survive", needs("symlinks"), async () => {
   const outside = folderWith({ "real.json": S, "other/terraform.tfstate": S });
   const folder = folderWith({ "main.tf": keyed(1), "a.tfstate": S });
   symlinkSync(join(outside, "real.json"), join(folder, "terraform.tfstate"));
@@ -255,7 +256,7 @@ test("a file named directly has the same owner, and another environment's state 
   });
 });
 
-test("odd corners of a tree are reported or passed over, and never hang", async () => {
+test("odd corners of a tree are reported or passed over, and never hang", needs("symlinks", "fifos"), async () => {
   const folder = folderWith({
     "keep/x.tfstate": S,
     ".out.0123456789ab.tofucrypt-tmp": S,

@@ -18,7 +18,9 @@ async function buildMuslProgram() {
   const { out } = await ok(run("nm", ["--dynamic", "--undefined-only", ADDON]));
   const ofNode = out.match(/\b(napi|uv)_\w+/g).filter((name) => name !== "uv_translate_sys_error");
   const cwd = folderWith({ "node.c": ofNode.map((name) => `void ${name}(void) {}\n`).join("") });
-  await ok(run("musl-gcc", ["-rdynamic", "-o", "musl-lock", join(ROOT, "test/support/musl-lock.c"), "node.c"], { cwd }));
+  await ok(
+    run("musl-gcc", ["-rdynamic", "-o", "musl-lock", join(ROOT, "test/support/musl-lock.c"), "node.c"], { cwd }),
+  );
   const program = join(cwd, "musl-lock");
   assert.ok(readFileSync(program).includes("/ld-musl-"));
   return program;

@@ -67,8 +67,14 @@ describe("on Windows", { concurrency: 2 }, () => {
     const { out: copy } = await ok(ours("exec", "--write", ".", "--", "tools (x86)\\edit", "{}"));
     await assertOpens(theirs, "edited");
     const temporary = join(wine.prefix, "drive_c", ...copy.trim().split("\\").slice(1, -3));
-    assert.deepEqual(readdirSync(temporary).filter((name) => copy.includes(name)), []);
-    assert.deepEqual(Object.keys(snapshot(cwd)).filter((name) => /lock\.info|journal|tmp$/.test(name)), []);
+    assert.deepEqual(
+      readdirSync(temporary).filter((name) => copy.includes(name)),
+      [],
+    );
+    assert.deepEqual(
+      Object.keys(snapshot(cwd)).filter((name) => /lock\.info|journal|tmp$/.test(name)),
+      [],
+    );
   });
 
   test("an external provider is a batch file on the PATH, and gets the argument that tofu's does", async () => {
@@ -87,9 +93,25 @@ describe("on Windows", { concurrency: 2 }, () => {
   test("arguments stay text, for a program and through cmd.exe", async () => {
     const { ours } = project({ "main.tf": keyed(1), [NAME]: state() });
     await ok(ours("migrate", "--from-plaintext"));
-    const words = ["", "a b", "a&b|c", "<in>out", "^(x)", "!OS!", "*", "a,b;c=d", "end\\", 'say "hi"', '"&echo x&"', "%OS%", "5%", "é"];
-    for (const command of [["node", windowsPath(join(programs, "words.mjs"))], ["words"]])
-      assert.deepEqual(JSON.parse((await ok(ours("exec", ".", "--", ...command, ...words))).out), words);
+    const words = [
+      "",
+      "a b",
+      "a&b|c",
+      "<in>out",
+      "^(x)",
+      "!OS!",
+      "*",
+      "a,b;c=d",
+      "end\\",
+      'say "hi"',
+      '"&echo x&"',
+      "é",
+    ];
+    const assertText = async (command, given) =>
+      assert.deepEqual(JSON.parse((await ok(ours("exec", ".", "--", ...command, ...given))).out), given);
+    await assertText(["node", windowsPath(join(programs, "words.mjs"))], [...words, "%OS%", "5%"]);
+    // Wine's cmd.exe expands the result of %* once more, so percent signs are left to subprocess.test.ts on Windows.
+    await assertText(["words"], words);
     assertRefused(await ours("exec", ".", "--", "words", "a\necho b"), 1, /cannot take a line break/);
   });
 

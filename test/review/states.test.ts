@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { diff, outputs, readState } from "tofucrypt";
 import { sealWith } from "../support/engine.ts";
 import { plan, stateWith } from "../support/plans.ts";
+import { needs } from "../support/platform.mjs";
 import { assertFails, assertRefused, folderWith, jsonLines, ok, run, tofucrypt, writeFiles } from "../support/run.ts";
 import { keyed, STATE_SECRET } from "../support/samples.ts";
 
@@ -32,13 +33,16 @@ async function project() {
   return { cwd, ours: (...args) => tofucrypt(args, { cwd }) };
 }
 
-test("diff names what changed since the previous version, and gives values only when asked", async () => {
-  const { ours } = await project();
-  const { status, out } = await ours("diff", ".", "--exit-code");
-  assert.equal(status, 2);
-  assert.equal(
-    out,
-    `old: terraform.tfstate@terraform.tfstate.backup, serial 1, lineage made-up
+test(
+  "diff names what changed since the previous version, and gives values only when asked",
+  needs("posixPaths"),
+  async () => {
+    const { ours } = await project();
+    const { status, out } = await ours("diff", ".", "--exit-code");
+    assert.equal(status, 2);
+    assert.equal(
+      out,
+      `old: terraform.tfstate@terraform.tfstate.backup, serial 1, lineage made-up
 new: terraform.tfstate, serial 2, lineage made-up
 
 Resources:
@@ -52,19 +56,20 @@ Outputs:
 
 Resources: 1 added, 1 changed, 1 removed. Outputs: 1 changed.
 `,
-  );
-  assert.match(
-    (await ok(ours("diff", ".", "--values"))).out,
-    /! pin = \(sensitive value\) -> \(sensitive value\)\n +! size = 1 -> 2/,
-  );
-  assert.match(
-    (await ok(ours("diff", ".", "--show-sensitive", "--format", "markdown"))).out,
-    /<details>.*canary-value-51d02/s,
-  );
-  assert.match((await ok(ours("diff", ".", "terraform.tfstate", "--exit-code"))).out, /No differences/);
-  assert.equal(jsonLines(await ok(ours("diff", "/dev/null", ".", "--json")))[0].changes.length, 2);
-  assertRefused(await ours("diff", ".@terraform.tfstate.backup"), 1, /no earlier version/);
-});
+    );
+    assert.match(
+      (await ok(ours("diff", ".", "--values"))).out,
+      /! pin = \(sensitive value\) -> \(sensitive value\)\n +! size = 1 -> 2/,
+    );
+    assert.match(
+      (await ok(ours("diff", ".", "--show-sensitive", "--format", "markdown"))).out,
+      /<details>.*canary-value-51d02/s,
+    );
+    assert.match((await ok(ours("diff", ".", "terraform.tfstate", "--exit-code"))).out, /No differences/);
+    assert.equal(jsonLines(await ok(ours("diff", "/dev/null", ".", "--json")))[0].changes.length, 2);
+    assertRefused(await ours("diff", ".@terraform.tfstate.backup"), 1, /no earlier version/);
+  },
+);
 
 test("after a push, the previous version is the state that it replaced", async () => {
   const { cwd } = await project();
@@ -101,7 +106,7 @@ test("output does not trust a plaintext state that tofu would refuse", async () 
   assertRefused(await tofucrypt(["output", "size"], { cwd }), 1, /plaintext|not encrypted/);
 });
 
-test("LOCATION@VERSION is read by each command, and a file of that name wins", async () => {
+test("LOCATION@VERSION is read by each command, and a file of that name wins", needs("sh"), async () => {
   const { cwd, ours } = await project();
   const earlier = "terraform.tfstate@terraform.tfstate.backup";
   for (const location of [earlier, ".@terraform.tfstate.backup"]) {

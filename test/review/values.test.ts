@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { pathWith } from "../support/guide.ts";
 import { change, plan, UNKNOWN } from "../support/plans.ts";
+import { needs } from "../support/platform.mjs";
 import { folderWith, ok, run, tofucrypt } from "../support/run.ts";
 
 const show = async (input, ...flags) =>
@@ -101,7 +102,7 @@ for (const [count, leftOut] of [
   });
 }
 
-test("only a terminal gets colours, and none from a value", async () => {
+test("only a terminal gets colours, and none from a value", needs("linux"), async () => {
   const cwd = folderWith({ tfplan: updated({ a: 1, b: null }, { a: null, b: "\x1b[35m" }) });
   const onTerminal = async (env) =>
     (

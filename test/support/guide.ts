@@ -1,6 +1,6 @@
 import { chmodSync, readFileSync } from "node:fs";
-import { join } from "node:path";
-import { CLI, folderWith, ROOT } from "./run.ts";
+import { delimiter, join } from "node:path";
+import { CLI, folderWith, ROOT, writeFiles } from "./run.ts";
 
 /** The fenced blocks of a page, or of the one section that follows `#`, as `[language, text]`. */
 export function codeBlocks(page) {
@@ -24,5 +24,6 @@ export function pathWith(programs = {}) {
   const all = Object.entries({ tofucrypt: CLI, ...programs });
   const folder = folderWith(Object.fromEntries(all.map(([name, path]) => [name, `#!/bin/sh\nexec "${path}" "$@"\n`])));
   for (const [name] of all) chmodSync(join(folder, name), 0o755);
-  return `${folder}:${process.env.PATH}`;
+  if (process.platform === "win32") writeFiles(folder, { "tofucrypt.cmd": `@node "${CLI}" %*\r\n` });
+  return folder + delimiter + process.env.PATH;
 }

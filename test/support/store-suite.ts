@@ -149,7 +149,10 @@ export function storeSuite(name, start, features) {
         const copy = archiveName(key, "v1.tfstate");
         await write(store, copy, NEW, { create: true });
         await locked.release();
-        assert.deepEqual(await store.history.archives(key, {}), [copy]);
+        assert.deepEqual(
+          (await store.history.archives(key, {})).map((name) => store.label(name)),
+          [store.label(copy)],
+        );
         assert.equal(text(await store.read(copy, {})), NEW);
         if (!store.list) return;
         const listed = await all(store.list({}));

@@ -4,31 +4,21 @@
 // - as in libuv 1.49 and 1.50, a path's `dev` has more bits than a descriptor's.
 const fs = require("node:fs");
 const { syncBuiltinESMExports } = require("node:module");
-const addon = require("fs-native-extensions/binding.js");
+const { basename, dirname, join } = require("node:path");
 
-const { fstatSync, statSync, openSync, promises } = fs;
+const { existsSync, fstatSync, statSync, openSync, promises } = fs;
 const { open, rename, stat, readFile } = promises;
-const { tryLock, unlock } = addon;
 const handles = new Set();
-/** File IDs, by the descriptor that locks them. */
-const locks = new Map();
 
 const idAt = (path) => statSync(path, { bigint: true, throwIfNoEntry: false })?.ino;
 const idOf = (descriptor) => fstatSync(descriptor, { bigint: true }).ino;
 const refusal = (code) => Object.assign(new Error(`${code}, as on Windows`), { code });
 
+/** The info beside a file shows its lock, in this process or another. */
 function checkReadable(path) {
-  if (locks.size > 0 && [...locks.values()].includes(idAt(path))) throw refusal("EBUSY");
+  if (typeof path === "string" && existsSync(join(dirname(path), `.${basename(path)}.lock.info`)))
+    throw refusal("EBUSY");
 }
-
-addon.tryLock = (descriptor, ...range) => {
-  tryLock(descriptor, ...range);
-  locks.set(descriptor, idOf(descriptor));
-};
-addon.unlock = (descriptor, ...range) => {
-  locks.delete(descriptor);
-  unlock(descriptor, ...range);
-};
 
 const isForReading = (flags) => flags === "r" || (typeof flags === "number" && (flags & 3) === fs.constants.O_RDONLY);
 fs.openSync = (path, flags, ...rest) => {

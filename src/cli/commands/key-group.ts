@@ -39,7 +39,7 @@ export const keyGroup = defineCommand({
     });
     invocation.defer(() => runtime.close());
     const { openGroup } = await import("../../groups/provider.ts");
-    const group = openGroup(operands[0] as string, builtinPlugins, runtime.context(folder), LIMIT_MS);
+    const group = openGroup(operands[0] as string, builtinPlugins, runtime.context(folder), { limitMs: LIMIT_MS });
 
     const request = await readInput(invocation, "-");
     if (decodeJson(request) === undefined) throw damagedMetadata("the request on standard input is not JSON");

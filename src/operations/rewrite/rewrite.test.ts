@@ -3,6 +3,7 @@ import { chmodSync, chownSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { auditIn, countingPrimitives, file, migrateIn, rotateIn, sealWith } from "../../../test/support/engine.ts";
+import { needs } from "../../../test/support/platform.mjs";
 import { folderWith, snapshot, writeFiles } from "../../../test/support/run.ts";
 import {
   bothTargets,
@@ -78,22 +79,26 @@ test("plaintext needs an unencrypted fallback or --from-plaintext, and a block f
   assert.match((await outcome("")).error.message, /no encryption block/);
 });
 
-test("owner and mode survive; rolling back needs --to-plaintext and makes the file private", async () => {
-  const folder = folderWith({ "main.tf": keyed(1), [NAME]: S });
-  const path = join(folder, NAME);
-  chmodSync(path, 0o664);
-  if (process.getuid() === 0) chownSync(path, 1234, 1234);
-  const { uid, ino } = statSync(path);
-  await migrateIn(folder);
-  assert.deepEqual([statSync(path).mode & 0o777, statSync(path).uid, statSync(path).ino], [0o664, uid, ino]);
+test(
+  "owner and mode survive; rolling back needs --to-plaintext and makes the file private",
+  needs("modes"),
+  async () => {
+    const folder = folderWith({ "main.tf": keyed(1), [NAME]: S });
+    const path = join(folder, NAME);
+    chmodSync(path, 0o664);
+    if (process.getuid() === 0) chownSync(path, 1234, 1234);
+    const { uid, ino } = statSync(path);
+    await migrateIn(folder);
+    assert.deepEqual([statSync(path).mode & 0o777, statSync(path).uid, statSync(path).ino], [0o664, uid, ino]);
 
-  writeFiles(folder, {
-    "main.tf": terraform(literalMethod("main") + UNENCRYPTED + bothTargets(["unencrypted.plain", "main"])),
-  });
-  assert.match((await migrateIn(folder)).files[NAME].error.hint, /--to-plaintext/);
-  assert.equal((await migrateIn(folder, { toPlaintext: true })).outcomes[NAME], "decrypted");
-  assert.deepEqual([readFileSync(path, "utf8"), statSync(path).mode & 0o777], [S, 0o600]);
-});
+    writeFiles(folder, {
+      "main.tf": terraform(literalMethod("main") + UNENCRYPTED + bothTargets(["unencrypted.plain", "main"])),
+    });
+    assert.match((await migrateIn(folder)).files[NAME].error.hint, /--to-plaintext/);
+    assert.equal((await migrateIn(folder, { toPlaintext: true })).outcomes[NAME], "decrypted");
+    assert.deepEqual([readFileSync(path, "utf8"), statSync(path).mode & 0o777], [S, 0o600]);
+  },
+);
 
 test("a passphrase changes under the same provider name, by each --from flag, with two derivations", async () => {
   const block = terraform(passphraseMethod("main", "var.p") + bothTargets(["main"], "enforced = true"));
@@ -133,7 +138,7 @@ test("rotate says when the key stayed the same", async () => {
   );
 });
 
-test("copies in --backup-dir are encrypted, private and passed over", async () => {
+test("copies in --backup-dir are encrypted, private and passed over", needs("modes"), async () => {
   const old = await under(2);
   const folder = folderWith({ "main.tf": ROTATING, [NAME]: S, "sub/old.tfstate": old });
   await migrateIn(folder, { backupDir: join(folder, "copies") });
