@@ -51,7 +51,7 @@ test("the least role that suits tofu can migrate, rotate, audit and push two wor
   const { out, err } = await ours("migrate", "--from-plaintext");
   assert.match(out + err, /archive copies of it were left out/);
   await ours("rotate");
-  await ours("audit");
+  assert.match((await ours("audit", "--json")).out, /"notCovered":\[\{[^}]*may have archive copies/);
   assert.deepEqual([file(place.get("default")).kind, file(place.get("dev")).kind], ["envelope", "envelope"]);
   const pulled = JSON.parse((await theirs("state", "pull")).out);
   writeFiles(cwd, { "new.json": JSON.stringify({ ...pulled, serial: pulled.serial + 1 }) });
