@@ -156,9 +156,9 @@ export function storeSuite(name, start, features) {
         assert.equal(text(await store.read(copy, {})), NEW);
         if (!store.list) return;
         const listed = await all(store.list({}));
-        assert.deepEqual(listed.map(({ name, workspace }) => [name, workspace]).sort(), [
-          [key, "default"],
-          [copy, "default"],
+        assert.deepEqual(listed.map(({ name, workspace }) => [store.label(name), workspace]).sort(), [
+          [store.label(key), "default"],
+          [store.label(copy), "default"],
         ]);
       });
     }
