@@ -46,6 +46,8 @@ test("standard error is shown on failure, without keys and tokens", async () => 
 test("a hanging program is ended after a minute", async (context) => {
   context.mock.timers.enable({ apis: ["setTimeout"] });
   const asking = ask("exec sleep 100");
+  // The time limit begins once the program has started.
+  await new Promise((resolve) => setImmediate(resolve));
   context.mock.timers.tick(60_000);
   await assert.rejects(asking, { code: "service", message: /timed out after 60 s/ });
 });
