@@ -59,7 +59,8 @@ function cannotKeep(error: unknown): never {
 /** Fails as making the folder would. */
 async function rehearse(parent: string): Promise<void> {
   const existing = ancestors(parent).find((path) => factsOf(path)) as string;
-  await access(`${existing}/.`, constants.W_OK).catch(cannotKeep);
+  if (factsOf(existing)?.kind !== "folder") cannotKeep({ code: "ENOTDIR" });
+  await access(existing, constants.W_OK).catch(cannotKeep);
 }
 
 /** Escaping keeps a label inside the folder, and two labels apart. */
