@@ -30,5 +30,7 @@ export const builtinBackends: Backends = new Map<string, BackendEntry>([
   ["gcs", { schemes: ["gs"], load: async () => (await import("./stores/gcs/backend.ts")).gcs }],
   ["azurerm", { schemes: ["az"], load: async () => (await import("./stores/azurerm/backend.ts")).azurerm }],
   ["http", { schemes: ["https", "http"], load: async () => (await import("./stores/http/backend.ts")).http }],
+  ["remote", { schemes: ["tfe"], load: async () => (await import("./stores/tfe/backend.ts")).remote }],
+  ["cloud", { schemes: [], load: async () => (await import("./stores/tfe/backend.ts")).cloud }],
   ["pg", { schemes: ["postgres", "postgresql"], load: async () => (await import("./stores/pg/backend.ts")).pg }],
 ]);

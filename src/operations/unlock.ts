@@ -11,7 +11,8 @@ export async function findLock(
   call: Call,
 ): Promise<{ holder: LockHolder; lift(): Promise<void> }> {
   const { store, name } = slot as Slot;
-  const { orphans } = store;
+  const { orphans, readOnly } = store;
+  if (readOnly) throw readOnly;
   if (!orphans)
     throw refusal(
       "this backend's lock ends with the connection that holds it",

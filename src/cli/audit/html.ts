@@ -6,7 +6,7 @@ import { html, Markup, type Part } from "../markup.ts";
 import { aboutFallbacks, keyOf, limits, nextSteps, ownerOf, remarks } from "./wording.ts";
 
 const MEANING: Readonly<Record<Status, string>> = {
-  plaintext: "not encrypted",
+  plaintext: "stored without encryption",
   fallback: "opens only with an old key",
   unreadable: "damaged, or no key opened it",
   "mid-rewrite": "a rewrite was interrupted",

@@ -11,8 +11,10 @@ export interface Step {
 }
 
 export function nextSteps(results: readonly AuditResult[], { repositories, scope }: AuditSummary): Step[] {
+  // No command helps where the backend gets plaintext anyway.
+  const fixable = results.filter(({ findings }) => !findings.some(({ code }) => code === "plaintext-beside"));
   const has = (place: ReturnType<typeof placeOf>, ...statuses: Status[]): boolean =>
-    results.some((result) => placeOf(result) === place && statuses.includes(result.status));
+    fixable.some((result) => placeOf(result) === place && statuses.includes(result.status));
   const finds = (wanted: Finding["code"]): boolean =>
     results.some(({ findings }) => findings.some(({ code }) => code === wanted));
   const minimum = scope.minKeyVersion === null ? "" : ` --min-key-version ${scope.minKeyVersion}`;
@@ -27,6 +29,8 @@ export function nextSteps(results: readonly AuditResult[], { repositories, scope
       "For old versions that need a retired key, give it with a --from flag.",
     has("container", "plaintext", "fallback") &&
       "Delete the archives, logs and dumps that hold exposed copies, or take the copies out. No command rewrites them.",
+    finds("plaintext-beside") &&
+      "Move the states of remote and cloud backends elsewhere; docs/leaving-hcp.md shows how.",
     finds("weak-pbkdf2") && "Bring weak derivations up to the configuration with `tofucrypt rotate`.",
     finds("key-not-allowed") &&
       "Put an allowed key into the configuration, with the present one as a fallback, and migrate.",

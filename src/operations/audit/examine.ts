@@ -31,12 +31,19 @@ export async function examine(ref: StateRef, options: AuditOptions, exposure?: E
   ]);
   // Earlier versions and copies in archives are old by nature.
   const isAged = ref.slot && !result.error && result.status !== "empty";
+  const beside =
+    result.error || result.status === "empty" ? undefined : (ref.versionOf ?? ref).slot?.store.plaintextBeside;
   return {
     ...result,
+    ...(beside && { status: "plaintext" }),
     version: ref.version ?? null,
     copyOf: originalOf(ref) ?? null,
     lastWritten: written?.toJSON() ?? null,
-    findings: [...result.findings, ...(isAged ? ageFindings(written, options) : [])],
+    findings: [
+      ...(beside ? [{ code: "plaintext-beside", message: beside } as const] : []),
+      ...result.findings,
+      ...(isAged ? ageFindings(written, options) : []),
+    ],
   };
 }
 

@@ -15,7 +15,7 @@ export const STATUSES = [
   "encrypted",
   "empty",
 ] as const;
-/** "encrypted" is an envelope that was not opened, under `noKeys`. */
+/** "encrypted" is an envelope that was not opened, under `noKeys`. One with plaintext beside it counts as "plaintext". */
 export type Status = (typeof STATUSES)[number];
 
 /** "fails": the file needs attention, whatever its status. "unchecked": a check could not be made on it. */
@@ -26,6 +26,7 @@ export const FINDINGS = {
   "other-key": "informs",
   "other-text": "informs",
   "show-json": "informs",
+  "plaintext-beside": "fails",
   "weak-pbkdf2": "fails",
   "key-not-allowed": "fails",
   "old-key-version": "fails",
