@@ -67,7 +67,7 @@ test("the token comes from wherever tofu takes it, in its order", async () => {
     const options = { cwd, env: { ...tfe.env, HOME, TF_CLI_CONFIG_FILE: undefined, ...more?.(HOME) } };
     await Promise.all([
       ok(tofu(["state", "pull"], options)),
-      ok(tofucrypt(["decrypt", ".", "--allow-plaintext"], options)),
+      ok(tofucrypt(["output", "generation"], options)),
     ]);
   }
 });

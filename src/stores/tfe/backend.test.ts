@@ -15,7 +15,7 @@ const sealed = await sealWith({ "main.tf": keyed(1) }, state({ serial: 3 }));
 tfe.add("app-prod", {
   tags: ["app"],
   project: "prj-shop",
-  states: [state({ serial: 1 }), state({ serial: 2, secret: "old" }), sealed],
+  states: [state({ serial: 1 }), await sealWith({ "main.tf": keyed(1) }, state({ serial: 2, secret: "old" })), sealed],
 });
 tfe.add("app-dev", { tags: ["app"], states: [state()] });
 tfe.add("app-new", { tags: ["app"] });
@@ -113,10 +113,11 @@ for (const [name, block, sent] of [
   });
 
   test(`${name}: audit never calls a state protected, and every write is refused for that reason`, async () => {
-    for (const flags of [["--history"], ["--no-keys"]]) {
+    for (const flags of [["--history"], []]) {
       const audit = await tofucrypt(["audit", "--json", "--exclude", "next", ...flags], options());
+      assert.equal(audit.status, 2, audit.err);
       const results = jsonLines(audit).slice(0, -1);
-      assert.deepEqual([audit.status, results.length], [2, flags[0] === "--history" ? 3 : 1]);
+      assert.equal(results.length, flags[0] === "--history" ? 3 : 1);
       for (const { status, findings } of results)
         assert.deepEqual([status, findings[0].code], ["plaintext", "plaintext-beside"]);
       assert.match(results[0].findings[0].message, sent);
@@ -125,8 +126,8 @@ for (const [name, block, sent] of [
       "migrate --dry-run",
       "rotate",
       "push next",
-      "scrub",
-      "unlock 1",
+      "scrub --yes",
+      "unlock 1 --yes",
       "decrypt . --in-place",
       "exec --write -- node",
     ];
@@ -155,7 +156,7 @@ test("every command that reads works, by folder and by URL, and none prints the 
     ],
   );
   assert.equal((await run("decrypt . --workspace prod")).out, state({ serial: 3 }));
-  assert.equal((await run(`decrypt ${url}@${history[1].version}`)).out, state({ serial: 2, secret: "old" }));
+  assert.equal((await run(`output --state ${url}@${history[1].version} --raw password`)).out, "old");
   assert.equal((await run(`output --state ${url} --raw password`)).out, STATE_SECRET);
   assert.match((await run(`diff ${url}`)).out, /password/);
   assert.match((await run(`show ${url}`)).out, /serial/i);

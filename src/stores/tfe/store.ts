@@ -67,6 +67,8 @@ export function workspaceStore(api: Api, organization: string, reach: Reach, sen
     },
     label: (name) => labelOf(api.host, organization, name),
     async read(name, call) {
+      // No workspace has this sign in its name, so the name is that of a version.
+      if (name.includes("@")) return undefined;
       const version = await current(name, call);
       return version && api.download(version, call);
     },
