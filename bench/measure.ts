@@ -1,14 +1,16 @@
 import { spawn } from "node:child_process";
 import { closeSync, openSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { EXECUTABLE } from "../scripts/executable-name.mjs";
 import { tool } from "../scripts/tools.mjs";
-import { BASE_ENV, CLI, folderWith } from "../test/support/run.ts";
+import { BASE_ENV, folderWith, ROOT } from "../test/support/run.ts";
 
 const scratch = folderWith();
 /** The whole environment of a measured process: no NODE_EXTRA_CA_CERTS, and no preload. */
 const { NODE_OPTIONS: _, ...ENV } = BASE_ENV;
 
-export const ours = (...args) => [process.execPath, CLI, ...args];
+export const ours = (...args) => [join(ROOT, EXECUTABLE), ...args];
+export const fromNpm = (...args) => [process.execPath, join(ROOT, "dist/tofucrypt.cjs"), ...args];
 export const theirs = (...args) => [tool("tofu-1.11.5"), ...args];
 
 /** Runs one whole process under GNU time. Its standard output goes to the file `output`. */

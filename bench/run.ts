@@ -17,7 +17,7 @@ import { folderWith, writeFiles } from "../test/support/run.ts";
 import { keyed } from "../test/support/samples.ts";
 import { resources } from "../test/support/tofu.ts";
 import { configuration, historyOf, manyResources, stateOfResources, stateOfSize, unrelatedHcl } from "./files.ts";
-import { cost, measure, medians, ours, ratio, theirs } from "./measure.ts";
+import { cost, fromNpm, measure, medians, ours, ratio, theirs } from "./measure.ts";
 
 const STATE = "terraform.tfstate";
 const SMALL = stateOfSize(10_000);
@@ -35,7 +35,7 @@ const figureIn = ({ errors }, name) =>
   Number(new RegExp(`^${name}:\\s+(\\d+)`, "m").exec(readFileSync(errors, "utf8"))[1]);
 
 /** A root module whose state is `state` under the provider `old`, and the four jobs on it. */
-async function jobsOn(state, config = configuration("old"), env = {}) {
+async function jobsOn(state, config = configuration("old"), env = {}, reader = ours) {
   const reading = folderWith({ "main.tf": config, plain: state.bytes });
   await measure(ours("encrypt", "plain", "-o", STATE), reading, { env });
   rmSync(join(reading, "plain"));
@@ -54,7 +54,7 @@ async function jobsOn(state, config = configuration("old"), env = {}) {
   return {
     reading,
     decrypt: [
-      async () => exact(await measure(ours("decrypt", STATE), reading, { env })),
+      async () => exact(await measure(reader("decrypt", STATE), reading, { env })),
       async () => complete(await measure(theirs("state", "pull"), reading, { env })),
     ],
     "re-key": [rekey(ours("rotate"), exact), rekey(theirs("refresh", "-target=terraform_data.none"), complete)],
@@ -313,7 +313,12 @@ const SECTIONS = {
     const moto = await startMoto();
     const { KeyMetadata } = await moto.kms("CreateKey");
     const config = kmsModule(KEY.replace("alias/states", KeyMetadata.KeyId))["main.tf"];
-    await beside("decrypt, 10 KB, aws_kms on moto", 11, (await jobsOn(SMALL, config, moto.env)).decrypt);
+    for (const [name, command] of Object.entries({ executable: ours, "npm package": fromNpm }))
+      await beside(
+        `decrypt, 10 KB, aws_kms on moto, ${name}`,
+        21,
+        (await jobsOn(SMALL, config, moto.env, command)).decrypt,
+      );
     await moto.close();
   },
 };

@@ -40,7 +40,7 @@ export const awsKms: KeyProviderType<typeof ARGUMENTS> = {
     const request = awsClient(context, awsSettings({ ...values, https_proxy }, context), {
       name: "AWS KMS",
       id: "KMS",
-      connect: async (config) => new (await import("@aws-sdk/client-kms")).KMS(config),
+      connect: async (config) => (await import("../src/cloud/aws/kms.ts")).kmsClient(config),
     });
     const action = (permission: string): Action => ({
       permission,

@@ -1,16 +1,24 @@
 // Runs the tests: `unit` needs only npm's packages, `interop` the real programs too, and `fuzz` is the generated
-// tests of both at length, from a new seed. Further words select files.
+// tests of both at length, from a new seed. `executable` is the end-to-end tests of `unit`. It and `interop` run the
+// executable, and the others the npm package's command. Further words select files.
 import { spawnSync } from "node:child_process";
 import { randomInt } from "node:crypto";
-import { mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, sep } from "node:path";
+import { join, resolve, sep } from "node:path";
 import { whyLeftOut } from "../test/support/platform.mjs";
 import { compileTests } from "./compile-tests.mjs";
+import { EXECUTABLE } from "./executable-name.mjs";
 
 const [suite, ...filters] = process.argv.slice(2);
 const isInterop = (path) => path.startsWith("test/interop/");
-const SUITES = { unit: (path) => !isInterop(path), interop: isInterop, fuzz: (path) => path.includes("fuzz") };
+const SUITES = {
+  unit: (path) => !isInterop(path),
+  executable: (path) =>
+    !isInterop(path) && /\b(tofucrypt|startTofucrypt|storeSuite)\(|\bCLI\b/.test(readFileSync(path, "utf8")),
+  interop: isInterop,
+  fuzz: (path) => path.includes("fuzz"),
+};
 const fuzzing = suite === "fuzz" && {
   FUZZ_SEED: process.env.FUZZ_SEED ?? String(randomInt(2 ** 31)),
   FUZZ_FACTOR: process.env.FUZZ_FACTOR ?? "50",
@@ -34,6 +42,7 @@ const home = mkdtempSync(join(tmpdir(), "tofucrypt-home-"));
 const env = {
   ...Object.fromEntries(inherited),
   ...fuzzing,
+  ...(["executable", "interop"].includes(suite) && { TOFUCRYPT_EXECUTABLE: resolve(EXECUTABLE) }),
   HOME: home,
   ...(process.platform === "win32" && { USERPROFILE: home, APPDATA: home }),
   AWS_EC2_METADATA_DISABLED: "true",
@@ -47,7 +56,7 @@ const { status } = spawnSync(
     ...preloads,
     "--test",
     "--test-reporter=spec",
-    `--test-concurrency=${suite === "unit" ? 3 : 2}`,
+    `--test-concurrency=${["unit", "executable"].includes(suite) ? 3 : 2}`,
     ...(await compileTests(files, compiled)),
   ],
   { stdio: "inherit", env },

@@ -210,7 +210,7 @@ describe("rewriting", { concurrency: 2 }, () => {
     for (const [name, mode] of Object.entries(modes)) chmodSync(join(cwd, name), mode);
     // Permissions do not bind root until it gives up these capabilities.
     const bound = process.getuid() === 0 ? ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] : ["env"];
-    const result = await run(bound[0], [...bound.slice(1), "node", CLI, "migrate", "--from-plaintext", "--json"], {
+    const result = await run(bound[0], [...bound.slice(1), CLI, "migrate", "--from-plaintext", "--json"], {
       cwd,
     });
     chmodSync(join(cwd, "shut"), 0o700);

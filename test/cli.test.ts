@@ -52,7 +52,7 @@ describe("encrypt and decrypt", { concurrency: 2 }, () => {
     for (const output of ["./in", "soft", "hard"]) {
       assertRefused(await tofucrypt(["decrypt", "in", "-o", output], { cwd }), 1, /same file/);
     }
-    assertRefused(await run("sh", ["-c", 'node "$0" decrypt -o in < in', CLI], { cwd }), 1, /same file/);
+    assertRefused(await run("sh", ["-c", '"$0" decrypt -o in < in', CLI], { cwd }), 1, /same file/);
     assertRefused(
       await tofucrypt(["decrypt", "in", "--passphrase-file=key.txt", "-o", "key.txt"], { cwd }),
       1,
@@ -98,7 +98,7 @@ describe("encrypt and decrypt", { concurrency: 2 }, () => {
         in: await sealWith(CONFIG, large),
       });
       assert.ok((await ok(tofucrypt(["decrypt", "in"], { cwd }))).out === large);
-      assert.ok((await ok(run("sh", ["-c", 'cat in | node "$0" decrypt /dev/stdin', CLI], { cwd }))).out === large);
+      assert.ok((await ok(run("sh", ["-c", 'cat in | "$0" decrypt /dev/stdin', CLI], { cwd }))).out === large);
     },
   );
 

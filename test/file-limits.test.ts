@@ -54,9 +54,10 @@ describe("a hostile file is refused, in 256 MiB and 10 seconds of processor time
         "peak.cjs": 'process.on("exit", () => console.error("peak", process.resourceUsage().maxRSS))',
       });
       if (typeof content === "function") content(join(cwd, "input"));
-      const command = [process.execPath, "--require", "./peak.cjs", CLI, "show", "input", "--passphrase-env", "KEY"];
+      const command = [CLI, "show", "input", "--passphrase-env", "KEY"];
       const limited = ["-c", 'ulimit -t 10 && "$@"', "sh", ...command];
-      const result = await start("sh", limited, { cwd, env: { KEY: PASSPHRASE } }).done;
+      const result = await start("sh", limited, { cwd, env: { KEY: PASSPHRASE, NODE_OPTIONS: "--require ./peak.cjs" } })
+        .done;
       assertRefused(result, 1, cause);
       assert.ok(Number(/^peak (\d+)/m.exec(result.err)[1]) < 256 * 1024, result.err);
     });

@@ -109,7 +109,7 @@ describe("a wait on a named pipe", { concurrency: 3 }, () => {
   test("so is a pipe whose writer has ended, even an empty one", async () => {
     const { cwd } = await project();
     const piped = (text) =>
-      run("sh", ["-c", `printf '${text}' | "$@" decrypt . --passphrase-file /dev/stdin`, "sh", process.execPath, CLI], {
+      run("sh", ["-c", `printf '${text}' | "$@" decrypt . --passphrase-file /dev/stdin`, "sh", CLI], {
         cwd,
       });
     assert.equal((await ok(piped(PASSPHRASE))).out, PLAINTEXT);
@@ -125,11 +125,11 @@ test(
       "main.tf": keyed(1),
       "terraform.tfstate": state(),
       // The shell outlives the terminal, to record the status.
-      "session.sh": `trap : HUP\n"$NODE" "$CLI" exec terraform.tfstate -- sh wait.sh {}\necho $? > status.tmp\nmv status.tmp status\n`,
+      "session.sh": `trap : HUP\n"$CLI" exec terraform.tfstate -- sh wait.sh {}\necho $? > status.tmp\nmv status.tmp status\n`,
       "wait.sh": 'echo "$1" > path.tmp\nmv path.tmp path\nwhile [ -t 0 ]; do sleep 0.05; done\nexit 7\n',
     });
     await ok(tofucrypt(["migrate", "--from-plaintext"], { cwd }));
-    const env = { NODE: process.execPath, CLI, SHELL: "/bin/sh" };
+    const env = { CLI, SHELL: "/bin/sh" };
     const { child } = start("script", ["-qc", "exec sh session.sh", "/dev/null"], { cwd, env, input: null });
     await until(() => existsSync(join(cwd, "path")), "the command").finally(() => child.kill("SIGKILL"));
     await until(() => existsSync(join(cwd, "status")), "the status");

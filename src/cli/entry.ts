@@ -1,4 +1,4 @@
 import { COMMANDS } from "./commands/index.ts";
 import { main } from "./main.ts";
 
-await main(COMMANDS);
+void main(COMMANDS);

@@ -69,7 +69,14 @@ export async function parse(words: readonly string[], commands: readonly Command
       );
     });
 
-  for (const command of commands) {
+  // yargs lays out a command's help each time that it runs one. That is slow, and needed only where it may be shown.
+  if (
+    !normalised.slice(0, end).some((word) => /^(-h|--h|--version|--get-yargs|help$)/.test(word) && word !== "--history")
+  ) {
+    chosen = commands.find(({ name }) => name === words[0]);
+    if (chosen) parser.options(keepingRefusals(chosen.flags));
+  }
+  for (const command of chosen ? [] : commands) {
     // Operands are not declared to yargs, which would turn "-" into an empty string.
     parser.command(command.name, command.summary, (sub) => {
       chosen = command;

@@ -1,5 +1,4 @@
 import { openSync } from "node:fs";
-import { createInterface } from "node:readline";
 import { isatty, ReadStream } from "node:tty";
 import { TofucryptError } from "../core/errors.ts";
 import { printable } from "../core/printable.ts";
@@ -33,7 +32,8 @@ function inTurn(next: () => Promise<string>): Promise<string> {
   return answer;
 }
 
-function ask(question: readonly string[], echo: boolean, signal: AbortSignal): Promise<string> {
+async function ask(question: readonly string[], echo: boolean, signal: AbortSignal): Promise<string> {
+  const { createInterface } = await import("node:readline");
   signal.throwIfAborted();
   const input = isatty(0) ? process.stdin : openTerminal();
   // As a terminal with no output, readline turns the echo off and still edits the line.

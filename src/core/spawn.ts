@@ -1,4 +1,4 @@
-import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
+import type { ChildProcess, SpawnOptions } from "node:child_process";
 import type { Environment } from "./plugins.ts";
 
 export interface StartOptions extends Pick<SpawnOptions, "stdio" | "signal"> {
@@ -9,7 +9,8 @@ export interface StartOptions extends Pick<SpawnOptions, "stdio" | "signal"> {
 /** Starts a program, whose arguments stay text. As with Node's own, a failure to start is thrown or emitted. */
 export type Spawn = (file: string, args: readonly string[], options: StartOptions) => ChildProcess;
 
-/** How every program is started. Only Windows needs a library for that, so only Windows waits for one to load. */
+/** How every program is started. Most runs start none, so nothing is loaded before. */
 export async function loadSpawn(): Promise<Spawn> {
-  return process.platform === "win32" ? (await import("./spawn-windows.ts")).spawnOnWindows : spawn;
+  if (process.platform === "win32") return (await import("./spawn-windows.ts")).spawnOnWindows;
+  return (await import("node:child_process")).spawn;
 }

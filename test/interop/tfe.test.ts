@@ -65,10 +65,7 @@ test("the token comes from wherever tofu takes it, in its order", async () => {
     const HOME = folderWith(files);
     if (files[HELPER]) chmodSync(join(HOME, HELPER), 0o755);
     const options = { cwd, env: { ...tfe.env, HOME, TF_CLI_CONFIG_FILE: undefined, ...more?.(HOME) } };
-    await Promise.all([
-      ok(tofu(["state", "pull"], options)),
-      ok(tofucrypt(["output", "generation"], options)),
-    ]);
+    await Promise.all([ok(tofu(["state", "pull"], options)), ok(tofucrypt(["output", "generation"], options))]);
   }
 });
 

@@ -3,7 +3,7 @@ import { chmodSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, describe, test } from "node:test";
 import { KEY_PROGRAM } from "../support/programs.ts";
-import { assertRefused, CLI, folderWith, ok, snapshot, writeFiles } from "../support/run.ts";
+import { assertRefused, folderWith, NPM_CLI, ok, snapshot, writeFiles } from "../support/run.ts";
 import { bothTargets, keyed, passphraseMethod, STATE_SECRET, state, terraform } from "../support/samples.ts";
 import { resources, tofu } from "../support/tofu.ts";
 import { startWine, windowsPath } from "../support/wine.ts";
@@ -18,7 +18,7 @@ const programs = folderWith({
   "make-key": '#!/bin/sh\nexec node "$(dirname "$0")/key.mjs" "$@"\n',
   "words.mjs": "console.log(JSON.stringify(process.argv.slice(2)));",
   "words.bat": batch('node "%~dp0words.mjs" %*'),
-  "tofucrypt.cmd": batch(`node "${windowsPath(CLI)}" %*`),
+  "tofucrypt.cmd": batch(`node "${windowsPath(NPM_CLI)}" %*`),
 });
 chmodSync(join(programs, "make-key"), 0o755);
 const wine = await startWine(programs);

@@ -7,7 +7,10 @@ import { fileURLToPath } from "node:url";
 import { inspect } from "node:util";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
-export const CLI = join(ROOT, "dist/tofucrypt.cjs");
+export const NPM_CLI = join(ROOT, "dist/tofucrypt.cjs");
+/** The command under test, as a program for a shell: the executable if scripts/test.mjs names one. */
+export const CLI = process.env.TOFUCRYPT_EXECUTABLE ?? NPM_CLI;
+export const COMMAND = CLI === NPM_CLI ? [process.execPath, CLI] : [CLI];
 
 const scratch = realpathSync.native(mkdtempSync(join(tmpdir(), "tofucrypt-test-")));
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
@@ -66,7 +69,7 @@ export function start(program, args, { cwd, env = {}, input = "" } = {}) {
 }
 
 export const run = (program, args, options) => start(program, args, options).done;
-export const startTofucrypt = (args, options) => start(process.execPath, [CLI, ...args], options);
+export const startTofucrypt = (args, options) => start(COMMAND[0], [...COMMAND.slice(1), ...args], options);
 export const tofucrypt = (args, options) => startTofucrypt(args, options).done;
 
 /** The result of a run that must succeed. */

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { closeSync, openSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { tool } from "../../scripts/tools.mjs";
-import { BASE_ENV, CLI, folderWith, ok, ROOT, run } from "./run.ts";
+import { BASE_ENV, folderWith, NPM_CLI, ok, ROOT, run } from "./run.ts";
 
 /** Wine's drive Z: is the root folder. */
 export const windowsPath = (path) => `Z:${path.replaceAll("/", "\\")}`;
@@ -35,7 +35,7 @@ export async function startWine(programs) {
   await ok(wine(["winecfg", "-v", "win10"]));
   return {
     prefix: settings.WINEPREFIX,
-    tofucrypt: (args, options) => wine([node, windowsPath(CLI), ...args], options),
+    tofucrypt: (args, options) => wine([node, windowsPath(NPM_CLI), ...args], options),
     /** Ends the processes of this prefix, and no other. */
     stop: () => run("wineserver", ["-k"], { env: settings }),
   };

@@ -1,0 +1,89 @@
+// Builds release/tofucrypt-OS-ARCH: the Node that runs this script, with the command inside it.
+// Beside it go NAME.licenses.txt and NAME.packages.txt.
+import { execFileSync } from "node:child_process";
+import {
+  chmodSync,
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { setFlagsFromString } from "node:v8";
+import { Script } from "node:vm";
+import { inject } from "postject";
+import { bundleCommand, licencesOf, packagesIn } from "./bundle.mjs";
+import { EXECUTABLE } from "./executable-name.mjs";
+
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+const LOCK_PACKAGE = "node_modules/fs-native-extensions";
+
+/** V8 compiles a function at its first call. Compiling all of them now spares every run that time. */
+function bytecodeOf(source) {
+  setFlagsFromString("--no-lazy");
+  const script = new Script(source);
+  // The bytecode records the flags, and is used only under the same ones.
+  setFlagsFromString("--lazy");
+  return script.createCachedData();
+}
+
+function nodeLicence() {
+  const places = ["LICENSE", "../LICENSE", "../share/doc/node/LICENSE", "../share/doc/nodejs/copyright"];
+  const path = places.map((place) => join(dirname(process.execPath), place)).find(existsSync);
+  return path ? readFileSync(path, "utf8") : `See https://github.com/nodejs/node/blob/${process.version}/LICENSE\n`;
+}
+
+const { files, builds } = await bundleCommand();
+files.set("launcher.cjs", readFileSync("src/cli/launcher.cjs", "utf8").replace(/^#!.*/, ""));
+
+mkdirSync("release", { recursive: true });
+const work = mkdtempSync("release/work-");
+try {
+  const assets = {
+    "lock.node": `${LOCK_PACKAGE}/prebuilds/${process.platform}-${process.arch}/fs-native-extensions.node`,
+  };
+  for (const [name, code] of files) {
+    // The executable reads one byte to a character. esbuild escapes all others, except in regular expressions.
+    const ascii = code.replace(/[^\0-\x7f]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+    const source = `(function (exports, require, module, __filename, __dirname) {${ascii}\n})`;
+    for (const [asset, content] of [
+      [name, source],
+      [`${name}.bytecode`, bytecodeOf(source)],
+    ]) {
+      assets[asset] = join(work, asset);
+      writeFileSync(assets[asset], content);
+    }
+  }
+  const [config, blob, binary] = ["sea.json", "sea.blob", "binary"].map((name) => join(work, name));
+  const settings = { main: "src/cli/executable.cjs", output: blob, disableExperimentalSEAWarning: true, assets };
+  writeFileSync(config, JSON.stringify(settings));
+  execFileSync(process.execPath, ["--experimental-sea-config", config], { stdio: "pipe" });
+
+  const codesign = (...args) => process.platform === "darwin" && execFileSync("codesign", [...args, binary]);
+  copyFileSync(process.execPath, binary);
+  chmodSync(binary, 0o755);
+  codesign("--remove-signature");
+  await inject(binary, "NODE_SEA_BLOB", readFileSync(blob), {
+    sentinelFuse: "NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2",
+    machoSegmentName: "NODE_SEA",
+  });
+  codesign("--sign", "-");
+  renameSync(binary, EXECUTABLE);
+} finally {
+  rmSync(work, { recursive: true });
+}
+
+const node = { name: "node", version: process.versions.node, license: "MIT", text: nodeLicence() };
+const packages = [node, ...packagesIn(builds, [LOCK_PACKAGE])];
+const stem = EXECUTABLE.replace(/\.exe$/, "");
+writeFileSync(`${stem}.licenses.txt`, `tofucrypt\n\n${readFileSync("LICENSE", "utf8")}\n${licencesOf(packages)}`);
+writeFileSync(
+  `${stem}.packages.txt`,
+  packages.map(({ name, version, license }) => `${name} ${version} ${license}\n`).join(""),
+);
+console.log(`${EXECUTABLE} ${execFileSync(EXECUTABLE, ["--version"], { encoding: "utf8" }).trim()}`);
