@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { describe, test } from "node:test";
-import { COMMANDS } from "../src/cli/commands/index.ts";
+import { COMMANDS_BY_JOB } from "../src/cli/commands/index.ts";
 import { sealWith } from "./support/engine.ts";
 import { folderWith, snapshot, tofucrypt } from "./support/run.ts";
 import {
@@ -64,7 +64,13 @@ const SITUATIONS = {
 };
 
 test("every command is among the runs", () =>
-  assert.deepEqual(RUNS.map(([name]) => name).sort(), COMMANDS.map(({ name }) => name).sort()));
+  assert.deepEqual(
+    RUNS.map(([name]) => name).sort(),
+    Object.values(COMMANDS_BY_JOB)
+      .flat()
+      .map(({ name }) => name)
+      .sort(),
+  ));
 
 describe("no secret or control character in any output, and no plaintext left behind", { concurrency: 2 }, () => {
   for (const [situation, { passphrase = PASSPHRASE, files }] of Object.entries(SITUATIONS)) {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { commandReference } from "../scripts/command-reference.ts";
 import { EXIT, exitCodeOf } from "../src/cli/command.ts";
-import { COMMANDS } from "../src/cli/commands/index.ts";
+import { COMMANDS_BY_JOB } from "../src/cli/commands/index.ts";
 import { GLOBAL_FLAGS } from "../src/cli/flags.ts";
 import { sealWith } from "./support/engine.ts";
 import { folderWith, jsonLines, ROOT, tofucrypt } from "./support/run.ts";
@@ -45,7 +45,9 @@ test("exported names", async () => {
 
 test("commands and flags", () => {
   const commands = Object.fromEntries(
-    COMMANDS.map(({ name, operands, flags }) => [`${name} ${operands}`.trim(), flagsOf(flags)]),
+    Object.values(COMMANDS_BY_JOB)
+      .flat()
+      .map(({ name, operands, flags }) => [`${name} ${operands}`.trim(), flagsOf(flags)]),
   );
   assert.deepEqual({ "*": flagsOf(GLOBAL_FLAGS), ...commands }, PINNED.commands);
 });

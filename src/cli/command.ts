@@ -32,6 +32,9 @@ export interface Command<F extends Flags = Flags> {
   run(invocation: Invocation<F>): Promise<number>;
 }
 
+/** By the heading under which `--help` lists them. */
+export type CommandsByJob = Readonly<Record<string, readonly Command[]>>;
+
 export function defineCommand<F extends Flags>(command: Command<F>): Command {
   return command as unknown as Command;
 }

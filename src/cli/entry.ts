@@ -1,4 +1,4 @@
-import { COMMANDS } from "./commands/index.ts";
+import { COMMANDS_BY_JOB } from "./commands/index.ts";
 import { main } from "./main.ts";
 
-void main(COMMANDS);
+void main(COMMANDS_BY_JOB);

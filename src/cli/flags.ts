@@ -68,59 +68,85 @@ function targetName(given: string): TargetName {
   throw usageError("invalid value for --target", "use state, plan or remote:NAME");
 }
 
+/** The headings under which shared flags are listed, from the common to the rare. A command's own flags come first. */
+export const FLAG_GROUPS = {
+  inputs: "Choosing states and their inputs",
+  writing: "Writing",
+  oldKeys: "Reading with old keys",
+  otherKeys: "Using another key than the folder's",
+  batches: "Large runs",
+  rare: "Rarely needed",
+} as const;
+const { inputs, writing, oldKeys, otherKeys, batches, rare } = FLAG_GROUPS;
+
 export const GLOBAL_FLAGS = {
-  chdir: { ...text("Work in this folder; other paths start there"), alias: "C" },
+  chdir: { ...text("Work in this folder. Other paths start there"), alias: "C" },
   quiet: { ...toggle("Print no notes, warnings or progress"), alias: "q" },
   verbose: toggle("Print each step, and a stack trace on failure"),
 } as const satisfies Flags;
 
-const KEYS = "Keys:";
-
 export const KEY_FLAGS = {
-  deployment: { ...repeated("Only the deployments whose name matches this glob", KEYS), alias: "d" },
-  manifest: text("Use this manifest instead of the checkout's tofucrypt.hcl", KEYS),
-  "no-terragrunt": toggle("Run no Terragrunt; its units are reported as not covered", KEYS),
-  var: repeated("Set a variable: NAME=VALUE", KEYS),
-  "var-file": repeated("Read variables from this file", KEYS),
-  workspace: text("Use this workspace instead of the selected one", KEYS),
-  config: text("Use this .tf file, or the inside of an encryption block, instead of the folder's", KEYS),
-  "passphrase-file": text("No configuration: use the passphrase in this file, less one final newline", KEYS),
-  "passphrase-env": text("No configuration: use the passphrase in this environment variable", KEYS),
-  "ask-passphrase": toggle("No configuration: ask for the passphrase", KEYS),
-  "key-name": text(
-    "With a passphrase flag: write as key_provider.pbkdf2.NAME (default: the file's own name, else default)",
-    KEYS,
+  var: repeated("Set a variable, as NAME=VALUE", inputs),
+  "var-file": repeated("Read variables from this file", inputs),
+  workspace: text("Use this workspace instead of the selected one", inputs),
+  deployment: { ...repeated("Use only the deployments whose name matches this glob", inputs), alias: "d" },
+  config: text("Take the encryption block from this .tf file, or from a file with the block's contents", otherKeys),
+  "passphrase-file": text(
+    "Ignore the configuration, and use the passphrase in this file (one final newline is dropped)",
+    otherKeys,
   ),
-  crypto: valued("The primitives: native (default) or noble", oneOf("--crypto", ["native", "noble"]), KEYS),
-  timeout: valued("The time limit for each call to a service (default: 30s)", duration("--timeout"), KEYS),
-  "max-iterations": valued("The most PBKDF2 iterations a file may ask for", positiveInteger("--max-iterations"), KEYS),
+  "passphrase-env": text("Ignore the configuration, and use the passphrase in this environment variable", otherKeys),
+  "ask-passphrase": toggle("Ignore the configuration, and ask for the passphrase", otherKeys),
+  "key-name": text(
+    "With a passphrase flag, write as key_provider.pbkdf2.NAME (default: the name in the file, or `default`)",
+    otherKeys,
+  ),
+  timeout: valued(
+    "The time limit for each call to a service, retries included (default: 30s)",
+    duration("--timeout"),
+    rare,
+  ),
+  manifest: text("Use this manifest instead of the checkout's tofucrypt.hcl", rare),
+  "no-terragrunt": toggle("Do not run Terragrunt. Its units are reported as not covered", rare),
+  crypto: valued(
+    "Which cryptography library to use: native (default) or noble",
+    oneOf("--crypto", ["native", "noble"]),
+    rare,
+  ),
+  "max-iterations": valued(
+    "Accept files that ask for up to this many PBKDF2 iterations",
+    positiveInteger("--max-iterations"),
+    rare,
+  ),
 } as const satisfies Flags;
 
 export const TARGET_FLAG = {
-  target: valued("state, plan or remote:NAME (default: the file's content decides)", targetName, KEYS),
+  target: valued(
+    "Use the methods of state, plan or remote:NAME (default: decided by the file's content)",
+    targetName,
+    rare,
+  ),
 } as const satisfies Flags;
 
 export const VALUE_FLAGS = {
-  values: toggle("Show values too, with sensitive ones masked"),
-  "show-sensitive": toggle("Show values, and mask only what feeds the key"),
+  values: toggle("Also show values, with the sensitive ones masked"),
+  "show-sensitive": toggle("Also show sensitive values. Those that the key is made from stay masked"),
 } as const satisfies Flags;
 
 export const KEY_VERSION_FLAG = {
-  "min-key-version": text("An older version of a service's key counts as an old key", KEYS),
+  "min-key-version": text("Treat a key version older than this one as an old key", oldKeys),
 } as const satisfies Flags;
 
-const OLD_KEYS = "Further ways to read, tried after the configured ones:";
-
 export const RECOVERY_FLAG = {
-  "recovery-key": text("An age identity file, which opens a key group's files and needs no configuration", KEYS),
+  "recovery-key": text("Open a key group's files with this age identity file. No configuration is needed", oldKeys),
 } as const satisfies Flags;
 
 export const FROM_FLAGS = {
+  "from-passphrase-env": repeated("Also try the passphrase in this environment variable", oldKeys),
+  "from-passphrase-file": repeated("Also try the passphrase in this file", oldKeys),
+  "from-var-file": repeated("Also try the configuration with the variables in this file", oldKeys),
+  "from-config": repeated("Also try this earlier configuration, given as for --config", oldKeys),
   ...RECOVERY_FLAG,
-  "from-config": repeated("An earlier configuration, in either form of --config", OLD_KEYS),
-  "from-var-file": repeated("Earlier values of the configuration's variables", OLD_KEYS),
-  "from-passphrase-file": repeated("A file with an earlier passphrase", OLD_KEYS),
-  "from-passphrase-env": repeated("An environment variable with an earlier passphrase", OLD_KEYS),
 } as const satisfies Flags;
 
 export const JSON_FLAG = { json: toggle("Print JSON") } as const satisfies Flags;
@@ -129,42 +155,44 @@ export const OUTPUT_FLAG = {
   output: { ...text("Write to this file (mode 0600) instead of standard output"), alias: "o" },
 } as const satisfies Flags;
 
-const STORES = "Stored files:";
-
 export const BACKEND_FLAGS = {
-  "backend-config": repeated("As for tofu init: NAME=VALUE, or a file of backend arguments", STORES),
+  "backend-config": repeated("Set backend arguments as for tofu init: NAME=VALUE, or a file", inputs),
 } as const satisfies Flags;
 
 export const WRITE_FLAGS = {
-  "dry-run": toggle("Change nothing; exit 2 if there is work to do", STORES),
-  "lock-timeout": valued("Wait this long for a lock, such as 30s", duration("--lock-timeout"), STORES),
-  "no-lock-table": toggle("The states at an s3:// URL have no DynamoDB lock table", STORES),
-  "no-lock": toggle("Write local files without OpenTofu's lock; only where no tofu runs meanwhile", STORES),
+  "dry-run": toggle("Change nothing. Exit 2 if there is work to do", writing),
+  "lock-timeout": valued("Wait this long for a lock, such as 30s", duration("--lock-timeout"), writing),
+  "no-lock-table": toggle("Confirm that the states at an s3:// URL have no DynamoDB lock table", rare),
+  "no-lock": toggle("Write local files without OpenTofu's lock. Safe only while no tofu runs", rare),
 } as const satisfies Flags;
 
 export const BATCH_FLAGS = {
-  local: toggle("Leave the states in remote backends out", STORES),
-  exclude: repeated("Leave out what matches this glob", STORES),
-  shard: valued("Do part I of N, as in 2/5", shard, STORES),
-  concurrency: valued("Files at once (default: twice the cores, at least 4)", positiveInteger("--concurrency"), STORES),
+  local: toggle("Skip the states in remote backends", inputs),
+  exclude: repeated("Skip the files that match this glob", inputs),
+  shard: valued("Do only part I of N, written as 2/5", shard, batches),
+  concurrency: valued(
+    "Files at once (default: twice the cores, at least 4)",
+    positiveInteger("--concurrency"),
+    batches,
+  ),
 } as const satisfies Flags;
 
 export const SAME_KEY_FLAG = {
-  "same-key": toggle("One key is meant for every workspace and environment, whatever their files suggest", KEYS),
+  "same-key": toggle("Confirm that all workspaces and environments are meant to share this key", writing),
 } as const satisfies Flags;
 
-export const YES_FLAG = { yes: { ...toggle("Do not ask first"), alias: "y" } } as const satisfies Flags;
+export const YES_FLAG = { yes: { ...toggle("Do not ask for confirmation"), alias: "y" } } as const satisfies Flags;
 
 export const IN_PLACE_FLAG = {
   "in-place": toggle("Rewrite the file where it is, under its lock"),
 } as const satisfies Flags;
 
 export const OLDER_FLAG = {
-  "allow-older": toggle("Accept an older serial, or the same serial with other content"),
+  "allow-older": toggle("Accept a lower serial, or the same serial with different content"),
 } as const satisfies Flags;
 
 export const LINEAGE_FLAG = {
-  "allow-other-lineage": toggle("Accept another lineage, or replace a state that does not open"),
+  "allow-other-lineage": toggle("Accept a different lineage, or replace a state that cannot be decrypted"),
 } as const satisfies Flags;
 
 function shard(given: string): { index: number; count: number } {

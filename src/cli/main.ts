@@ -3,7 +3,7 @@ import { about, TofucryptError } from "../core/errors.ts";
 import { givenPath } from "../core/given-path.ts";
 import { pipeWait } from "../core/pipe-wait.ts";
 import { ioError } from "../core/system-error.ts";
-import { type Command, EXIT, exitCodeOf, usageError } from "./command.ts";
+import { type CommandsByJob, EXIT, exitCodeOf, usageError } from "./command.ts";
 import { exit } from "./exit.ts";
 import { parse } from "./parse.ts";
 import { Terminal } from "./terminal.ts";
@@ -17,7 +17,7 @@ const cleanups: (() => Promise<void>)[] = [];
 let interruptedBy: NodeJS.Signals | undefined;
 let takeSignal: ((name: NodeJS.Signals) => void) | undefined;
 
-async function run(words: readonly string[], commands: readonly Command[]): Promise<number> {
+async function run(words: readonly string[], commands: CommandsByJob): Promise<number> {
   const parsed = await parse(words, commands);
   if (typeof parsed === "string") {
     await terminal.data(parsed);
@@ -102,7 +102,7 @@ function crashed(): Promise<number> {
 }
 
 /** Runs the process's command line, and exits. */
-export async function main(commands: readonly Command[]): Promise<never> {
+export async function main(commands: CommandsByJob): Promise<never> {
   Object.assign(pipeWait, { signal: interrupt.signal, blocking: withoutHandlers });
   const status = await Promise.race([interrupted(), crashed(), run(process.argv.slice(2), commands).catch(report)]);
   await Promise.allSettled(cleanups.map((cleanup) => cleanup()));

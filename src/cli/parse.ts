@@ -1,7 +1,8 @@
 import yargs from "yargs";
 import { VERSION } from "../core/version.ts";
-import { type Command, type Flags, usageError } from "./command.ts";
+import { type Command, type CommandsByJob, type Flags, usageError } from "./command.ts";
 import { GLOBAL_FLAGS } from "./flags.ts";
+import { commandHelp, overview } from "./help.ts";
 
 export interface CommandLine {
   readonly command: Command;
@@ -13,12 +14,10 @@ export interface CommandLine {
 const SINGLE_DASH =
   /^-(var|var-file|chdir|backend-config|lock-timeout|detailed-exitcode|json|raw|state|show-sensitive|help|version)(=|$)/;
 
-const EPILOGUE = `Exit codes: 0 done; 1 failure; 2 findings or pending work; 3 no method opens the file;
-4 locked, or changed meanwhile; 130 and 143 interrupted.`;
-
 /** The command to run, or the text to print for --help, --version and completion. */
-export async function parse(words: readonly string[], commands: readonly Command[]): Promise<CommandLine | string> {
+export async function parse(words: readonly string[], byJob: CommandsByJob): Promise<CommandLine | string> {
   if (words.join() === "--version") return `${VERSION}\n`;
+  const commands = Object.values(byJob).flat();
   const end = words.includes("--") ? words.indexOf("--") : words.length;
   const normalised = words.map((word, i) => (i < end && SINGLE_DASH.test(word) ? `-${word}` : word));
   let chosen: Command | undefined;
@@ -42,7 +41,6 @@ export async function parse(words: readonly string[], commands: readonly Command
   const parser = yargs()
     .scriptName("tofucrypt")
     .locale("en")
-    .usage("Usage: $0 COMMAND [flags]\n\nEncrypts and decrypts OpenTofu states and plans from your own configuration.")
     .parserConfiguration({
       "boolean-negation": false,
       "camel-case-expansion": false,
@@ -57,10 +55,6 @@ export async function parse(words: readonly string[], commands: readonly Command
     .strictOptions()
     .version(VERSION)
     .alias("help", "h")
-    .example("$0 decrypt terraform.tfstate", "Print a state, using this folder's encryption block")
-    .example("$0 decrypt --help", "Each command has flags and examples of its own")
-    .epilogue(EPILOGUE)
-    .wrap(Math.min(process.stdout.columns || 110, 110))
     .fail((message) => {
       if (refused) throw refused;
       throw usageError(
@@ -69,20 +63,14 @@ export async function parse(words: readonly string[], commands: readonly Command
       );
     });
 
-  // yargs lays out a command's help each time that it runs one. That is slow, and needed only where it may be shown.
-  if (
-    !normalised.slice(0, end).some((word) => /^(-h|--h|--version|--get-yargs|help$)/.test(word) && word !== "--history")
-  ) {
-    chosen = commands.find(({ name }) => name === words[0]);
-    if (chosen) parser.options(keepingRefusals(chosen.flags));
-  }
+  // yargs lays out its own help each time that it runs a command, which is slow. Usually the first word names ours.
+  chosen = commands.find(({ name }) => name === words[0]);
+  if (chosen) parser.options(keepingRefusals(chosen.flags));
   for (const command of chosen ? [] : commands) {
     // Operands are not declared to yargs, which would turn "-" into an empty string.
     parser.command(command.name, command.summary, (sub) => {
       chosen = command;
-      sub.usage(`Usage: $0 ${command.name} [flags] ${command.operands}\n\n${command.summary}.`);
       sub.options(keepingRefusals(command.flags));
-      for (const [line, description] of command.examples) sub.example(`# ${description}\n$0 ${line}`, "");
     });
   }
   parser.completion("completion", "Print a completion script for bash or zsh");
@@ -91,6 +79,9 @@ export async function parse(words: readonly string[], commands: readonly Command
   const parsed = await parser.parseAsync(normalised, {}, (_error: unknown, _parsed: unknown, output: string) => {
     text = output;
   });
+  const width = Math.min(process.stdout.columns || 110, 110);
+  if (text && (parsed.help || words.includes("help")))
+    return chosen ? commandHelp(chosen, width) : overview(byJob, width);
   if (text || normalised.includes("--get-yargs-completions")) return `${text}\n`;
   if (!chosen) {
     const [name] = parsed._;

@@ -1,3 +1,4 @@
+import assert from "node:assert/strict";
 import { chmodSync, readFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { CLI, folderWith, ROOT, writeFiles } from "./run.ts";
@@ -10,13 +11,28 @@ export function codeBlocks(page) {
   return Array.from(text.matchAll(/^```(\w+)\n(.*?)^```$/gms), ([, language, code]) => [language, code]);
 }
 
-/** A page as one shell script: `sh` blocks run, and an `hcl` block is written to the file that its first line names. */
+/**
+ * A page as one shell script: `sh` blocks run, and an `hcl` block is written to the file that its first line names.
+ * An `output` block must be what the `sh` block before it printed, on both streams. See shown-output.cjs.
+ */
 export function scriptOf(page) {
-  const steps = codeBlocks(page).map(([language, code]) => {
+  const steps = codeBlocks(page).map(([language, code], i, all) => {
     const file = language === "hcl" && /^# (\S+)\n/.exec(code)?.[1];
-    return file ? `cat > ${file} <<'END_OF_FILE'\n${code}END_OF_FILE\n` : language === "sh" ? code : "";
+    if (file) return `cat > ${file} <<'END_OF_FILE'\n${code}END_OF_FILE\n`;
+    if (language === "output") assert.equal(all[i - 1]?.[0], "sh", `${page}: an output block follows no command`);
+    if (language !== "sh") return "";
+    return all[i + 1]?.[0] === "output" ? checking(code, all[i + 1][1]) : code;
   });
   return `set -euo pipefail\n${steps.join("")}`;
+}
+
+function checking(code, shown) {
+  const folder = folderWith({ shown });
+  const [expected, actual] = ["shown", "actual"].map((name) => `"${join(folder, name)}"`);
+  return `exec 8>&2; trap 'cat ${actual} >&8' EXIT
+{\n${code}} > ${actual} 2>&1
+trap - EXIT; cat ${actual}
+"${process.execPath}" "${join(ROOT, "test/support/shown-output.cjs")}" ${expected} ${actual}\n`;
 }
 
 /** A PATH on which `tofucrypt` is the built command, and each of `programs` is the given path. */

@@ -3,10 +3,8 @@
 const fs = require("node:fs");
 const { syncBuiltinESMExports } = require("node:module");
 const { basename, dirname, join } = require("node:path");
-const native = require("fs-native-extensions/binding.js");
 
 const { appendFileSync, existsSync, readlinkSync } = fs;
-const { tryLock, unlock } = native;
 /** By descriptor: the info's path, and the steps of the gap that is open, if one is. */
 const held = new Map();
 let depth = 0;
@@ -45,18 +43,28 @@ for (const name of Object.keys(fs).filter((key) => key.endsWith("Sync"))) {
 }
 syncBuiltinESMExports();
 
-native.tryLock = (descriptor, ...range) => {
-  tryLock(descriptor, ...range);
-  const path = readlinkSync(`/proc/self/fd/${descriptor}`);
-  held.set(descriptor, { info: join(dirname(path), `.${basename(path)}.lock.info`) });
-  openGap(held.get(descriptor));
+// The executable has its own copy of the addon, so it is caught as it loads.
+const { dlopen } = process;
+process.dlopen = (module, ...rest) => {
+  dlopen(module, ...rest);
+  watch(module.exports);
 };
 
-native.unlock = (descriptor, ...range) => {
-  log("release", held.get(descriptor).gap ?? ["WAIT"]);
-  held.delete(descriptor);
-  unlock(descriptor, ...range);
-};
+function watch(native) {
+  const { tryLock, unlock } = native;
+  native.tryLock = (descriptor, ...range) => {
+    tryLock(descriptor, ...range);
+    const path = readlinkSync(`/proc/self/fd/${descriptor}`);
+    held.set(descriptor, { info: join(dirname(path), `.${basename(path)}.lock.info`) });
+    openGap(held.get(descriptor));
+  };
+
+  native.unlock = (descriptor, ...range) => {
+    log("release", held.get(descriptor).gap ?? ["WAIT"]);
+    held.delete(descriptor);
+    unlock(descriptor, ...range);
+  };
+}
 
 process.on("exit", () => {
   for (const { gap = [] } of held.values()) log("only closed", gap);

@@ -9,10 +9,10 @@ import { runFor } from "../run.ts";
 export const backup = defineCommand({
   name: "backup",
   operands: "[LOCATION...]",
-  summary: "Keep an encrypted copy of every current state, with an index",
+  summary: "Save an encrypted copy of every current state",
   flags: {
     output: { ...text("Make the backup in a new folder below this one"), alias: "o" },
-    recipient: repeated("Encrypt the copies for this age public key, and not with the states' own keys"),
+    recipient: repeated("Encrypt the copies for this age public key instead of the states' own keys"),
     ...JSON_FLAG,
     ...KEY_FLAGS,
     ...FROM_FLAGS,

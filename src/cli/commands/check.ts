@@ -8,9 +8,9 @@ import { runFor } from "../run.ts";
 export const check = defineCommand({
   name: "check",
   operands: "[LOCATION...]",
-  summary: "Validate the encryption configuration, contacting nothing",
+  summary: "Check the encryption block for errors",
   flags: {
-    keys: toggle("Also encrypt and decrypt a sample with each method, which runs programs and contacts key services"),
+    keys: toggle("Also try each key on a sample. This runs the configured programs and contacts the key services"),
     ...JSON_FLAG,
     ...KEY_FLAGS,
     ...RECOVERY_FLAG,

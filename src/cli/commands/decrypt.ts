@@ -21,11 +21,11 @@ import { checkOutput, refToRead, writeOutput } from "../streams.ts";
 export const decrypt = defineCommand({
   name: "decrypt",
   operands: "[LOCATION]",
-  summary: "Give the exact plaintext of a state or plan",
+  summary: "Decrypt one state or plan, byte for byte",
   flags: {
     ...OUTPUT_FLAG,
     ...IN_PLACE_FLAG,
-    raw: toggle("Give the authenticated bytes even if they are not the state or plan that the envelope claims"),
+    raw: toggle("Print the decrypted bytes even if they are not the state or plan that the envelope announces"),
     ...KEY_FLAGS,
     ...TARGET_FLAG,
     ...FROM_FLAGS,

@@ -20,7 +20,7 @@ import { refToRead } from "../streams.ts";
 export const diff = defineCommand({
   name: "diff",
   operands: "OLD [NEW]",
-  summary: "Show what differs between two states, or since a state's previous version",
+  summary: "Show what differs between two states, or two versions of one",
   flags: {
     format: valued("text (default), markdown or json", oneOf("--format", ["text", "markdown", "json"])),
     ...JSON_FLAG,

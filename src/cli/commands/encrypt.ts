@@ -19,7 +19,7 @@ import { checkOutput, writeOutput } from "../streams.ts";
 export const encrypt = defineCommand({
   name: "encrypt",
   operands: "[FILE]",
-  summary: "Encrypt one state or plan under the primary method",
+  summary: "Encrypt one state or plan",
   flags: {
     ...OUTPUT_FLAG,
     ...IN_PLACE_FLAG,

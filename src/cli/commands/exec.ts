@@ -28,7 +28,7 @@ import { runFor, writeCall } from "../run.ts";
 import { refToRead } from "../streams.ts";
 
 const FLAGS = {
-  write: toggle("Hold the locks meanwhile and, if the command succeeds, store each changed state"),
+  write: toggle("Lock the states, and store the changed ones if the command succeeds"),
   ...OLDER_FLAG,
   ...LINEAGE_FLAG,
   ...KEY_FLAGS,
@@ -45,7 +45,7 @@ const PLACEHOLDER = /\{(\d*)\}/g;
 export const exec = defineCommand({
   name: "exec",
   operands: "LOCATION... -- COMMAND",
-  summary: "Run a command on short-lived plaintext copies, which {} or {1}, {2} stand for",
+  summary: "Run a command on temporary decrypted copies, named by {} or by {1} and {2}",
   flags: FLAGS,
   examples: [
     ["exec . -- jq .serial {}", "Any tool that needs a plaintext file"],

@@ -10,7 +10,7 @@ import { runFor } from "../run.ts";
 export const history = defineCommand({
   name: "history",
   operands: "[LOCATION]",
-  summary: "List a state's earlier versions, backups and archive copies",
+  summary: "List a state's earlier versions",
   flags: { ...JSON_FLAG, ...KEY_FLAGS, ...FROM_FLAGS, ...BACKEND_FLAGS },
   examples: [["history --workspace prod", "The versions of this folder's state in that workspace"]],
 

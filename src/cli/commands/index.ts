@@ -1,4 +1,4 @@
-import type { Command } from "../command.ts";
+import type { CommandsByJob } from "../command.ts";
 import { audit } from "./audit.ts";
 import { backup } from "./backup.ts";
 import { check } from "./check.ts";
@@ -19,25 +19,11 @@ import { show } from "./show.ts";
 import { unlock } from "./unlock.ts";
 
 /** In the order that `--help` lists them. */
-export const COMMANDS: readonly Command[] = [
-  encrypt,
-  decrypt,
-  inspect,
-  init,
-  check,
-  list,
-  audit,
-  migrate,
-  rotate,
-  backup,
-  push,
-  history,
-  restore,
-  scrub,
-  unlock,
-  show,
-  diff,
-  output,
-  exec,
-  keyGroup,
-];
+export const COMMANDS_BY_JOB: CommandsByJob = {
+  "Set up": [init, check, list],
+  "Encrypt every state, change keys, and prove it": [migrate, rotate, scrub, audit],
+  "Read a plan or state": [show, diff, output, inspect],
+  "Work on one file": [decrypt, encrypt, exec],
+  Recover: [history, restore, push, backup, unlock],
+  "Run by tofu": [keyGroup],
+};

@@ -28,16 +28,18 @@ import { oneOf, repeated, text, toggle, valued } from "../flags.ts";
 export const init = defineCommand({
   name: "init",
   operands: "",
-  summary: "Write an encryption configuration, with no secret in it, or a manifest",
+  summary: "Write an encryption block, or a manifest of your deployments",
   flags: {
     "key-provider": valued(
       `${TEMPLATE_PROVIDERS.join(", ")} (default: pbkdf2)`,
       oneOf("--key-provider", TEMPLATE_PROVIDERS),
     ),
-    recipient: repeated("With group: an age public key, for a recovery member"),
+    recipient: repeated("For a key group: add this age public key as a recovery key"),
     output: { ...text("The file to write, or - (default: encryption.tofu, or tofucrypt.hcl)"), alias: "o" },
     fleet: toggle("Propose a manifest of deployments from the files below this folder"),
-    compat: toggle("For OpenTofu 1.8 to 1.10, which lack ephemeral variables; saved plans then hold the passphrase"),
+    compat: toggle(
+      "Support OpenTofu 1.8 to 1.10, which lack ephemeral variables. Saved plans then hold the passphrase",
+    ),
   },
   examples: [
     ["init", "A passphrase from a variable"],

@@ -19,7 +19,7 @@ const FLAGS = {
 export const inspect = defineCommand({
   name: "inspect",
   operands: "LOCATION...",
-  summary: "Show a file's kind, serial, lineage and key providers, with no key",
+  summary: "Show a file's kind, serial, lineage and key providers, without a key",
   flags: FLAGS,
   examples: [
     ["inspect terraform.tfstate", "Which key provider wrote it?"],

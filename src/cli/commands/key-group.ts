@@ -17,7 +17,7 @@ const LIMIT_MS = 50_000;
 export const keyGroup = defineCommand({
   name: "key-group",
   operands: "FILE",
-  summary: "Be tofu's external key provider for a group of keys, any one of which opens the state",
+  summary: "Act as the key provider for a group of keys, any one of which opens the state",
   flags: { timeout: KEY_FLAGS.timeout },
   examples: [["key-group keys.hcl", 'What tofu runs for command = ["tofucrypt", "key-group", "keys.hcl"]']],
 

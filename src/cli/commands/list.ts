@@ -12,7 +12,7 @@ const { local, exclude, shard } = BATCH_FLAGS;
 export const list = defineCommand({
   name: "list",
   operands: "[LOCATION...]",
-  summary: "Show each deployment, its states and where its key comes from, using no key",
+  summary: "List each deployment, its states, and where its key comes from",
   flags: { ...JSON_FLAG, ...KEY_FLAGS, ...BACKEND_FLAGS, local, exclude, shard },
   examples: [
     ["list", "What would migrate or rotate touch here, and what is not covered?"],

@@ -16,10 +16,10 @@ import type { Terminal } from "../terminal.ts";
 export const output = defineCommand({
   name: "output",
   operands: "[NAME]",
-  summary: "Print a state's outputs as `tofu output` does, with no init",
+  summary: "Print a state's outputs, as `tofu output` does",
   flags: {
     raw: toggle("Print one string, number or boolean as it is, with no newline"),
-    json: toggle("Print JSON, with sensitive values as `tofu` does"),
+    json: toggle("Print JSON. As with `tofu`, it includes sensitive values"),
     "show-sensitive": toggle("Print sensitive values in the list too"),
     state: text("The state's location (default: this folder's state)"),
     ...KEY_FLAGS,

@@ -32,7 +32,7 @@ const FLAGS = {
 export const push = defineCommand({
   name: "push",
   operands: "FILE [LOCATION]",
-  summary: "Store a plain or encrypted state, encrypted, behind the serial and lineage guards",
+  summary: "Encrypt a state file and store it in the backend",
   flags: { ...OLDER_FLAG, ...FLAGS },
   examples: [
     ["push errored.tfstate", "Store what a failed apply left behind"],
@@ -49,7 +49,7 @@ export const push = defineCommand({
 export const restore = defineCommand({
   name: "restore",
   operands: "VERSION [LOCATION]",
-  summary: "Make an earlier version current, under today's key and a new serial",
+  summary: "Make an earlier version of a state the current one",
   flags: FLAGS,
   examples: [["restore terraform.tfstate.backup", "A version as `tofucrypt history` names it"]],
 

@@ -27,9 +27,9 @@ import { isInteractive, requireConsent } from "../prompt.ts";
 import { runFor, writeCall } from "../run.ts";
 
 const FLAGS = {
-  "from-plaintext": toggle("Accept plaintext without an unencrypted fallback, also under enforced"),
-  "to-plaintext": toggle("Decrypt where the primary method is unencrypted"),
-  "backup-dir": text("First keep an encrypted copy of each file below this folder"),
+  "from-plaintext": toggle("Also encrypt plaintext files. No unencrypted fallback is needed, and enforced may be on"),
+  "to-plaintext": toggle("Decrypt the files whose configured method is unencrypted"),
+  "backup-dir": text("Before changing a file, save an encrypted copy of it in this folder"),
   ...YES_FLAG,
   ...JSON_FLAG,
   ...KEY_FLAGS,
@@ -48,7 +48,7 @@ const CHANGES: readonly Outcome[] = ["encrypted", "rekeyed", "decrypted", "repai
 export const migrate: Command = defineCommand({
   name: "migrate",
   operands: "[LOCATION...]",
-  summary: "Bring every state and plan to the primary method",
+  summary: "Encrypt every state and plan that is not under the configured key yet",
   flags: FLAGS,
   examples: [
     ["migrate --from-plaintext", "Encrypt every state, backup and plan below this folder"],

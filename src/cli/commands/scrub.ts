@@ -21,9 +21,9 @@ import { runFor, writeCall } from "../run.ts";
 export const scrub = defineCommand({
   name: "scrub",
   operands: "[LOCATION...]",
-  summary: "Replace exposed old versions with encrypted archive copies",
+  summary: "Replace old versions that are plaintext, or under an old key, with encrypted copies",
   flags: {
-    "discard-unreadable": toggle("Delete, with no copy, the old versions that no given key opens"),
+    "discard-unreadable": toggle("Delete the old versions that none of the given keys opens, and keep no copy"),
     ...YES_FLAG,
     ...JSON_FLAG,
     ...KEY_FLAGS,

@@ -22,7 +22,7 @@ import type { Terminal } from "../terminal.ts";
 export const show = defineCommand({
   name: "show",
   operands: "LOCATION",
-  summary: "Show what a plan will change or what a state holds, with no tofu and no providers",
+  summary: "Show what a plan will change or what a state holds",
   flags: {
     format: valued(
       "text (default), markdown, json, or plan-json for the JSON of `tofu show -json`",

@@ -10,7 +10,7 @@ import { runFor } from "../run.ts";
 export const unlock = defineCommand({
   name: "unlock",
   operands: "ID [LOCATION]",
-  summary: "Lift a lock whose holder has died",
+  summary: "Remove a lock that a dead process left behind",
   flags: { ...YES_FLAG, ...KEY_FLAGS, ...BACKEND_FLAGS, ...WRITE_FLAGS },
   examples: [["unlock 4f1c9a52-77d0-4b1e-9c55-0d6a1f3e8b27", "The ID is in the message about the lock"]],
 

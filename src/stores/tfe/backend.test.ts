@@ -129,7 +129,7 @@ for (const [name, block, sent] of [
       "scrub --yes",
       "unlock 1 --yes",
       "decrypt . --in-place",
-      "exec --write -- node",
+      "exec --write . -- node",
     ];
     for (const { status, out, err } of await Promise.all(writes.map((line) => tofucrypt(line.split(" "), options())))) {
       assert.notEqual(status, 0, out + err);
