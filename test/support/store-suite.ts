@@ -20,6 +20,7 @@ import { harness } from "./store-harness.ts";
  * - With `url`: `url(workspace)` and the `flags` that writing to it needs.
  *
  * `features` says what the store has: `workspaces`, `history`, `orphans`, `url`, and `faults`, a list of the above.
+ * A store that allows few characters in a workspace's name gives its most unusual name as `oddWorkspace`.
  */
 export function storeSuite(name, start, features) {
   describe(`store ${name}`, () => {
@@ -90,7 +91,7 @@ export function storeSuite(name, start, features) {
 
     test("migrate and rotate reach every workspace", async () => {
       const { place, folder, keys } = await open();
-      const workspaces = features.workspaces ? ["default", "dev", "pr-1_é"] : ["default"];
+      const workspaces = features.workspaces ? ["default", "dev", features.oddWorkspace ?? "pr-1_é"] : ["default"];
       for (const workspace of workspaces) await place.put(workspace, state({ lineage: workspace }));
       assert.equal((await migrateIn(folder, { keys })).summary.counts.encrypted, workspaces.length);
       assert.equal((await rotateIn(folder, { keys })).summary.counts.rekeyed, workspaces.length);
