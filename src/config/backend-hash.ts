@@ -22,6 +22,8 @@ export function sameSetting(a: unknown, b: unknown): boolean {
 }
 
 function textOf(value: unknown, type: Argument["type"] | undefined, saved: unknown): string {
+  // Some backends declare a nested block as a list of at most one.
+  if (typeof type === "object" && Array.isArray(saved)) return value ? `[${textOf(value, type, saved[0])};]` : "[]";
   if (value === undefined || value === null) return "~";
   if (typeof value === "string") return quoted(value);
   if (typeof value === "boolean") return value ? "T" : "F";

@@ -64,7 +64,7 @@ export function acceptedSettings(saved: SavedBackend, configured: Configured): S
     if (hasFlags) return {};
     throw new StaleBackend(configured, `its type was ${saved.type}`, [], [given]);
   }
-  const stored = withoutNulls(saved.config) as Settings;
+  const stored = withoutNulls(withSingleBlocks(saved.config, schema)) as Settings;
   // A change to an argument that a flag replaces has no effect on this run.
   const replaced = Object.keys(flags).filter((name) => block[name] !== undefined);
   const asAtInit = { ...block, ...Object.fromEntries(replaced.map((name) => [name, stored[name]])) };
@@ -81,6 +81,13 @@ export function acceptedSettings(saved: SavedBackend, configured: Configured): S
   if (unsettled.length === 0) return {};
   const change = `${differing.sort().join(", ")} ${differing.length > 1 ? "differ" : "differs"} from what it saved`;
   throw new StaleBackend(configured, change, unsettled.sort(), [given, stored]);
+}
+
+/** Some backends save a nested block as a list of at most one. */
+function withSingleBlocks(config: Settings, schema: Arguments): Settings {
+  const single = (name: string, value: unknown): unknown =>
+    schema[name]?.block && Array.isArray(value) ? (value[0] ?? null) : value;
+  return Object.fromEntries(Object.entries(config).map(([name, value]) => [name, single(name, value)]));
 }
 
 function withoutNulls(value: unknown): unknown {
