@@ -23,7 +23,7 @@ const TOOLS = {
   },
   conftest: { spec: "conftest=0.68", program: "conftest", variable: "CONFTEST" },
   consul: { spec: "consul", program: "consul", variable: "CONSUL" },
-  kubernetes: { spec: "kubernetes-server=1.34 etcd", program: "kube-apiserver", variable: "KUBE_APISERVER" },
+  kubernetes: { spec: "kubernetes-server=1.34 etcd=3.4", program: "kube-apiserver", variable: "KUBE_APISERVER" },
   age: { spec: "age=1.3", program: "age", variable: "AGE" },
   "node-latest": { spec: "nodejs", program: "node", variable: "NODE_LATEST" },
   "node-windows": { spec: "nodejs=20.20 --platform win-64", program: "../node.exe", variable: "NODE_WINDOWS" },

@@ -31,4 +31,5 @@ export const builtinBackends: Backends = new Map<string, BackendEntry>([
   ["azurerm", { schemes: ["az"], load: async () => (await import("./stores/azurerm/backend.ts")).azurerm }],
   ["http", { schemes: ["https", "http"], load: async () => (await import("./stores/http/backend.ts")).http }],
   ["pg", { schemes: ["postgres", "postgresql"], load: async () => (await import("./stores/pg/backend.ts")).pg }],
+  ["kubernetes", { schemes: [], load: async () => (await import("./stores/kubernetes/backend.ts")).kubernetes() }],
 ]);

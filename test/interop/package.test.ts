@@ -124,6 +124,7 @@ test("installed from the tarball, without the optional packages", async (t) => {
     ],
     ["azurerm", 'storage_account_name = "acct"\ncontainer_name = "con"\nkey = "k"\naccess_key = "a2V5"', "@azure/"],
     ["pg", `conn_str = "postgres://${nowhere}/db"`, "pg"],
+    ["kubernetes", `secret_suffix = "s"\nhost = "https://${nowhere}"`, "@kubernetes/client-node"],
   ]) {
     writeFiles(cwd, { "main.tf": `${keyed(1)}terraform {\nbackend "${type}" {\n${block}\n}\n}\n` });
     assertRefused(await command("decrypt", "."), 1, new RegExp(`npm install ${name}`));
