@@ -72,20 +72,24 @@ test("there is no history, so push keeps the replaced state", async () => withou
 const PLUGIN = `const { apiVersion } = JSON.parse(process.env.KUBERNETES_EXEC_INFO);
   console.log(JSON.stringify({ apiVersion, kind: "ExecCredential", status: { token: process.env.GIVEN } }));`;
 
-for (const [index, release] of RELEASES.entries()) {
-  const signIn = index === 0 ? "an exec block" : "a kubeconfig's token";
+for (const release of RELEASES) {
+  // 1.11.5 rejects every exec block, since it gives the plug-in no interactiveMode.
+  const inBlock = release === "1.9.1";
+  const signIn = inBlock ? "an exec block" : "a kubeconfig's plug-in";
   test(`locks, migrate and rotate beside tofu ${release}, with ${signIn} and the documented role`, async () => {
     const place = await server.fresh();
     await grant(place, DOCUMENTED);
-    const config = kubeconfig(place.cluster, index === 0 ? {} : { token: TOKENS.limited });
-    const folder = folderWith({ config, "plugin.cjs": PLUGIN });
+    const folder = folderWith({ "plugin.cjs": PLUGIN });
+    const [apiVersion, args] = ["client.authentication.k8s.io/v1beta1", ["--no-warnings", join(folder, "plugin.cjs")]];
+    const env = [{ name: "GIVEN", value: inBlock ? TOKENS.nobody : TOKENS.limited }];
+    writeFiles(folder, { config: kubeconfig(place.cluster, { exec: { apiVersion, command: "node", args, env } }) });
     const exec = `exec {
-      api_version = "client.authentication.k8s.io/v1beta1"
+      api_version = "${apiVersion}"
       command = "node"
-      args = ${JSON.stringify(["--no-warnings", join(folder, "plugin.cjs")])}
+      args = ${JSON.stringify(args)}
       env = { GIVEN = "${TOKENS.limited}" }
     }`;
-    const backend = place.block(`labels = { team = "a" }\n${index === 0 ? exec : ""}`);
+    const backend = place.block(`labels = { team = "a" }\n${inBlock ? exec : ""}`);
     await besideTofu({ ...place, backend, env: { KUBE_CONFIG_PATH: join(folder, "config") } }, release);
     const { items } = await api("GET", place.secrets);
     assert.deepEqual(
@@ -154,7 +158,8 @@ test("get and list on Secrets are enough to read, audit and rehearse", async () 
   await grant(place, [{ apiGroups: [""], resources: ["secrets"], verbs: ["get", "list"] }]);
   const ours = commandFor(place, place.block(`config_path = "${place.config}"\ntoken = "${TOKENS.limited}"`));
   assert.equal((await ok(ours("decrypt", "."))).out, state());
-  for (const args of [["audit"], ["rotate", "--dry-run"]]) await ok(ours(...args));
+  await ok(ours("audit"));
+  assert.match((await ours("rotate", "--dry-run")).err, /1 file: 1 rekeyed/);
 });
 
 test("a state that fits only as plaintext is refused before any write, also in a dry run", async () => {
@@ -187,7 +192,7 @@ test("our limit is the server's to the byte, other members included, and they ar
   assert.equal(atob((await place.secret("default")).data.other).length, room);
 });
 
-test("a plaintext copy in an annotation fails the audit, and goes with the next write", async () => {
+test("a plaintext copy in an annotation fails a strict audit, and goes with the next write", async () => {
   const copy = JSON.stringify({ kind: "Secret", data: { tfstate: packed(state()) } });
   const applied = (secret) => ({
     ...secret,
@@ -202,12 +207,13 @@ test("a plaintext copy in an annotation fails the audit, and goes with the next 
 
   // OpenTofu keeps the annotation when it encrypts the state.
   await place.put("default", await place.get("default"), applied);
-  const audit = await ours("audit");
+  const audit = await ours("audit", "--strict");
   assert.match(audit.out + audit.err, /unencrypted copy of a state in its annotation/);
   assert.notEqual(audit.status, 0);
   await ours("rotate");
   assert.deepEqual(await annotations(), { owner: "me" });
-  await ok(ours("audit"));
+  const clean = await ok(ours("audit"));
+  assert.doesNotMatch(clean.out + clean.err, /annotation/);
 });
 
 test("listing goes by name and labels over several pages, and reports a state that is no workspace", async (t) => {

@@ -138,8 +138,8 @@ const writes = (resource) => (request) => request.method !== "GET" && request.ur
 const MEETS = {
   "upload-cut": writes("secrets"),
   "reply-lost": writes("secrets"),
-  "lock-reply-lost": (request, body) => writes("leases")(request) && body.includes("holderIdentity"),
-  unlock: (request, body) => writes("leases")(request) && !body.includes("lock-info"),
+  "lock-reply-lost": (request, body) => writes("leases")(request) && body.includes('"holderIdentity"'),
+  unlock: (request, body) => writes("leases")(request) && !body.includes('"holderIdentity"'),
 };
 
 /** Passes requests on, and spoils them as `storeSuite` describes. The real server does the denying. */

@@ -54,7 +54,11 @@ export function kubernetesStore(connection: Connection, names: Names, context: P
       return stateIn(secret);
     },
     async lock(workspace, call) {
-      const lease = await lockOf(workspace).take(call.place ?? label(workspace), call);
+      // No command takes our label as a location, so a hint names the workspace instead.
+      const place = [call.place ?? label(workspace)]
+        .flat()
+        .flatMap((word) => (word === label(workspace) ? ["--workspace", workspace] : word));
+      const lease = await lockOf(workspace).take(place, call);
       return writable(api, newSecret(names, workspace), lease);
     },
     async rehearseWrite(workspace, bytes) {
