@@ -159,7 +159,7 @@ test("get and list on Secrets are enough to read, audit and rehearse", async () 
   const ours = commandFor(place, place.block(`config_path = "${place.config}"\ntoken = "${TOKENS.limited}"`));
   assert.equal((await ok(ours("decrypt", "."))).out, state());
   await ok(ours("audit"));
-  assert.match((await ours("rotate", "--dry-run")).err, /1 file: 1 rekeyed/);
+  assert.match((await ours("rotate", "--dry-run")).out, /1 file: 1 rekeyed/);
 });
 
 test("a state that fits only as plaintext is refused before any write, also in a dry run", async () => {
