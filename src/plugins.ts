@@ -33,4 +33,5 @@ export const builtinBackends: Backends = new Map<string, BackendEntry>([
   ["remote", { schemes: ["tfe"], load: async () => (await import("./stores/tfe/backend.ts")).remote }],
   ["cloud", { schemes: [], load: async () => (await import("./stores/tfe/backend.ts")).cloud }],
   ["pg", { schemes: ["postgres", "postgresql"], load: async () => (await import("./stores/pg/backend.ts")).pg }],
+  ["kubernetes", { schemes: [], load: async () => (await import("./stores/kubernetes/backend.ts")).kubernetes() }],
 ]);
