@@ -22,7 +22,7 @@ const TOOLS = {
     variable: "TF_PLUGINS",
   },
   conftest: { spec: "conftest=0.68", program: "conftest", variable: "CONFTEST" },
-  consul: { spec: "consul", program: "consul", variable: "CONSUL" },
+  consul: { spec: "consul=1.7.3", program: "consul", variable: "CONSUL" },
   kubernetes: { spec: "kubernetes-server=1.34 etcd", program: "kube-apiserver", variable: "KUBE_APISERVER" },
   age: { spec: "age=1.3", program: "age", variable: "AGE" },
   "node-latest": { spec: "nodejs", program: "node", variable: "NODE_LATEST" },

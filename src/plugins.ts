@@ -31,4 +31,5 @@ export const builtinBackends: Backends = new Map<string, BackendEntry>([
   ["azurerm", { schemes: ["az"], load: async () => (await import("./stores/azurerm/backend.ts")).azurerm }],
   ["http", { schemes: ["https", "http"], load: async () => (await import("./stores/http/backend.ts")).http }],
   ["pg", { schemes: ["postgres", "postgresql"], load: async () => (await import("./stores/pg/backend.ts")).pg }],
+  ["consul", { schemes: ["consul"], load: async () => (await import("./stores/consul/backend.ts")).consul }],
 ]);

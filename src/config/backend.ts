@@ -105,7 +105,7 @@ function partial(schema: Arguments): Arguments {
 }
 
 const CREDENTIAL =
-  /(^|_)(secret|password|token|credentials)$|^(secret_key|access_key|sse_customer_key|encryption_key|customer_provided_key|client_key|client_certificate|client_private_key_pem)$/;
+  /(^|_)(secret|password|token|credentials)$|^(secret_key|access_key|sse_customer_key|encryption_key|customer_provided_key|client_key|client_certificate|client_private_key_pem|http_auth)$/;
 const CARRIES_CREDENTIAL = /:\/\/[^/\s]*:[^/\s]*@|\bpassword\s*=/i;
 
 /** Whether a backend's setting holds a credential. */

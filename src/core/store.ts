@@ -39,6 +39,8 @@ export interface Store {
 export interface ListCall extends Call {
   /** Also the states of which only earlier versions are left. */
   readonly deleted?: boolean | undefined;
+  /** The same, but only where those versions are `History.leftovers`. */
+  readonly leftovers?: boolean | undefined;
   /** Hears of what may be there and cannot be listed. `reason` reads on from the location. */
   readonly onGap?: ((gap: { readonly location: string; readonly reason: string }) => void) | undefined;
 }
@@ -48,6 +50,8 @@ export interface Listed {
   /** Where the name tells it. An archive copy has its state's. */
   readonly workspace?: string | undefined;
   readonly size?: number | undefined;
+  /** Only leftovers of it remain. */
+  readonly deleted?: boolean | undefined;
 }
 
 export interface LockCall extends Call {
@@ -74,6 +78,8 @@ export interface LockedState {
 
 /** For stores that keep earlier versions, and can hold archive copies. */
 export interface History {
+  /** Its earlier versions are what writes and deletions left by accident. Nobody expects them, so every audit looks. */
+  readonly leftovers?: boolean | undefined;
   /** Newest first, the current one included. */
   versions(name: string, call: Call): Promise<Version[]>;
   readVersion(name: string, id: string, call: Call): Promise<Uint8Array | undefined>;
@@ -87,6 +93,8 @@ export interface Version {
   readonly id: string;
   readonly time: Date | undefined;
   readonly current: boolean;
+  /** Only a part of it is left, which `readVersion` gives. */
+  readonly fragment?: boolean | undefined;
 }
 
 /** For stores whose locks outlive their holder. */

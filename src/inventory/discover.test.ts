@@ -224,7 +224,7 @@ test("shards split the files, keeping a state with its backups; globs leave file
 
 test("finding no file is a failure, and so is a backend that we cannot read", async () => {
   await assert.rejects(auditIn(folderWith({ "main.tf": keyed(1) })), /no state or plan was found/);
-  const folder = folderWith({ "main.tf": 'terraform {\nbackend "consul" {}\n}', tfplan: planArchive() });
+  const folder = folderWith({ "main.tf": 'terraform {\nbackend "oss" {}\n}', tfplan: planArchive() });
   assert.match((await auditIn(folder)).files["."].error.hint, /tofu state pull \|/);
   assert.deepEqual((await auditIn(folder, { keys: { local: true } })).outcomes, { tfplan: "plaintext" });
 });

@@ -36,6 +36,8 @@ export interface Discovery {
   readonly locations: readonly string[];
   readonly selection: Pick<Selection, "exclude" | "shard">;
   readonly refs: readonly StateRef[];
+  /** The deleted states of which leftovers remain, for a run that only reads. With `deleted`, they are in `refs`. */
+  readonly remains?: readonly StateRef[];
   /** Archives, logs and dumps, which may hold states that no command can rewrite. */
   readonly containers: readonly Container[];
   /** The local locations, and the folders below them that have a `.git`. */
@@ -87,7 +89,7 @@ export async function discover(
     locations.map(async (location) => (isUrl(location) ? (await openUrl(inventory, location)).label : location)),
   );
   const unlisted: NotCovered[] = [];
-  const listing: ListCall = { ...selection, onGap: (gap) => unlisted.push(gap) };
+  const listing: ListCall = { ...selection, leftovers: selection.readOnly, onGap: (gap) => unlisted.push(gap) };
   const all = [
     ...versions,
     ...scope.failures,
@@ -119,10 +121,13 @@ export async function discover(
   const refs = entries.filter((entry): entry is StateRef => !isFailure(entry));
   const isInShard = (name: string): boolean =>
     !shard || createHash("sha256").update(name).digest().readUInt32BE() % shard.count === shard.index - 1;
+  const inShard = refs.filter(({ group }) => isInShard(group));
+  const isApart = ({ deleted }: StateRef): boolean => Boolean(deleted) && !selection.deleted;
   return {
     locations: [...labels, ...versions.map(({ label }) => label)],
     selection: { exclude, shard },
-    refs: refs.filter(({ group }) => isInShard(group)),
+    refs: inShard.filter((ref) => !isApart(ref)),
+    remains: inShard.filter(isApart),
     containers: [...wanted.values()].filter(({ label }) => isInShard(label)),
     checkouts: [...scope.folders, ...scope.found.repositories, ...scope.named.map((path) => dirname(path))],
     // Every shard reports these, since what could not be listed may belong to any of them.

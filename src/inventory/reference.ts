@@ -19,6 +19,10 @@ export interface StateRef {
   /** Set when it is an earlier version of the state. */
   readonly version?: string | undefined;
   readonly versionOf?: StateRef | undefined;
+  /** Set for a version of which only a part is left. It gives that part, and `read` fails. */
+  readonly readFragment?: StateRef["read"] | undefined;
+  /** Only leftovers of it remain. */
+  readonly deleted?: boolean | undefined;
   /** When it was written, for what has no slot to ask. */
   readonly time?: Date | undefined;
 }
@@ -66,7 +70,11 @@ export function isFailure(entry: StateRef | Failure): entry is Failure {
   return "error" in entry;
 }
 
-export function storedRef(slot: Slot, claim: Claim, more: Partial<Pick<StateRef, "group" | "size">> = {}): StateRef {
+export function storedRef(
+  slot: Slot,
+  claim: Claim,
+  more: Partial<Pick<StateRef, "group" | "size" | "deleted">> = {},
+): StateRef {
   const label = slot.store.label(slot.name);
   return { label, claim, slot, read: (call) => slot.store.read(slot.name, call), group: label, ...more };
 }

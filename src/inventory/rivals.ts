@@ -48,7 +48,7 @@ export function backendRef(
   listed: Listed,
   deployment: Deployment,
 ): StateRef {
-  const { name, workspace, size } = listed;
+  const { name, workspace, size, deleted } = listed;
   async function rival(): Promise<Deployment | undefined> {
     const claimants = await inventory.claimantsOf(store.label(archiveOf(name) ?? name), workspace ?? "default");
     const others = claimants.filter(
@@ -63,7 +63,7 @@ export function backendRef(
     live: !archiveOf(name),
     ...(!store.onDisk && { rival }),
   } as const;
-  return storedRef({ store, name }, claim, { size });
+  return storedRef({ store, name }, claim, { size, deleted });
 }
 
 export function twoClaim(first: Deployment, second: Deployment): TofucryptError {

@@ -2,6 +2,7 @@ import { TofucryptError } from "../core/errors.ts";
 import type { Call } from "../core/plugins.ts";
 import type { History, Version } from "../core/store.ts";
 import { archiveName, REPLACED } from "../stores/archive.ts";
+import { onlyAPart } from "./fragments.ts";
 import { archiveRef, type Slot, type StateRef } from "./reference.ts";
 
 // Earlier versions of a state, and the archive copies that stand in for them.
@@ -25,20 +26,24 @@ export function hasRemoteHistory({ slot }: StateRef): boolean {
   return slot?.store.history !== undefined && !slot.store.onDisk;
 }
 
+export function mayHaveLeftovers({ slot }: StateRef): boolean {
+  return slot?.store.history?.leftovers === true;
+}
+
 /** Newest first, the current one included. */
 export function versionsOf(state: StateRef, call: Call): Promise<Version[]> {
   const { history, name } = historyOf(state);
   return history.versions(name, call);
 }
 
-export function versionRef(state: StateRef, { id, time }: Version): StateRef {
+export function versionRef(state: StateRef, { id, time, fragment }: Version): StateRef {
   const { history, name } = historyOf(state);
   const label = `${state.label}@${id}`;
   const read: StateRef["read"] = (call) => history.readVersion(name, id, call);
   return {
     label,
     claim: { ...state.claim, live: false },
-    read,
+    ...(fragment ? { read: () => Promise.reject(onlyAPart()), readFragment: read } : { read }),
     group: label,
     size: state.size,
     version: id,

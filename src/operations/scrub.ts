@@ -4,6 +4,7 @@ import type { Version } from "../core/store.ts";
 import { isCurrent } from "../engine/engine.ts";
 import { isEmpty, type Plaintext, recognise } from "../format/recognise.ts";
 import type { Discovery } from "../inventory/discover.ts";
+import { wrapFragment } from "../inventory/fragments.ts";
 import { type BatchOptions, inParallel } from "../inventory/parallel.ts";
 import { type Decrypted, decrypt, storedBytes, versionDoubt } from "../inventory/read.ts";
 import { type Failure, isArchive, pathOf, type StateRef } from "../inventory/reference.ts";
@@ -118,12 +119,13 @@ async function scrubVersion(
 ): Promise<ScrubResult> {
   const kept = resultOf(state, version.id, "kept");
   if (isArchive(state)) {
-    if (!transaction.stored?.length) return kept;
-    return { ...kept, outcome: "deleted", survives: (await transaction.dropSuperseded(version.id)) ?? null };
+    if (!transaction.stored?.length && !version.fragment) return kept;
+    return { ...kept, outcome: "deleted", survives: (await transaction.dropSuperseded(version)) ?? null };
   }
-  const stored = await storedBytes(versionRef(state, version), call);
-  if (isEmpty(stored)) return kept;
-  const file = recognise(stored);
+  const { read, readFragment } = versionRef(state, version);
+  const stored = await storedBytes({ read: readFragment ?? read }, call);
+  if (isEmpty(stored) && !readFragment) return kept;
+  const file = readFragment ? wrapFragment(stored) : recognise(stored);
   let opened: Decrypted | undefined;
   try {
     if (file.kind === "envelope") opened = await decrypt(state.claim, file, { ...call, everyMember: true });

@@ -19,6 +19,7 @@ export function droppingWrites(store: Store, onDropped?: (bytes: Uint8Array) => 
       release: async () => {},
     }),
     history: history && {
+      leftovers: history.leftovers,
       versions: (name, call) => history.versions(name, call),
       readVersion: (name, id, call) => history.readVersion(name, id, call),
       archives: (name, call) => history.archives(name, call),

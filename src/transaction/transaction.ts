@@ -1,6 +1,7 @@
 import { hasCode, refusal, TofucryptError } from "../core/errors.ts";
 import { once } from "../core/memo.ts";
 import { factsOf } from "../core/paths.ts";
+import type { Version } from "../core/store.ts";
 import { isEmpty, type Plaintext, type Recognised, recognise } from "../format/recognise.ts";
 import { decrypt, noSuchState } from "../inventory/read.ts";
 import { isArchive, type Slot, type StateRef } from "../inventory/reference.ts";
@@ -126,14 +127,17 @@ export class Transaction {
     return prepared;
   }
 
-  /** Deletes an earlier version of an archive copy, once the copy itself has opened. Gives what keeps it alive. */
-  async dropSuperseded(version: string): Promise<string | undefined> {
+  /**
+   * Deletes an earlier version of an archive copy, once the copy itself has opened. A fragment needs no such proof:
+   * nothing was deleted on the strength of a copy that was never whole. Gives what keeps it alive.
+   */
+  async dropSuperseded({ id, fragment }: Version): Promise<string | undefined> {
     if (!isArchive(this.#parts.ref))
       throw refusal("only an archive copy has superseded versions", "archive it instead");
-    await this.open();
+    if (!fragment) await this.open();
     await this.#hold.secure();
     const { history, name } = historyOf(this.#parts.ref);
-    return history.deleteVersion(name, version, this.#parts.call);
+    return history.deleteVersion(name, id, this.#parts.call);
   }
 
   /** Deletes an earlier version that no key opens, and keeps no copy. Gives what keeps it alive. */

@@ -1,9 +1,11 @@
 import { factsOf } from "../../core/paths.ts";
 import type { Container } from "../../inventory/containers.ts";
 import type { Discovery } from "../../inventory/discover.ts";
+import { isEncryptedFragment } from "../../inventory/fragments.ts";
 import { inParallel } from "../../inventory/parallel.ts";
+import { storedBytes } from "../../inventory/read.ts";
 import { pathOf, type StateRef } from "../../inventory/reference.ts";
-import { hasRemoteHistory, versionRef, versionsOf } from "../../inventory/versions.ts";
+import { hasRemoteHistory, mayHaveLeftovers, versionRef, versionsOf } from "../../inventory/versions.ts";
 import { errorReport, reportOn } from "../report.ts";
 import type { CopyExaminer } from "./copies.ts";
 import { type AuditOptions, examine } from "./examine.ts";
@@ -31,7 +33,8 @@ export async function* auditFiles(
   for await (const [ref, result] of examined) {
     options.signal?.throwIfAborted();
     examiner.noteState(ref.claim, result);
-    if (result.error?.code === "malformed" && result.kind === null) strangers.push([ref, result]);
+    if (ref.readFragment) yield await judgeFragment(ref.readFragment, result, examiner, options);
+    else if (result.error?.code === "malformed" && result.kind === null) strangers.push([ref, result]);
     else yield result;
   }
   options.signal?.throwIfAborted();
@@ -54,13 +57,39 @@ export async function* auditFiles(
   for (const container of containers) yield* await inContainer(container);
 }
 
+/** A fragment counts as plaintext unless it is seen to be encrypted. `unreadable` is the result that says what it is. */
+async function judgeFragment(
+  read: StateRef["read"],
+  unreadable: AuditResult,
+  { gaps }: CopyExaminer,
+  options: AuditOptions,
+): Promise<AuditResult> {
+  const { location } = unreadable;
+  try {
+    if (isEncryptedFragment(await storedBytes({ read }, options))) return unreadable;
+  } catch (error) {
+    return { ...unreadable, error: errorReport(error, location) };
+  }
+  if (options.secrets) gaps.push({ location, reason: "is only a part of a state, so its secrets were not listed" });
+  return { ...unreadable, status: "plaintext", kind: "state", error: null };
+}
+
 function isPlaintext({ status }: AuditResult): boolean {
   return status === "plaintext";
 }
 
-/** Adds the earlier versions of remote states. Those of local ones are backups, which discovery has found as files. */
+/**
+ * Adds the leftovers of remote states, and with `history` all their earlier versions. Those of local states are
+ * backups, which discovery has found as files.
+ */
 export async function withVersions(discovery: Discovery, options: AuditOptions): Promise<Discovery> {
-  const all = { refs: [] as StateRef[], failures: [...discovery.failures], warnings: [...discovery.warnings] };
+  const states = [...discovery.refs, ...(discovery.remains ?? [])];
+  const isExpanded = (ref: StateRef): boolean => options.history || mayHaveLeftovers(ref);
+  const all = {
+    refs: states.filter((ref) => !isExpanded(ref)),
+    failures: [...discovery.failures],
+    warnings: [...discovery.warnings],
+  };
   const expand = async (ref: StateRef): Promise<void> => {
     const { slot, label } = ref;
     try {
@@ -75,6 +104,6 @@ export async function withVersions(discovery: Discovery, options: AuditOptions):
       all.failures.push({ label, error });
     }
   };
-  for await (const _ of inParallel(discovery.refs, options, expand));
+  for await (const _ of inParallel(states.filter(isExpanded), options, expand));
   return { ...discovery, ...all };
 }

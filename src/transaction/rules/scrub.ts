@@ -63,7 +63,7 @@ export async function checkDiscard(
 
 async function newestEnvelope(ref: StateRef, call: WriteCall): Promise<Contents | undefined> {
   for (const version of await versionsOf(ref, call)) {
-    const stored = await versionRef(ref, version).read(call);
+    const stored = version.fragment ? undefined : await versionRef(ref, version).read(call);
     if (!stored || !isEnvelope(stored)) continue;
     const unopened = {
       stored,
