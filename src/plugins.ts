@@ -34,4 +34,5 @@ export const builtinBackends: Backends = new Map<string, BackendEntry>([
   ["cloud", { schemes: [], load: async () => (await import("./stores/tfe/backend.ts")).cloud }],
   ["pg", { schemes: ["postgres", "postgresql"], load: async () => (await import("./stores/pg/backend.ts")).pg }],
   ["kubernetes", { schemes: [], load: async () => (await import("./stores/kubernetes/backend.ts")).kubernetes() }],
+  ["consul", { schemes: ["consul"], load: async () => (await import("./stores/consul/backend.ts")).consul }],
 ]);

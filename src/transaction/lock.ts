@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode, TofucryptError } from "../core/errors.ts";
 import type { LockCall, LockedState } from "../core/store.ts";
+import { isUrl } from "../core/url.ts";
 import { commandWords } from "../deployments/command.ts";
 import { locationWords, type Slot, type StateRef } from "../inventory/reference.ts";
 import type { WriteCall } from "./intent.ts";
@@ -29,8 +30,10 @@ export function unlockPlace(ref: StateRef): string[] {
     site,
     inputs: { env, declared, variableFlags, backendFlags },
   } = ref.claim.deployment;
-  // In its own root module, a URL leads to a state with that backend's settings.
-  const words = ref.claim.deployment.folder.path === site.folder ? [ref.label] : locationWords(ref);
+  // In its own root module, a URL leads to a state with that backend's settings. Not every backend takes URLs.
+  const isLocation =
+    !isUrl(ref.label) || [...site.backends.values()].some(({ schemes }) => schemes.includes(ref.label.split(":")[0] ?? ""));
+  const words = isLocation && ref.claim.deployment.folder.path === site.folder ? [ref.label] : locationWords(ref);
   return commandWords(site, { env, declared, variableFlags, backendFlags }, words).slice(1);
 }
 

@@ -54,11 +54,7 @@ export function kubernetesStore(connection: Connection, names: Names, context: P
       return stateIn(secret);
     },
     async lock(workspace, call) {
-      // No command takes our label as a location, so a hint names the workspace instead.
-      const place = [call.place ?? label(workspace)]
-        .flat()
-        .flatMap((word) => (word === label(workspace) ? ["--workspace", workspace] : word));
-      const lease = await lockOf(workspace).take(place, call);
+      const lease = await lockOf(workspace).take(call.place ?? ["--workspace", workspace], call);
       return writable(api, newSecret(names, workspace), lease);
     },
     async rehearseWrite(workspace, bytes) {
