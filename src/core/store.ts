@@ -28,8 +28,8 @@ export interface Store {
   rehearseWrite?(name: string, bytes: Uint8Array): Promise<void>;
   /** Why nothing in it may be changed. */
   readonly readOnly?: TofucryptError | undefined;
-  /** Says what plaintext the server gets beside each envelope, so that no state in it is protected. */
-  readonly plaintextBeside?: string | undefined;
+  /** If the server has plaintext beside this state's envelope: what it has, and what to do. Nothing protects such a state. */
+  plaintextBeside?(name: string, call: Call): Promise<string | undefined>;
   /** Its names are paths on this machine, so a state's earlier versions are files that a walk finds too. */
   readonly onDisk?: boolean | undefined;
   readonly history?: History | undefined;

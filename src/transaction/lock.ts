@@ -32,7 +32,8 @@ export function unlockPlace(ref: StateRef): string[] {
   } = ref.claim.deployment;
   // In its own root module, a URL leads to a state with that backend's settings. Not every backend takes URLs.
   const isLocation =
-    !isUrl(ref.label) || [...site.backends.values()].some(({ schemes }) => schemes.includes(ref.label.split(":")[0] ?? ""));
+    !isUrl(ref.label) ||
+    [...site.backends.values()].some(({ schemes }) => schemes.includes(ref.label.split(":")[0] ?? ""));
   const words = isLocation && ref.claim.deployment.folder.path === site.folder ? [ref.label] : locationWords(ref);
   return commandWords(site, { env, declared, variableFlags, backendFlags }, words).slice(1);
 }

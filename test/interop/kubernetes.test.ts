@@ -192,7 +192,7 @@ test("our limit is the server's to the byte, other members included, and they ar
   assert.equal(atob((await place.secret("default")).data.other).length, room);
 });
 
-test("a plaintext copy in an annotation fails a strict audit, and goes with the next write", async () => {
+test("a plaintext copy in an annotation fails an audit, and goes with the next write", async () => {
   const copy = JSON.stringify({ kind: "Secret", data: { tfstate: packed(state()) } });
   const applied = (secret) => ({
     ...secret,
@@ -207,7 +207,7 @@ test("a plaintext copy in an annotation fails a strict audit, and goes with the 
 
   // OpenTofu keeps the annotation when it encrypts the state.
   await place.put("default", await place.get("default"), applied);
-  const audit = await ours("audit", "--strict");
+  const audit = await ours("audit");
   assert.match(audit.out + audit.err, /unencrypted copy of a state in its annotation/);
   assert.notEqual(audit.status, 0);
   await ours("rotate");

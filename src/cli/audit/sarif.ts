@@ -28,7 +28,7 @@ const RULES: Readonly<Record<RuleId, Rule>> = {
   "age-unknown": ["warning", "Its backend does not tell when it was written", "Check the server's own records."],
   "other-text": ["note", "It lies amid other text", "Delete the file, or take the state out."],
   "show-json": ["note", "It is the output of show -json", "Delete it; it cannot be encrypted."],
-  "plaintext-beside": ["error", "Its backend gets plaintext beside the envelope", "Move it to another backend."],
+  "plaintext-beside": ["error", "Its backend gets plaintext beside the envelope", "Do as the message says."],
 };
 const RULE_IDS = Object.keys(RULES) as RuleId[];
 

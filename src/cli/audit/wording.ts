@@ -11,7 +11,7 @@ export interface Step {
 }
 
 export function nextSteps(results: readonly AuditResult[], { repositories, scope }: AuditSummary): Step[] {
-  // No command helps where the backend gets plaintext anyway.
+  // `migrate` does not help where the backend keeps plaintext beside the envelope.
   const fixable = results.filter(({ findings }) => !findings.some(({ code }) => code === "plaintext-beside"));
   const has = (place: ReturnType<typeof placeOf>, ...statuses: Status[]): boolean =>
     fixable.some((result) => placeOf(result) === place && statuses.includes(result.status));
@@ -30,7 +30,7 @@ export function nextSteps(results: readonly AuditResult[], { repositories, scope
     has("container", "plaintext", "fallback") &&
       "Delete the archives, logs and dumps that hold exposed copies, or take the copies out. No command rewrites them.",
     finds("plaintext-beside") &&
-      "Move the states of remote and cloud backends elsewhere; docs/leaving-hcp.md shows how.",
+      "Deal with the plaintext that backends keep beside encrypted states, as the notes on those states say.",
     finds("weak-pbkdf2") && "Bring weak derivations up to the configuration with `tofucrypt rotate`.",
     finds("key-not-allowed") &&
       "Put an allowed key into the configuration, with the present one as a fallback, and migrate.",

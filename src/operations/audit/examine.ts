@@ -1,4 +1,5 @@
 import { TofucryptError } from "../../core/errors.ts";
+import type { Call } from "../../core/plugins.ts";
 import { isCurrent, type TargetCall } from "../../engine/engine.ts";
 import { isArtifact } from "../../format/copies.ts";
 import { isEmpty, type Recognised, recognise } from "../../format/recognise.ts";
@@ -26,25 +27,30 @@ export interface AuditOptions extends BatchOptions, TargetCall, Policy {
 export async function examine(ref: StateRef, options: AuditOptions, exposure?: Exposure): Promise<AuditResult> {
   // A store that fails here fails the reading too, and says why there.
   const [result, written] = await Promise.all([
-    statusOf(ref, options, exposure),
+    statusOf(ref, options, exposure).then((own) => withPlaintextBeside(own, ref, options)),
     lastWritten(ref, options).catch(() => undefined),
   ]);
   // Earlier versions and copies in archives are old by nature.
   const isAged = ref.slot && !result.error && result.status !== "empty";
-  const beside =
-    result.error || result.status === "empty" ? undefined : (ref.versionOf ?? ref).slot?.store.plaintextBeside;
   return {
     ...result,
-    ...(beside && { status: "plaintext" }),
     version: ref.version ?? null,
     copyOf: originalOf(ref) ?? null,
     lastWritten: written?.toJSON() ?? null,
-    findings: [
-      ...(beside ? [{ code: "plaintext-beside", message: beside } as const] : []),
-      ...result.findings,
-      ...(isAged ? ageFindings(written, options) : []),
-    ],
+    findings: [...result.findings, ...(isAged ? ageFindings(written, options) : [])],
   };
+}
+
+async function withPlaintextBeside(result: AuditResult, ref: StateRef, call: Call): Promise<AuditResult> {
+  const { slot } = ref.versionOf ?? ref;
+  if (!slot || result.error || result.status === "empty") return result;
+  try {
+    const message = await slot.store.plaintextBeside?.(slot.name, call);
+    if (!message) return result;
+    return { ...result, status: "plaintext", findings: [{ code: "plaintext-beside", message }, ...result.findings] };
+  } catch (error) {
+    return { ...result, status: "unreadable", error: errorReport(error, ref.label) };
+  }
 }
 
 export async function statusOf(ref: StateRef, options: AuditOptions, exposure?: Exposure): Promise<AuditResult> {

@@ -25,7 +25,7 @@ export function kubernetesStore(connection: Connection, names: Names, context: P
       isEmpty = false;
       const workspace = names.workspaceOf(metadata.name, metadata.labels ?? {});
       if (workspace) yield { name: workspace, workspace };
-      const reason = call.onGap && (await (workspace ? plaintextCopy(metadata, call) : stray(metadata, call)));
+      const reason = !workspace && call.onGap && (await stray(metadata, call));
       if (reason) call.onGap?.({ location: `${root}/${metadata.name}`, reason });
     }
     if (isEmpty) await api.checkNamespace(call);
@@ -36,16 +36,18 @@ export function kubernetesStore(connection: Connection, names: Names, context: P
   }
 
   /** Beside a plaintext state it is no news, and goes when that state is encrypted. */
-  async function plaintextCopy(metadata: Metadata, call: Call): Promise<string | undefined> {
-    for (const [annotation, copy] of copiesIn(metadata)) {
-      if ((await isEncrypted(copy)) || !(await isEncrypted(await secretNamed(metadata.name, call)))) continue;
-      return `has an unencrypted copy of a state in its annotation ${annotation}, which \`tofucrypt rotate\` removes`;
+  async function plaintextBeside(workspace: string, call: Call): Promise<string | undefined> {
+    const secret = await secretNamed(names.secret(workspace), call);
+    for (const [annotation, copy] of secret ? copiesIn(secret.metadata) : []) {
+      if ((await isEncrypted(copy)) || !(await isEncrypted(secret))) continue;
+      return `its Secret has an unencrypted copy of a state in its annotation ${annotation}, which \`tofucrypt rotate\` removes`;
     }
     return undefined;
   }
 
   return {
     list,
+    plaintextBeside,
     label,
     stateOf: (workspace) => workspace,
     async read(workspace, call) {

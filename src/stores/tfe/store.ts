@@ -57,7 +57,7 @@ export function workspaceStore(api: Api, organization: string, reach: Reach, sen
 
   return {
     readOnly,
-    plaintextBeside,
+    plaintextBeside: async () => `${plaintextBeside}; docs/leaving-hcp.md shows how to move it`,
     async *list(call) {
       for (const found of await workspaces(reach, call)) {
         const name = String(found.attributes.name);
