@@ -124,5 +124,5 @@ function refusal(name: string, key: string): TofucryptError | undefined {
 }
 
 function incomplete(): TofucryptError {
-  return serviceError("the reply of AWS KMS holds no usable key", "check that the endpoint is that of KMS");
+  return serviceError("the reply of AWS KMS holds no usable key", "check that the endpoint is a KMS endpoint");
 }

@@ -144,7 +144,7 @@ function refusal({ status, codes, said }: VaultReply<unknown>, subject: string, 
     return serviceError(`${subject} was not found, or is deleted`, "check vault_key_name, or recover the deleted key");
   }
   if (/KeyDisabled/.test(codes) || /disabled key/.test(said)) {
-    return serviceError(`${subject} is disabled`, "enable it; old files need the version that wrote them");
+    return serviceError(`${subject} is disabled`, "enable the key. Old files need the key version that wrote them");
   }
   if (/ForbiddenBy(Firewall|Connection)/.test(codes)) {
     return serviceError(`the vault's firewall denied access to ${subject}`, "use a network that the vault admits");

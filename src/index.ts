@@ -43,12 +43,21 @@ export type { PlanJson } from "./review/plan-json.ts";
 
 const platform = (): Platform => ({ plugins: builtinPlugins, env: process.env, folder: process.cwd() });
 
-/** From the text of a `.tf` file, or of the inside of an `encryption` block. It reads no file and no TF_* variable. */
+/**
+ * An encryption from the text of a `.tf` file, or of the inside of an `encryption` block. It takes no variable file and
+ * no TF_* variable into account: give values in `variables`. Call `close` on the result when you are done.
+ * Throws a TofucryptError: "config" for text that cannot be parsed, and "usage" for a wrong argument. A fault in a key
+ * provider's arguments comes from the first call that needs that key.
+ */
 export function encryptionFromConfig(text: string, options: ConfigOptions = {}): Promise<Encryption> {
   return fromConfig(platform(), text, options);
 }
 
-/** PBKDF2 with OpenTofu's defaults, and AES-GCM. Reading tries each of a file's PBKDF2 entries. */
+/**
+ * An encryption with AES-GCM and PBKDF2, under OpenTofu's defaults. Reading tries each of a file's PBKDF2 entries.
+ * Writing names the key provider `keyName`, which must be its name in the configuration of the `tofu` that reads it.
+ * Throws a TofucryptError "usage" for a wrong argument. A passphrase under 16 bytes makes its calls throw "config".
+ */
 export function encryptionFromPassphrase(passphrase: string, options: PassphraseOptions = {}): Promise<Encryption> {
   return fromPassphrase(platform(), passphrase, options);
 }

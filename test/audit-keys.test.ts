@@ -139,7 +139,7 @@ test("--max-age goes by the last write, which rotate renews", async () => {
 
 test("a policy that cannot be checked is refused", async () => {
   const { ours } = await encrypted(keyed(1));
-  assertRefused(await ours("audit", "--no-keys", "--allow-key", "*"), 1, /only opening a file/);
+  assertRefused(await ours("audit", "--no-keys", "--allow-key", "*"), 1, /known only after decrypting/);
   assertRefused(await ours("audit", "--allow-key", ""), 1, /is empty/);
   assertRefused(await ours("audit", "--max-age", "90"), 1, /90d/);
   assertRefused(await ours("scrub", "--min-key-version", "v2"), 1, /minimum key version/);

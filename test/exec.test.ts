@@ -52,7 +52,7 @@ describe("exec", { concurrency: 2 }, () => {
   test("a missing command, a wrong placeholder and a twice-named state are refused", async () => {
     const { exec, assertNoPlaintext } = setting();
     assertRefused(await exec("--write", "a", "--", "no-such-command", "{}"), 1, /command not found/);
-    assertRefused(await exec("a", "--", "cat", "{2}"), 1, /\{2\} stands for no single location/);
+    assertRefused(await exec("a", "--", "cat", "{2}"), 1, /\{2\} does not match exactly one location/);
     assertRefused(await exec("--write", "a", `a/${NAME}`, "--", "true"), 1, /named twice/);
     assertRefused(await exec("--write", "typo", "--", "true"), 1, /no such file/);
     assertNoPlaintext();

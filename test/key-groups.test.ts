@@ -47,7 +47,7 @@ describe("a bad group file is refused, and nothing is written", { concurrency: 2
     ["only recovery members", RECOVERY, /only recovery members/],
     ["a group", nested(["tofucrypt", "key-group", "keys.hcl"]), /cannot be a member of a key group/],
     ["a wrapped group", nested(["sh", "-c", "tofucrypt key-group keys.hcl"]), /cannot be a member of a/],
-    ["a variable", phrase("a", "var.passphrase"), /no variables or locals/],
+    ["a variable", phrase("a", "var.passphrase"), /cannot have variables or locals/],
     ["an unset variable", phrase("a", 'env("UNSET")') + RECOVERY, /hint: set the environment variable UNSET\n/],
     ["too many", Array.from({ length: 33 }, (_, i) => phrase(`m${i}`)).join(""), /limit of 32 members/],
   ]) {

@@ -54,10 +54,17 @@ const RUNS = [
   ["migrate", "--from-plaintext"],
   ["rotate", "--json"],
 ];
+/** Every further format. None of these changes a file. */
+const FORMATS = [
+  ...["markdown", "json", "plan-json"].map((format) => `show . --values --format ${format}`),
+  ...["markdown", "json"].map((format) => `diff . --values --format ${format}`),
+  ...["json", "html", "sarif"].map((format) => `audit --secrets --history --format ${format}`),
+  ...["show tfplan --values", "list --json", "history --json", "init --fleet -o -"],
+].map((line) => line.split(" "));
 
 const cut = (text) => text.slice(0, text.indexOf(STATE_SECRET) + STATE_SECRET.length);
 const SITUATIONS = {
-  "the right key": {},
+  "the right key": { more: FORMATS },
   "a wrong key": { passphrase: `${PASSPHRASE}!` },
   "states that stop short at a secret": { files: { "terraform.tfstate": cut(plain), [ODD_NAME]: cut(plain) } },
   "a syntax error beside the passphrase": { files: { "terraform.tfvars": `passphrase = "${PASSPHRASE}${STEERING}\n` } },
@@ -73,13 +80,13 @@ test("every command is among the runs", () =>
   ));
 
 describe("no secret or control character in any output, and no plaintext left behind", { concurrency: 2 }, () => {
-  for (const [situation, { passphrase = PASSPHRASE, files }] of Object.entries(SITUATIONS)) {
+  for (const [situation, { passphrase = PASSPHRASE, files, more = [] }] of Object.entries(SITUATIONS)) {
     test(situation, async () => {
       const [cwd, temporary] = [folderWith({ ...FILES, ...files }), folderWith()];
       const env = { TF_VAR_passphrase: passphrase, TMPDIR: temporary, TOFUCRYPT_TMPDIR: temporary };
       const before = snapshot(cwd);
       const failed = [];
-      for (const args of RUNS) {
+      for (const args of [...more, ...RUNS]) {
         const { status, out, err } = await tofucrypt(["--verbose", ...args], { cwd, env, input: "null" });
         // What encrypt gives is a file, which keeps its lineage as it is.
         const shown = args[0] === "encrypt" ? err : out + err;

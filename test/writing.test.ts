@@ -238,7 +238,7 @@ describe("a state that may be another's", { concurrency: 2 }, () => {
   test("has another lineage than any that the local backend names", async () => {
     const files = { "main.tf": local('path = "dev.tfstate"'), "dev.tfstate": S, "copy.tfstate": S };
     const { summary } = await migrateIn(folderWith({ ...files, "prod.tfstate": state({ lineage: "other" }) }));
-    assert.match(summary.warnings.join("\n"), /^prod.tfstate: .*no copy of a state that it names.*$/);
+    assert.match(summary.warnings.join("\n"), /^prod.tfstate: .*not a copy of one of its states.*$/);
   });
 
   test("is in a bucket, and another root module in the checkout names it too", async (t) => {
@@ -258,7 +258,7 @@ describe("a state that may be another's", { concurrency: 2 }, () => {
       cwd: folderWith(),
       env: { ...place.env, P: PASSPHRASE },
     });
-    assert.match(byUrl.err, /written as key_provider.pbkdf2.default; its tofu needs that name/);
+    assert.match(byUrl.err, /written as key_provider.pbkdf2.default; tofu needs a key provider of that name/);
   });
 });
 
@@ -361,7 +361,7 @@ test(
     const { out } = await run("script", ["-qec", "tofucrypt migrate --from-plaintext", "/dev/null"], options);
     assert.match(
       out,
-      /will fail: .*prod.tfvars is named after it.*warning: .*rests on the default.*in place\? \[y\/N\]/s,
+      /will fail: .*prod.tfvars is named after it.*warning: .*depends on the default.*in place\? \[y\/N\]/s,
     );
     assert.deepEqual(snapshot(cwd), before);
   },

@@ -12,9 +12,19 @@ import { checkArgument, checkedBytes, checkTarget } from "./checks.ts";
 // The part of the library that needs no disk, and so runs in browsers too.
 
 export interface Encryption {
-  /** The exact plaintext of a state or plan. Plaintext input passes only where OpenTofu would let it. */
+  /**
+   * The exact plaintext of a state or plan, once its tag is checked. Plaintext input passes only where OpenTofu would
+   * let it. `file` is not changed.
+   * Throws a TofucryptError: "wrong-key" if no method opens it, "malformed" or "limit" for a damaged or hostile file,
+   * "refused" for plaintext that is not allowed, "service" if a key service fails, and "config" or "missing-variable".
+   */
   decrypt(file: Uint8Array, options?: CallOptions): Promise<Decrypted>;
-  /** An envelope under the primary method and a fresh key, which has been opened again before it is returned. */
+  /**
+   * An envelope under the primary method and a fresh key. It has been decrypted and compared before it is returned.
+   * `plaintext` is not changed.
+   * Throws a TofucryptError: "malformed" for what is neither a state nor a plan, "refused" for what is encrypted
+   * already, "service" if a key service fails, and "config" or "missing-variable".
+   */
   encrypt(plaintext: Uint8Array, options?: CallOptions): Promise<Uint8Array>;
   /** Closes the connections to key services and forgets derived keys. */
   close(): Promise<void>;
@@ -65,7 +75,10 @@ export interface Platform {
   readonly folder: string;
 }
 
-/** Describes a state, a plan or an envelope without a key. */
+/**
+ * Describes a state, a plan or an envelope without a key. What an envelope says of itself is not authenticated.
+ * Throws a TofucryptError: "malformed" for any other content, and "limit" for a file that is too large or too deep.
+ */
 export function inspect(file: Uint8Array): Inspection {
   return inspectFile(checkedBytes(file));
 }

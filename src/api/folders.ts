@@ -28,7 +28,7 @@ export interface LoadOptions extends ConfigOptions {
   /** In this order, and below `variables`. */
   readonly varFiles?: readonly string[] | undefined;
   readonly configFile?: string | undefined;
-  /** Further ways to read, tried after the configured ones. */
+  /** Old keys, tried after the configured ones. */
   readonly fromConfigFiles?: readonly string[] | undefined;
   readonly fromVarFiles?: readonly string[] | undefined;
   readonly fromPassphrases?: readonly string[] | undefined;
@@ -117,7 +117,13 @@ const REWRITE_OPTIONS: Record<keyof RewriteOptions, 0> = {
   noLockTable: 0,
 };
 
-/** Reads a root module as `tofu` would. Key providers are set up and contacted only when a call needs them. */
+/**
+ * Reads the root module in `dir` as `tofu` would: its files, variables, workspace and TF_ENCRYPTION. Key providers are
+ * contacted only when a call needs them. Call `close` on the result when you are done.
+ * Throws a TofucryptError: "io" if `dir` or a named file cannot be read, "config" for a configuration that cannot be
+ * parsed, and "usage" for a wrong option. A fault in a key provider's arguments, such as "missing-variable", comes
+ * from the first call that needs that key.
+ */
 export async function loadEncryption(options: LoadOptions = {}): Promise<Encryption> {
   const { deployments, close } = await runFor(options);
   try {
@@ -128,24 +134,46 @@ export async function loadEncryption(options: LoadOptions = {}): Promise<Encrypt
   }
 }
 
-/** Yields the status of each state and plan as it is known, then a summary. It changes nothing. */
+/**
+ * Decrypts each state and plan in `locations`, and yields its status as soon as that is known. The last item is a
+ * summary. It takes no lock and changes nothing.
+ * A file or backend that fails is a result with `error`. The run is clean only if the summary has no `needAttention`
+ * and nothing in `notCovered` matters to you.
+ * The iteration throws a TofucryptError only where the whole run fails: "usage" for a wrong option, "config" for a
+ * broken manifest, and "io" if no file is found. After an abort it throws the signal's reason.
+ */
 export function audit(options: AuditOptions = {}): AsyncIterable<AuditResult | AuditSummary> {
   return batch({ ...options, readOnly: true, deleted: options.history, mayBeEmpty: options.gitHistory }, (run, found) =>
     auditFiles(run, found, options),
   );
 }
 
-/** Yields each deployment with its states and the origins of its key, then a summary. It derives and fetches no key. */
+/**
+ * Yields each deployment in `locations`, with its states and where each input of its key comes from. The last item is a
+ * summary. It lists backends, and runs Terragrunt and a manifest's commands, but derives and fetches no key.
+ * It throws as `audit` does, except that finding nothing is no error.
+ */
 export function list(options: BatchOptions = {}): AsyncIterable<ListedDeployment | ListSummary> {
   return batch({ ...options, mayBeEmpty: true, withoutOpening: true }, listAll);
 }
 
-/** Brings each file to the primary method. Yields a result for each, failures included, then a summary. */
+/**
+ * Encrypts each state and plan in `locations` that is not under its deployment's primary method yet, in place and under
+ * OpenTofu's lock. Plaintext needs `fromPlaintext` or an unencrypted fallback. It never asks for confirmation.
+ * Yields a result for each file as it ends, and then a summary. Nothing happens until you iterate.
+ * A file that fails has the outcome "failed", stays whole, and stops no other. Read the summary's `warnings`: they name
+ * each file whose new key `tofu` may not have.
+ * Leaving the loop or aborting finishes the files in hand and releases their locks. It throws as `audit` does, and
+ * "usage" for an unknown option, since a mistyped `dryRun` would be a real run.
+ */
 export function migrate(options: RewriteOptions = {}): AsyncIterable<RewriteResult | RewriteSummary> {
   return rewriteAll("migrate", migrateFile, options);
 }
 
-/** As `migrate`, and gives a fresh key to the files that are under the primary method too. */
+/**
+ * As `migrate`, but also re-encrypts the files that are under the primary method, each with a fresh key. With an
+ * unchanged passphrase that is only a new salt, which revokes nothing.
+ */
 export function rotate(options: RewriteOptions = {}): AsyncIterable<RewriteResult | RewriteSummary> {
   return rewriteAll("rotate", rotateFile, options);
 }

@@ -18,7 +18,7 @@ export function askSecret(question: string, signal: AbortSignal): Promise<string
 /** Returns only after a yes. The last of `lines` is the question. */
 export async function requireConsent(lines: readonly string[], signal: AbortSignal): Promise<void> {
   if (!isInteractive())
-    throw new TofucryptError("usage", "this needs your consent, and there is no terminal to ask on", {
+    throw new TofucryptError("usage", "this needs your consent, and there is no terminal to ask you on", {
       hint: "pass --yes",
     });
   const question = [...lines.slice(0, -1), `${lines.at(-1)} [y/N]`];

@@ -108,7 +108,10 @@ async function passphrase({ flags, signal }: RunInvocation, purpose: string): Pr
   if (variable !== undefined) return { variable };
   if (flags["ask-passphrase"]) return { typed: await typed("Passphrase", purpose, signal) };
   if (flags["key-name"] === undefined) return undefined;
-  throw usageError("--key-name needs a passphrase flag", "with a configuration, its provider's name is used");
+  throw usageError(
+    "--key-name needs a passphrase flag",
+    "without a passphrase flag, the key provider's name comes from the configuration",
+  );
 }
 
 async function typed(what: string, purpose: string, signal: AbortSignal): Promise<string> {

@@ -7,7 +7,7 @@ export function envFunction(env: Environment): Builtin {
     parameters: [{ type: STRING }],
     rest: { type: STRING, nullable: true },
     call([given, fallback, ...more]) {
-      if (more.length > 0) throw new ValueError("it takes a name, and perhaps a default");
+      if (more.length > 0) throw new ValueError("it takes a variable's name and an optional default");
       const name = given?.kind === "string" ? given.value : "";
       const value = Object.hasOwn(env, name) ? env[name] : undefined;
       if (value) return stringOf(value);

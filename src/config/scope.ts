@@ -120,7 +120,12 @@ const ALLOWED = "only var.NAME, local.NAME, path.module, path.root, path.cwd and
 
 /** An unknown root is not quoted: it may be a passphrase that lacks its quotes. */
 function nameOf({ root, path: [step], at }: Reference): string {
-  if (root === "key_provider") throw errorAt(at, "a key provider cannot be used here", "only keys and chain take one");
+  if (root === "key_provider")
+    throw errorAt(
+      at,
+      "a key provider cannot be used here",
+      "only the arguments keys and chain can refer to a key provider",
+    );
   if (!STATIC_ROOTS.includes(root)) {
     throw errorAt(at, "a reference to something that is not known before a plan", `${ALLOWED}; text needs quotes`);
   }

@@ -4,7 +4,10 @@ import { type Body, parseJson, parseNative, type Source } from "../hcl/index.ts"
 /** Node has already replaced bytes that are not UTF-8 in the environment and the arguments. OpenTofu keeps them. */
 export function checkUndamaged(origin: string, text: string): string {
   if (!text.includes("\ufffd")) return text;
-  throw configError(`${origin} is not valid UTF-8, so its key would not be OpenTofu's`, "change it to text, with tofu");
+  throw configError(
+    `${origin} is not valid UTF-8, so its key would not be OpenTofu's`,
+    "use tofu to move the state to a passphrase that is valid UTF-8",
+  );
 }
 
 /** JSON if the name says so. Where the name says nothing, as for TF_ENCRYPTION, an opening brace does. */

@@ -76,10 +76,14 @@ export async function workspaceToWrite(placed: Placed, target: TargetName, call:
   if (alone && deployment.inputs.env.TF_WORKSPACE) return deployment.inputs.env.TF_WORKSPACE;
   const { names, complete } = await deployment.workspaces(call);
   if (complete && names.length === 1) return names[0];
-  throw new TofucryptError("refused", "its key depends on the workspace, and nothing shows which one it belongs to", {
-    details,
-    hint: `name the file together with --workspace NAME; there are ${names.slice(0, 20).join(", ")}`,
-  });
+  throw new TofucryptError(
+    "refused",
+    "its key depends on the workspace, and it is not known which workspace the file belongs to",
+    {
+      details,
+      hint: `name the file together with --workspace NAME; there are ${names.slice(0, 20).join(", ")}`,
+    },
+  );
 }
 
 /** A configuration may have no key at all for some workspace. */

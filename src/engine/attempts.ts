@@ -48,5 +48,5 @@ function renameHint(attempts: readonly FailedAttempt[], meta: Metadata): string 
   }
   if (strangers.length === 0 || keyless.length < attempts.length) return undefined;
   const writers = strangers.map(({ name }) => name).join(", ");
-  return `it was written by ${writers}; add a fallback method on that provider, or use --from-config`;
+  return `it was written by ${writers}; add a fallback method that uses that key provider, or give the old configuration with --from-config`;
 }

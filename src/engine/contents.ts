@@ -9,7 +9,7 @@ export function checkContents(envelope: Envelope, bytes: Uint8Array): Plaintext 
   const inner = recogniseInner(bytes);
   if (inner.kind === "envelope") {
     throw new TofucryptError("malformed", "it was encrypted twice: another envelope is inside", {
-      hint: "`tofucrypt decrypt --raw` takes off the outer layer",
+      hint: "`tofucrypt decrypt --raw` removes the outer layer",
     });
   }
   if (envelope.serial !== undefined && inner.serial !== undefined && envelope.serial !== inner.serial) {

@@ -208,7 +208,7 @@ export class Engine {
     const targets = await Promise.all(names.map((name) => this.settings.target(name)));
     if (!targets.some(Boolean)) throw noBlock(this.settings, names);
     throw new TofucryptError("wrong-key", "no method opens this file: only unencrypted is configured for it", {
-      hint: "keep the method that wrote it as a fallback until every file is decrypted",
+      hint: "add the method that wrote the file as a fallback, and keep it until every file is decrypted",
     });
   }
 
@@ -248,9 +248,13 @@ async function isRightful({ method, planOf }: Candidate, bytes: Uint8Array): Pro
 }
 
 function notAState(): TofucryptError {
-  return new TofucryptError("wrong-key", "it opens the file, but it is a method for plans and the content is no plan", {
-    hint: "OpenTofu does not accept this file as a state; find out who wrote it. To look at it, use decrypt --target plan",
-  });
+  return new TofucryptError(
+    "wrong-key",
+    "it opens the file, but it is a method for plans and the content is not a plan",
+    {
+      hint: "OpenTofu does not accept this file as a state; find out who wrote it. To look at it, use decrypt --target plan",
+    },
+  );
 }
 
 export function weaknessOf(meta: Metadata, providers: readonly ProviderNode[]): string | undefined {

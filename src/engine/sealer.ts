@@ -76,7 +76,7 @@ export async function sealChecked(
     );
     const reopened = envelope && (await method.decrypt(await envelope.ciphertext(), await keyFor(envelope.meta), call));
     if (reopened && sameBytes(reopened, plaintext.bytes)) return file;
-    throw new TofucryptError("wrong-key", "decrypting gives other bytes than were encrypted");
+    throw new TofucryptError("wrong-key", "decrypting does not give back the bytes that were encrypted");
   } catch (error) {
     throw wouldNotOpen(address, error);
   }

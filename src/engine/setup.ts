@@ -53,7 +53,11 @@ export class Setup {
     const path = [...downstream, block];
     if (downstream.includes(block)) {
       const cycle = path.map(({ address }) => address).join(" -> ");
-      throw blockError(block, `key provider cycle: ${cycle}`, "a chain must end at a provider with a key of its own");
+      throw blockError(
+        block,
+        `key provider cycle: ${cycle}`,
+        "the last key provider in a chain must have its own key or passphrase",
+      );
     }
     const type = await load(this.#plugins.keyProviders, block, "key provider");
     const node = (await this.#build(block, type, path)) as ProviderNode;

@@ -28,7 +28,7 @@ export async function readMembers(
   checkNames(blocks);
   const onlyEnv = async (): Promise<never> => {
     throw configError(
-      `${label}: a group file has no variables or locals`,
+      `${label}: a group file cannot have variables or locals`,
       'take the value from the environment, with env("NAME")',
     );
   };

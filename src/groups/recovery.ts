@@ -63,7 +63,11 @@ export async function sealForRecovery(
 }
 
 function notPlainAesGcm(): TofucryptError {
-  return new TofucryptError("wrong-key", "the recovery key gives the file's data key, but that does not open it", {
-    hint: "if its method has aad or its key goes through a chain, run this in its root module; otherwise the file is damaged",
-  });
+  return new TofucryptError(
+    "wrong-key",
+    "the recovery key unwraps the file's data key, but the data key does not decrypt the file",
+    {
+      hint: "if its method has aad or its key goes through a chain, run this in its root module; otherwise the file is damaged",
+    },
+  );
 }

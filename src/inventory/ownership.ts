@@ -96,7 +96,7 @@ export class Ownership {
       if (!claimed || first.workspace === owned.claim.workspace) continue;
       throw refusal(
         `two workspaces claim it, ${first.workspace} and ${owned.claim.workspace}, so it is not clear whose key it needs`,
-        "give each its own state file, or leave this one out with --exclude",
+        "give each workspace its own state file, or skip this file with --exclude",
       );
     }
     return Array.from(byDeployment.values(), (owned) => (claimed ? owned : this.#questioned(identity, owned)));
@@ -248,7 +248,7 @@ export function uncoveredWorkspace(workspace: string | undefined, folder: string
 
 function strayCache(): TofucryptError {
   return refusal(
-    "it is in a Terragrunt cache whose unit is not known, so nothing says whose key it needs",
-    "delete that cache if its unit keeps its state elsewhere, or leave it out with --exclude",
+    "it is in a Terragrunt cache whose unit is not known, so its key is unknown",
+    "if the unit keeps its state in another place, delete that cache. Otherwise skip the file with --exclude",
   );
 }

@@ -125,6 +125,6 @@ export function noSuchState(): TofucryptError {
 
 function midRewrite(): TofucryptError {
   return new TofucryptError("malformed", "it does not open, and a rewrite of it was interrupted or is under way", {
-    hint: "run that command again, or `tofucrypt migrate`: either repairs it from the journal beside it",
+    hint: "run the interrupted command again, or `tofucrypt migrate`. Either one repairs the file from its journal",
   });
 }

@@ -70,7 +70,7 @@ export function twoClaim(first: Deployment, second: Deployment): TofucryptError 
   const what = first.inputs.declared || second.inputs.declared ? "deployments" : "root modules";
   return refusal(
     `two ${what} claim it, ${first.name} and ${second.name}, and their keys are not the same`,
-    "give each its own state, or both the same key",
+    "give them separate states, or the same key",
   );
 }
 

@@ -108,13 +108,13 @@ function whyReadOnly(
 ): TofucryptError | undefined {
   if (!hasOtherKeys) {
     return refusal(
-      "it is not a state of this folder's backend, so nothing says whose key it needs",
+      "it is not a state of this folder's backend, so its key is unknown",
       "run this in its root module, or give the key with --config or a passphrase flag",
     );
   }
   if (!lockTable || values[lockTable] || site.noLockTable) return undefined;
   return refusal(
-    "a URL cannot reveal a lock table, and a stale digest in one would stop tofu",
+    "a URL does not say whether the state has a lock table. If it has one that is not updated, tofu will refuse the state",
     `pass --backend-config ${lockTable}=NAME, or --no-lock-table if there is none`,
   );
 }

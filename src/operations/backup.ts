@@ -153,7 +153,7 @@ async function envelopeOf(
       return { envelope: stored, plaintext, note: `its copy is under an old key: ${error.message}` };
     if (!hasCode(error, "config", "missing-variable", "refused")) throw error;
     throw refusal(
-      `a backup is never plaintext, and there is no key for this one: ${error.message}`,
+      `there is no key to encrypt its backup with, and a backup is never plaintext: ${error.message}`,
       "give an age public key with --recipient, or set the configuration's key",
     );
   }

@@ -24,6 +24,6 @@ export async function findLock(
   if (!holders?.[0]) throw refusal("it is not locked", "check the location and the workspace");
   throw refusal(
     `its lock has another ID: it is held by ${describeHolder(holders[0])}`,
-    "lift a lock only if its holder has died",
+    "remove a lock only if the process that holds it has ended",
   );
 }

@@ -49,7 +49,7 @@ export function versionsInPlan({ changes, drift, prior, release, hasSchemas, tar
   const lacking = (object: ResourceObject, marked: Marked): Doubt | undefined => {
     if (recorded.has(objectId(object))) return undefined;
     return targeted && !visited.has(objectId(object))
-      ? everything("this targeted plan did not look at it")
+      ? everything("this plan was made with -target or -exclude, and left it out")
       : unmarkedSecret(marked);
   };
   const judged = (object: ResourceObject, marked: Marked, more?: Doubt): Version =>

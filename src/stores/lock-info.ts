@@ -36,7 +36,8 @@ export function describeHolder({ id, who, operation, created }: LockHolder): str
 
 /** `place` is given where a lock can outlive its holder, and be lifted. */
 export function lockedBy(holder: LockHolder, place?: Place): TofucryptError {
-  const orphanHint = place && holder.id && `if it has died, lift the lock with\n${unlockCommand(holder.id, place)}`;
+  const orphanHint =
+    place && holder.id && `if that run has died, remove the lock with\n${unlockCommand(holder.id, place)}`;
   const hint = `wait for that run, or allow time with --lock-timeout 5m${orphanHint ? `; ${orphanHint}` : ""}`;
   return new TofucryptError("locked", `it is locked by ${describeHolder(holder)}`, { hint });
 }
@@ -51,7 +52,7 @@ export function stuckLock(id: string, place: Place, cause: unknown): TofucryptEr
 /** A request for the lock got no answer, and may still be granted. `cause` is what failed, if anything did. */
 export function lateLock(id: string, place: Place, cause?: unknown): TofucryptError {
   const doubt = `we could not tell whether a request for our lock was granted, or still will be; its ID is ${id}`;
-  const advice = `if the state stays locked, lift the lock with\n${unlockCommand(id, place)}`;
+  const advice = `if the state stays locked, remove the lock with\n${unlockCommand(id, place)}`;
   if (!(cause instanceof TofucryptError)) return new TofucryptError("service", doubt, { hint: advice });
   // Not "locked": a caller that waits for the holder would pass over this error.
   return new TofucryptError("service", cause.message, {
@@ -70,7 +71,7 @@ function unlockCommand(id: string, place: Place): string {
 
 export function changedMeanwhile(): TofucryptError {
   return new TofucryptError("conflict", "it changed while we worked on it, so it was left as it is now", {
-    hint: "something writes to it without the lock; run the command again when that has ended",
+    hint: "another program writes to it without taking the lock. Run the command again when that program has ended",
   });
 }
 

@@ -19,7 +19,7 @@ export async function verifiedWrite(
     const cause = failure?.error ?? error;
     if (!(cause instanceof TofucryptError)) throw cause;
     const outcome = failure
-      ? "it is whole, but may be the old or the new"
+      ? "the state is whole, but it may be the old or the new version"
       : "it was written, but could not be read back";
     throw new TofucryptError(cause.code, cause.message, { details: [...cause.details, outcome], hint: cause.hint });
   });

@@ -13,7 +13,7 @@ export interface Guards {
 export function requireState(file: Recognised): Plaintext {
   if (file.kind !== "state")
     throw refusal(`it is ${file.kind === "plan" ? "a plan" : "encrypted"}, not a state`, "only a state can be stored");
-  if (file.serial === undefined) throw refusal("the state has no serial", "let OpenTofu or Terraform write it once");
+  if (file.serial === undefined) throw refusal("the state has no serial", "run `tofu apply -refresh-only` on it first");
   return file;
 }
 

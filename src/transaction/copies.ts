@@ -111,7 +111,7 @@ export async function dropSuperseded(copy: StateRef): Promise<string[]> {
     const cause = hasCode(error, "service", "io", "refused") ? ` (${error.message})` : "";
     return [`its version under the old key could not be deleted${cause}; scrub tries again`];
   }
-  return [...keepers].flatMap((keeper) => (keeper ? [`its version under the old key is kept alive by ${keeper}`] : []));
+  return [...keepers].flatMap((keeper) => (keeper ? [`its version under the old key is still kept by ${keeper}`] : []));
 }
 
 /** Bytes that are no state, in the form that is sealed with no serial or lineage. */

@@ -106,6 +106,6 @@ export class Hold {
 export function unmatchedJournal(cause?: TofucryptError): TofucryptError {
   return new TofucryptError("malformed", "it does not open, and does not match the journal of an interrupted rewrite", {
     details: cause ? [cause.message, ...cause.details] : [],
-    hint: "both were kept. If it is a newer state, give its key; docs/history.md shows how to take the journal's copy",
+    hint: "the file and its journal were both kept. If the file is a newer state, give its key. Otherwise see docs/history.md to recover the journal's copy",
   });
 }

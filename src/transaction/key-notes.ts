@@ -9,7 +9,9 @@ import type { Contents } from "./contents.ts";
 export function keyNotes({ claim }: StateRef, { file, decrypted }: Contents, sealer: Sealer | undefined): string[] {
   const notes = file?.savedAs ? [`it was saved as ${file.savedAs}, and is stored as plain UTF-8`] : [];
   notes.push(
-    ...(sealer?.shortfalls ?? []).map((shortfall) => `${shortfall}, which was skipped; run migrate when it is back`),
+    ...(sealer?.shortfalls ?? []).map(
+      (shortfall) => `${shortfall}, which was skipped; run \`tofucrypt migrate\` when it is available again`,
+    ),
   );
   if (!decrypted) return notes;
   notes.push(...(decrypted.group?.differences ?? []).map((difference) => `before this, ${difference}`));
@@ -25,7 +27,9 @@ export function keyNotes({ claim }: StateRef, { file, decrypted }: Contents, sea
   }
   const { passphrase, keyName = "default" } = claim.deployment.inputs;
   if (passphrase && decrypted.method !== sealer.method && sealer.method === `method.aes_gcm.${keyName}`)
-    notes.push(`it is now under key_provider.pbkdf2.${keyName}; OpenTofu needs that name, which --key-name sets`);
+    notes.push(
+      `it is now under key_provider.pbkdf2.${keyName}; OpenTofu needs that name for the key provider. To choose another, pass --key-name`,
+    );
   return notes;
 }
 

@@ -122,7 +122,7 @@ export async function prepareArchive(
 
 const UNOPENED = "the state that it replaces does not open with this key; make sure that the key is the right one";
 const UNPROVEN =
-  "the state is not under the primary method, so nothing proves the key of its archive copies; keep that key";
+  "the current state is not under the primary method, so nothing proves the key of its archive copies to be the right one. Keep that key";
 
 interface Encoding extends Omit<Prepared, "commit"> {
   readonly sealer: Sealer | undefined;

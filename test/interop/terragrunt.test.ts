@@ -98,7 +98,7 @@ describe("a key that rests on a dependency", { concurrency: 2 }, () => {
         "app/terragrunt.hcl": SOURCE + remoteState() + text,
       });
       const refused = await ours("migrate", "--from-plaintext", "app");
-      assert.match(refused.err, /rests on a dependency's output/);
+      assert.match(refused.err, /depends on a dependency's output/);
       assert.deepEqual([refused.status, readFileSync(join(cwd, "states/app.tfstate"), "utf8")], [1, state()]);
       await theirs("net", "apply", "-auto-approve");
       await ok(ours("migrate", "--from-plaintext", "app"));

@@ -214,7 +214,7 @@ const CASES = {
   "3: a variable's default": {
     files: root(`default = "${OWN}"`),
     verdict: "warns",
-    says: /rests on the default of var.p.*tofucrypt migrate/,
+    says: /depends on the default of var.p.*tofucrypt migrate/,
     undone: false,
   },
   "3: a value that breaks its validation": {

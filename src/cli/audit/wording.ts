@@ -31,9 +31,10 @@ export function nextSteps(results: readonly AuditResult[], { repositories, scope
       "Delete the archives, logs and dumps that hold exposed copies, or take the copies out. No command rewrites them.",
     finds("plaintext-beside") &&
       "Deal with the plaintext that backends keep beside encrypted states, as the notes on those states say.",
-    finds("weak-pbkdf2") && "Bring weak derivations up to the configuration with `tofucrypt rotate`.",
+    finds("weak-pbkdf2") &&
+      "Run `tofucrypt rotate` to re-encrypt the files whose PBKDF2 settings are weaker than the configured ones.",
     finds("key-not-allowed") &&
-      "Put an allowed key into the configuration, with the present one as a fallback, and migrate.",
+      "Configure an allowed key, keep the present key as a fallback, and run `tofucrypt migrate`.",
     finds("too-old") && "Renew the files that are too old with `tofucrypt rotate`.",
     isExposed && !has("file", "plaintext") && "Change the secrets that the plaintext exposed.",
   ];

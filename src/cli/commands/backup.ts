@@ -21,7 +21,7 @@ export const backup = defineCommand({
   },
   examples: [
     ["backup -o ~/backups", "Every state below this folder, under its own key"],
-    ["backup -o ~/backups --recipient age1...", "Copies that outlive the loss of those keys"],
+    ["backup -o ~/backups --recipient age1...", "Copies that still open if those keys are lost"],
   ],
 
   async run(invocation) {

@@ -100,7 +100,7 @@ function substitute(command: readonly string[], paths: readonly string[]): strin
     return word.replace(PLACEHOLDER, (placeholder, number) => {
       const path = number === "" ? paths.length === 1 && paths[0] : paths[Number(number) - 1];
       if (path) return path;
-      throw usageError(`${placeholder} stands for no single location`, `use {1} to {${paths.length}}`);
+      throw usageError(`${placeholder} does not match exactly one location`, `use {1} to {${paths.length}}`);
     });
   });
 }

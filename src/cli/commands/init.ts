@@ -99,8 +99,13 @@ export const init = defineCommand({
 });
 
 async function groupText(flags: { compat?: boolean; recipient?: string[] }, output: string): Promise<string> {
-  if (flags.compat) throw refusal("a key group needs OpenTofu 1.10, and no variable", "leave --compat out");
-  if (output === "-") throw usageError("a key group is two files, so they cannot be printed as one", "leave -o out");
+  if (flags.compat)
+    throw refusal(
+      "a key group needs OpenTofu 1.10 or later and uses no variable, so leave --compat out",
+      "leave --compat out",
+    );
+  if (output === "-")
+    throw usageError("a key group needs two files, so it cannot be written to standard output", "leave -o out");
   return groupTemplate(await (await import("../../groups/age.ts")).checkedRecipients(flags.recipient));
 }
 

@@ -76,7 +76,7 @@ export const scrub = defineCommand({
         if (error) printFailure(terminal, name, error);
         else if (!flags.json && !terminal.quiet && outcome !== "kept")
           await terminal.lines([`${dryRun ? "would be " : ""}${outcome}  ${name}`]);
-        if (survives) terminal.warn(`${name} is not gone yet: it is kept alive by ${survives}`);
+        if (survives) terminal.warn(`${name} is not gone yet: it is still kept by ${survives}`);
       }
       const codes = results.flatMap(({ error }) => error?.code ?? []);
       return batchExit(codes, dryRun && results.some(({ outcome }) => outcome !== "kept"));

@@ -23,7 +23,10 @@ export const unlock = defineCommand({
       terminal.note(`${state.label} is locked by ${describeHolder(holder)}`);
       if (flags["dry-run"]) return EXIT.findings;
       if (!flags.yes)
-        await requireConsent(["If that run is still going, lifting its lock can damage the state. Lift it?"], signal);
+        await requireConsent(
+          ["If that run is still going, removing its lock can damage the state. Remove it?"],
+          signal,
+        );
       await invocation.protect(lift);
     } catch (error) {
       throw about(state.label, error);

@@ -79,7 +79,7 @@ export function vaultKey(context: PluginContext, settings: SignInSettings, vault
       });
       if (!response) {
         throw new TofucryptError("service", `${vault.host} does not answer as a key vault of that name would`, {
-          hint: "check vault_uri; a token is sent only to a host within the domain that it is made out to",
+          hint: "check vault_uri; a token is sent only to hosts in the domain that it was issued for",
         });
       }
       const { kid, error } = membersOf(response.bodyAsText ?? "");

@@ -68,5 +68,5 @@ function tokenRequest({ context: { env }, settings, resource }: SignIn): TokenRe
 }
 
 function unsupported(host: string): Error {
-  return configError(`use_msi is not supported on ${host}`, "sign in another way, such as with the Azure CLI");
+  return configError(`use_msi is not supported on ${host}`, "use another sign-in method, such as the Azure CLI");
 }

@@ -46,7 +46,7 @@ async function deploymentOf(base: Base, declaration: Declaration, runsCommands: 
     own.failure = errorAt(
       (attributes.get("dir") as Attribute).at,
       "dir names no folder",
-      "it starts at the manifest's folder",
+      "the path is relative to the manifest's folder",
     );
   const given = await own.env();
   const env = Object.keys(given).length > 0 ? { ...base.inputs.env, ...given } : base.inputs.env;
@@ -108,7 +108,11 @@ class InputReader {
         entriesOf(attribute, value).map(([name, item]) => {
           const text = plainArgument(attribute, item, { type: "string", nullable: true }) as string | undefined;
           if (/^$|[=\0]/.test(name) || text?.includes("\0"))
-            throw errorAt(attribute.at, "env holds something that no environment can", "use plain names and text");
+            throw errorAt(
+              attribute.at,
+              "env has a name or a value that is not valid in an environment variable",
+              "use plain names and text",
+            );
           return [name, text];
         }),
       );

@@ -29,7 +29,7 @@ export async function unitFolder(
   const source = localSource(path, given);
   if (source && factsOf(source)?.kind !== "folder")
     throw configError(
-      `its source, ${site.files.label(source)}, is no folder`,
+      `its source, ${site.files.label(source)}, is not a folder`,
       "check terraform.source in its terragrunt.hcl",
     );
   const layers = source && source !== path ? [source, path] : [path];

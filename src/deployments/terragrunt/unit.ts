@@ -64,7 +64,7 @@ async function renderedUnit(base: Base, path: string): Promise<Deployment> {
     );
     if (real && isResolved(real)) return real;
     throw refusal(
-      `its ${what} rests on a dependency's output, which Terragrunt could not read or took from a mock`,
+      `its ${what} depends on a dependency's output, which Terragrunt could not read or took from a mock`,
       "migrate or apply that dependency first, so that `terragrunt render` in this unit gives no warning",
     );
   };

@@ -19,7 +19,7 @@ export type Sighted = Unpacked & { readonly label: string; readonly path?: strin
 
 const FORMS: Readonly<Record<Copy["form"], Finding[]>> = {
   file: [],
-  embedded: [{ code: "other-text", message: "it lies amid other text, such as a log" }],
+  embedded: [{ code: "other-text", message: "it is inside other text, such as a log" }],
   dump: [{ code: "show-json", message: "it is the output of `show -json`, which cannot be encrypted" }],
 };
 
@@ -88,7 +88,7 @@ export class CopyExaminer {
     if (all.length > 0 && claims.length === 0) return undefined;
 
     const result = await this.#judge(location, copy, claims);
-    if (!result) return { location, reason: "is encrypted, and nothing shows whose key it has" };
+    if (!result) return { location, reason: "is encrypted, and it is not known which deployment's key it needs" };
     if (result.error && ["config", "missing-variable"].includes(result.error.code))
       return { location, reason: `is encrypted, and no key could be tried: ${result.error.message}` };
     return { ...result, lastWritten: time?.toJSON() ?? null, findings: [...FORMS[copy.form], ...result.findings] };

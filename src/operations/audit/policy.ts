@@ -16,10 +16,10 @@ export interface Policy {
 export function checkPolicy({ allowKeys = [], maxAgeMs = 1 }: Policy, { noKeys, minKeyVersion }: Site): void {
   const usage = (message: string, hint: string): Error => new TofucryptError("usage", message, { hint });
   if (!allowKeys.every(Boolean)) throw usage("an allowed key is empty", "check the variable that should fill it");
-  if (!(maxAgeMs > 0)) throw usage("the greatest age is out of range", "give a time above zero");
+  if (!(maxAgeMs > 0)) throw usage("the maximum age is out of range", "give a time above zero");
   if (noKeys && (allowKeys.length > 0 || minKeyVersion !== undefined))
     throw usage(
-      "only opening a file shows which key it has",
+      "a file's key is known only after decrypting it",
       "leave out --no-keys, or --allow-key and --min-key-version",
     );
 }

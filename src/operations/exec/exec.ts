@@ -51,9 +51,13 @@ export async function exec(refs: readonly StateRef[], options: ExecOptions): Pro
   }
   for (const [i, ref] of refs.entries()) {
     if (refs.findIndex(({ group }) => group === ref.group) !== i)
-      throw new TofucryptError("usage", `${ref.label}: it is named twice, or shares a lock with another`, {
-        hint: "name it once",
-      });
+      throw new TofucryptError(
+        "usage",
+        `${ref.label}: it is named twice, or shares a lock with another file that is named`,
+        {
+          hint: "name it once",
+        },
+      );
     // A state may be new, but a mistyped folder must not become one.
     const path = pathOf(ref);
     if (path && !ref.claim.live && !isStateName(path) && !factsOf(path)) throw about(ref.label, noSuchState());

@@ -21,7 +21,7 @@ export async function packedCopies(
         const what = status === "plaintext" ? `a plaintext ${kind}` : `a ${kind} that is not under the current key`;
         const reason = findings.some(({ code }) => code === "show-json")
           ? "is the output of `show -json`: it may hold secrets, and cannot be encrypted"
-          : `is ${what}, and cannot be rewritten where it is; take it out and migrate it, or delete it`;
+          : `is ${what}, and cannot be rewritten where it is; extract it and run migrate on it, or delete it`;
         left.push({ location, reason });
       }
     }

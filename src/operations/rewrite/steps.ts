@@ -45,7 +45,7 @@ export type Step = (ref: StateRef, transaction: Transaction, call: StepCall) => 
 export async function rewriteFile(ref: StateRef, step: Step, call: StepCall): Promise<Done> {
   // Only a real lock repairs a file, and until then nothing can be said of it.
   if (call.dryRun && !ref.slot?.refusal && (await isMidRewrite(ref)))
-    return { outcome: "repaired", notes: ["an interrupted rewrite awaits its repair"] };
+    return { outcome: "repaired", notes: ["a rewrite was interrupted, and a real run will repair it"] };
   return transact(ref, call, async (transaction) => {
     const done = await step(ref, transaction, call);
     return { ...done, notes: [...transaction.notes, ...(done.notes ?? [])] };

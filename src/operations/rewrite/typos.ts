@@ -29,6 +29,6 @@ export function unprovenKeys(results: readonly (FileReport & { outcome: string; 
     .map(
       (root) =>
         `the key for the plaintext of ${root === "." ? "this root module" : root} opens none of its encrypted files. ` +
-        "If it was a typo, set the right one, and run migrate with the mistyped one in --from-passphrase-env or --from-var-file",
+        "If that passphrase was a typo, set the right one, put the typo in TYPO, and run: tofucrypt migrate --from-passphrase-env TYPO",
     );
 }

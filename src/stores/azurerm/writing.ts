@@ -45,7 +45,7 @@ export function writable(blobs: Blobs, name: string, lease: Lease | undefined): 
 function lostRace(error: unknown): never {
   if (isRejection(error, NOT_OUR_LEASE)) {
     throw new TofucryptError("conflict", "our lease on it was lost, so it was left as it is now", {
-      hint: "somebody broke the lease or lifted the lock; run the command again when their work has ended",
+      hint: "someone broke the lease or removed the lock. Run the command again when they have finished",
     });
   }
   throw isRejection(error, CHANGED) ? changedMeanwhile() : error;

@@ -131,7 +131,7 @@ export class Objects {
       const bytes = await this.#download(facts, call, part.length).catch(unless(404));
       if (bytes) return { facts, bytes };
     }
-    throw new PassingFault("it was replaced each time that we began to read it", "try again later");
+    throw new PassingFault("it was replaced again and again while it was being read", "try again later");
   }
 
   /** Rejects with status 412 if the live generation is not `over`. */
@@ -206,7 +206,10 @@ function keyHeaders(key: Buffer | undefined): Record<string, string> {
 function contents({ body, headers }: HttpReply, facts: Facts, length: number | undefined): Uint8Array {
   if (length !== undefined) return body.subarray(0, length);
   if (headers["content-encoding"] === "gzip") {
-    throw refusal("it is stored compressed, and served so", "remove no-transform from its Cache-Control");
+    throw refusal(
+      "it is stored compressed, and the service does not decompress it",
+      "remove no-transform from its Cache-Control",
+    );
   }
   // The service unpacks a compressed object for us, and its checksum is that of the packed bytes.
   const claimed = facts.contentEncoding !== "gzip" && /crc32c=([^,\s]+)/.exec(String(headers["x-goog-hash"]))?.[1];

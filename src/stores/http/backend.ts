@@ -15,7 +15,7 @@ export const http: BackendType<typeof ARGUMENTS> = {
     // OpenTofu would take that other state's lock, so neither it nor none at all is right.
     const refuse = async (): Promise<never> => {
       throw configError(
-        "TF_HTTP_LOCK_ADDRESS is for the state at TF_HTTP_ADDRESS, which is another",
+        "TF_HTTP_LOCK_ADDRESS is for the state at TF_HTTP_ADDRESS, which is another state",
         "unset those variables, or give this backend its own lock_address and unlock_address",
       );
     };

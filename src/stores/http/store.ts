@@ -104,7 +104,7 @@ async function upload(server: Server, { seen, bytes, lockId }: Upload, signal: A
   if (SERIAL_TAKEN[reply.status]?.test(excerpt(reply))) throw new SerialTaken();
   if (reply.status === 409 || reply.status === 423) {
     throw new TofucryptError("conflict", "the server refused the write, as we do not hold its lock", {
-      hint: lockId ? "our lock was lifted; run the command again" : "set lock_address and unlock_address",
+      hint: lockId ? "someone removed our lock; run the command again" : "set lock_address and unlock_address",
     });
   }
   throw unexpected("the write", reply, "address and update_method, and the server's limit on a state's size");

@@ -61,7 +61,7 @@ export const localOrphans: Orphans = {
     } catch (error) {
       if (!hasCode(error, "locked")) throw ioError("lock it", error);
       throw new TofucryptError("locked", "its holder is still running", {
-        hint: "a local lock ends when that process does",
+        hint: "a local lock is released when that process ends",
       });
     }
   },

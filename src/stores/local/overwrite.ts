@@ -56,7 +56,7 @@ export async function overwrite(file: OpenFile, before: Uint8Array, after: Uint8
     await undo(file, before, mode).catch(() => {
       throw new TofucryptError("io", "its rewrite failed midway and could not be undone", {
         details: [String((ioError("write it", error) as Error).message)],
-        hint: "nothing is lost: mend the disk and run the command again, which repairs it from the journal beside it",
+        hint: "nothing is lost. Fix the disk and run the command again, which repairs the file from its journal",
       });
     });
     throw ioError("write it", error);

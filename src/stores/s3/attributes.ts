@@ -78,7 +78,9 @@ export async function stateAttributes(
   const { ContentType = JSON_TYPE, CacheControl, ContentDisposition, ContentLanguage, Metadata } = old;
   const isArchival = ARCHIVAL.test(old.StorageClass ?? "");
   if (isArchival)
-    notes.add(`its storage class ${old.StorageClass} was not carried over, as nothing could then read it`);
+    notes.add(
+      `its storage class ${old.StorageClass} was not carried over, because the state could not be read in that class`,
+    );
   const StorageClass = isArchival ? undefined : old.StorageClass;
   const content = { ContentType, CacheControl, ContentDisposition, ContentLanguage, Metadata, StorageClass };
   const granted = policy ? grants(policy) : {};

@@ -77,7 +77,7 @@ async function whole<Page extends { IsTruncated?: boolean | undefined }>(listing
     error.$metadata?.httpStatusCode === 200 ? undefined : Promise.reject(error),
   );
   if (page?.IsTruncated !== undefined) return page;
-  throw new PassingFault("the reply is no whole listing of S3", "try again, and check the endpoint and the proxy");
+  throw new PassingFault("the reply is not a complete S3 listing", "try again, and check the endpoint and the proxy");
 }
 
 function cutShort(): Error {

@@ -36,7 +36,7 @@ export function explainS3(bucket: string, name: string, status: number): Tofucry
   }
   if (name === "NoSuchKey" || name === "NoSuchVersion") return absent();
   if (name === "ConditionalRequestConflict" || name === "OperationAborted") {
-    return new PassingFault("S3 met another write to the same object", "try again");
+    return new PassingFault("another write to the same object was under way", "try again");
   }
   if (/^(BadDigest|IncompleteBody|XAmzContentSHA)/.test(name)) {
     return new PassingFault("the upload reached S3 damaged", "try again; some services need skip_s3_checksum");

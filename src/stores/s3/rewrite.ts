@@ -9,7 +9,8 @@ import { digestOf, type Table } from "./table.ts";
 
 const UNCONDITIONAL = "this S3 service refused a conditional write, so the state was compared just before instead";
 const MISMATCH = "the digest in the lock table did not match the state that was replaced";
-const NO_DIGEST = "the new digest could not be put in the lock table; tofu does without, and sets it at its next write";
+const NO_DIGEST =
+  "the new digest could not be put in the lock table; tofu works without it, and sets it at its next write";
 
 /** Reads and replaces one object. The caller holds whatever lock it has. */
 export function rewriter(

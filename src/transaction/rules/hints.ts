@@ -4,7 +4,7 @@ import type { Inputs } from "../../deployments/inputs.ts";
 import { locationWords, type StateRef } from "../../inventory/reference.ts";
 import type { WriteCall } from "../intent.ts";
 
-export const SAME_KEY = "If one key is meant for all of them, pass --same-key";
+export const SAME_KEY = "If they are all meant to share one key, pass --same-key";
 
 /** The running command again, for this file alone and with these changes to its inputs. */
 export function rerun(ref: StateRef, { command = ["..."], dryRun }: WriteCall, changes: Partial<Inputs> = {}): string {

@@ -96,7 +96,9 @@ async function checkProviderName({ ref: { claim }, current, target, workspace, r
   if (basis === "url")
     return current?.decrypted
       ? []
-      : [`it is written as ${recipe.metaKeys[0]}; its tofu needs that name, which --key-name sets`];
+      : [
+          `it is written as ${recipe.metaKeys[0]}; tofu needs a key provider of that name. To choose another name, pass --key-name`,
+        ];
   const own = await deployment
     .own()
     .keys(workspace)
@@ -124,7 +126,7 @@ function checkPlace({ ref, kind, current }: NewKey, call: WriteCall): string[] {
   const whose = deployment === claimed ? "the local backend" : `the local backend of ${deployment.name}`;
   if (doubt.kind === "unrelated")
     return [
-      `${whose} does not name it, and it is no copy of a state that it names; it may need another environment's key`,
+      `${whose} does not use this file, and the file is not a copy of one of its states. It may need another environment's key`,
     ];
   if (doubt.kind === "unknown-backend") {
     const reason = `${whose} cannot be evaluated, so this may be one of its states`;

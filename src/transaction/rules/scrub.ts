@@ -48,7 +48,7 @@ export async function checkDiscard(
   if (!hasPrimaryKey(proof)) {
     throw refusal(
       "it was not discarded, since nothing shows that the configured key is this state's",
-      "run migrate first, so that the state itself is under the primary method",
+      "run `tofucrypt migrate` first, so that the current state is under the configured key",
     );
   }
   const file = recognise(await storedBytes(versionRef(ref, { id, time: undefined, current: false }), call));
@@ -58,7 +58,7 @@ export async function checkDiscard(
     if (hasCode(error, "wrong-key")) return;
     throw error;
   }
-  throw refusal("it opens after all, so it was not discarded", "run scrub again");
+  throw refusal("one of the keys opens it, so it was not discarded", "run scrub again");
 }
 
 async function newestEnvelope(ref: StateRef, call: WriteCall): Promise<Contents | undefined> {

@@ -38,7 +38,7 @@ async function replacedKey(key: NewKey, call: WriteCall): Promise<string[]> {
     if (!call.several || call.sameKey) return [];
     return [
       `${nameOf(deployment)} has no key of its own, and gets the key of ${source.name} like the others in this run. ` +
-        `If its tofu does not have that key, run: ${undo("--to-plaintext")}`,
+        `If tofu does not get that key there, undo this with: ${undo("--to-plaintext")}`,
     ];
   }
   if (!(own instanceof TofucryptError) && own.equals(key.recipe)) return [];
@@ -46,7 +46,7 @@ async function replacedKey(key: NewKey, call: WriteCall): Promise<string[]> {
   if (!deployment.hasOtherKeys && hasCode(own, "config") && (await isCompleted(source.without, key))) return [];
   return [
     `${source.name} replaces the key in the encryption block of ${nameOf(deployment)}. ` +
-      `If its tofu does not have the same key, run: ${undo()}`,
+      `If tofu does not get the same key there, undo this with: ${undo()}`,
   ];
 }
 
@@ -92,7 +92,7 @@ async function doubtfulVariables(key: NewKey, call: WriteCall): Promise<string[]
   const warnings: string[] = [];
   for (const name of key.recipe.variables) {
     const origin = await deployment.root.originOf(name);
-    const subject = `the key of ${nameOf(deployment)} rests on`;
+    const subject = `the key of ${nameOf(deployment)} depends on`;
     const fromVarFiles = [{ path: "", label: "" }];
     const undo =
       `If that value is wrong, put it in a variable file, set the right one, and run: ` +
@@ -118,7 +118,7 @@ async function overriddenFiles({ ref, workspace, target, recipe }: NewKey): Prom
     const fromVarFiles = [now.file ?? { path: "", label: "" }];
     return [
       `${now.origin} replaces the key that ${nameOf(deployment)} has in ${before.origin}. ` +
-        `If its tofu does not have the same key, run: ${migrateCommand(deployment, [], { variableFlags: [], fromVarFiles })}`,
+        `If tofu does not get the same key there, undo this with: ${migrateCommand(deployment, [], { variableFlags: [], fromVarFiles })}`,
     ];
   }
   return [];
