@@ -15,7 +15,7 @@ import {
 import { type Answer, askAll, askInTurn } from "./answers.ts";
 import { DATA_KEY_BYTES, type Member, type Unwrapped } from "./member.ts";
 
-export const SKIP_KEYS = "TOFUCRYPT_SKIP_KEYS";
+const SKIP_KEYS = "TOFUCRYPT_SKIP_KEYS";
 
 export interface GroupOptions {
   /** For a caller that has no more time than this for all the members together. */

@@ -21,7 +21,7 @@ export interface NotCovered {
   readonly isUnit?: boolean;
 }
 
-export const STACK_FILE = "terragrunt.stack.hcl";
+const STACK_FILE = "terragrunt.stack.hcl";
 /** The arguments that say where a backend's states are. */
 const ADDRESS = [
   "path",

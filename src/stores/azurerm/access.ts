@@ -55,7 +55,7 @@ async function fetchKey(
     );
   if (!resourceGroup) throw lacking("resource_group_name");
   if (!manager) throw notNamed(MANAGER);
-  const subscription = signIn.subscription_id || (signIn.use_cli && (await cliSubscription(context.env, signal)));
+  const subscription = signIn.subscription_id || (signIn.use_cli && (await cliSubscription(context, signal)));
   if (!subscription) throw lacking("subscription_id or ARM_SUBSCRIPTION_ID");
 
   const token = await azureCredential(context, signIn).getToken(`${manager.resource}/.default`);

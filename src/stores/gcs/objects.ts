@@ -66,7 +66,7 @@ export interface Page {
 const READ_TRIES = 5;
 
 /** An empty one would name the live object. */
-export function isGeneration(id: string): boolean {
+function isGeneration(id: string): boolean {
   return /^[1-9]\d*$/.test(id) && Number.isSafeInteger(Number(id));
 }
 
