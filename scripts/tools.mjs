@@ -30,6 +30,7 @@ const TOOLS = {
   time: { spec: "time", program: "time", variable: "GNU_TIME" },
   jq: { spec: "jq", program: "jq", variable: "JQ" },
   actionlint: { spec: "actionlint=1.7", program: "actionlint", variable: "ACTIONLINT" },
+  "pre-commit": { spec: "pre-commit=4", program: "pre-commit", variable: "PRE_COMMIT_PROGRAM" },
 };
 
 const prefix = (name) => fileURLToPath(new URL(`../.tools/${name}`, import.meta.url));

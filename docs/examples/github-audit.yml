@@ -5,16 +5,12 @@ on:
     - cron: "17 4 * * 1"
 permissions:
   contents: read
-env:
-  TOFUCRYPT_PACKAGE: ${{ vars.TOFUCRYPT_PACKAGE }}
 jobs:
   audit:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
-        with: { node-version: 22 }
-      - run: npm install --global "$TOFUCRYPT_PACKAGE"
+      - uses: OWNER/tofucrypt@v0.1.0
       - run: tofucrypt audit --history --strict --format html -o audit.html
         env:
           TF_VAR_state_passphrase: ${{ secrets.STATE_PASSPHRASE }}

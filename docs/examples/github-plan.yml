@@ -10,16 +10,12 @@ permissions:
 concurrency: deploy-${{ github.ref }}
 defaults:
   run: { shell: bash }
-env:
-  TOFUCRYPT_PACKAGE: ${{ vars.TOFUCRYPT_PACKAGE }}
 jobs:
   plan:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
-        with: { node-version: 22 }
-      - run: npm install --global "$TOFUCRYPT_PACKAGE"
+      - uses: OWNER/tofucrypt@v0.1.0
       - uses: opentofu/setup-opentofu@v1
         with: { tofu_version: 1.11.5, tofu_wrapper: false }
       - run: tofu init -input=false && tofu plan -input=false -out=tfplan
@@ -37,9 +33,7 @@ jobs:
       pull-requests: write
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
-        with: { node-version: 22 }
-      - run: npm install --global "$TOFUCRYPT_PACKAGE"
+      - uses: OWNER/tofucrypt@v0.1.0
       - run: go install github.com/open-policy-agent/conftest@v0.68.0 && echo "$HOME/go/bin" >> "$GITHUB_PATH"
       - uses: actions/download-artifact@v4
         with: { name: plan, path: artifact }

@@ -3,8 +3,6 @@ name: Rotate states
 on: workflow_dispatch
 permissions:
   contents: read
-env:
-  TOFUCRYPT_PACKAGE: ${{ vars.TOFUCRYPT_PACKAGE }}
 jobs:
   rotate:
     runs-on: ubuntu-latest
@@ -14,9 +12,7 @@ jobs:
         shard: [1, 2, 3, 4]
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
-        with: { node-version: 22 }
-      - run: npm install --global "$TOFUCRYPT_PACKAGE"
+      - uses: OWNER/tofucrypt@v0.1.0
       - run: tofucrypt rotate --yes --lock-timeout 10m --shard "$SHARD/4"
         env:
           SHARD: ${{ matrix.shard }}
@@ -26,9 +22,7 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
-        with: { node-version: 22 }
-      - run: npm install --global "$TOFUCRYPT_PACKAGE"
+      - uses: OWNER/tofucrypt@v0.1.0
       - run: tofucrypt audit
         env:
           TF_VAR_state_passphrase: ${{ secrets.STATE_PASSPHRASE }}

@@ -1,9 +1,6 @@
-# For .pre-commit-config.yaml: refuses a commit that holds a plaintext state or plan. It needs no key.
+# For .pre-commit-config.yaml: refuses a commit that holds a plaintext state or plan. It needs tofucrypt on PATH.
 repos:
-  - repo: local
+  - repo: https://github.com/OWNER/tofucrypt
+    rev: v0.1.0
     hooks:
       - id: tofucrypt
-        name: States and plans are encrypted
-        language: system
-        entry: tofucrypt audit --no-keys
-        files: '\.tfstate(\.\d+)?(\.backup)?$|(^|[./])tfplan$'

@@ -74,11 +74,10 @@ test("the fleet guide, with the output that it shows", async () => {
 async function pipeline() {
   const { cwd, env } = sampleProject();
   const real = { tofu: tool("tofu-1.11.5"), terraform: tool("terraform"), jq: tool("jq"), conftest: tool("conftest") };
-  const programs = { ...real, npm: "true", go: "true", gh: "echo", curl: "echo" };
+  const programs = { ...real, go: "true", gh: "echo", curl: "echo" };
   cpSync(join(ROOT, "docs/examples/policy"), join(cwd, "policy"), { recursive: true });
   Object.assign(env, {
     PATH: pathWith(programs),
-    TOFUCRYPT_PACKAGE: "tofucrypt.tgz",
     TF_VAR_state_passphrase: PASSPHRASE,
     PLAN_PASSPHRASE: PASSPHRASE,
   });
@@ -125,7 +124,7 @@ test("the workflows' commands, each with the passphrase only if its step names i
   assert.equal(printed.match(/^rekeyed /gm).length, 5);
 });
 
-test("the commands for GitLab, Kubernetes and pre-commit", async () => {
+test("the commands for GitLab and Kubernetes", async () => {
   const { shell } = await pipeline();
   const gitlab = recipe("gitlab-ci.yml");
   const request = { COMMENT_TOKEN: "t", CI_API_V4_URL: "api", CI_PROJECT_ID: 1, CI_MERGE_REQUEST_IID: 2 };
@@ -139,12 +138,6 @@ test("the commands for GitLab, Kubernetes and pre-commit", async () => {
       .counts.rekeyed;
   }
   assert.equal(rekeyed, 4);
-
-  const [{ entry, files }] = recipe("pre-commit-config.yml").repos[0].hooks;
-  assert.match("terraform.tfstate", new RegExp(files));
-  await shell(
-    `${entry} terraform.tfstate; tofucrypt decrypt . -o plain.tfstate; ${entry} plain.tfstate && exit 1; [ $? = 2 ]`,
-  );
 });
 
 test("the CI guide", async () => {

@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { execFile, execFileSync } from "node:child_process";
 import { cpSync, existsSync, readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
+import { promisify } from "node:util";
 import manifest from "../../package.json" with { type: "json" };
 import { startAws } from "../stand-ins/aws.ts";
 import { keyNamed, startGoogle } from "../stand-ins/google-kms.ts";
@@ -12,7 +14,7 @@ import { KEY, keysInEnv } from "../support/aws-sign-ins.ts";
 import { KEY_PROGRAM } from "../support/programs.ts";
 import { assertRefused, folderWith, ok, ROOT, run, writeFiles } from "../support/run.ts";
 import { bothTargets, keyed, passphraseMethod, state, terraform } from "../support/samples.ts";
-import { freePort } from "../support/servers.ts";
+import { freePort, listen } from "../support/servers.ts";
 
 /** Installing is the one thing here that leaves loopback: npm uses the developer's own registry and cache. */
 const system = (program, args, cwd) => execFileSync(program, args, { cwd, encoding: "utf8", stdio: "pipe" });
@@ -58,7 +60,9 @@ async function installAndUse(source, ...flags) {
     "main.tf": terraform(passphraseMethod("main") + bothTargets(["main"])),
     "terraform.tfstate": state(),
   });
-  system("npm", ["install", "--prefer-offline", "--no-audit", "--no-fund", ...flags, source], cwd);
+  await promisify(execFile)("npm", ["install", "--prefer-offline", "--no-audit", "--no-fund", ...flags, source], {
+    cwd,
+  });
   const command = (...args) =>
     run(join(cwd, "node_modules/.bin/tofucrypt"), args, { cwd, env: { HTTPS_PROXY: `http://${nowhere}` } });
   assert.equal((await ok(command("--version"))).out, `${manifest.version}\n`);
@@ -71,22 +75,65 @@ async function installAndUse(source, ...flags) {
 
 test("installed from a git URL", () => installAndUse(`git+${pathToFileURL(checkout)}`));
 
-test("installed from the tarball, without the optional packages", async (t) => {
+/** npm obeys a shrinkwrap only if a registry announces it. This mock serves one scope, and the rest is npm's own. */
+async function publish(t, { filename, integrity, files }) {
+  const _hasShrinkwrap = files.some(({ path }) => path === "npm-shrinkwrap.json");
+  // npm caches by URL, and a port may come again.
+  const name = `@packed/tofucrypt-${Date.now()}`;
+  const { port, close } = await listen(
+    createServer(({ url, headers }, response) => {
+      if (url.endsWith(".tgz")) return void response.end(readFileSync(join(checkout, filename)));
+      const dist = { integrity, tarball: `http://${headers.host}/${filename}` };
+      const versions = { [manifest.version]: { ...manifest, name, dist, _hasShrinkwrap } };
+      response.end(JSON.stringify({ name, versions, "dist-tags": { latest: manifest.version } }));
+    }),
+  );
+  t.after(close);
+  return [`tofucrypt@npm:${name}`, `--@packed:registry=http://127.0.0.1:${port}`];
+}
+
+/** The installed tree is that of package-lock.json, less the development and optional packages. */
+function assertTestedTree(installed) {
+  const shrinkwrap = readFileSync(join(installed, "npm-shrinkwrap.json"), "utf8");
+  assert.doesNotMatch(shrinkwrap, /"resolved"|"dev(Optional|Dependencies)?":/);
+  const pinned = JSON.parse(shrinkwrap).packages;
+  for (const [path, entry] of Object.entries(JSON.parse(readFileSync(join(ROOT, "package-lock.json"))).packages)) {
+    const file = join(installed, path, "package.json");
+    const needed = !(entry.dev || entry.optional || entry.devOptional);
+    assert.equal(existsSync(file) && JSON.parse(readFileSync(file)).version, needed && entry.version, path);
+    assert.equal(pinned[path]?.integrity, entry.dev ? undefined : entry.integrity, path);
+  }
+}
+
+/** The hints of the errors that the library gives for the working folder. */
+const HINTS = `import { audit, loadEncryption } from "tofucrypt";
+try {
+  await (await loadEncryption()).encrypt(new TextEncoder().encode(${JSON.stringify(state())}));
+  for await (const { error } of audit()) if (error) throw error;
+} catch (error) {
+  console.log(error.hint);
+}
+`;
+
+test("installed from a registry, with the tested versions and without the optional packages", async (t) => {
   cpSync(join(ROOT, "dist"), join(checkout, "dist"), { recursive: true });
   const packing = JSON.parse(readFileSync(join(checkout, "package.json")));
-  writeFiles(checkout, { "package.json": JSON.stringify({ ...packing, scripts: {} }) });
-  const [{ filename, files }] = Object.values(JSON.parse(system("npm", ["pack", "--json"], checkout)));
+  delete packing.scripts.prepare;
+  writeFiles(checkout, { "package.json": JSON.stringify(packing) });
+  const [packed] = Object.values(JSON.parse(system("npm", ["pack", "--json"], checkout)));
+  assert.ok(!existsSync(join(checkout, "npm-shrinkwrap.json")));
   assert.deepEqual(
-    files
+    packed.files
       .map(({ path }) => path)
       .filter(
         (path) =>
-          !/^(dist\/|docs\/[\w-]+\.md$|README.md$|LICENSE$|package.json$)/.test(path) ||
+          !/^(dist\/|docs\/[\w-]+\.md$|README.md$|LICENSE$|package.json$|npm-shrinkwrap.json$)/.test(path) ||
           /test|vector/.test(path.replace("testing.md", "")),
       ),
     [],
   );
-  const { cwd, command } = await installAndUse(join(checkout, filename), "--omit=optional");
+  const { cwd, command } = await installAndUse(...(await publish(t, packed)), "--omit=optional");
+  assertTestedTree(join(cwd, "node_modules/tofucrypt"));
 
   const [aws, google] = [await startAws(), await startGoogle()];
   t.after(() => Promise.all([aws.close(), google.close()]));
@@ -111,11 +158,12 @@ test("installed from the tarball, without the optional packages", async (t) => {
     assert.equal((await withKeys("decrypt", ".")).out, state());
   }
 
+  const libraryHint = async () => (await ok(run(process.execPath, ["--input-type=module"], { cwd, input: HINTS }))).out;
   writeFiles(
     cwd,
     under("azure_vault", 'vault_uri = "https://made-up.vault.azure.net"\nvault_key_name = "k"\nkey_length = 32'),
   );
-  assertRefused(await command("encrypt", "terraform.tfstate"), 1, /npm install @azure\//);
+  assert.match(await libraryHint(), /npm install @azure\//);
   for (const [type, block, name] of [
     [
       "s3",
@@ -126,6 +174,10 @@ test("installed from the tarball, without the optional packages", async (t) => {
     ["pg", `conn_str = "postgres://${nowhere}/db"`, "pg"],
   ]) {
     writeFiles(cwd, { "main.tf": `${keyed(1)}terraform {\nbackend "${type}" {\n${block}\n}\n}\n` });
-    assertRefused(await command("decrypt", "."), 1, new RegExp(`npm install ${name}`));
+    assert.match(await libraryHint(), new RegExp(`npm install ${name}`));
   }
+
+  // The command has its own copy of each optional package, so it gets as far as connecting.
+  writeFiles(cwd, { "main.tf": `${keyed(1)}terraform {\nbackend "pg" { conn_str = "postgres://${nowhere}/db" }\n}\n` });
+  assertRefused(await command("decrypt", "."), 1, /ECONNREFUSED|refused/);
 });
