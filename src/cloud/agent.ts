@@ -23,6 +23,8 @@ export interface NetworkSettings extends ProxySettings {
   readonly insecure?: boolean | undefined;
   /** A Unix socket that takes every request, whatever its host. */
   readonly socketPath?: string | undefined;
+  /** For a client whose requests name no protocol. Without it, agent-base takes several stack traces for each. */
+  readonly protocol?: "http:" | "https:" | undefined;
 }
 
 /** Node gives up on each of a host's addresses but the last after 250 ms, which is less than a slow link needs. */
@@ -52,6 +54,11 @@ class RoutingAgent extends Agent {
     this.#env = env;
     this.#settings = settings;
     this.#tls = once(() => tlsOptions(env, settings));
+  }
+
+  override isSecureEndpoint(options?: Parameters<Agent["isSecureEndpoint"]>[0]): boolean {
+    const { protocol } = this.#settings;
+    return protocol ? protocol === "https:" : super.isSecureEndpoint(options);
   }
 
   override connect(_request: ClientRequest, options: AgentConnectOpts): HttpAgent {

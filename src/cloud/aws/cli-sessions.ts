@@ -20,7 +20,11 @@ interface SdkProfile {
 /** Renewing a login uses up its refresh token, so the next one must see the cache that this one wrote. */
 const inTurn = atMost(1);
 
-export async function fromSso({ profiles, agent }: SignIn, name: string, profile: Profile): Promise<Credentials> {
+export async function fromSso(
+  { profiles, requestHandler }: SignIn,
+  name: string,
+  profile: Profile,
+): Promise<Credentials> {
   const { fromSSO } = await import("@aws-sdk/credential-provider-sso");
   const { sso_session: ssoSession, sso_account_id: ssoAccountId, sso_role_name: ssoRoleName } = profile;
   const portal = ssoSession ? profiles.sections.get(`sso-session ${ssoSession}`) : profile;
@@ -31,7 +35,7 @@ export async function fromSso({ profiles, agent }: SignIn, name: string, profile
       "it needs sso_account_id and sso_role_name, and sso_start_url and sso_region in itself or its [sso-session]",
     );
   }
-  const clientConfig = { requestHandler: { httpAgent: agent, httpsAgent: agent }, defaultsMode: "standard" as const };
+  const clientConfig = { requestHandler, defaultsMode: "standard" as const };
   const settings = { ssoSession, ssoAccountId, ssoRoleName, ssoStartUrl, ssoRegion, clientConfig };
   // The dot is the SDK's own spelling of the heading, and the only one in which the name may have a space.
   const session = [`[sso-session.${ssoSession}]`, `sso_start_url = ${ssoStartUrl}`, `sso_region = ${ssoRegion}`];

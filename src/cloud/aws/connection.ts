@@ -12,7 +12,7 @@ export interface Connection {
   readonly context: PluginContext;
   readonly settings: AwsSettings;
   readonly profiles: Profiles;
-  readonly agent: Agent;
+  readonly requestHandler: ClientConfig["requestHandler"];
 }
 
 /** Fits the constructor of any AWS client. It is explicit throughout, or the SDK would look in `process.env`. */
@@ -37,12 +37,14 @@ export async function openConnection(context: PluginContext, settings: AwsSettin
   const setting = "custom_ca_bundle or AWS_CA_BUNDLE";
   const ca = bundle ? certificatesIn(await readSettingFile(context, setting, bundle)) : undefined;
   if (ca?.length === 0) throw configError(`the file of ${setting} holds no PEM certificate`, "check the file");
-  return { context, settings, profiles, agent: agentFor(context, { ...settings.network, ca }) };
+  const httpAgent = agentFor(context, { ...settings.network, ca, protocol: "http:" });
+  const httpsAgent = agentFor(context, { ...settings.network, ca, protocol: "https:" });
+  return { context, settings, profiles, requestHandler: { httpAgent, httpsAgent } };
 }
 
 /** `id` is the service as AWS_ENDPOINT_URL_* spells it. `given` is an endpoint from the block. */
 export function clientConfig(connection: Connection, id: string, given?: string): ClientConfig {
-  const { settings, profiles, agent } = connection;
+  const { settings, profiles, requestHandler } = connection;
   const endpoint = given ?? configuredEndpoint(connection, id);
   return {
     region: settings.region,
@@ -55,7 +57,7 @@ export function clientConfig(connection: Connection, id: string, given?: string)
     // `callService` retries, within the time limit. The adaptive mode still paces requests after throttling.
     maxAttempts: 1,
     retryMode: settings.retryMode ?? profiles.current.retry_mode ?? "standard",
-    requestHandler: { httpAgent: agent, httpsAgent: agent },
+    requestHandler,
   };
 }
 
