@@ -39,6 +39,8 @@ export interface Store {
 export interface ListCall extends Call {
   /** Also the states of which only earlier versions are left. */
   readonly deleted?: boolean | undefined;
+  /** Stores that are listed with the same object here may share one answer, since nothing is written meanwhile. */
+  readonly round?: object | undefined;
   /** Hears of what may be there and cannot be listed. `reason` reads on from the location. */
   readonly onGap?: ((gap: { readonly location: string; readonly reason: string }) => void) | undefined;
 }
