@@ -32,6 +32,8 @@ export function open(values = {}, { headers, env, files } = {}) {
   setDigest("old");
   return Object.assign(place, {
     store: s3.create({ ...block, ...values }, context),
+    /** The store of another root module in the same run and bucket. */
+    beside: (more) => s3.create({ ...block, ...values, ...more }, context),
     byUrl: (path, more = {}) => s3.parseUrl(`s3://${place.name}/${path}`).open(more, context),
     setDigest,
     digest: () => place.table.get(digestId)?.Digest.S,

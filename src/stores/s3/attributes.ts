@@ -1,4 +1,4 @@
-import type { GetObjectAclOutput, HeadObjectOutput, ObjectCannedACL } from "@aws-sdk/client-s3";
+import type { GetObjectAclOutput, GetObjectTaggingOutput, HeadObjectOutput, ObjectCannedACL } from "@aws-sdk/client-s3";
 import type { Call } from "../../core/plugins.ts";
 import { archiveOf } from "../archive.ts";
 import type { Bucket, PutOptions } from "./bucket.ts";
@@ -47,16 +47,15 @@ export async function firstAccepted(
   throw refusal;
 }
 
-/** For the object that takes the place of `old`. What cannot be carried over is added to `notes`. */
-export async function stateAttributes(
-  bucket: Bucket,
-  Key: string,
-  old: HeadObjectOutput | undefined,
-  notes: Set<string>,
-): Promise<Choice[]> {
-  const { acl, stateTags } = bucket.settings;
-  if (!old) return fresh(bucket, await modelOf(bucket, archiveOf(Key) ?? Key, {}), stateTags);
+/** What a HEAD does not tell of an object. Either is missing where S3 would not say. */
+export interface Attached {
+  readonly tagging: GetObjectTaggingOutput | undefined;
+  readonly policy: GetObjectAclOutput | undefined;
+}
 
+/** What cannot be read is added to `notes`. */
+export async function attachedTo(bucket: Bucket, Key: string, notes: Set<string>): Promise<Attached> {
+  const { acl } = bucket.settings;
   function ask<T>(
     what: string,
     permission: string,
@@ -74,6 +73,20 @@ export async function stateAttributes(
     ),
     acl ? undefined : ask("any ACL was", "s3:GetObjectAcl", (s3, options) => s3.getObjectAcl(object, options)),
   ]);
+  return { tagging, policy };
+}
+
+/** For the object that takes the place of `old`. What cannot be carried over is added to `notes`. */
+export async function stateAttributes(
+  bucket: Bucket,
+  Key: string,
+  old: (HeadObjectOutput & Partial<Attached>) | undefined,
+  notes: Set<string>,
+): Promise<Choice[]> {
+  const { stateTags } = bucket.settings;
+  if (!old) return fresh(bucket, await modelOf(bucket, archiveOf(Key) ?? Key, {}), stateTags);
+
+  const { tagging, policy } = old;
   const tags = Object.fromEntries((tagging?.TagSet ?? []).map(({ Key, Value }) => [Key, Value ?? ""]));
   const { ContentType = JSON_TYPE, CacheControl, ContentDisposition, ContentLanguage, Metadata } = old;
   const isArchival = ARCHIVAL.test(old.StorageClass ?? "");

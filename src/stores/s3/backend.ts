@@ -4,7 +4,7 @@ import type { BackendType, ListCall, Listed } from "../../core/store.ts";
 import { archiveOf } from "../archive.ts";
 import { ARGUMENTS, type S3Values } from "./arguments.ts";
 import type { Bucket } from "./bucket.ts";
-import { listObjects, withCopies } from "./listing.ts";
+import { listObjects, withCopies, workspacesIn } from "./listing.ts";
 import { LOCK_SUFFIX } from "./lock-file.ts";
 import { s3Settings } from "./settings.ts";
 import { openStore } from "./store.ts";
@@ -22,10 +22,9 @@ export const s3: BackendType<typeof ARGUMENTS> = {
     async function* list(bucket: Bucket, call: ListCall): AsyncGenerator<Listed> {
       try {
         for await (const listed of withCopies(bucket, key, call)) yield { ...listed, workspace: "default" };
-        for await (const listed of listObjects(bucket, folder, call)) {
-          const state = archiveOf(listed.name) ?? listed.name;
-          const [workspace] = state.slice(folder.length).split("/");
-          if (workspace && state !== key && state === stateOf(workspace)) yield { ...listed, workspace };
+        for (const [workspace, states] of await workspacesIn(bucket, folder, call)) {
+          const state = stateOf(workspace);
+          if (state !== key) for (const listed of states.get(state) ?? []) yield { ...listed, workspace };
         }
       } catch (error) {
         // OpenTofu goes on with the default workspace. For us that would leave the others under a retired key.

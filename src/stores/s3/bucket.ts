@@ -10,6 +10,7 @@ import { checkSize, MAX_STORED_BYTES } from "../../core/limits.ts";
 import { importOptional } from "../../core/optional.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
 import { readStream } from "../../core/read-file.ts";
+import type { Listed } from "../../core/store.ts";
 import { absent, customerKeyRefusal, explainS3, isRefusal, tolerate } from "./refusals.ts";
 import type { S3Settings } from "./settings.ts";
 
@@ -24,17 +25,31 @@ export interface Download {
   readonly etag: string | undefined;
 }
 
+/** What a run has learnt of a bucket. All root modules that reach it in the same way, as the same caller, share it. */
+interface Learnt {
+  /** Whether it heeds If-None-Match. Unknown until the first lock. */
+  exclusive?: boolean;
+  /** For each round of listings, the workspaces by their folder. */
+  readonly workspaces: WeakMap<object, Map<string, Promise<Workspaces>>>;
+}
+
+/** By workspace and then by a state's key: that state and its archive copies. */
+export type Workspaces = Map<string, Map<string, Listed[]>>;
+
 /** Single objects in one bucket. */
 export class Bucket {
   readonly settings: S3Settings;
   readonly name: string;
   /** The states whose archive copies the caller was not allowed to list. */
   readonly unlisted = new Set<string>();
+  readonly learnt: Learnt;
   readonly #request: AwsRequest<S3>;
 
   constructor(settings: S3Settings, context: PluginContext) {
     this.settings = settings;
     this.name = settings.bucket;
+    const route = JSON.stringify([settings.bucket, settings.endpoint, settings.pathStyle, settings.aws]);
+    this.learnt = context.shared(`s3 bucket ${route}`, () => ({ workspaces: new WeakMap() }));
     this.#request = awsClient(context, settings.aws, {
       name: "S3",
       id: "S3",

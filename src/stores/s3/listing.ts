@@ -1,9 +1,10 @@
 import type { ListObjectVersionsOutput } from "@aws-sdk/client-s3";
 import { PassingFault, serviceError } from "../../cloud/faults.ts";
+import { memo } from "../../core/memo.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { ListCall, Listed } from "../../core/store.ts";
 import { archiveOf, UNLISTED_COPIES } from "../archive.ts";
-import type { Bucket } from "./bucket.ts";
+import type { Bucket, Workspaces } from "./bucket.ts";
 import { isRefusal, tolerate } from "./refusals.ts";
 
 /** Each object under a prefix, once. */
@@ -31,6 +32,22 @@ export async function* listObjects(bucket: Bucket, Prefix: string, call: ListCal
   }
 }
 
+/** What lies in the folder of workspaces. It holds those of every root module in the bucket, so a round asks once. */
+export function workspacesIn(bucket: Bucket, folder: string, call: ListCall): Promise<Workspaces> {
+  const asked = call.round ? memo(bucket.learnt.workspaces, call.round, () => new Map()) : new Map();
+  return memo(asked, folder, async () => {
+    const workspaces: Workspaces = new Map();
+    for await (const listed of listObjects(bucket, folder, call)) {
+      const state = archiveOf(listed.name) ?? listed.name;
+      const [workspace] = state.slice(folder.length).split("/");
+      if (!workspace) continue;
+      const states = memo(workspaces, workspace, () => new Map<string, Listed[]>());
+      memo(states, state, () => []).push(listed);
+    }
+    return workspaces;
+  });
+}
+
 /** One state and its archive copies. OpenTofu never lists this prefix, so its role may not be allowed to. */
 export async function* withCopies(bucket: Bucket, key: string, call: ListCall): AsyncGenerator<Listed> {
   const found: Listed[] = [];
@@ -43,8 +60,10 @@ export async function* withCopies(bucket: Bucket, key: string, call: ListCall): 
     bucket.unlisted.add(key);
     call.onGap?.({ location: bucket.label(key), reason: UNLISTED_COPIES });
     // To such a role, S3 may also deny what is not there. Listing it lets its reader report that, and the rest go on.
-    const head = await bucket.head(key, call).catch((error: unknown) => tolerate("denied")(error) ?? {});
-    if (head) yield { name: key };
+    const head = await bucket
+      .head(key, call)
+      .catch((error: unknown) => tolerate("denied")(error) ?? { ContentLength: undefined });
+    if (head) yield { name: key, size: head.ContentLength };
     return;
   }
   yield* found;

@@ -1,3 +1,4 @@
+import { once } from "../../core/memo.ts";
 import { lockedBy, readLockInfo } from "../lock-info.ts";
 import { firstAccepted, lockAttributes } from "./attributes.ts";
 import type { Bucket, PutOptions } from "./bucket.ts";
@@ -11,8 +12,7 @@ const WEAK = "this S3 service has no conditional writes, so two runs that start 
 
 /** The lock of `use_lockfile`: an object beside the state, created only if it is not there. */
 export function lockFile(bucket: Bucket): LockKind {
-  /** Whether the service heeds If-None-Match. Unknown until the first lock. */
-  let exclusive: boolean | undefined;
+  const { learnt } = bucket;
 
   const find: LockKind["find"] = async (state, call) => {
     const Key = state + LOCK_SUFFIX;
@@ -42,8 +42,11 @@ export function lockFile(bucket: Bucket): LockKind {
       const choices = await lockAttributes(bucket, state, {});
       // A service that ignores the condition would let us overwrite a held lock, so we look first.
       // To a role that cannot list, S3 denies what is not there.
-      const held = exclusive ? undefined : await find(state, {}).catch(tolerate("denied"));
-      if (held) throw lockedBy(held.holder, place);
+      const look = once(async () => {
+        const held = await find(state, {}).catch(tolerate("denied"));
+        if (held) throw lockedBy(held.holder, place);
+      });
+      if (!learnt.exclusive) await look();
 
       const create = (attributes: PutOptions): Promise<void> =>
         bucket.put(key, info, { ...attributes, IfNoneMatch: "*" }, requests);
@@ -51,16 +54,23 @@ export function lockFile(bucket: Bucket): LockKind {
       const accepted = await firstAccepted(choices, new Set(), (attributes) =>
         create(attributes).catch(async (error: unknown) => {
           tolerate("unsupported")(error);
+          await look();
           await bucket.put(key, info, attributes, requests);
-          exclusive = false;
+          learnt.exclusive = false;
         }),
       );
-      // Creating it twice must fail. Any other failure leaves the question open.
-      exclusive ??= await create(accepted).then(
-        () => false,
-        (error: unknown) => isRefusal(error, "unmet") || undefined,
-      );
-      if (exclusive === false) notes.add(WEAK);
+      if (learnt.exclusive === undefined) {
+        // Creating it twice must fail. Any other failure leaves the question open.
+        await create(accepted).then(
+          () => {
+            learnt.exclusive = false;
+          },
+          (error: unknown) => {
+            if (isRefusal(error, "unmet")) learnt.exclusive ??= true;
+          },
+        );
+      }
+      if (learnt.exclusive === false) notes.add(WEAK);
     },
   };
 }

@@ -124,6 +124,29 @@ describe("locks and the digest", () => {
     assert.ok(place.isUnlocked());
   });
 
+  test("a bucket is asked once whether it heeds conditions, and another bucket is asked again", async () => {
+    const [place, weak] = [open({ dynamodb_table: undefined }), open()];
+    await write(place.store);
+    place.requests.length = 0;
+    assert.equal(await write(place.beside({ key: "net" }), "net"), "");
+    assert.deepEqual(
+      place.requests.map(({ step }) => step).filter((step) => step.endsWith("lock")),
+      ["PUT lock", "GET lock", "DELETE lock"],
+    );
+    weak.bucket.conditions = "ignored";
+    assert.match(await write(place.beside({ bucket: weak.name })), /no conditional writes/);
+    assert.match(await write(place.beside({ bucket: weak.name, key: "net" }), "net"), /no conditional writes/);
+  });
+
+  test("a held lock is not overwritten when a bucket that heeded a condition refuses the next", async () => {
+    const place = open({ dynamodb_table: undefined });
+    await write(place.store);
+    place.bucket.put("net.tflock", '{"ID":"theirs"}');
+    place.bucket.conditions = "refused";
+    await refused(place.beside({ key: "net" }).lock("net", {}), "locked", /theirs/);
+    assert.equal(String(place.bucket.current("net.tflock").body), '{"ID":"theirs"}');
+  });
+
   for (const [conditions, note] of [
     ["ignored", /no conditional writes/],
     ["refused", /no conditional writes.*\n.*compared just before/],

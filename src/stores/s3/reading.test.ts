@@ -63,6 +63,24 @@ describe("listings and history", () => {
     });
   }
 
+  test("one round lists a bucket's workspaces once for each caller, and the next round lists them again", async () => {
+    const { store, beside, bucket, requests } = open();
+    const asked = () => requests.filter(({ query }) => query.prefix === "env:/").length;
+    for (const key of [keyOf("dev"), "env:/dev/net", "env:/prod/net"]) bucket.put(key, "{}");
+    const [net, call] = [beside({ key: "net" }), { round: {} }];
+    const names = async (...given) => (await listed(...given)).map(([name]) => name);
+    assert.deepEqual(await Promise.all([names(store, call), names(net, call)]), [
+      [KEY, keyOf("dev")],
+      ["env:/dev/net", "env:/prod/net"],
+    ]);
+    assert.equal(asked(), 1);
+    await listed(beside({ access_key: "OTHER", secret_key: "made-up" }), call);
+    assert.equal(asked(), 2);
+    assert.deepEqual(await names(beside({ key: "net", workspace_key_prefix: "other" }), call), []);
+    bucket.put("env:/test/net", "{}");
+    for (const later of [{ round: {} }, {}]) assert.equal((await names(net, later)).at(-1), "env:/test/net");
+  });
+
   test("workspaces that may not be listed are not passed over", async () => {
     const place = open();
     place.fail("denied", FOREVER, /list/);

@@ -1,7 +1,7 @@
 import type { LockedState } from "../../core/store.ts";
 import { changedMeanwhile } from "../lock-info.ts";
 import { verifiedWrite } from "../verified-write.ts";
-import { firstAccepted, stateAttributes } from "./attributes.ts";
+import { attachedTo, firstAccepted, stateAttributes } from "./attributes.ts";
 import type { Bucket, PutOptions } from "./bucket.ts";
 import { spellingsOf } from "./conditions.ts";
 import { isRefusal, tolerate } from "./refusals.ts";
@@ -30,10 +30,13 @@ export function rewriter(
   async function replace(bytes: Uint8Array): Promise<void> {
     if (!seen) await read();
     const before = seen;
+    const [old, attached] = await Promise.all([
+      bucket.head(key, {}),
+      before?.exists ? attachedTo(bucket, key, notes) : undefined,
+    ]);
     // This is the only guard on a service that ignores conditions.
-    const old = await bucket.head(key, {});
     if ((old !== undefined) !== before?.exists || old?.ETag !== before.etag) throw changedMeanwhile();
-    const choices = await stateAttributes(bucket, key, old, notes);
+    const choices = await stateAttributes(bucket, key, old && { ...old, ...attached }, notes);
     const put = async (): Promise<void> => {
       await firstAccepted(choices, notes, (attributes) => putIfUnchanged(bytes, attributes, before));
     };
