@@ -25,6 +25,7 @@ const FAULTS = {
  * to instances, containers and SSO users, all on one port. It does not verify signatures, but `requests` records the
  * `action`, `signer`, `region`, `host`, `token` and `input` of each. A role's access key tells its history:
  * `BLOCK.admin` is the role admin, assumed by the key BLOCK. Every refusal quotes SECRET, which no message may repeat.
+ * Each answer waits for `before`, if a test sets it.
  */
 export async function startAws(tls) {
   const service = { calls: { create: 0, recover: 0 }, requests: [], connections: 0, lifetimeMs: 3_600_000 };
@@ -112,6 +113,7 @@ export async function startAws(tls) {
     const token = headers["x-amz-security-token"];
     const asked = { action: target ?? input.Action ?? url, signer, region, host: headers.host, token, input };
     service.requests.push(asked);
+    await service.before?.(asked);
     const post = () => (url === "/v1/token" ? signIn(request, JSON.parse(body)) : target ? kms(asked) : sts(asked));
     const [status, reply] = (method === "POST" ? post() : handOut(request)) ?? [];
     if (!status) return;
