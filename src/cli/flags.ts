@@ -146,7 +146,11 @@ export const BATCH_FLAGS = {
   local: toggle("Leave the states in remote backends out", STORES),
   exclude: repeated("Leave out what matches this glob", STORES),
   shard: valued("Do part I of N, as in 2/5", shard, STORES),
-  concurrency: valued("Files at once (default: twice the cores, at least 4)", positiveInteger("--concurrency"), STORES),
+  concurrency: valued(
+    "Files at once (default: twice the cores, and up to 32 on a slow network)",
+    positiveInteger("--concurrency"),
+    STORES,
+  ),
 } as const satisfies Flags;
 
 export const SAME_KEY_FLAG = {

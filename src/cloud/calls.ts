@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Call, PluginContext } from "../core/plugins.ts";
 import { PassingFault, TimedOut, Unanswered, Unavailable } from "./faults.ts";
-import { Pace } from "./pace.ts";
+import { Pace, traffic } from "./pace.ts";
 
 // Time limits and retries, the same for every service.
 
@@ -63,6 +63,11 @@ export async function callService<T>(
   let timer = setTimeout(expire, timeoutMs, timeoutMs);
   outer?.addEventListener("abort", interrupt);
 
+  function setTrying(now: boolean): void {
+    if (retry) traffic.underWay += Number(now) - Number(isTrying);
+    isTrying = now;
+  }
+
   function expire(spentMs: number): void {
     const limit = timeLimit(policy);
     if (limit > spentMs) {
@@ -80,12 +85,12 @@ export async function callService<T>(
       signal.throwIfAborted();
       const began = performance.now();
       try {
-        isTrying = true;
+        setTrying(true);
         const result = await attempt(signal);
         retry?.pace.answered();
         return result;
       } catch (error) {
-        isTrying = false;
+        setTrying(false);
         if (signal.aborted) throw error;
         if (error instanceof Unanswered) onUnanswered?.(error);
         if (error instanceof Unavailable) retry?.pace.failed(error, began);
@@ -102,6 +107,7 @@ export async function callService<T>(
   try {
     return await Promise.race([ended, tries()]);
   } finally {
+    setTrying(false);
     clearTimeout(timer);
     outer?.removeEventListener("abort", interrupt);
   }

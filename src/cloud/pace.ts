@@ -5,6 +5,9 @@ const FIRST_GAP_MS = 5;
 const WIDEST_GAP_MS = 250;
 const NARROWING = 0.9;
 
+/** Of the whole process's paced requests: how many await their answer, and how often a service has slowed them. */
+export const traffic = { underWay: 0, slowdowns: 0 };
+
 /**
  * How fast a whole run talks to one service. Throttling doubles the gap between requests and each answer narrows it,
  * so a batch settles near the service's limit. Times are those of `performance.now()`.
@@ -31,6 +34,7 @@ export class Pace {
   failed(fault: Unavailable, began: number): void {
     this.#failingSince ??= began;
     if (!(fault instanceof Throttled) || began < this.#widenedAt) return;
+    traffic.slowdowns++;
     this.#widenedAt = performance.now();
     this.#gapMs = Math.min(Math.max(2 * this.#gapMs, FIRST_GAP_MS), WIDEST_GAP_MS);
   }

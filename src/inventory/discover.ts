@@ -12,6 +12,7 @@ import { coverageOf, type NotCovered } from "./coverage.ts";
 import type { Inventory } from "./inventory.ts";
 import { localRefs } from "./local-files.ts";
 import { locateVersion } from "./locate.ts";
+import { expectManyListeners } from "./parallel.ts";
 import { type Failure, isFailure, type StateRef } from "./reference.ts";
 import { backendRefs, storeRefs, urlRefs } from "./remote-states.ts";
 import { settle } from "./rivals.ts";
@@ -166,8 +167,10 @@ async function remoteEntries(
   containers: Container[],
 ): Promise<Entry[]> {
   const inTurn = atMost(BACKENDS_AT_ONCE);
+  const together = { ...call, round: {} };
+  expectManyListeners(call.signal);
   const listed = await Promise.all(
-    scope.deployments.map((deployment) => inTurn(() => backendRefs(inventory, deployment, call))),
+    scope.deployments.map((deployment) => inTurn(() => backendRefs(inventory, deployment, together))),
   );
   for (const location of given) {
     if (typeof location !== "string")

@@ -1,24 +1,30 @@
-import { availableParallelism } from "node:os";
+import { setMaxListeners } from "node:events";
 import { memo } from "../core/memo.ts";
 import type { Call } from "../core/plugins.ts";
+import { Allowance, FOR_CORES } from "./allowance.ts";
 import type { StateRef } from "./reference.ts";
 
 /** A file needs about four times its size in memory while it is rewritten. */
 const BYTES_AT_ONCE = 256 * 2 ** 20;
-const AT_ONCE = Math.max(4, 2 * availableParallelism());
 
 export interface BatchOptions extends Call {
-  /** Files at once. */
+  /** Files at once. Without it, their number follows the network. */
   readonly concurrency?: number | undefined;
+}
+
+/** Every request under way listens to the signal, and past ten listeners Node would print a warning of a leak. */
+export function expectManyListeners(signal: AbortSignal | undefined): void {
+  if (signal) setMaxListeners(0, signal);
 }
 
 /** For items that come from a stream: runs `work` on a few at once, and yields each with its result, in order. */
 export async function* inBatches<Item, Result>(
   items: AsyncIterable<Item>,
   sizeOf: (item: Item) => number,
-  { concurrency = AT_ONCE, signal }: BatchOptions,
+  { concurrency = FOR_CORES, signal }: BatchOptions,
   work: (item: Item) => Promise<Result>,
 ): AsyncGenerator<readonly [Item, Result]> {
+  expectManyListeners(signal);
   const batch: Item[] = [];
   const finish = (): Promise<(readonly [Item, Result])[]> =>
     Promise.all(batch.splice(0).map(async (item) => [item, await work(item)] as const));
@@ -41,23 +47,29 @@ export async function* inBatches<Item, Result>(
  */
 export async function* inParallel<Item extends Pick<StateRef, "group" | "size">, Result>(
   items: readonly Item[],
-  { concurrency = AT_ONCE, signal }: BatchOptions,
+  { concurrency, signal }: BatchOptions,
   work: (item: Item) => Promise<Result>,
 ): AsyncGenerator<Result> {
+  expectManyListeners(signal);
   const groups = new Map<string, Item[]>();
   for (const item of items) memo(groups, item.group, () => []).push(item);
   const waiting = [...groups.values()].reverse();
   const running = new Map<readonly Item[], Promise<{ group: readonly Item[]; result: Result }>>();
-  const sizeOf = (group: readonly Item[]): number => group[0]?.size ?? 0;
-  let bytes = 0;
+  const allowance = new Allowance();
+
+  function hasRoomFor(group: readonly Item[]): boolean {
+    const sizes = [...running.keys(), group].map(([first]) => first?.size);
+    const bytes = sizes.reduce<number>((sum, size = 0) => sum + size, 0);
+    if (running.size > 0 && bytes > BYTES_AT_ONCE) return false;
+    return concurrency === undefined ? allowance.admits(sizes) : sizes.length <= concurrency;
+  }
 
   try {
     for (;;) {
       for (let next = waiting.at(-1); next && !signal?.aborted; next = waiting.at(-1)) {
         const group = next;
-        if (running.size >= concurrency || (running.size > 0 && bytes + sizeOf(group) > BYTES_AT_ONCE)) break;
+        if (!hasRoomFor(group)) break;
         waiting.pop();
-        bytes += sizeOf(group);
         running.set(
           group,
           work(group[0] as Item).then((result) => ({ group, result })),
@@ -66,7 +78,7 @@ export async function* inParallel<Item extends Pick<StateRef, "group" | "size">,
       if (running.size === 0) return;
       const { group, result } = await Promise.race(running.values());
       running.delete(group);
-      bytes -= sizeOf(group);
+      allowance.adjust();
       if (group.length > 1) waiting.push(group.slice(1));
       yield result;
     }
