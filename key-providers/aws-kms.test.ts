@@ -103,13 +103,16 @@ test("other refusals are named, and a reply without a key is not used", async (t
 
 test("check loads no SDK, static keys load no more than KMS, and nothing is printed", async (t) => {
   const { env } = await started(t);
-  const probe = `process.on("exit", () => require("fs").writeFileSync("loaded", Object.keys(require.cache).join("\\n")));`;
+  // The code that was loaded: from files by the npm package, and as scripts by the executable.
+  const probe = `const [fs, vm, code] = [require("fs"), require("vm"), []];
+    vm.Script = class extends vm.Script { constructor(text, options) { super(text, options); code.push(text); } };
+    process.on("exit", () => fs.writeFileSync("loaded", [...code, ...Object.keys(require.cache).map((path) => fs.readFileSync(path))].join()));`;
   const cwd = folderWith({ ...kmsModule(KEY), "probe.cjs": probe });
   const options = { cwd, env: { ...env, NODE_OPTIONS: `${BASE_ENV.NODE_OPTIONS} --require ./probe.cjs` } };
   const loaded = () => readFileSync(join(cwd, "loaded"), "utf8");
   await ok(tofucrypt(["check"], options));
-  assert.doesNotMatch(loaded(), /@aws-sdk|@smithy/);
+  assert.ok(!/TrentService|AWS4-HMAC-SHA256/.test(loaded()));
   assert.equal((await ok(tofucrypt(["encrypt"], { ...options, input: state() }))).err, "");
-  assert.match(loaded(), /client-kms/);
-  assert.doesNotMatch(loaded(), /client-sts|nested-clients|credential-provider-(ini|sso|http|imds)/);
+  assert.ok(/TrentService/.test(loaded()));
+  assert.ok(!/AWSSecurityTokenService|SWBPortalService/.test(loaded()));
 });

@@ -171,7 +171,7 @@ export const BATCH_FLAGS = {
   exclude: repeated("Skip the files that match this glob", inputs),
   shard: valued("Do only part I of N, written as 2/5", shard, batches),
   concurrency: valued(
-    "Files at once (default: twice the cores, at least 4)",
+    "How many files to work on at once (default: twice the cores, and up to 32 on a slow network)",
     positiveInteger("--concurrency"),
     batches,
   ),

@@ -41,6 +41,8 @@ export interface ListCall extends Call {
   readonly deleted?: boolean | undefined;
   /** The same, but only where those versions are `History.leftovers`. */
   readonly leftovers?: boolean | undefined;
+  /** Stores that are listed with the same object here may share one answer, since nothing is written meanwhile. */
+  readonly round?: object | undefined;
   /** Hears of what may be there and cannot be listed. `reason` reads on from the location. */
   readonly onGap?: ((gap: { readonly location: string; readonly reason: string }) => void) | undefined;
 }
