@@ -100,7 +100,7 @@ function expect(text: Uint8Array, at: number, byte: number): number {
 function skipString(text: Uint8Array, words: DataView, from: number): number {
   const end = text.length;
   for (let at = expect(text, from, QUOTE); at < end; at++) {
-    while (at + 4 < end && isOrdinary(words.getInt32(at, true))) at += 4;
+    at = skipOrdinary(words, at, end);
     const byte = text[at] as number;
     if (byte === QUOTE) return at + 1;
     if (byte < 0x20) throw new JsonSyntaxError(at);
@@ -109,13 +109,23 @@ function skipString(text: Uint8Array, words: DataView, from: number): number {
   throw new JsonSyntaxError(end);
 }
 
-/**
- * Whether none of four bytes is a control character, a quote or a backslash. Strings are most of every file, and this
- * passes them four times as fast. Each subtraction sets the top bit of such a byte.
- */
-function isOrdinary(word: number): boolean {
+/** Strings are most of every file, so they are passed several bytes at a time. It stops short of `end`. */
+function skipOrdinary(words: DataView, from: number, end: number): number {
+  let at = from;
+  while (
+    at + 16 < end &&
+    !(special(words, at) | special(words, at + 4) | special(words, at + 8) | special(words, at + 12))
+  )
+    at += 16;
+  while (at + 4 < end && !special(words, at)) at += 4;
+  return at;
+}
+
+/** Zero unless one of four bytes is a control character, a quote or a backslash. A subtraction sets its top bit. */
+function special(words: DataView, at: number): number {
+  const word = words.getInt32(at, true);
   const borrows = (word - 0x20202020) | ((word ^ 0x22222222) - 0x01010101) | ((word ^ 0x5c5c5c5c) - 0x01010101);
-  return (borrows & ~word & 0x80808080) === 0;
+  return borrows & ~word & 0x80808080;
 }
 
 function lastOfEscape(text: Uint8Array, at: number): number {
