@@ -1,5 +1,6 @@
 import { asBuffer } from "./buffer.ts";
 import { hasByte } from "./bytes.ts";
+import type { Pieces } from "./in-pieces.ts";
 
 const ALPHABET = new TextEncoder().encode("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/");
 const PAD = 0x3d;
@@ -22,6 +23,32 @@ export function decodeBase64(input: Uint8Array | string, spare?: Uint8Array): Ui
   return decodeUnbroken(hasByte(text, 0x0a) || hasByte(text, 0x0d) ? withoutLineBreaks(text) : text, spare);
 }
 
+/** Decodes as strictly, a range at a time, and takes no line breaks. A range that is not base64 throws `invalid`. */
+export function decodeBase64InPieces(text: Uint8Array, invalid: () => Error): Pieces {
+  if (text.length % 4 !== 0) throw invalid();
+  const length = decodedLength(text);
+  function slice(start: number, end: number, spare?: Uint8Array): Uint8Array {
+    const [from, to] = [start - (start % 3), Math.min(Math.ceil(end / 3) * 3, length)];
+    const bytes = decodeUnbroken(text.subarray(base64Length(from), base64Length(to)), spare);
+    // Padding before the end of the text makes it shorter.
+    if (bytes?.length !== to - from) throw invalid();
+    return bytes.subarray(start - from, end - from);
+  }
+  function* range(start: number, end: number): Generator<Uint8Array> {
+    const spare = new Uint8Array(BLOCK_BYTES);
+    for (let at = start; at < end; at += BLOCK_BYTES) yield slice(at, Math.min(at + BLOCK_BYTES, end), spare);
+  }
+  return { length, slice, range };
+}
+
+function paddingOf(text: Uint8Array): number {
+  return text.at(-1) !== PAD ? 0 : text.at(-2) !== PAD ? 1 : 2;
+}
+
+function decodedLength(text: Uint8Array): number {
+  return (text.length / 4) * 3 - paddingOf(text);
+}
+
 function withoutLineBreaks(text: Uint8Array): Uint8Array {
   const kept = new Uint8Array(text.length);
   let length = 0;
@@ -33,9 +60,8 @@ function withoutLineBreaks(text: Uint8Array): Uint8Array {
 
 function decodeUnbroken(text: Uint8Array, spare: Uint8Array | undefined): Uint8Array | undefined {
   if (text.length % 4 !== 0) return undefined;
-  const padding = text.at(-1) !== PAD ? 0 : text.at(-2) !== PAD ? 1 : 2;
-  const end = text.length - padding;
-  const length = (text.length / 4) * 3 - padding;
+  const end = text.length - paddingOf(text);
+  const length = decodedLength(text);
   const bytes = spare && spare.length >= length ? spare.subarray(0, length) : new Uint8Array(length);
   let [i, out] = [0, 0];
   const [source, target] = [asBuffer(text), asBuffer(bytes)];
@@ -61,7 +87,7 @@ export function base64Length(byteLength: number): number {
   return Math.ceil(byteLength / 3) * 4;
 }
 
-/** Fills `text`, which is `base64Length(bytes.length)` long. */
+/** Fills `text`, which is `base64Length(bytes.length)` long. It may overlap `bytes`, if it does not end after them. */
 export function encodeBase64Into(bytes: Uint8Array, text: Uint8Array): void {
   let [i, out] = [0, 0];
   const [source, target] = [asBuffer(bytes), asBuffer(text)];

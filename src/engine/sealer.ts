@@ -1,10 +1,11 @@
 import { sameBytes } from "../core/bytes.ts";
 import { TofucryptError } from "../core/errors.ts";
-import type { Call, Method } from "../core/plugins.ts";
+import { type BuiltinMethod, type InPieces, LARGE_BYTES } from "../core/in-pieces.ts";
+import type { Call } from "../core/plugins.ts";
 import type { Secret } from "../core/secret.ts";
 import type { Metadata } from "../core/settings.ts";
-import { readEnvelope, writeEnvelope } from "../format/envelope.ts";
-import { membersOf } from "../format/members.ts";
+import { envelopeLength, readEnvelope, readEnvelopeInPieces, writeEnvelope } from "../format/envelope.ts";
+import { type Identity, membersOf } from "../format/members.ts";
 import type { Plaintext } from "../format/recognise.ts";
 import { createKey, Recovery, rethrowAbout } from "./keys.ts";
 import { type MethodNode, providersOf } from "./setup.ts";
@@ -17,8 +18,11 @@ export interface Sealer {
   readonly passphrase: Secret | undefined;
   /** How a key group falls short in this key, because members are skipped. */
   readonly shortfalls: readonly string[];
-  /** The envelope, after opening it again with this method alone. */
-  seal(plaintext: Plaintext): Promise<Uint8Array>;
+  /**
+   * The envelope, after opening it again with this method alone.
+   * The caller gives up `room`, a whole buffer that the envelope may be made in. A plaintext in it is lost too.
+   */
+  seal(plaintext: Plaintext, room?: Uint8Array): Promise<Uint8Array>;
 }
 
 export async function makeSealer(method: MethodNode, call: Call): Promise<Sealer> {
@@ -46,40 +50,104 @@ export async function makeSealer(method: MethodNode, call: Call): Promise<Sealer
     key,
     passphrase: providersOf(method, "encryption").at(-1)?.passphrase,
     shortfalls: group?.differences ?? [],
-    seal: (plaintext) => sealChecked(plaintext, { address, method: method.instance, key, meta, keyFor }, call),
+    seal: (plaintext, room) =>
+      sealChecked(plaintext, { address, method: method.instance, key, meta, keyFor }, call, room),
   };
 }
 
 export interface Sealing {
   /** The method's name in messages. */
   readonly address: string;
-  readonly method: Method;
+  readonly method: BuiltinMethod;
   readonly key: Secret | undefined;
   readonly meta: Metadata;
   /** Gives the key back from the metadata of the new envelope. */
   keyFor(meta: Metadata): Promise<Secret | undefined>;
 }
 
-/** The envelope, after reading it back and opening it. */
+/** The envelope, after reading it back and opening it. For `room`, see `Sealer.seal`. */
 export async function sealChecked(
   plaintext: Plaintext,
-  { address, method, key, meta, keyFor }: Sealing,
+  sealing: Sealing,
   call: Call,
+  room?: Uint8Array,
 ): Promise<Uint8Array> {
-  const ciphertext = await method.encrypt(plaintext.bytes, key, call).catch(rethrowAbout(address));
-  const file = writeEnvelope(plaintext.kind === "state" ? plaintext : undefined, meta, ciphertext);
+  if (plaintext.bytes.length === 0) throw new Error("the plaintext is empty, or was given up to an earlier seal");
+  const { address, method } = sealing;
+  const { file, opensToPlaintext } =
+    method.inPieces && plaintext.bytes.length >= LARGE_BYTES
+      ? await sealInPieces(plaintext, sealing, method.inPieces, room)
+      : await sealWhole(plaintext, sealing, call);
   try {
-    // The file now holds the ciphertext, so its memory serves again, unless the method handed back its input.
-    const envelope = readEnvelope(
-      membersOf(file),
-      ciphertext.buffer === plaintext.bytes.buffer ? undefined : ciphertext,
-    );
-    const reopened = envelope && (await method.decrypt(await envelope.ciphertext(), await keyFor(envelope.meta), call));
-    if (reopened && sameBytes(reopened, plaintext.bytes)) return file;
+    if (await opensToPlaintext()) return file;
     throw new TofucryptError("wrong-key", "decrypting gives other bytes than were encrypted");
   } catch (error) {
     throw wouldNotOpen(address, error);
   }
+}
+
+interface Unchecked {
+  readonly file: Uint8Array;
+  /** Reads `file`, recovers the key from its metadata, checks the tag, and compares. It leaves `file` as it is. */
+  opensToPlaintext(): Promise<boolean>;
+}
+
+/** Holds the plaintext, the ciphertext and the envelope at once. */
+async function sealWhole(
+  plaintext: Plaintext,
+  { address, method, key, meta, keyFor }: Sealing,
+  call: Call,
+): Promise<Unchecked> {
+  const ciphertext = await method.encrypt(plaintext.bytes, key, call).catch(rethrowAbout(address));
+  const file = writeEnvelope(outerIdentity(plaintext), meta, ciphertext);
+  // The file now holds the ciphertext, so its memory serves again, unless the method handed back its input.
+  const spare = ciphertext.buffer === plaintext.bytes.buffer ? undefined : ciphertext;
+  return {
+    file,
+    async opensToPlaintext() {
+      const envelope = readEnvelope(membersOf(file), () => spare);
+      if (!envelope) return false;
+      const reopened = await method.decrypt(await envelope.ciphertext(), await keyFor(envelope.meta), call);
+      return sameBytes(reopened, plaintext.bytes);
+    },
+  };
+}
+
+/**
+ * Needs only the envelope's memory: the plaintext is encrypted at its end, and the base64 grows from its start.
+ * That may overwrite the plaintext, so the result is compared with a digest that is taken first.
+ */
+async function sealInPieces(
+  plaintext: Plaintext,
+  { address, key, meta, keyFor }: Sealing,
+  method: InPieces,
+  room: Uint8Array | undefined,
+): Promise<Unchecked> {
+  const digest = method.digest(plaintext.bytes);
+  const identity = outerIdentity(plaintext);
+  const ciphertextLength = plaintext.bytes.length + method.overhead;
+  const length = envelopeLength(identity, meta, ciphertextLength);
+  const memory = room && room.length >= length ? room.subarray(0, length) : new Uint8Array(length);
+  const ciphertext = memory.subarray(-ciphertextLength);
+  await method.encryptInto(ciphertext, plaintext.bytes, key).catch(rethrowAbout(address));
+  const file = takeOver(writeEnvelope(identity, meta, ciphertext, memory));
+  return {
+    file,
+    async opensToPlaintext() {
+      const envelope = readEnvelopeInPieces(membersOf(file));
+      if (!envelope) return false;
+      return sameBytes(method.digestDecrypted(envelope.ciphertext, await keyFor(envelope.meta)), digest);
+    },
+  };
+}
+
+/** The same memory, with every other view of it emptied, so that nobody can take it for the plaintext any more. */
+function takeOver(bytes: Uint8Array): Uint8Array {
+  return structuredClone(bytes, { transfer: [bytes.buffer as ArrayBuffer] });
+}
+
+function outerIdentity(plaintext: Plaintext): Identity | undefined {
+  return plaintext.kind === "state" ? plaintext : undefined;
 }
 
 function wouldNotOpen(address: string, cause: unknown): unknown {

@@ -2,7 +2,7 @@ import { asBuffer } from "../core/buffer.ts";
 import { type ForeignEncoding, foreignEncoding, fromUtf8, toPlainUtf8 } from "../core/bytes.ts";
 import { TofucryptError } from "../core/errors.ts";
 import { checkSize, MAX_PLAINTEXT_BYTES, MAX_STORED_BYTES } from "../core/limits.ts";
-import { type Envelope, readEnvelope } from "./envelope.ts";
+import { type Envelope, readEnvelope, type Spare } from "./envelope.ts";
 import { JsonSyntaxError, skipSpace } from "./json-scanner.ts";
 import { damaged, type Identity, identityOf, type Members, membersOf, stringMember } from "./members.ts";
 import { explainNotJson, explainOtherJson } from "./near-miss.ts";
@@ -23,7 +23,7 @@ export type Recognised = (Envelope | Plaintext) & {
 
 /** Tells what a file is from its content, with no key. Throws "malformed", naming what else it seems to be. */
 export function recognise(file: Uint8Array): Recognised {
-  return classify(file);
+  return recogniseInto(file, () => undefined);
 }
 
 /**
@@ -31,14 +31,15 @@ export function recognise(file: Uint8Array): Recognised {
  * A second attempt to open it needs `reread` to give the same bytes again.
  */
 export function recogniseInPlace(file: Uint8Array, reread: () => Promise<Uint8Array>): Recognised {
-  const found = classify(file, file);
+  const found = recogniseInto(file, () => file);
   if (found.kind !== "envelope") return found;
   let attempts = 0;
   const again = async (): Promise<Envelope> => recogniseInPlace(await reread(), reread) as Envelope;
   return { ...found, ciphertext: async () => (attempts++ === 0 ? found : await again()).ciphertext() };
 }
 
-function classify(file: Uint8Array, spare?: Uint8Array): Recognised {
+/** As `recognise`, with the memory that an envelope is decoded into, and so decrypted in. */
+export function recogniseInto(file: Uint8Array, spare: Spare): Recognised {
   const savedAs = foreignEncoding(file);
   checkSize("the file", file.length, MAX_STORED_BYTES);
   if (isZip(file)) {

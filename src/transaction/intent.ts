@@ -5,7 +5,7 @@ import type { KeepCopy } from "./backup-folder.ts";
 
 /** What a write is meant to do. The rules that apply to it follow from this, and from what is stored. */
 export type Intent =
-  /** The stored content, under a fresh key of the primary method. */
+  /** The stored content, under a fresh key of the primary method. The commit may use up the opened plaintext. */
   | { readonly kind: "seal" }
   /** The stored content, as plaintext. */
   | { readonly kind: "decrypt" }

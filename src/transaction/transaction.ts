@@ -1,7 +1,8 @@
 import { hasCode, refusal, TofucryptError } from "../core/errors.ts";
+import { LARGE_BYTES } from "../core/in-pieces.ts";
 import { once } from "../core/memo.ts";
 import { factsOf } from "../core/paths.ts";
-import { isEmpty, type Plaintext, type Recognised, recognise } from "../format/recognise.ts";
+import { isEmpty, type Plaintext, type Recognised, recogniseInto } from "../format/recognise.ts";
 import { decrypt, noSuchState } from "../inventory/read.ts";
 import { isArchive, type Slot, type StateRef } from "../inventory/reference.ts";
 import { historyOf } from "../inventory/versions.ts";
@@ -13,6 +14,9 @@ import { KeyMaker } from "./key-maker.ts";
 import { releasing, unlockPlace } from "./lock.ts";
 import { checkDiscard, checkScrub } from "./rules/scrub.ts";
 import { type Parts, type Prepared, prepareArchive, prepareReplacement, prepareRewrite } from "./writes.ts";
+
+/** How much longer than the old envelope a new one can be, as with more metadata, and still be made in its room. */
+const GROWTH_BYTES = 2 ** 19;
 
 /**
  * The only way to change a stored file. It takes the lock, runs `work`, and releases the lock on every way out.
@@ -55,6 +59,8 @@ export class Transaction {
   readonly #parts: Parts;
   readonly #hold: Hold;
   #hasOpened = false;
+  /** The memory that a large envelope is decrypted in. Sealing it again takes this over. */
+  #room: Uint8Array | undefined;
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -73,9 +79,13 @@ export class Transaction {
 
   /** What the stored bytes are, found without a key. */
   readonly file: () => Recognised = once(() => {
-    if (!this.stored) throw noSuchState();
+    const { stored } = this;
+    if (!stored) throw noSuchState();
     try {
-      return recognise(this.stored);
+      return recogniseInto(stored, () => {
+        if (stored.length >= LARGE_BYTES) this.#room = new Uint8Array(stored.length + GROWTH_BYTES);
+        return this.#room;
+      });
     } catch (error) {
       throw this.#withJournal(error);
     }
@@ -162,7 +172,7 @@ export class Transaction {
     switch (intent.kind) {
       case "seal":
       case "decrypt":
-        return prepareRewrite(this.#parts, await this.open(), intent.kind === "seal");
+        return prepareRewrite(this.#parts, await this.open(), intent.kind === "seal", this.#room);
       case "overwrite":
         return prepareReplacement(this.#parts, await this.contents(), intent);
       case "supersede": {

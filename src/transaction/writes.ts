@@ -44,11 +44,19 @@ export interface Parts {
   readonly call: WriteCall;
 }
 
-export async function prepareRewrite(parts: Parts, current: Opened, encrypted: boolean): Promise<Prepared> {
+/** `room` is the memory that `current` was decrypted in. */
+export async function prepareRewrite(
+  parts: Parts,
+  current: Opened,
+  encrypted: boolean,
+  room: Uint8Array | undefined,
+): Promise<Prepared> {
   const { ref, hold, keys, call } = parts;
   const { kind } = current.plaintext;
   const key = encrypted ? await keys.choose(kind, current) : undefined;
-  const { encode, sealer, ...prepared } = await encoding(parts, key, kind, current);
+  // A plan is looked into after the write, and a server may ask for the state again with a higher serial.
+  const isLastUse = kind === "state" && ref.slot?.store.onDisk;
+  const { encode, sealer, ...prepared } = await encoding(parts, key, kind, current, isLastUse ? room : undefined);
   return {
     ...prepared,
     async commit(next) {
@@ -135,13 +143,14 @@ async function encoding(
   key: ChosenKey | undefined,
   kind: Plaintext["kind"],
   current: Contents | undefined,
+  room?: Uint8Array,
 ): Promise<Encoding> {
   const warnings = key ? key.warnings : await checkPlaintext(ref, kind, current, call);
   const sealer = await key?.make();
   let last: { content: Plaintext; bytes: Promise<Uint8Array> } | undefined;
   async function encode(content: Plaintext): Promise<Uint8Array> {
     if (!sealer) return content.bytes;
-    if (last?.content !== content) last = { content, bytes: sealer.seal(content) };
+    if (last?.content !== content) last = { content, bytes: sealer.seal(content, room) };
     return last.bytes;
   }
   return {

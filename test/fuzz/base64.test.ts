@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { decodeBase64, encodeBase64 } from "../../src/core/base64.ts";
+import { decodeBase64, decodeBase64InPieces, encodeBase64 } from "../../src/core/base64.ts";
 import { check } from "../support/fuzz.ts";
 import { damaged } from "./damage.ts";
 
@@ -36,6 +36,27 @@ test("damaged base64 is decoded or refused by Go's rule, also over itself", (t) 
     fc.property(fc.oneof(damaged(texts), damaged(texts, { inPlace: true })), (text) => {
       const wanted = expected(text);
       return hex(decodeBase64(text)) === wanted && hex(decodeBase64(text, text)) === wanted;
+    }),
+  );
+});
+
+test("in pieces, any range is decoded or refused by the same rule, but line breaks are refused", (t) => {
+  const texts = bytes.map((input) => input.toString("base64"));
+  const invalid = new Error("invalid");
+  function inPieces(text, cut) {
+    try {
+      const { length, slice, range } = decodeBase64InPieces(text, () => invalid);
+      return hex(slice(0, Math.min(cut, length))) + Array.from(range(Math.min(cut, length), length), hex).join("");
+    } catch (error) {
+      if (error !== invalid) throw error;
+    }
+  }
+  const cases = fc.oneof(texts.map(Buffer.from), damaged(texts), damaged(texts, { inPlace: true }));
+  return check(
+    t,
+    1000,
+    fc.property(cases, fc.nat(20), (text, cut) => {
+      return inPieces(text, cut) === (/[\r\n]/.test(text.toString("latin1")) ? undefined : expected(text));
     }),
   );
 });

@@ -46,6 +46,14 @@ for (const release of RELEASES) {
     assert.equal((await theirs(["output", "-raw", "generation"])).out, "2");
   });
 
+  test(`${release}: a state that is large enough to be sealed in pieces is re-keyed`, async () => {
+    const value = "0123456789".repeat(120_000);
+    const cwd = folderWith({ "main.tf": `${keyed(1)}output "large" { value = file("value") }`, value });
+    await ok(tofu(["apply", "-auto-approve"], { cwd, release }));
+    assert.match((await ok(tofucrypt(["rotate"], { cwd }))).out, /1 re-keyed/);
+    assert.ok((await ok(tofu(["output", "-raw", "large"], { cwd, release }))).out === value);
+  });
+
   test(`${release}: each side's lock holds the other off, and a waiting apply loses nothing`, async () => {
     const slow =
       'resource "terraform_data" "slow" {\nprovisioner "local-exec" { command = "touch started; until [ -e go ]; do sleep 0.05; done" }\n}\n';

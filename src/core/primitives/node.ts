@@ -1,8 +1,16 @@
-import { type CipherGCMTypes, createCipheriv, createDecipheriv, pbkdf2, randomFillSync } from "node:crypto";
+import {
+  type CipherGCMTypes,
+  createCipheriv,
+  createDecipheriv,
+  createHash,
+  type DecipherGCM,
+  pbkdf2,
+  randomFillSync,
+} from "node:crypto";
 import { availableParallelism } from "node:os";
 import { promisify } from "node:util";
 import { atMost } from "../turns.ts";
-import { type Primitives, TAG_BYTES } from "./contract.ts";
+import { type GcmParameters, type Primitives, TAG_BYTES } from "./contract.ts";
 
 const CHUNK_BYTES = 16 * 1024;
 
@@ -15,6 +23,20 @@ const algorithm = (key: Uint8Array): CipherGCMTypes => `aes-${key.length * 8}-gc
 function transform(cipher: { update(chunk: Uint8Array): Uint8Array }, input: Uint8Array, output: Uint8Array): void {
   for (let at = 0; at < input.length; at += CHUNK_BYTES) {
     output.set(cipher.update(input.subarray(at, at + CHUNK_BYTES)), at);
+  }
+}
+
+function decipherFor({ key, nonce, aad }: GcmParameters, tag: Uint8Array): DecipherGCM {
+  return createDecipheriv(algorithm(key), key, nonce, { authTagLength: TAG_BYTES }).setAAD(aad).setAuthTag(tag);
+}
+
+/** Checks the tag, once all of the ciphertext has passed. */
+function isAuthentic(decipher: DecipherGCM): boolean {
+  try {
+    decipher.final();
+    return true;
+  } catch {
+    return false;
   }
 }
 
@@ -31,17 +53,22 @@ export const primitives: Primitives = {
     sealed.set(cipher.getAuthTag(), plaintext.length);
   },
 
-  async openGcm({ key, nonce, aad }, sealed) {
+  async openGcm(parameters, sealed) {
     const body = sealed.subarray(0, -TAG_BYTES);
-    const decipher = createDecipheriv(algorithm(key), key, nonce, { authTagLength: TAG_BYTES });
-    decipher.setAAD(aad).setAuthTag(sealed.subarray(-TAG_BYTES));
+    const decipher = decipherFor(parameters, sealed.subarray(-TAG_BYTES));
     transform(decipher, body, body);
-    try {
-      decipher.final();
-      return body;
-    } catch {
-      body.fill(0);
-      return undefined;
-    }
+    if (isAuthentic(decipher)) return body;
+    body.fill(0);
+    return undefined;
+  },
+
+  digests: {
+    sha256: (bytes) => createHash("sha256").update(bytes).digest(),
+
+    sha256OfGcm(parameters, ciphertext, tag) {
+      const [decipher, hash] = [decipherFor(parameters, tag), createHash("sha256")];
+      for (const piece of ciphertext) hash.update(decipher.update(piece));
+      return isAuthentic(decipher) ? hash.digest() : undefined;
+    },
   },
 };
