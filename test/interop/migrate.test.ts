@@ -50,7 +50,7 @@ for (const release of RELEASES) {
     const value = "0123456789".repeat(120_000);
     const cwd = folderWith({ "main.tf": `${keyed(1)}output "large" { value = file("value") }`, value });
     await ok(tofu(["apply", "-auto-approve"], { cwd, release }));
-    assert.match((await ok(tofucrypt(["rotate"], { cwd }))).out, /1 re-keyed/);
+    assert.match((await ok(tofucrypt(["rotate"], { cwd }))).out, /1 rekeyed/);
     assert.ok((await ok(tofu(["output", "-raw", "large"], { cwd, release }))).out === value);
   });
 
