@@ -4,7 +4,7 @@ import type { Call } from "../core/plugins.ts";
 import { Allowance, FOR_CORES } from "./allowance.ts";
 import type { StateRef } from "./reference.ts";
 
-/** A file needs about four times its size in memory while it is rewritten. */
+/** A file needs three to four times its size in memory while it is rewritten. */
 const BYTES_AT_ONCE = 256 * 2 ** 20;
 
 export interface BatchOptions extends Call {
