@@ -165,7 +165,7 @@ for (const program of ["tofu-1.11.5", "tofu-1.9.1", "terraform"]) {
       assert.deepEqual(comparable(exact.out), comparable(real));
       const { out, err } = await ours("show", "with-schemas", "--format", "plan-json");
       assertMasked(out);
-      assert.doesNotMatch(err, /more than the marked|schema_version/);
+      assert.doesNotMatch(err, /unmarked values|schema_version/);
     });
   });
 }

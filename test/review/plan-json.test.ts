@@ -50,6 +50,12 @@ test("a string that may be a number is named, and one that cannot be is not", as
   assertRefused(await command(created({}), "--strict"), 1, /needs --format plan-json/);
 });
 
+test("-json, as for tofu, says that a policy needs another format", async () => {
+  const [ours, habit] = [await command(created({}), "--json"), await command(created({}), "-json")];
+  assert.deepEqual([ours.err, habit.out], ["", ours.out]);
+  assert.match(habit.err, /own summary.*use --format plan-json/);
+});
+
 test("another resource of the type, or a schema, tells numbers from strings", async () => {
   const value = { limit: "0.1", release: "1.1", tags: { new: "2.1" }, rules: [{ weight: "0.3" }], unset: "0.7" };
   const state = stateWith({

@@ -5,7 +5,6 @@ import { chooseFormat, defineCommand, EXIT, usageError } from "../command.ts";
 import {
   BACKEND_FLAGS,
   FROM_FLAGS,
-  JSON_FLAG,
   KEY_FLAGS,
   oneOf,
   TARGET_FLAG,
@@ -28,7 +27,7 @@ export const show = defineCommand({
       "text (default), markdown, json, or plan-json for the JSON of `tofu show -json`",
       oneOf("--format", ["text", "markdown", "json", "plan-json"]),
     ),
-    ...JSON_FLAG,
+    json: toggle("Print the summary as JSON. A policy needs --format plan-json instead"),
     ...VALUE_FLAGS,
     strict: toggle("With plan-json: exit 2 if the type of an attribute is uncertain"),
     "detailed-exitcode": toggle("Exit 2 if the plan has changes, and 1 if planning failed"),
@@ -40,12 +39,12 @@ export const show = defineCommand({
   examples: [
     ["show tfplan", "What changes, by address and attribute, with no value"],
     ["show tfplan --values --format markdown > comment.md", "For a reviewer, with sensitive values masked"],
-    ["show tfplan --format plan-json --show-sensitive | conftest test -", "Check a policy"],
+    ["show tfplan --format plan-json --show-sensitive | conftest test -", "Check a policy. Run `set -o pipefail` first"],
     ["show .", "The addresses in this folder's state"],
   ],
 
   async run(invocation) {
-    const { flags, operands, terminal, signal } = invocation;
+    const { flags, operands, words, terminal, signal } = invocation;
     const format = chooseFormat(flags, "text");
     if (flags.strict && format !== "plan-json")
       throw usageError("--strict needs --format plan-json", "add it, or leave --strict out");
@@ -64,6 +63,9 @@ export const show = defineCommand({
       return exitFor(result.outcome) || (flags.strict && result.uncertain.length > 0 ? EXIT.findings : EXIT.ok);
     }
     const summary = await summarise(ref, call);
+    // Whoever spells the flag as for `tofu` expects its JSON, and a policy finds nothing to refuse in ours.
+    if (words.includes("-json"))
+      terminal.warn("this JSON is tofucrypt's own summary. For the JSON of `tofu show -json`, use --format plan-json");
     if (format === "json") await terminal.json(summary);
     else await printPage(terminal, summaryPage(summary), format, call.values === true);
     return exitFor(summary.kind === "plan" ? summary : undefined);
@@ -76,13 +78,13 @@ function explain(
   { missing, uncertain, masked, maskedMore }: PlanJson,
   showSensitive: boolean,
 ): void {
-  terminal.warn(`a policy cannot see what this JSON lacks: ${missing.join(", ")}`);
+  terminal.warn(`a policy may pass wrongly if it reads a field that this JSON lacks: ${missing.join(", ")}`);
   for (const { address, path } of uncertain)
     terminal.warn(`${address}: ${path} is written as a string, but may be a number`);
   for (const { address, reason } of maskedMore)
-    terminal.warn(`${address}: more than the marked values are masked, since ${reason}`);
+    terminal.warn(`${address}: some unmarked values are masked too, since ${reason}`);
   const which = showSensitive
-    ? "values that hold the key's secret are masked"
+    ? "values that contain the encryption key or its passphrase are still masked"
     : "sensitive values are masked; --show-sensitive lets a policy see them";
   if (masked) terminal.warn(which);
 }

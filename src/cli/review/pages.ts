@@ -141,7 +141,7 @@ function objectEntry(
   );
   const changed = !values && attributes.length > 0 ? [`changes: ${attributes.join(", ")}`] : [];
   const masked =
-    values?.length && maskedBecause ? [`more than the marked values are masked, since ${maskedBecause}`] : [];
+    values?.length && maskedBecause ? [`some unmarked values are masked too, since ${maskedBecause}`] : [];
   const said = [...notes, ...changed, ...masked].map(
     (text): Line => ({ sign: " ", text: values ? `# ${text}` : text }),
   );
