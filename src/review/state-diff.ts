@@ -11,6 +11,8 @@ export interface StateDifference {
   readonly changes: readonly (ObjectChange & {
     /** What differs besides its attributes: "provider", "tainted", "dependencies", "identity" or "schema version". */
     readonly metadata: readonly string[];
+    /** Whether it is tainted in the new state, as after a creation that failed halfway. */
+    readonly tainted: boolean;
   })[];
   readonly outputs: readonly ChangedOutput[];
 }
@@ -37,6 +39,7 @@ export function compareStates(old: State, next: State, withValues: boolean): Sta
       deposed: either.deposed ?? null,
       maskedBecause: either.maskedBecause ?? null,
       metadata,
+      tainted: after?.tainted ?? false,
       ...comparer.compare(before?.value ?? null, after?.value ?? null),
     };
   });

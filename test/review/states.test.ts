@@ -82,11 +82,14 @@ test("diff sees a taint, warns of another lineage, and refuses a plan or a state
   const cwd = folderWith({
     a: stateWith({ "a.b": [{}] }),
     b: stateWith({ "a.b": [{}, [], { status: "tainted" }] }).replace("made-up", "other"),
+    empty: "",
     plan: plan(),
     legacy: JSON.stringify({ version: 3, terraform_version: "0.11.14", serial: 1, lineage: "l", modules: [] }),
   });
   const { out, err } = await ok(tofucrypt(["diff", "a", "b"], { cwd }));
-  assert.match(out + err, /also differs in: tainted.*lineages differ/s);
+  assert.match(out + err, /a\.b \(tainted\)\n +also differs in: tainted.*lineages differ/s);
+  assert.match((await ok(tofucrypt(["diff", "empty", "b"], { cwd }))).out, /create +a\.b \(tainted\)/);
+  assert.equal((await diff("b", "a", { dir: cwd })).changes[0].tainted, false);
   assertRefused(await tofucrypt(["diff", "a", "plan"], { cwd }), 1, /plan: it is a plan, not a state/);
   assertRefused(await tofucrypt(["diff", "legacy", "a"], { cwd }), 1, /Terraform 0\.11/);
 });

@@ -102,7 +102,11 @@ export function diffPage(diff: Diff): Page {
     ? `Resources: ${count("create")} added, ${count("update")} changed, ${count("delete")} removed. Outputs: ${diff.outputs.length} changed.`
     : "No differences.";
   const entry = (change: StateDifference["changes"][number]): Entry =>
-    objectEntry(change, [], change.metadata.length > 0 ? [`also differs in: ${change.metadata.join(", ")}`] : []);
+    objectEntry(
+      change,
+      [change.tainted && "tainted"],
+      change.metadata.length > 0 ? [`also differs in: ${change.metadata.join(", ")}`] : [],
+    );
   return page(headline, [fact("old", diff.old), fact("new", diff.new)], {
     Resources: diff.changes.map(entry),
     Outputs: diff.outputs.map(outputEntry),
@@ -140,8 +144,7 @@ function objectEntry(
     remark ? ` (${remark})` : [],
   );
   const changed = !values && attributes.length > 0 ? [`changes: ${attributes.join(", ")}`] : [];
-  const masked =
-    values?.length && maskedBecause ? [`some unmarked values are masked too, since ${maskedBecause}`] : [];
+  const masked = values?.length && maskedBecause ? [`some unmarked values are masked too, since ${maskedBecause}`] : [];
   const said = [...notes, ...changed, ...masked].map(
     (text): Line => ({ sign: " ", text: values ? `# ${text}` : text }),
   );
