@@ -1,7 +1,6 @@
 import { locate, looseRef } from "../inventory/locate.ts";
 import { readDecrypted } from "../inventory/read.ts";
 import type { StateRef } from "../inventory/reference.ts";
-import { previousVersion } from "../inventory/versions.ts";
 import { checkIsState, diff as compare, type Diff } from "../operations/diff.ts";
 import { outputsOf } from "../operations/outputs.ts";
 import { planJson as planJsonOf, type ReviewCall, type Summary, summarise } from "../operations/show.ts";
@@ -96,7 +95,7 @@ export function planJson(source: Source, options: Omit<ReviewOptions, "values"> 
  */
 export function diff(old: Source, next?: Source | undefined, options: ReviewOptions = {}): Promise<Diff> {
   return withSources(next === undefined ? [old] : [old, next], options, async ([first, second], call) =>
-    second ? compare(first, second, call) : compare(await previousVersion(first, call), first, call),
+    compare(first, second, call),
   );
 }
 

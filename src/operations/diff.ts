@@ -3,6 +3,7 @@ import type { Plaintext } from "../format/recognise.ts";
 import { isEmpty } from "../format/recognise.ts";
 import { storedBytes } from "../inventory/read.ts";
 import type { StateRef } from "../inventory/reference.ts";
+import { previousVersion } from "../inventory/versions.ts";
 import { maskStates } from "../review/masking.ts";
 import type { State } from "../review/model.ts";
 import { NO_STATE, readState } from "../review/read-state.ts";
@@ -21,8 +22,12 @@ export interface Diff extends StateDifference {
   readonly new: Side;
 }
 
-export async function diff(old: StateRef, next: StateRef, call: ReviewCall): Promise<Diff> {
-  const [a, b] = [await open(old, call), await open(next, call)];
+/** From `first` to `second`, or without `second`, from the version before `first` to `first`. */
+export async function diff(first: StateRef, second: StateRef | undefined, call: ReviewCall): Promise<Diff> {
+  // Opened first, so that a plan is refused as a plan, and not for having no earlier version.
+  const named = await open(first, call);
+  const [old, next] = second ? [first, second] : [await previousVersion(first, call), first];
+  const [a, b] = second ? [named, await open(next, call)] : [await open(old, call), named];
   const masking = { showSensitive: call.showSensitive === true, passphrases: [...a.passphrases, ...b.passphrases] };
   const [before, after] = maskStates([a.state, b.state], masking);
   const side = ({ label }: StateRef, { serial, lineage }: State): Side => ({

@@ -90,7 +90,8 @@ test("diff sees a taint, warns of another lineage, and refuses a plan or a state
   assert.match(out + err, /a\.b \(tainted\)\n +also differs in: tainted.*lineages differ/s);
   assert.match((await ok(tofucrypt(["diff", "empty", "b"], { cwd }))).out, /create +a\.b \(tainted\)/);
   assert.equal((await diff("b", "a", { dir: cwd })).changes[0].tainted, false);
-  assertRefused(await tofucrypt(["diff", "a", "plan"], { cwd }), 1, /plan: it is a plan, not a state/);
+  for (const operands of [["a", "plan"], ["plan"]])
+    assertRefused(await tofucrypt(["diff", ...operands], { cwd }), 1, /plan: it is a plan, not a state/);
   assertRefused(await tofucrypt(["diff", "legacy", "a"], { cwd }), 1, /Terraform 0\.11/);
 });
 

@@ -1,4 +1,3 @@
-import { previousVersion } from "../../inventory/versions.ts";
 import { diff as compare } from "../../operations/diff.ts";
 import { chooseFormat, defineCommand, EXIT, usageError } from "../command.ts";
 import {
@@ -45,9 +44,8 @@ export const diff = defineCommand({
     const showSensitive = flags["show-sensitive"];
     const call = { target: flags.target, signal, values: flags.values || showSensitive, showSensitive };
     const ref = await refToRead(invocation, run, first);
-    const result = await (second === undefined
-      ? compare(await previousVersion(ref, call), ref, call)
-      : compare(ref, await refToRead(invocation, run, second), call));
+    const other = second === undefined ? undefined : await refToRead(invocation, run, second);
+    const result = await compare(ref, other, call);
     if (format === "json") await terminal.json(result);
     else await printPage(terminal, diffPage(result), format, call.values === true);
     const [a, b] = [result.old.lineage, result.new.lineage];
