@@ -28,7 +28,7 @@ export const history = defineCommand({
         versions: entries.length,
       });
     } else {
-      await terminal.lines(table([["VERSION", "TIME", "SERIAL", "LINEAGE", "STATUS", ""], ...entries.map(row)]));
+      await terminal.lines(table([["VERSION", "TIME", "SERIAL", "LINEAGE", "ENCRYPTION", ""], ...entries.map(row)]));
     }
     const failed = entries.filter(couldNotJudge);
     for (const { version, error } of failed) if (error) printFailure(terminal, `${state.label}@${version}`, error);

@@ -31,7 +31,7 @@ export const unlock = defineCommand({
     } catch (error) {
       throw about(state.label, error);
     }
-    terminal.note("The lock is lifted.");
+    terminal.note("The lock was removed.");
     return EXIT.ok;
   },
 });
