@@ -111,7 +111,7 @@ for (const [what, input, reason] of [
   [
     "an object that a targeted plan passed over",
     plan({ state: stateWith({ "a.b": [{ x: "canary" }] }), more: { 5: "a.c" } }),
-    /targeted/,
+    /made with -target or -exclude/,
   ],
   [
     "a deleted object that an old release wrote",
