@@ -2,16 +2,7 @@ import { planJson, summarise } from "../../operations/show.ts";
 import type { PlanJson } from "../../review/plan-json.ts";
 import type { PlanSummary } from "../../review/plan-summary.ts";
 import { chooseFormat, defineCommand, EXIT, usageError } from "../command.ts";
-import {
-  BACKEND_FLAGS,
-  FROM_FLAGS,
-  KEY_FLAGS,
-  oneOf,
-  TARGET_FLAG,
-  toggle,
-  VALUE_FLAGS,
-  valued,
-} from "../flags.ts";
+import { BACKEND_FLAGS, FROM_FLAGS, KEY_FLAGS, oneOf, TARGET_FLAG, toggle, VALUE_FLAGS, valued } from "../flags.ts";
 import { printPage } from "../review/layout.ts";
 import { summaryPage } from "../review/pages.ts";
 import { runFor } from "../run.ts";
@@ -39,7 +30,10 @@ export const show = defineCommand({
   examples: [
     ["show tfplan", "What changes, by address and attribute, with no value"],
     ["show tfplan --values --format markdown > comment.md", "For a reviewer, with sensitive values masked"],
-    ["show tfplan --format plan-json --show-sensitive | conftest test -", "Check a policy. Run `set -o pipefail` first"],
+    [
+      "show tfplan --format plan-json --show-sensitive | conftest test -",
+      "Check a policy. Run `set -o pipefail` first",
+    ],
     ["show .", "The addresses in this folder's state"],
   ],
 
