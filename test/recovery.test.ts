@@ -198,7 +198,9 @@ test("the documented way takes a state out of a journal that matches nothing", n
     const files = snapshot(join(ROOT, "test-vectors/journals", sample));
     const cwd = folderWith({ ...files, [NAME]: "garbage" });
     assertRefused(await pushing(cwd, CURRENT, "--allow-other-lineage"), 1, /does not match the journal/);
-    await ok(run("bash", ["-c", scriptOf("docs/history.md")], { cwd, env: { PATH: pathWith() } }));
+    await ok(
+      run("bash", ["-c", scriptOf("docs/history.md#Interrupted local rewrites")], { cwd, env: { PATH: pathWith() } }),
+    );
     assert.equal(await stored(cwd), await stored(cwd, "expected"));
   }
 });

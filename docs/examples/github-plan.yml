@@ -9,6 +9,7 @@ permissions:
   contents: read
 concurrency: deploy-${{ github.ref }}
 defaults:
+  # Naming the shell turns on pipefail, so a step fails if tofucrypt fails in a pipe.
   run: { shell: bash }
 jobs:
   plan:
@@ -67,3 +68,7 @@ jobs:
       - run: tofu init -input=false && tofu apply -input=false artifact/tfplan
         env:
           TF_VAR_state_passphrase: ${{ secrets.STATE_PASSPHRASE }}
+      - name: Keep the encrypted state if tofu could not save it, for tofucrypt push
+        if: failure() || cancelled()
+        uses: actions/upload-artifact@v4
+        with: { name: errored-state, path: errored.tfstate, if-no-files-found: ignore }

@@ -1,4 +1,4 @@
-# Rotates in four parallel jobs, which the backends' own locks keep apart from running applies, and then proves it.
+# Rotates the states in four parallel jobs, and then audits them. Each state is locked, so applies can run meanwhile.
 name: Rotate states
 on: workflow_dispatch
 permissions:

@@ -53,3 +53,7 @@ apply:
   script:
     - tofu init -input=false
     - tofu apply -input=false tfplan
+  # Keeps the encrypted state if tofu could not save it, for tofucrypt push.
+  artifacts:
+    when: on_failure
+    paths: [errored.tfstate]

@@ -11,7 +11,7 @@ spec:
   template:
     spec:
       restartPolicy: Never
-      # On SIGTERM the files in hand are finished and their locks released.
+      # On SIGTERM, tofucrypt finishes the files that it has started, and releases their locks.
       terminationGracePeriodSeconds: 120
       containers:
         - name: rotate

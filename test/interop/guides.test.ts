@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { parse } from "yaml";
 import { tool } from "../../scripts/tools.mjs";
+import { startS3 } from "../stand-ins/s3.ts";
 import { codeBlocks, pathWith, scriptOf } from "../support/guide.ts";
 import { folderWith, jsonLines, ok, ROOT, run, tofucrypt, writeFiles } from "../support/run.ts";
 import { PASSPHRASE } from "../support/samples.ts";
@@ -119,7 +120,7 @@ test("the workflows' commands, each with the passphrase only if its step names i
     }
   }
   for (const name of ["summary.md", "comment.md"]) assert.match(readFileSync(join(cwd, name), "utf8"), /^### /);
-  assert.match(printed, /^pr comment 7 --body-file comment\.md.*2 tests, 2 passed/ms);
+  assert.match(printed, /^pr comment 7 --body-file comment\.md.*3 tests, 3 passed/ms);
   assert.match(readFileSync(join(cwd, "audit.html"), "utf8"), /None of the 5 files/);
   assert.equal(printed.match(/^rekeyed /gm).length, 5);
 });
@@ -140,18 +141,67 @@ test("the commands for GitLab and Kubernetes", async () => {
   assert.equal(rekeyed, 4);
 });
 
-test("the CI guide", async () => {
+test("the CI guide, with each job in a checkout of its own", async () => {
   const { cwd, env, shell } = await pipeline();
+  const backend = `terraform {\nbackend "local" { path = "${join(cwd, "terraform.tfstate")}" }\n}\n`;
+  const [plan, review, apply] = [1, 2, 3].map(() => folderWith({ "backend.tf": backend }));
+  for (const folder of [plan, review, apply])
+    for (const name of ["main.tf", "encryption.tofu", "policy"])
+      cpSync(join(cwd, name), join(folder, name), { recursive: true });
+  const reviewing = { cwd: review, env: { ...env, PATH: pathWith({ tofu: "false", conftest: tool("conftest") }) } };
+
+  await follow("docs/ci.md#Make a plan", { cwd: plan, env });
+  for (const folder of [review, apply]) cpSync(join(plan, "tfplan"), join(folder, "tfplan"));
+  await follow("docs/ci.md#Review a plan", reviewing);
+  await follow("docs/ci.md#Check a policy", reviewing);
+  await follow("docs/ci.md#Apply the plan", { cwd: apply, env });
+
+  // Even without pipefail, the example policy fails when it is given no plan.
+  for (const words of ["no-such-plan --format plan-json", "tfplan --json", ". --format plan-json"]) {
+    const { status, out } = await run("bash", ["-c", `tofucrypt show ${words} | conftest test -`], reviewing);
+    assert.equal(status, 1, words);
+    assert.match(out, /the input is not a plan/);
+  }
+  await shell("tofu plan -out=same; tofucrypt show same --format plan-json | conftest test -");
+
   await shell(COMMIT);
-  const { out } = await follow("docs/ci.md", { cwd, env });
-  assertShows("docs/ci.md#Review a plan", out);
-  assert.match(out, /2 tests, 2 passed.*Apply complete! Resources: 1 added/s);
+  for (const section of ["Encrypt a Terraform plan", "Binding a plan to its commit"])
+    await follow(`docs/ci.md#${section}`, { cwd, env });
 });
 
-test("the guide to looking into a state", async () => {
+test("the guide to reading and comparing states", async () => {
   const { cwd, env, shell } = await pipeline();
-  await shell(COMMIT);
-  assertShows("docs/states.md", (await follow("docs/states.md", { cwd, env })).out);
-  assert.match((await shell("git diff terraform.tfstate")).out, /terraform_data\.database\n +changes: id$/m);
+  writeFiles(cwd, {
+    "outputs.tf": 'output "user" { value = "app" }\noutput "password" {\nvalue = "made-up"\nsensitive = true\n}\n',
+  });
+  await shell(`tofu apply -auto-approve; ${COMMIT}`);
+  await follow("docs/states.md", { cwd, env });
   assert.match((await shell("git log -p --ext-diff terraform.tfstate")).out, /\+ create +terraform_data\.database/);
+});
+
+test("the history guide, after an apply that could neither save its state nor release its lock", async (t) => {
+  const s3 = await startS3();
+  t.after(s3.close);
+  const place = s3.fresh();
+  const { cwd: project, env } = await pipeline();
+  const read = (folder, name) => readFileSync(join(folder, name), "utf8");
+  const settings = "use_path_style = true\nskip_credentials_validation = true\nskip_requesting_account_id = true";
+  const cwd = folderWith({
+    "main.tf": `${read(project, "main.tf")}resource "terraform_data" "cache" {}\n`,
+    "encryption.tofu": read(project, "encryption.tofu"),
+    "backend.tf": `terraform {\n${place.backend.replace(/dynamodb_table.*/, settings)}\n}\n`,
+  });
+  const options = { cwd, env: { ...env, ...place.env } };
+  const plaintext = place.put("default", read(example("sample-project"), "terraform.tfstate"));
+  await ok(run("bash", ["-ec", "tofucrypt migrate --from-plaintext --yes; tofu init"], options));
+
+  place.bucket.allows = ({ step }) => step !== "PUT state" && step !== "DELETE lock";
+  const { err } = await run("tofu", ["apply", "-auto-approve", "-no-color"], options);
+  assert.match(err, /Failed to persist state to backend.*tofu state push.*Error releasing the state lock/s);
+  place.bucket.allows = () => true;
+
+  Object.assign(options.env, { LOCK_ID: /^ +ID: +(\S+)/m.exec(err)[1], VERSION: plaintext.id });
+  await follow("docs/history.md#Recover from a failed apply", options);
+  await ok(run("tofu", ["plan", "-detailed-exitcode"], options));
+  await follow("docs/history.md#Old versions", options);
 });
