@@ -134,7 +134,7 @@ function checkPassphrase(passphrase: Uint8Array, chained: boolean): void {
   if (passphrase.length === 0) {
     throw configError(
       "the passphrase is missing or empty",
-      "set passphrase or chain, in the block or in TF_ENCRYPTION",
+      "if it comes from a variable, check that the variable has a value. Otherwise set passphrase or chain, in the block or in TF_ENCRYPTION",
     );
   }
   if (passphrase.length < MIN_PASSWORD_BYTES) {

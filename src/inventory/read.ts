@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { about, hasCode, TofucryptError } from "../core/errors.ts";
+import { LARGE_BYTES } from "../core/in-pieces.ts";
 import { factsOf } from "../core/paths.ts";
 import type { Call } from "../core/plugins.ts";
 import { type InWorkspace, openInWorkspace, type Placed } from "../deployments/workspace-keys.ts";
@@ -9,8 +10,6 @@ import { claimedMembers, RECOVERY } from "../format/key-group.ts";
 import { type Recognised, recognise, recogniseInPlace } from "../format/recognise.ts";
 import { changedMeanwhile } from "../stores/lock-info.ts";
 import { pathOf, type StateRef } from "./reference.ts";
-
-const LARGE_BYTES = 2 ** 20;
 
 /** It has no engine when the recovery key opened it. */
 export type Decrypted = Opened & Pick<InWorkspace, "workspace"> & Partial<InWorkspace>;
