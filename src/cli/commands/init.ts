@@ -9,6 +9,7 @@ import { writeDurably } from "../../core/write-file.ts";
 import { mayReadStates } from "../../deployments/data-sources.ts";
 import { MANIFEST } from "../../deployments/manifest/manifest.ts";
 import { type RootFolder, rootFolder } from "../../deployments/root-folder.ts";
+import { isUnit } from "../../deployments/terragrunt/layout.ts";
 import { where } from "../../hcl/index.ts";
 import { guessLayouts } from "../../operations/init/layouts.ts";
 import { manifestText } from "../../operations/init/manifest-text.ts";
@@ -53,7 +54,7 @@ export const init = defineCommand({
     if (flags.fleet && (flags["key-provider"] || flags.compat))
       throw usageError(
         "--fleet writes a manifest, which names no key provider",
-        "run init in each root module for that",
+        "to choose a key provider, run init without --fleet in each root module",
       );
     if (flags.recipient && flags["key-provider"] !== "group")
       throw usageError("--recipient is for a key group", "add --key-provider group");
@@ -63,8 +64,9 @@ export const init = defineCommand({
       throw refusal("azure_vault needs OpenTofu 1.11", "leave --compat out");
     const group = provider === "group" ? await groupText(flags, output) : undefined;
     const at = (path: string): RootFolder => rootFolder({ path, name: path });
-    const readsStates = mayReadStates(at(output === "-" ? folder : dirname(resolve(folder, output))), at);
-    const { text, variables } = encryptionTemplate(provider, !flags.compat, readsStates);
+    const root = at(output === "-" ? folder : dirname(resolve(folder, output)));
+    const mentions = root.mentions();
+    const { text, variables } = encryptionTemplate(provider, !flags.compat, mayReadStates(root, at));
     if (output === "-") return terminal.data(text).then(() => EXIT.ok);
     const path = resolve(folder, output);
     try {
@@ -81,6 +83,11 @@ export const init = defineCommand({
     }
 
     if (process.env.TF_ENCRYPTION?.trim()) terminal.warn("TF_ENCRYPTION is set, and is merged over this file");
+    if (!mentions && !isUnit(root.path))
+      terminal.warn(
+        `this folder has no .tf files, and ${output} does not apply to the folders below it. ` +
+          "Run init in each root module instead. For Terragrunt, set encryption in remote_state",
+      );
     const keep = provider === "pbkdf2" ? ", and keep it safe: without it the states are lost" : "";
     const here = folder === process.cwd() ? [] : ["-C", folder];
     const next = (...words: string[]): string => commandLine("tofucrypt", ...words, ...here);
@@ -90,8 +97,10 @@ export const init = defineCommand({
         ? `  1. Add your keys to ${GROUP_FILE}, and set ${GROUP_PASSPHRASE}. Wherever tofu runs, tofucrypt must be on the path.`
         : `  1. Set ${variables.map((name) => `TF_VAR_${name}`).join(" and ")}${keep}.`,
       `  2. ${next("check", "--keys")}`,
-      `  3. ${next("migrate", "--from-plaintext")}   (until then, tofu refuses the plaintext state)`,
+      `  3. ${next("migrate", "--from-plaintext")}   (tofu needs this first; afterwards Terraform cannot read the state)`,
       `  4. ${next("audit")}`,
+      // OpenTofu takes the backend settings that Terraform saved for changed ones.
+      ...(mentions?.backend ? ["  5. If you come from Terraform, add -reconfigure to your first `tofu init`."] : []),
     ];
     for (const step of steps) terminal.note(step);
     return EXIT.ok;
@@ -101,7 +110,7 @@ export const init = defineCommand({
 async function groupText(flags: { compat?: boolean; recipient?: string[] }, output: string): Promise<string> {
   if (flags.compat)
     throw refusal(
-      "a key group needs OpenTofu 1.10 or later and uses no variable, so leave --compat out",
+      "a key group needs OpenTofu 1.10 or later and uses no variable, so --compat does not apply",
       "leave --compat out",
     );
   if (output === "-")

@@ -49,8 +49,9 @@ export type TemplateProvider = keyof typeof PROVIDERS;
 export const TEMPLATE_PROVIDERS = Object.keys(PROVIDERS) as TemplateProvider[];
 
 /** Without it, a terraform_remote_state data source fails as soon as the state that it reads is encrypted. */
-const READERS = `# For terraform_remote_state. If a state that is read here has another key, add that key and name it here.
-# Remove the fallback once every state that is read here is encrypted.
+const READERS = `# For terraform_remote_state. If a state that this module reads has another key_provider block, copy that
+# block here with its name unchanged, and add a remote_state_data_source with a method that uses it.
+# Remove the fallback once every state that this module reads is encrypted.
 method "unencrypted" "not_yet_migrated" {}
 
 remote_state_data_sources {
