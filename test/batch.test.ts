@@ -239,6 +239,31 @@ describe("init", () => {
     assertRefused(await tofucrypt(["init", "-o", "second.tofu"], { cwd }), 1, /exists already, at encryption.tofu/);
   });
 
+  test("warns in a folder that is no module, and mentions -reconfigure where there is a backend", async () => {
+    const cwd = folderWith({
+      "local/main.tf": "",
+      "remote/main.tf": 'terraform {\nbackend "s3" {}\n}\n',
+      "unit/terragrunt.hcl": 'terraform { source = "../local" }',
+    });
+    const said = {};
+    for (const folder of [".", "local", "remote", "unit"])
+      said[folder] = (await ok(tofucrypt(["-C", folder, "init"], { cwd }))).err;
+    const saying = (text) => Object.keys(said).filter((folder) => said[folder].includes(text));
+    assert.deepEqual([saying("has no .tf files"), saying("-reconfigure")], [["."], ["remote"]]);
+  });
+
+  test("is checked from a folder above that has no configuration", async () => {
+    const options = {
+      cwd: folderWith({ "a/main.tf": "", "b/main.tf": "" }),
+      env: { TF_VAR_state_passphrase: "short" },
+    };
+    assertRefused(await tofucrypt(["check"], options), 1, /no root module was found/);
+    for (const folder of ["a", "b"]) await ok(tofucrypt(["-C", folder, "init"], options));
+    assert.match((await tofucrypt(["check"], options)).out, /^2 deployments: 2 failed$/m);
+    options.env.TF_VAR_state_passphrase = "a-made-up-passphrase";
+    assert.match((await ok(tofucrypt(["check"], options))).out, /^2 deployments: 2 valid$/m);
+  });
+
   test("never hides or replaces a file", async () => {
     for (const [name, cause] of [
       ["encryption.tf", /would hide encryption.tf/],

@@ -1,3 +1,4 @@
+import type { Deployments } from "../../deployments/deployments.ts";
 import { type CheckedTarget, type CheckReport, check as checkEngine } from "../../engine/check.ts";
 import { type CheckedDeployment, checkDeployments } from "../../operations/check.ts";
 import { printFailure, tally } from "../batch-output.ts";
@@ -25,15 +26,7 @@ export const check = defineCommand({
     const { flags, operands, folder, terminal, signal } = invocation;
     const run = await runFor(invocation, "reading");
     const options = { keys: flags.keys, signal };
-    // A folder of several deployments, or the manifest's own, stands for them all.
-    const declared = run.deployments
-      .declaredWithin(folder)
-      .filter((candidate) => run.deployments.isSelected(candidate));
-    const isFleet =
-      declared.length > 1 &&
-      !flags.config &&
-      (folder === run.deployments.manifest?.folder || run.deployments.at(folder).length > 1);
-    if (operands.length > 0 || isFleet)
+    if (operands.length > 0 || standsForSeveral(run.deployments, folder))
       return printAll(
         invocation,
         await checkDeployments(run, operands.length > 0 ? operands : ["."], options),
@@ -51,6 +44,16 @@ export const check = defineCommand({
     return EXIT.ok;
   },
 });
+
+/** A folder with several deployments, the manifest's own folder, or a folder that has no configuration to check. */
+function standsForSeveral(deployments: Deployments, folder: string): boolean {
+  const { config, passphrase, env } = deployments.inputs;
+  if (config) return false;
+  const selected = deployments.declaredWithin(folder).filter((candidate) => deployments.isSelected(candidate));
+  if (folder === deployments.manifest?.folder || deployments.at(folder).length > 1) return selected.length > 1;
+  const isChosen = passphrase || env.TF_ENCRYPTION || deployments.patterns.length > 0;
+  return !isChosen && !deployments.isDeclared(folder) && !deployments.folderAt(folder).mentions();
+}
 
 function linesOf({ targets, roundTrips }: CheckReport): string[] {
   return [...targets.flatMap(describe), ...roundTrips.map((method) => `${method} encrypts and decrypts`)];
