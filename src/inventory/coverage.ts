@@ -64,7 +64,7 @@ async function gapIn({ name: location, inputs, folder, backend, site }: Deployme
     ];
   const type = site.localOnly && (await backend.type().catch(() => "local"));
   return type && type !== "local"
-    ? [{ location, reason: `has a ${type} backend, which was left out`, isChosen: true }]
+    ? [{ location, reason: `uses the ${type} backend, which was left out`, isChosen: true }]
     : [];
 }
 

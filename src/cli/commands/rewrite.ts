@@ -43,6 +43,8 @@ const FLAGS = {
 } as const;
 
 const MOST_LISTED = 20;
+const READERS_HINT =
+  "A reader needs a copy of the state's key_provider block, under the same name. See docs/fleets.md#readers-of-a-state";
 const CHANGES: readonly Outcome[] = ["encrypted", "rekeyed", "decrypted", "repaired"];
 
 export const migrate: Command = defineCommand({
@@ -168,6 +170,7 @@ async function printSummary(
     // A doubt about a key is a note of each file, and a warning of the whole run too.
     if (!summary.warnings.some((warning) => warning.endsWith(`: ${note}`))) terminal.warn(line);
   }
+  if (said.size > 0) terminal.note(READERS_HINT);
   const { oldVersions, scrubCommand } = summary;
   if (!scrubCommand) return;
   const remain =

@@ -127,7 +127,7 @@ async function toPrimary(ref: StateRef, transaction: Transaction, call: StepCall
   try {
     const done = await write(transaction, "seal");
     const strands = !pathOf(ref) && (decrypted ? decrypted.usedOther : call.fromPlaintext);
-    return { ...done, notes: strands ? ["its other readers need the new configuration before they can open it"] : [] };
+    return { ...done, notes: strands ? ["every job that reads it needs OpenTofu and the new encryption block"] : [] };
   } catch (error) {
     if (!(error instanceof OtherWorkspace) || !claim.deployment.inputs.workspace) throw error;
     return { ...stays("skipped", error.message), workspace: error.workspace };
