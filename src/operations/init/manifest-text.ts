@@ -17,7 +17,7 @@ export function manifestText({ guesses, unplaced, units }: Layouts, top: string)
   const comments = [
     "Proposed from the names of the files here. Check it with `tofucrypt list`.",
     "If a key comes from the environment, give each deployment its own:",
-    '  env = { TF_VAR_passphrase = env("PASSPHRASE_${upper(each.key)}") }',
+    '  env = { TF_VAR_state_passphrase = env("PASSPHRASE_${upper(each.key)}") }',
     ...(units > 0 ? ["Terragrunt units need no entry."] : []),
     ...(unplaced.length > 0 ? ["No deployment below uses these files:", ...unplaced.map((path) => `  ${path}`)] : []),
   ];
