@@ -274,7 +274,7 @@ export function alreadyEncrypted(): TofucryptError {
 function noBlock(settings: Settings, names: readonly TargetName[]): TofucryptError {
   if (settings.absent) {
     return new TofucryptError("config", "no encryption block found in the configuration or TF_ENCRYPTION", {
-      hint: "run this in the root module (or name it with -C), or give --config or --passphrase-file; `tofucrypt init` writes a block",
+      hint: "if this root module is to be encrypted, run `tofucrypt init` in it. Otherwise choose another folder with -C, skip it with --exclude, or give --config or --passphrase-file",
     });
   }
   const [name = "state"] = names;
