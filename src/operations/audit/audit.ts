@@ -7,7 +7,6 @@ import { advice } from "../../engine/check.ts";
 import type { Discovery } from "../../inventory/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
 import { findReaders } from "../../inventory/readers.ts";
-import { mayHaveLeftovers } from "../../inventory/versions.ts";
 import { type Coverage, countBy, coverageReport } from "../report.ts";
 import { CopyExaminer } from "./copies.ts";
 import { type Evidence, evidenceOf } from "./evidence.ts";
@@ -53,9 +52,7 @@ export async function* audit(
   options: AuditOptions,
 ): AsyncGenerator<AuditResult | AuditSummary> {
   checkPolicy(options, inventory.site);
-  // Leftovers are always examined, so their states give no reason to suggest --history.
-  const refs = discovery.refs.filter((ref) => !mayHaveLeftovers(ref));
-  const evidence = await evidenceOf(inventory, { ...discovery, refs }, options);
+  const evidence = await evidenceOf(inventory, discovery, options);
   const files = await withVersions(discovery, options);
   const examiner = new CopyExaminer(inventory, options);
   const secrets = new SecretList();

@@ -4,7 +4,7 @@ import { VERSION } from "../../core/version.ts";
 import type { Discovery } from "../../inventory/discover.ts";
 import { headOf } from "../../inventory/git/repository.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
-import { hasRemoteHistory } from "../../inventory/versions.ts";
+import { hasRemoteHistory, mayHaveLeftovers } from "../../inventory/versions.ts";
 import type { AuditOptions } from "./examine.ts";
 
 /** What someone who signs a report must know of the run that made it. */
@@ -50,6 +50,8 @@ export async function evidenceOf(
   } = discovery;
   const { history = false, gitHistory = false, allowKeys = [], maxAgeMs = null, signal } = options;
   const isInGit = (folder: string): boolean => ancestors(folder).some((above) => factsOf(join(above, ".git")));
+  // Leftovers are always examined, so they give no reason to suggest --history.
+  const hasOldVersions = refs.some((ref) => hasRemoteHistory(ref) && !mayHaveLeftovers(ref));
   const { env, workspace = null } = deployments.inputs;
   return {
     time,
@@ -62,7 +64,7 @@ export async function evidenceOf(
       ...{ allowKeys, minKeyVersion: site.minKeyVersion ?? null, maxAgeMs },
     },
     notRequested: [
-      !history && refs.some(hasRemoteHistory) && "Old versions in the backends were not examined; add --history.",
+      !history && hasOldVersions && "Old versions in the backends were not examined; add --history.",
       !gitHistory && checkouts.some(isInGit) && "Git history was not examined; add --git-history.",
     ].filter((line) => line !== false),
   };
