@@ -150,6 +150,9 @@ test("leftovers are found where no state is left, and other commands pass over t
     "plaintext",
     "unreadable",
   ]);
+  const { out } = await ours("audit");
+  assert.match(out, /Replace the incomplete copies with `tofucrypt scrub`/);
+  assert.doesNotMatch(out, /retired key/);
   await refused(migrateIn(cwd), "io", /no state or plan was found/);
   const outcomes = jsonLines(await ok(ours("scrub", "--yes", "--json"))).flatMap(({ outcome }) => outcome ?? []);
   assert.deepEqual([outcomes.sort(), await exposed(place)], [["archived", "deleted"], []]);

@@ -33,6 +33,7 @@ const RULES: Readonly<Record<RuleId, Rule>> = {
   "other-text": ["note", "It is inside other text", "Delete the file, or take the state out."],
   "show-json": ["note", "It is the output of show -json", "Delete it; it cannot be encrypted."],
   "plaintext-beside": ["error", "Its backend gets plaintext beside the envelope", "Do as the message says."],
+  incomplete: ["note", "It is only a part of a state", "Run tofucrypt scrub."],
 };
 const RULE_IDS = Object.keys(RULES) as RuleId[];
 

@@ -11,12 +11,14 @@ export interface Step {
 }
 
 export function nextSteps(results: readonly AuditResult[], { repositories, scope }: AuditSummary): Step[] {
-  // `migrate` does not help where the backend keeps plaintext beside the envelope.
-  const fixable = results.filter(({ findings }) => !findings.some(({ code }) => code === "plaintext-beside"));
-  const has = (place: ReturnType<typeof placeOf>, ...statuses: Status[]): boolean =>
-    fixable.some((result) => placeOf(result) === place && statuses.includes(result.status));
-  const finds = (wanted: Finding["code"]): boolean =>
-    results.some(({ findings }) => findings.some(({ code }) => code === wanted));
+  // These have steps of their own.
+  const ordinary = results.filter((result) => !shows(result, "plaintext-beside") && !shows(result, "incomplete"));
+  const at = (place: ReturnType<typeof placeOf>, ...statuses: Status[]): AuditResult[] =>
+    ordinary.filter((result) => placeOf(result) === place && statuses.includes(result.status));
+  const has = (...where: Parameters<typeof at>): boolean => at(...where).length > 0;
+  const finds = (code: Finding["code"]): boolean => results.some((result) => shows(result, code));
+  const closed = [...at("version", "unreadable"), ...at("container", "unreadable")];
+  const needsOtherKey = ({ error }: AuditResult): boolean => error?.code === "wrong-key";
   const minimum = scope.minKeyVersion === null ? "" : ` --min-key-version ${scope.minKeyVersion}`;
   const isExposed = results.some(({ status }) => status === "plaintext");
   const texts = [
@@ -25,8 +27,9 @@ export function nextSteps(results: readonly AuditResult[], { repositories, scope
     has("file", "fallback", "mid-rewrite") && `Finish with \`tofucrypt migrate${minimum}\`.`,
     has("file", "unreadable") && "Find the key of each unreadable file, or restore the file; its error says more.",
     has("version", "plaintext", "fallback") && `Replace the exposed old versions with \`tofucrypt scrub${minimum}\`.`,
-    (has("version", "unreadable") || has("container", "unreadable")) &&
-      "For old versions that need a retired key, give it with a --from flag.",
+    finds("incomplete") && "Replace the incomplete copies with `tofucrypt scrub`.",
+    closed.some(needsOtherKey) && "For old versions that need a retired key, give it with a --from flag.",
+    !closed.every(needsOtherKey) && "Some old versions or copies could not be read; the error on each says why.",
     has("container", "plaintext", "fallback") &&
       "Delete the archives, logs and dumps that hold exposed copies, or take the copies out. No command rewrites them.",
     finds("plaintext-beside") &&
@@ -46,6 +49,10 @@ export function nextSteps(results: readonly AuditResult[], { repositories, scope
       return command ? { text, command } : [];
     }),
   ];
+}
+
+function shows({ findings }: AuditResult, wanted: Finding["code"]): boolean {
+  return findings.some(({ code }) => code === wanted);
 }
 
 /** What the run does not show. */

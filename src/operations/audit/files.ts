@@ -65,13 +65,14 @@ async function judgeFragment(
   options: AuditOptions,
 ): Promise<AuditResult> {
   const { location } = unreadable;
+  const fragment: AuditResult = { ...unreadable, findings: [{ code: "incomplete", message: "incomplete" }] };
   try {
-    if (isEncryptedFragment(await storedBytes({ read }, options))) return unreadable;
+    if (isEncryptedFragment(await storedBytes({ read }, options))) return fragment;
   } catch (error) {
     return { ...unreadable, error: errorReport(error, location) };
   }
   if (options.secrets) gaps.push({ location, reason: "is only a part of a state, so its secrets were not listed" });
-  return { ...unreadable, status: "plaintext", kind: "state", error: null };
+  return { ...fragment, status: "plaintext", kind: "state", error: null };
 }
 
 function isPlaintext({ status }: AuditResult): boolean {

@@ -26,6 +26,7 @@ export const FINDINGS = {
   "other-key": "informs",
   "other-text": "informs",
   "show-json": "informs",
+  incomplete: "informs",
   "plaintext-beside": "fails",
   "weak-pbkdf2": "fails",
   "key-not-allowed": "fails",

@@ -1,0 +1,19 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { nextSteps } from "../src/cli/audit/wording.ts";
+import { blank } from "../src/operations/audit/result.ts";
+
+const stepsFor = (status, more) =>
+  nextSteps([{ ...blank({ location: "x", error: null }, status), ...more }], {
+    repositories: [],
+    scope: { locations: ["."], minKeyVersion: null },
+  })
+    .map(({ text }) => text)
+    .join("\n");
+
+test("a retired key is suggested only for a version that needs another key", () => {
+  const version = (code, findings = []) => stepsFor("unreadable", { version: "1", error: { code }, findings });
+  assert.match(version("wrong-key"), /^.*retired key.*$/);
+  for (const code of ["malformed", "service"]) assert.match(version(code), /^.*could not be read.*$/);
+  assert.match(version("malformed", [{ code: "incomplete" }]), /^.*`tofucrypt scrub`.$/);
+});
