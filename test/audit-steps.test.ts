@@ -17,3 +17,10 @@ test("a retired key is suggested only for a version that needs another key", () 
   for (const code of ["malformed", "service"]) assert.match(version(code), /^.*could not be read.*$/);
   assert.match(version("malformed", [{ code: "incomplete" }]), /^.*`tofucrypt scrub`.$/);
 });
+
+test("a key that is not allowed gets the step that fits where it is", () => {
+  const findings = [{ code: "key-not-allowed" }];
+  assert.match(stepsFor("current", { findings }), /^Configure an allowed key.*$/);
+  assert.match(stepsFor("current", { findings, members: [] }), /^Every member of a key group.*$/);
+  assert.match(stepsFor("fallback", { findings, version: "1" }), /^.*`tofucrypt scrub`.$/);
+});

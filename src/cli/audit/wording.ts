@@ -19,6 +19,10 @@ export function nextSteps(results: readonly AuditResult[], { repositories, scope
   const finds = (code: Finding["code"]): boolean => results.some((result) => shows(result, code));
   const closed = [...at("version", "unreadable"), ...at("container", "unreadable")];
   const needsOtherKey = ({ error }: AuditResult): boolean => error?.code === "wrong-key";
+  // A copy under an old key is to be replaced or deleted, whichever key that is.
+  const notAllowed = results.filter(
+    (result) => shows(result, "key-not-allowed") && (placeOf(result) === "file" || result.status === "current"),
+  );
   const minimum = scope.minKeyVersion === null ? "" : ` --min-key-version ${scope.minKeyVersion}`;
   const isExposed = results.some(({ status }) => status === "plaintext");
   const texts = [
@@ -36,8 +40,10 @@ export function nextSteps(results: readonly AuditResult[], { repositories, scope
       "Deal with the plaintext that backends keep beside encrypted states, as the notes on those states say.",
     finds("weak-pbkdf2") &&
       "Run `tofucrypt rotate` to re-encrypt the files whose PBKDF2 settings are weaker than the configured ones.",
-    finds("key-not-allowed") &&
+    notAllowed.some(({ members }) => !members) &&
       "Configure an allowed key, keep the present key as a fallback, and run `tofucrypt migrate`.",
+    notAllowed.some(({ members }) => members) &&
+      "Every member of a key group needs an --allow-key, recovery keys too. Allow the member, or take it out of the group file and run `tofucrypt migrate`.",
     finds("too-old") && "Renew the files that are too old with `tofucrypt rotate`.",
     isExposed && !has("file", "plaintext") && "Change the secrets that the plaintext exposed.",
   ];
