@@ -2,6 +2,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { nextSteps } from "../src/cli/audit/wording.ts";
 import { blank } from "../src/operations/audit/result.ts";
+import { folderWith, tofucrypt } from "./support/run.ts";
+import { state } from "./support/samples.ts";
 
 const stepsFor = (status, more) =>
   nextSteps([{ ...blank({ location: "x", error: null }, status), ...more }], {
@@ -23,4 +25,9 @@ test("a key that is not allowed gets the step that fits where it is", () => {
   assert.match(stepsFor("current", { findings }), /^Configure an allowed key.*$/);
   assert.match(stepsFor("current", { findings, members: [] }), /^Every member of a key group.*$/);
   assert.match(stepsFor("fallback", { findings, version: "1" }), /^.*`tofucrypt scrub`.$/);
+});
+
+test("migrate is not suggested for standard input", async () => {
+  const { out } = await tofucrypt(["audit", "-"], { cwd: folderWith(), input: state() });
+  assert.match(out, /1 plaintext\nChange the secrets.*\n$/);
 });

@@ -25,8 +25,10 @@ export function nextSteps(results: readonly AuditResult[], { repositories, scope
   );
   const minimum = scope.minKeyVersion === null ? "" : ` --min-key-version ${scope.minKeyVersion}`;
   const isExposed = results.some(({ status }) => status === "plaintext");
+  // `migrate` cannot reach what came from standard input.
+  const canEncrypt = has("file", "plaintext") && !scope.locations.includes("-");
   const texts = [
-    has("file", "plaintext") &&
+    canEncrypt &&
       "Encrypt the plaintext with `tofucrypt migrate --from-plaintext`, then change the secrets that it exposed.",
     has("file", "fallback", "mid-rewrite") && `Finish with \`tofucrypt migrate${minimum}\`.`,
     has("file", "unreadable") && "Find the key of each unreadable file, or restore the file; its error says more.",
@@ -45,7 +47,7 @@ export function nextSteps(results: readonly AuditResult[], { repositories, scope
     notAllowed.some(({ members }) => members) &&
       "Every member of a key group needs an --allow-key, recovery keys too. Allow the member, or take it out of the group file and run `tofucrypt migrate`.",
     finds("too-old") && "Renew the files that are too old with `tofucrypt rotate`.",
-    isExposed && !has("file", "plaintext") && "Change the secrets that the plaintext exposed.",
+    isExposed && !canEncrypt && "Change the secrets that the plaintext exposed.",
   ];
   return [
     ...texts.filter((text) => text !== false).map((text) => ({ text })),
