@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { nextSteps } from "../src/cli/audit/wording.ts";
+import { aboutFallbacks, nextSteps } from "../src/cli/audit/wording.ts";
 import { blank } from "../src/operations/audit/result.ts";
 import { folderWith, tofucrypt } from "./support/run.ts";
 import { state } from "./support/samples.ts";
@@ -30,4 +30,11 @@ test("a key that is not allowed gets the step that fits where it is", () => {
 test("migrate is not suggested for standard input", async () => {
   const { out } = await tofucrypt(["audit", "-"], { cwd: folderWith(), input: state() });
   assert.match(out, /1 plaintext\nChange the secrets.*\n$/);
+});
+
+test("earlier versions are said to need a fallback only if they were not examined", () => {
+  const unusedFallbacks = [{ deployment: ".", method: "old", files: 1 }];
+  const caveat = (history) => aboutFallbacks({ unusedFallbacks, scope: { history } }).at(-1);
+  assert.match(caveat(false), /^Earlier versions/);
+  assert.match(caveat(true), /^CI artifacts/);
 });

@@ -72,14 +72,13 @@ export function limits({ counts, notCovered, notRequested }: AuditSummary): stri
   ];
 }
 
-export function aboutFallbacks({ unusedFallbacks }: AuditSummary): string[] {
+export function aboutFallbacks({ unusedFallbacks, scope }: AuditSummary): string[] {
   const unused = (unusedFallbacks ?? []).map(
     ({ deployment, method, files }) =>
       `The fallback ${method} is not used by ${files === 1 ? "the" : "any of the"} ${plural(files, "file")} of ${deployment === "." ? "this root module" : deployment}.`,
   );
-  return unused.length > 0
-    ? [...unused, "Earlier versions, CI artifacts and other projects may still need those keys."]
-    : [];
+  const unseen = scope.history ? "CI artifacts" : "Earlier versions, CI artifacts";
+  return unused.length > 0 ? [...unused, `${unseen} and other projects may still need those keys.`] : [];
 }
 
 /** The key that opened it, or else what the envelope claims. */
