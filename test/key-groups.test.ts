@@ -108,6 +108,12 @@ describe("a key group", { concurrency: 2 }, () => {
     assert.deepEqual(findingsOf(audited), [`key-not-allowed: ${officer.recipient} is not an allowed key`]);
   });
 
+  test("has each member's key named in the HTML report", async () => {
+    const { to } = await project(phrase("a") + RECOVERY);
+    const { out } = await ok(to("audit --format html"));
+    assert.ok(out.includes(`any of a (key_provider.pbkdf2.a), officer (${officer.recipient})`));
+  });
+
   test("asks its members in order, and reads past one that hangs", async () => {
     const aws = await service();
     const { to, request, regroup } = await project(phrase("a") + KMS, { aws });

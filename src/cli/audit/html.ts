@@ -93,7 +93,7 @@ function verdict({ files, needAttention, notCovered, counts }: AuditSummary): Ma
 
 function byKey(results: readonly AuditResult[]): Markup[] {
   const name = (result: AuditResult): string =>
-    result.key ? keyOf(result) : result.status === "plaintext" ? "No key: plaintext" : "Not opened";
+    result.key ? fullKeyOf(result) : result.status === "plaintext" ? "No key: plaintext" : "Not opened";
   const stored = results.filter(({ status }) => status !== "empty");
   return groups(stored, name).map(([key, members]) => {
     const deployments = new Set(members.map(({ deployment }) => deployment)).size;
@@ -102,6 +102,12 @@ function byKey(results: readonly AuditResult[]): Markup[] {
     const names = members.map(({ location }) => html`<li><code>${location}</code></li>`);
     return html`<details class="group"><summary>${type ? html`<code>${key}</code>` : key} ${tallied(members, note)}</summary><ul>${names}</ul></details>\n`;
   });
+}
+
+/** Two key groups may give the same name to different keys, so each member's key is named too. */
+function fullKeyOf(result: AuditResult): string {
+  const members = result.members?.map(({ name, key }) => `${name} (${key?.id ?? "not checked"})`);
+  return members ? `any of ${members.join(", ")}` : keyOf(result);
 }
 
 function byDeployment(results: readonly AuditResult[]): Markup[] {
@@ -152,8 +158,8 @@ function scopeTable({ time, version, commit, scope }: AuditSummary): Markup {
     "Old versions": examined(history),
     "Git history": examined(gitHistory),
     "Allowed keys": allowKeys.join(", "),
-    "Least key version": minKeyVersion,
-    "Greatest age": maxAgeMs && `${Number((maxAgeMs / 864e5).toPrecision(4))} days`,
+    "Minimum key version": minKeyVersion,
+    "Maximum age": maxAgeMs && `${Number((maxAgeMs / 864e5).toPrecision(4))} days`,
   };
   const rows = Object.entries(facts).map(([name, value]) =>
     value ? html`<tr><th scope="row">${name}</th><td>${value}</td></tr>` : "",
