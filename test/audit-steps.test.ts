@@ -38,3 +38,9 @@ test("earlier versions are said to need a fallback only if they were not examine
   assert.match(caveat(false), /^Earlier versions/);
   assert.match(caveat(true), /^CI artifacts/);
 });
+
+test("rotate is not suggested for a weak copy that it would not reach", () => {
+  const findings = [{ code: "weak-pbkdf2" }];
+  assert.match(stepsFor("current", { findings }), /`tofucrypt rotate`/);
+  assert.doesNotMatch(stepsFor("fallback", { findings, git: {} }), /rotate/);
+});

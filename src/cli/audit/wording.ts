@@ -19,10 +19,10 @@ export function nextSteps(results: readonly AuditResult[], { repositories, scope
   const finds = (code: Finding["code"]): boolean => results.some((result) => shows(result, code));
   const closed = [...at("version", "unreadable"), ...at("container", "unreadable")];
   const needsOtherKey = ({ error }: AuditResult): boolean => error?.code === "wrong-key";
-  // A copy under an old key is to be replaced or deleted, whichever key that is.
-  const notAllowed = results.filter(
-    (result) => shows(result, "key-not-allowed") && (placeOf(result) === "file" || result.status === "current"),
-  );
+  // A copy under an old key is to be replaced or deleted, whatever else is wrong with that key.
+  const toRekey = (code: Finding["code"]): AuditResult[] =>
+    results.filter((result) => shows(result, code) && (placeOf(result) === "file" || result.status === "current"));
+  const notAllowed = toRekey("key-not-allowed");
   const minimum = scope.minKeyVersion === null ? "" : ` --min-key-version ${scope.minKeyVersion}`;
   const isExposed = results.some(({ status }) => status === "plaintext");
   // `migrate` cannot reach what came from standard input.
@@ -40,7 +40,7 @@ export function nextSteps(results: readonly AuditResult[], { repositories, scope
       "Delete the archives, logs and dumps that hold exposed copies, or take the copies out. No command rewrites them.",
     finds("plaintext-beside") &&
       "Deal with the plaintext that backends keep beside encrypted states, as the notes on those states say.",
-    finds("weak-pbkdf2") &&
+    toRekey("weak-pbkdf2").length > 0 &&
       "Run `tofucrypt rotate` to re-encrypt the files whose PBKDF2 settings are weaker than the configured ones.",
     notAllowed.some(({ members }) => !members) &&
       "Configure an allowed key, keep the present key as a fallback, and run `tofucrypt migrate`.",
