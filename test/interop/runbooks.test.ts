@@ -1,11 +1,14 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { after, test } from "node:test";
 import { S3 } from "@aws-sdk/client-s3";
 import { tool } from "../../scripts/tools.mjs";
+import { notingFailures } from "../support/failures.ts";
 import { pathWith, scriptOf } from "../support/guide.ts";
 import { startMoto } from "../support/moto.ts";
-import { folderWith, jsonLines, ok, run, tofucrypt } from "../support/run.ts";
+import { folderWith, jsonLines, ok, run, tofucrypt, writeFiles } from "../support/run.ts";
 import { bothTargets, PASSPHRASE, passphraseMethod, STATE_SECRET, terraform } from "../support/samples.ts";
 import { resources, tofu } from "../support/tofu.ts";
 import { startVault } from "../support/vault.ts";
@@ -13,10 +16,16 @@ import { startVault } from "../support/vault.ts";
 const [moto, vault] = await Promise.all([startMoto(), startVault()]);
 after(() => Promise.all([moto.close(), vault.close()]));
 const s3 = new S3({ ...moto.config, forcePathStyle: true });
+const { KeyMetadata } = await moto.kms("CreateKey");
+await moto.kms("CreateAlias", { AliasName: "alias/states", TargetKeyId: KeyMetadata.KeyId });
 const env = {
   ...moto.env,
   ...vault.env,
-  PATH: pathWith({ tofu: tool("tofu-1.11.5"), vault: tool("vault") }),
+  PATH: pathWith({
+    tofu: tool("tofu-1.11.5"),
+    vault: tool("vault"),
+    "age-keygen": join(dirname(tool("age")), "age-keygen"),
+  }),
   TF_INPUT: "0",
   TF_VAR_state_passphrase: PASSPHRASE,
 };
@@ -25,24 +34,17 @@ const WITH_PASSPHRASE = `variable "state_passphrase" {}\n${terraform(passphraseM
 const WITH_VAULT = terraform(`key_provider "openbao" "main" { key_name = "states" }
   method "aes_gcm" "main" { keys = key_provider.openbao.main }\n${bothTargets(["main"])}`);
 
-/** Two workspaces in a versioned bucket, each of which tofu has written twice, and a saved plan. */
-async function deployed(encryption) {
-  const Bucket = `states-${randomUUID()}`;
+async function versionedBucket(Bucket) {
   await s3.createBucket({ Bucket });
   await s3.putBucketVersioning({ Bucket, VersioningConfiguration: { Status: "Enabled" } });
-  const backend = `terraform {\nbackend "s3" {
+  const settings = (key) => `{
     bucket = "${Bucket}"
-    key = "app.tfstate"
+    key = "${key}.tfstate"
     use_lockfile = true
     use_path_style = true
     skip_credentials_validation = true
     skip_requesting_account_id = true
-  }\n}\n`;
-  const cwd = folderWith({ "main.tf": backend + resources(STATE_SECRET), "encryption.tofu": encryption });
-  const twice = "tofu apply -auto-approve -var generation=0; tofu apply -auto-approve";
-  const script = `git init -q; tofu init; ${twice}; tofu workspace new prod; ${twice}; tofu plan -out=tfplan`;
-  await ok(run("bash", ["-ec", script], { cwd, env }));
-
+  }\n`;
   /** Every version of every object but the locks, straight from the bucket. */
   async function everything() {
     const { Versions } = await s3.listObjectVersions({ Bucket });
@@ -50,8 +52,22 @@ async function deployed(encryption) {
       (await s3.getObject({ Bucket, Key, VersionId })).Body.transformToString();
     return Promise.all(Versions.filter(({ Key }) => !Key.endsWith(".tflock")).map(read));
   }
-  const follow = (heading, more = "") =>
-    ok(run("bash", ["-c", scriptOf(`docs/rotation.md#${heading}`) + more], { cwd, env }));
+  return { settings, everything, backend: (key) => `terraform {\nbackend "s3" ${settings(key)}}\n` };
+}
+
+/** A runbook's script. `byHand` is what its prose tells the reader to do before the passphrase is unset. */
+const runbook = (heading, byHand) =>
+  scriptOf(`docs/rotation.md#${heading}`).replace("unset TF_VAR_state_passphrase", `${byHand}\n$&`);
+const DELETE_OLD = "sed -i '/# old$/d'";
+
+/** Two workspaces in a versioned bucket, each of which tofu has written twice, and a saved plan. */
+async function deployed(encryption) {
+  const { backend, everything } = await versionedBucket(`states-${randomUUID()}`);
+  const cwd = folderWith({ "main.tf": backend("app") + resources(STATE_SECRET), "encryption.tofu": encryption });
+  const twice = "tofu apply -auto-approve -var generation=0; tofu apply -auto-approve";
+  const script = `git init -q; tofu init; ${twice}; tofu workspace new prod; ${twice}; tofu plan -out=tfplan`;
+  await ok(run("bash", ["-ec", script], { cwd, env }));
+  const follow = (heading) => ok(run("bash", ["-c", runbook(heading, `${DELETE_OLD} encryption.tofu`)], { cwd, env }));
   return { cwd, everything, follow };
 }
 
@@ -81,15 +97,45 @@ async function assertRetired(before, after, opens) {
 test("a leaked passphrase", async () => {
   const { everything, follow } = await deployed(WITH_PASSPHRASE);
   const before = await everything();
-  const { out, err } = await follow("A leaked passphrase");
-  assert.match(err, new RegExp(`^${before.length} old versions remain .*\\n  tofucrypt scrub$`, "m"));
+  const { out } = await follow("A leaked passphrase");
+  assert.match(out, new RegExp(`^${before.length} old versions remain .*\\n  tofucrypt scrub$`, "m"));
   assert.match(out, /method.aes_gcm.main is not used/);
   await assertRetired(before, await everything(), (files) => opened(files, WITH_PASSPHRASE));
 });
 
+test("from a leak to a key group, with a reader and a state in git", async () => {
+  const { backend, settings, everything } = await versionedBucket("states");
+  const reader = "remote_state_data_sources {\ndefault { method = method.aes_gcm.main }\n}\n";
+  const encryption = WITH_PASSPHRASE.replace("state {", `${reader}$&`);
+  const top = folderWith({
+    "repo/.gitignore": ".terraform\n",
+    "repo/net/main.tf": backend("net") + resources(STATE_SECRET),
+    "repo/net/encryption.tofu": encryption,
+    "repo/app/main.tf": `${backend("app")}data "terraform_remote_state" "net" {
+      backend = "s3"
+      config = ${settings("net")}}
+      output "generation" { value = data.terraform_remote_state.net.outputs.generation }`,
+    "repo/app/encryption.tofu": encryption,
+  });
+  const shell = (script) => ok(run("bash", ["-ec", script], { cwd: join(top, "repo"), env }));
+  const commit = "git add -A; git -c user.name=Test -c user.email=test@example.com commit -qm Change";
+  await shell("for root in net app; do tofu -chdir=$root init; tofu -chdir=$root apply -auto-approve; done");
+  const before = await everything();
+  writeFiles(top, { "repo/net/terraform.tfstate": before.at(-1) });
+  await shell(`git init -qb main; ${commit}; rm net/terraform.tfstate; ${commit}`);
+
+  // git-filter-repo is not among the tools, so the history is dropped whole.
+  const byHand = `${DELETE_OLD} */encryption.tofu; git checkout -q --orphan clean; ${commit}; git branch -M main`;
+  await shell(notingFailures(join(top, "failures")) + runbook("From a leak to a key group", byHand));
+  assert.equal(readFileSync(join(top, "failures"), "utf8"), "2 audit --history --git-history\n2 audit - --secrets\n");
+  assert.ok(
+    readFileSync(join(top, "evidence.html"), "utf8").includes(`any of kms (${KeyMetadata.Arn}), officer (age1`),
+  );
+  const after = await everything();
+  assert.deepEqual([await opened(after, WITH_PASSPHRASE), new Set(serials(after))], [0, new Set(serials(before))]);
+});
+
 test("from a passphrase to KMS", async () => {
-  const { KeyMetadata } = await moto.kms("CreateKey");
-  await moto.kms("CreateAlias", { AliasName: "alias/states", TargetKeyId: KeyMetadata.KeyId });
   const { cwd, everything, follow } = await deployed(WITH_PASSPHRASE);
   const before = await everything();
   await follow("From a passphrase to KMS");
@@ -111,8 +157,8 @@ test("retiring a Vault key version", async () => {
   await vault.api("transit/keys/states");
   const { cwd, everything, follow } = await deployed(WITH_VAULT);
   const before = await everything();
-  const { err } = await follow("Retiring a Vault key version");
-  assert.match(err, /^ {2}tofucrypt scrub --min-key-version 2$/m);
+  const { out } = await follow("Retiring a Vault key version");
+  assert.match(out, /^ {2}tofucrypt scrub --min-key-version 2$/m);
   const after = await everything();
   // Vault refuses version 1 now, so what tofu opens is under version 2.
   assert.equal(await opened(after, WITH_VAULT), after.length);
