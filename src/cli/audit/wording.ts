@@ -11,32 +11,43 @@ export interface Step {
 }
 
 export function nextSteps(results: readonly AuditResult[], { repositories, scope }: AuditSummary): Step[] {
-  // `migrate` does not help where the backend keeps plaintext beside the envelope.
-  const fixable = results.filter(({ findings }) => !findings.some(({ code }) => code === "plaintext-beside"));
-  const has = (place: ReturnType<typeof placeOf>, ...statuses: Status[]): boolean =>
-    fixable.some((result) => placeOf(result) === place && statuses.includes(result.status));
-  const finds = (wanted: Finding["code"]): boolean =>
-    results.some(({ findings }) => findings.some(({ code }) => code === wanted));
+  // These have steps of their own.
+  const ordinary = results.filter((result) => !shows(result, "plaintext-beside") && !shows(result, "incomplete"));
+  const at = (place: ReturnType<typeof placeOf>, ...statuses: Status[]): AuditResult[] =>
+    ordinary.filter((result) => placeOf(result) === place && statuses.includes(result.status));
+  const has = (...where: Parameters<typeof at>): boolean => at(...where).length > 0;
+  const finds = (code: Finding["code"]): boolean => results.some((result) => shows(result, code));
+  const closed = [...at("version", "unreadable"), ...at("container", "unreadable")];
+  const needsOtherKey = ({ error }: AuditResult): boolean => error?.code === "wrong-key";
+  // A copy under an old key is to be replaced or deleted, whatever else is wrong with that key.
+  const toRekey = (code: Finding["code"]): AuditResult[] =>
+    results.filter((result) => shows(result, code) && (placeOf(result) === "file" || result.status === "current"));
+  const notAllowed = toRekey("key-not-allowed");
   const minimum = scope.minKeyVersion === null ? "" : ` --min-key-version ${scope.minKeyVersion}`;
   const isExposed = results.some(({ status }) => status === "plaintext");
+  // `migrate` cannot reach what came from standard input.
+  const canEncrypt = has("file", "plaintext") && !scope.locations.includes("-");
   const texts = [
-    has("file", "plaintext") &&
+    canEncrypt &&
       "Encrypt the plaintext with `tofucrypt migrate --from-plaintext`, then change the secrets that it exposed.",
     has("file", "fallback", "mid-rewrite") && `Finish with \`tofucrypt migrate${minimum}\`.`,
     has("file", "unreadable") && "Find the key of each unreadable file, or restore the file; its error says more.",
     has("version", "plaintext", "fallback") && `Replace the exposed old versions with \`tofucrypt scrub${minimum}\`.`,
-    (has("version", "unreadable") || has("container", "unreadable")) &&
-      "For old versions that need a retired key, give it with a --from flag.",
+    finds("incomplete") && "Replace the incomplete copies with `tofucrypt scrub`.",
+    closed.some(needsOtherKey) && "For old versions that need a retired key, give it with a --from flag.",
+    !closed.every(needsOtherKey) && "Some old versions or copies could not be read; the error on each says why.",
     has("container", "plaintext", "fallback") &&
       "Delete the archives, logs and dumps that hold exposed copies, or take the copies out. No command rewrites them.",
     finds("plaintext-beside") &&
       "Deal with the plaintext that backends keep beside encrypted states, as the notes on those states say.",
-    finds("weak-pbkdf2") &&
+    toRekey("weak-pbkdf2").length > 0 &&
       "Run `tofucrypt rotate` to re-encrypt the files whose PBKDF2 settings are weaker than the configured ones.",
-    finds("key-not-allowed") &&
+    notAllowed.some(({ members }) => !members) &&
       "Configure an allowed key, keep the present key as a fallback, and run `tofucrypt migrate`.",
+    notAllowed.some(({ members }) => members) &&
+      "Every member of a key group needs an --allow-key, recovery keys too. Allow the member, or take it out of the group file and run `tofucrypt migrate`.",
     finds("too-old") && "Renew the files that are too old with `tofucrypt rotate`.",
-    isExposed && !has("file", "plaintext") && "Change the secrets that the plaintext exposed.",
+    isExposed && !canEncrypt && "Change the secrets that the plaintext exposed.",
   ];
   return [
     ...texts.filter((text) => text !== false).map((text) => ({ text })),
@@ -48,6 +59,10 @@ export function nextSteps(results: readonly AuditResult[], { repositories, scope
   ];
 }
 
+function shows({ findings }: AuditResult, wanted: Finding["code"]): boolean {
+  return findings.some(({ code }) => code === wanted);
+}
+
 /** What the run does not show. */
 export function limits({ counts, notCovered, notRequested }: AuditSummary): string[] {
   return [
@@ -57,14 +72,13 @@ export function limits({ counts, notCovered, notRequested }: AuditSummary): stri
   ];
 }
 
-export function aboutFallbacks({ unusedFallbacks }: AuditSummary): string[] {
+export function aboutFallbacks({ unusedFallbacks, scope }: AuditSummary): string[] {
   const unused = (unusedFallbacks ?? []).map(
     ({ deployment, method, files }) =>
       `The fallback ${method} is not used by ${files === 1 ? "the" : "any of the"} ${plural(files, "file")} of ${deployment === "." ? "this root module" : deployment}.`,
   );
-  return unused.length > 0
-    ? [...unused, "Earlier versions, CI artifacts and other projects may still need those keys."]
-    : [];
+  const unseen = scope.history ? "CI artifacts" : "Earlier versions, CI artifacts";
+  return unused.length > 0 ? [...unused, `${unseen} and other projects may still need those keys.`] : [];
 }
 
 /** The key that opened it, or else what the envelope claims. */
