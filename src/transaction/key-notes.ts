@@ -14,7 +14,11 @@ export function keyNotes({ claim }: StateRef, { file, decrypted }: Contents, sea
     ),
   );
   if (!decrypted) return notes;
-  notes.push(...(decrypted.group?.differences ?? []).map((difference) => `before this, ${difference}`));
+  notes.push(
+    ...(decrypted.group?.differences ?? []).map(
+      (difference) => `the old file differed from its key group: ${difference}`,
+    ),
+  );
   if (!sealer) return ownPassphraseWarning(decrypted);
   if (same(decrypted.key, sealer.key)) {
     notes.push("the key did not change: it is fixed, so only the nonce is new");

@@ -114,7 +114,10 @@ async function groupText(flags: { compat?: boolean; recipient?: string[] }, outp
       "leave --compat out",
     );
   if (output === "-")
-    throw usageError("a key group needs two files, so it cannot be written to standard output", "leave -o out");
+    throw usageError(
+      "a key group needs two files, so it cannot be written to standard output",
+      "leave -o out. To change an existing encryption block, copy from docs/recovery.md",
+    );
   return groupTemplate(await (await import("../../groups/age.ts")).checkedRecipients(flags.recipient));
 }
 
