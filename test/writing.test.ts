@@ -285,7 +285,7 @@ test("a variable for the whole run that beats one root module's own file is warn
   });
   const { err } = await ok(tofucrypt(["migrate", "--from-plaintext", "--var-file", "x.tfvars"], { cwd }));
   const [, undo] =
-    /^warning: b\/.*x.tfvars replaces the key that the root module b has in b\/terraform.tfvars.* run: (.*)\n$/.exec(
+    /^warning: b\/.*x.tfvars replaces the key that the root module b has in b\/terraform.tfvars.* undo this with: (.*)\n$/.exec(
       err,
     );
   await ok(run("sh", ["-c", undo], { cwd, env: { PATH: pathWith() } }));

@@ -362,7 +362,7 @@ for (const [rule, given] of Object.entries(CASES)) {
           if (more && !SINGLE.includes(name) && !["scrub", "exec --write"].includes(name)) await assertOpens(cwd, more);
         } else if (given.undone !== false) {
           rmSync(join(cwd, "b"), { recursive: true, force: true });
-          await ok(shell(/this root module.* run: (.*)/.exec(result.err)[1], cwd, env));
+          await ok(shell(/this root module.* (?:run|with): (.*)/.exec(result.err)[1], cwd, env));
           await assertOpens(cwd, written(), { plaintext: Boolean(given.undone), ...given.undone });
         }
       });

@@ -92,7 +92,7 @@ test("a web page is no state, no lock, no write and no release", async () => {
 test("a lifted lock, and a serial that the server has already, leave the state as it was", async () => {
   const { place, store } = open();
   place.onRequest((kind) => kind === "write" && Object.assign(place, { lock: { ID: "theirs" } }));
-  await refused(write(store), "conflict", /lifted/);
+  await refused(write(store), "conflict", /removed our lock/);
   assert.deepEqual([String(place.get()), place.lock.ID], [OLD, "theirs"]);
 
   const strict = open();
