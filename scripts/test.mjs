@@ -12,10 +12,14 @@ import { EXECUTABLE } from "./executable-name.mjs";
 
 const [suite, ...filters] = process.argv.slice(2);
 const isInterop = (path) => path.startsWith("test/interop/");
+/** These start the command hundreds of times. `unit` runs them only when a word names them, and `executable` always. */
+const LONG =
+  /^(test\/(audit-(guide|keys)|config-limits|key-groups|late-lock|leaks|manifest|recovery)|src\/stores\/tfe\/backend)\./;
 const SUITES = {
-  unit: (path) => !isInterop(path),
+  unit: (path) => !isInterop(path) && (filters.length > 0 || !LONG.test(path)),
   executable: (path) =>
-    !isInterop(path) && /\b(tofucrypt|startTofucrypt|storeSuite)\(|\bCLI\b/.test(readFileSync(path, "utf8")),
+    !isInterop(path) &&
+    (LONG.test(path) || /\b(tofucrypt|startTofucrypt|storeSuite)\(|\bCLI\b/.test(readFileSync(path, "utf8"))),
   interop: isInterop,
   fuzz: (path) => path.includes("fuzz"),
 };

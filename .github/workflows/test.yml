@@ -28,6 +28,8 @@ jobs:
           cache: npm
       - run: npm ci
       - run: npm test
+      - run: npm run test:executable
+        if: matrix.node == '20'
 
   alpine:
     runs-on: ubuntu-latest
