@@ -223,6 +223,11 @@ describe("inspect, check and help", { concurrency: 2 }, () => {
     );
   });
 
+  test("a folder called completion is a location like any other", async () => {
+    const cwd = folderWith({ "completion/terraform.tfstate": state() });
+    assert.match((await tofucrypt(["audit", "--no-keys", "completion"], { cwd })).out, /^plaintext +completion/m);
+  });
+
   test("help has examples, and completion offers commands and flags", async () => {
     assert.match((await ok(tofucrypt(["decrypt", "--help"]))).out, /Examples:\n.*\n +tofucrypt decrypt /);
     assert.match((await ok(tofucrypt(["completion"]))).out, /complete .* tofucrypt/);

@@ -73,7 +73,9 @@ export async function parse(words: readonly string[], byJob: CommandsByJob): Pro
       sub.options(keepingRefusals(command.flags));
     });
   }
-  parser.completion("completion", "Print a completion script for bash or zsh");
+  // Otherwise yargs would take an operand called "completion" for that command.
+  if (!chosen || normalised.includes("--get-yargs-completions"))
+    parser.completion("completion", "Print a completion script for bash or zsh");
 
   let text = "";
   const parsed = await parser.parseAsync(normalised, {}, (_error: unknown, _parsed: unknown, output: string) => {

@@ -37,11 +37,11 @@ export interface CallPolicy {
 
 /** The policy that retries. All calls of a run to one `service`, or to one `server` of it, share their pace. */
 export function retrying(
-  context: Pick<PluginContext, "timeoutMs" | "sharedByAll">,
+  context: Pick<PluginContext, "timeoutMs" | "shared" | "sharedByAll">,
   service: string,
   { server = "", ...settings }: RetrySettings & { readonly server?: string | undefined } = {},
 ): CallPolicy {
-  const pace = context.sharedByAll(`pace ${service} ${server}`, () => new Pace());
+  const pace = (context.sharedByAll ?? context.shared)(`pace ${service} ${server}`, () => new Pace());
   return { service, timeoutMs: context.timeoutMs, retry: { ...settings, pace } };
 }
 

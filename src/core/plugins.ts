@@ -75,7 +75,7 @@ export interface PluginContext {
   /** One value per `name` for the whole run, such as a client. `close` runs when the run ends. */
   shared<T>(name: string, make: () => T, close?: (value: T) => unknown): T;
   /** The same, but also shared by deployments with other environments. So it must hold no credential and no key. */
-  sharedByAll<T>(name: string, make: () => T): T;
+  sharedByAll?<T>(name: string, make: () => T): T;
 }
 
 interface PluginType<A extends Arguments, Instance> {

@@ -159,6 +159,17 @@ test("leftovers are found where no state is left, and other commands pass over t
   await ok(ours("audit"));
 });
 
+test("a rewrite keeps the chunks that the state of the same key with a slash uses", async () => {
+  const place = await server.place({ chunked: true });
+  const [store, shared] = [storeOf(place), largeState()];
+  const index = JSON.stringify(await place.putChunks("default", shared));
+  for (const key of [place.path, `${place.path}/`]) await server.kv("PUT", key, index);
+  const locked = await store.lock(place.path, {});
+  await locked.read();
+  await locked.replace(Buffer.from(state())).finally(locked.release);
+  assert.ok(String(Buffer.from(await store.read(`${place.path}/`, {}))) === shared);
+});
+
 test("chunks are not deleted while an index names them, nor without the lock", async () => {
   const place = await server.place({ chunked: true });
   const store = storeOf(place);

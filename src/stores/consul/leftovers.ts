@@ -68,11 +68,16 @@ export function leftovers(client: Client, lockOn: (name: string) => Lock | undef
 /** Deletes a folder of chunks, unless the state's index names it, or changes before the deletion. */
 export async function deleteChunks(client: Client, name: string, hash: string, lock: Lock | undefined): Promise<void> {
   const entry = await client.get(name, {});
-  if (namesFolder(entry, name, hash) || namesFolder(await twinOf(client, name, {}), name, hash)) throw inUse();
+  if (namesFolder(entry, name, hash) || (await isTwinsFolder(client, name, hash))) throw inUse();
   const unchanged: Operation = entry
     ? { Verb: "check-index", Key: name, Index: entry.revision }
     : { Verb: "check-not-exists", Key: name };
   await commit(client, lock, [unchanged, { Verb: "delete-tree", Key: chunkFolder(name, hash) }]);
+}
+
+/** The states `KEY` and `KEY/` share a folder of chunks when they have the same content. */
+export async function isTwinsFolder(client: Client, name: string, hash: string): Promise<boolean> {
+  return namesFolder(await twinOf(client, name, {}), name, hash);
 }
 
 async function readLeftover(client: Client, name: string, hash: string, call: Call): Promise<Leftover | undefined> {

@@ -6,7 +6,7 @@ import type { LockedState } from "../../core/store.ts";
 import { verifiedWrite } from "../verified-write.ts";
 import type { Client, Operation } from "./client.ts";
 import { TooLarge } from "./errors.ts";
-import { deleteChunks } from "./leftovers.ts";
+import { deleteChunks, isTwinsFolder } from "./leftovers.ts";
 import { commit, type Lock } from "./lock.ts";
 import { chunkFolder } from "./names.ts";
 import { hashOf, readState, type Stored } from "./reading.ts";
@@ -55,9 +55,10 @@ export function writable(target: Target): LockedState {
 /** One transaction switches to the new state and deletes the old chunks, so that no crash comes between the two. */
 async function write(target: Target, bytes: Uint8Array, old: Stored | undefined): Promise<void> {
   const { client, name, lock, compress } = target;
+  const unused = old?.index && !(await isTwinsFolder(client, name, old.index.hash)) ? old.index.hash : undefined;
   const switchTo = (Value: Uint8Array): Operation[] => [
     { Verb: "cas", Key: name, Index: old?.revision ?? 0, Value },
-    ...(old?.index ? [{ Verb: "delete-tree", Key: chunkFolder(name, old.index.hash) } as const] : []),
+    ...(unused ? [{ Verb: "delete-tree", Key: chunkFolder(name, unused) } as const] : []),
   ];
   const packed = compress ? await promisify(gzip)(bytes) : bytes;
   try {

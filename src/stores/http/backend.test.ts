@@ -80,6 +80,20 @@ test("lost replies are handled even without retries", async () => {
   });
 });
 
+test("an unlock whose reply was lost is not repeated on the next holder's lock", async () => {
+  const { place, store } = open();
+  const locked = await store.lock("default", {});
+  const next = { ID: "the next holder" };
+  // This server drops a lock whatever the ID, and another run takes ours the moment that it is free.
+  place.intercept = (kind, response) => {
+    if (kind !== "unlock") return false;
+    place.lock = place.lock === next ? undefined : next;
+    return response.writeHead(place.lock ? 502 : 200).end();
+  };
+  await locked.release();
+  assert.equal(place.lock, next);
+});
+
 test("a web page is no state, no lock, no write and no release", async () => {
   for (const spoiled of ["read", "lock", "write", "unlock"]) {
     const { place, store } = open();

@@ -22,14 +22,15 @@ export async function takeLock(
   signal?.throwIfAborted();
   const info = newLockInfo("");
 
+  async function isGone(): Promise<boolean> {
+    const now = await holders(server, label).catch(() => undefined);
+    return now !== undefined && !now.some(({ id }) => id === info.id);
+  }
   async function release(): Promise<void> {
-    try {
-      await drop(server, info);
-    } catch (error) {
-      // After a lost reply, the retry is refused because the lock is gone.
-      const now = await holders(server, label).catch(() => undefined);
-      if (!now || now.some(({ id }) => id === info.id)) throw stuckLock(info.id, place, error);
-    }
+    await drop(server, info, isGone).catch(async (error: unknown) => {
+      // A try whose reply was lost may have released it.
+      if (!(await isGone())) throw stuckLock(info.id, place, error);
+    });
   }
 
   const held = await watchLock(info.id, place, async (requests) => {
@@ -89,9 +90,14 @@ async function ask(server: Server, info: LockInfo, requests: LockRequests): Prom
     );
 }
 
-async function drop(server: Server, { bytes }: LockInfo): Promise<void> {
-  const reply = await server.call({}, (signal) => server.request(endpoints(server).unlock, bytes, signal));
-  if (reply.status !== 200) throw unexpected("the unlock", reply, "unlock_address and unlock_method");
+/** `isGone` is asked before each retry, since an earlier try may have landed and another run have the lock by now. */
+async function drop(server: Server, { bytes }: LockInfo, isGone?: () => Promise<boolean>): Promise<void> {
+  let tries = 0;
+  await server.call({}, async (signal) => {
+    if (tries++ > 0 && (await isGone?.())) return;
+    const reply = await server.request(endpoints(server).unlock, bytes, signal);
+    if (reply.status !== 200) throw unexpected("the unlock", reply, "unlock_address and unlock_method");
+  });
 }
 
 export function endpoints({ settings: { lock, unlock } }: Server): { lock: Endpoint; unlock: Endpoint } {
