@@ -1,5 +1,5 @@
 import { type BigIntStats, fstatSync } from "node:fs";
-import { stat, writeFile } from "node:fs/promises";
+import { open, stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import { isatty } from "node:tty";
 import { fromUtf8 } from "../core/bytes.ts";
@@ -59,13 +59,19 @@ export async function writeOutput(
     const existing = await stat(path).catch(() => undefined);
     // Renaming would replace /dev/stdout or a named pipe instead of writing to it.
     if (existing && (!existing.isFile() || /^\/(dev\/(std|fd\/)|proc\/)/.test(path)))
-      return await writeFile(path, await bytesOf(output, call));
+      return await writeThrough(path, await bytesOf(output, call));
     const { replacedCopy, warnings } = await place.protect(() => writeOutputFile(inventory, path, output, call));
     if (replacedCopy) terminal.note(`the replaced state is kept, encrypted, in ${replacedCopy}`);
     for (const warning of warnings) terminal.warn(`${given}: ${warning}`);
   } catch (error) {
     throw about(label, ioError("write it", error));
   }
+}
+
+/** By a handle, since on Node 26 `exit` cannot see that a `writeFile` by path is stuck on a pipe. */
+async function writeThrough(path: string, bytes: Uint8Array): Promise<void> {
+  const handle = await open(path, "w");
+  await handle.writeFile(bytes).finally(() => handle.close());
 }
 
 /** JSON may hold C1 controls as they are. Escaping them keeps its value and spares the terminal. */
