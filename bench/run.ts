@@ -169,7 +169,7 @@ const SECTIONS = {
     const ourJson = ours("show", "tfplan", "--format", "plan-json");
     for (const [title, key] of [
       ["a written-out key", keyed(1)],
-      ["a passphrase", configuration("old")],
+      ["a passphrase", configuration("old").replace("state {", "plan { method = method.aes_gcm.old }\nstate {")],
     ]) {
       const main = requiring("aws") + AWS + securityGroup("0.0.0.0/0");
       const made = await withProviders("tofu-1.11.5", moto, { "main.tf": main, "key.tf": key });
