@@ -4,7 +4,7 @@ import { TofucryptError } from "../core/errors.ts";
 import { givenPath } from "../core/given-path.ts";
 import { factsOf, realPath } from "../core/paths.ts";
 import type { Store } from "../core/store.ts";
-import { type Discovery, discover, type Selection } from "../inventory/discover.ts";
+import { type Discovery, discover, type Selection } from "../inventory/finding/discover.ts";
 import { type AuditSummary, audit as auditFiles } from "../operations/audit/audit.ts";
 import type { AuditResult } from "../operations/audit/result.ts";
 import { type ListedDeployment, type ListSummary, list as listAll } from "../operations/list.ts";

@@ -1,4 +1,4 @@
-import { locate, looseRef } from "../inventory/locate.ts";
+import { locate, looseRef } from "../inventory/finding/locate.ts";
 import { readDecrypted } from "../inventory/read.ts";
 import type { StateRef } from "../inventory/reference.ts";
 import { checkIsState, diff as compare, type Diff } from "../operations/diff.ts";

@@ -1,5 +1,5 @@
 import { about } from "../core/errors.ts";
-import { locate } from "../inventory/locate.ts";
+import { locate } from "../inventory/finding/locate.ts";
 import { decryptFile, encryptFile, rewriteFile } from "../operations/rewrite/steps.ts";
 import { EXIT, usageError } from "./command.ts";
 import { type RunInvocation, runFor, writeCall } from "./run.ts";

@@ -1,6 +1,7 @@
 import type { InferredOptionTypes } from "yargs";
 import { variableFlags } from "../config/assignments.ts";
 import { memo } from "../core/memo.ts";
+import { surveyOwners } from "../inventory/owning/survey.ts";
 import { openRun, type PassphraseSource, type Run } from "../operations/run.ts";
 import { builtinBackends, builtinPlugins } from "../plugins.ts";
 import type { WriteCall } from "../transaction/intent.ts";
@@ -30,6 +31,8 @@ type Optional = typeof KEY_FLAGS &
 export type RunInvocation = Omit<Invocation, "flags"> & {
   readonly flags: Partial<InferredOptionTypes<Optional>> & { readonly "no-keys"?: boolean | undefined };
 };
+
+let ownership: WriteCall["ownership"];
 
 /** Whatever is typed for `writing` is asked for twice, since a typo locks a file. */
 export async function runFor(invocation: RunInvocation, purpose: "listing" | "reading" | "writing"): Promise<Run> {
@@ -73,6 +76,7 @@ export async function runFor(invocation: RunInvocation, purpose: "listing" | "re
     noLockTable: flags["no-lock-table"],
   });
   invocation.defer(run.close);
+  ownership = () => surveyOwners(run, []);
   return run;
 }
 
@@ -80,7 +84,7 @@ export async function runFor(invocation: RunInvocation, purpose: "listing" | "re
 export function writeCall({ flags, signal }: RunInvocation, command?: readonly string[]): WriteCall {
   const { target, "dry-run": dryRun, "lock-timeout": lockTimeoutMs, "same-key": sameKey } = flags;
   const minimum = flags["min-key-version"] === undefined ? [] : ["--min-key-version", flags["min-key-version"]];
-  return { signal, target, dryRun, lockTimeoutMs, sameKey, command: command && [...command, ...minimum] };
+  return { signal, target, dryRun, lockTimeoutMs, sameKey, ownership, command: command && [...command, ...minimum] };
 }
 
 /** The files that hold keys, which an output must not replace. */

@@ -1,5 +1,5 @@
 import { type BigIntStats, readdirSync, realpathSync, statSync } from "node:fs";
-import { dirname, isAbsolute, relative, sep } from "node:path";
+import { dirname, isAbsolute, join, relative, sep } from "node:path";
 
 // Synchronous calls, since a tree may hold a hundred thousand files and each trip through the thread pool costs more
 // than the call.
@@ -62,4 +62,9 @@ export function namesIn(folder: string): string[] {
 /** The folder itself, then each above it. */
 export function ancestors(folder: string): string[] {
   return dirname(folder) === folder ? [folder] : [folder, ...ancestors(dirname(folder))];
+}
+
+/** The top of the git checkout that a folder is in. */
+export function checkoutOf(folder: string): string | undefined {
+  return ancestors(folder).find((above) => factsOf(join(above, ".git")));
 }

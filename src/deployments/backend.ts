@@ -1,13 +1,16 @@
 import { relative } from "node:path";
 import { type BackendArguments, backendArguments, backendType, flagArguments } from "../config/backend.ts";
+import type { RootModule } from "../config/root-module.ts";
 import { readSavedBackend } from "../config/saved-backend.ts";
 import type { Arguments } from "../core/arguments.ts";
 import { about, configError } from "../core/errors.ts";
 import { once } from "../core/memo.ts";
+import type { Runtime } from "../core/runtime.ts";
 import type { Backend } from "../core/store.ts";
 import { where } from "../hcl/index.ts";
 import { LOCAL_ARGUMENTS, LocalBackend, type LocalLayout, layoutIn } from "../stores/local/layout.ts";
-import type { Deployment } from "./deployment.ts";
+import type { Inputs, Site } from "./inputs.ts";
+import type { RootFolder } from "./root-folder.ts";
 
 export interface Layout extends LocalLayout {
   /** The inputs that chose its paths. With others, the same root module has other states. */
@@ -16,11 +19,21 @@ export interface Layout extends LocalLayout {
   readonly isDeclared: boolean;
 }
 
+/** The parts of a deployment that decide its backend. */
+interface Deployed {
+  readonly folder: RootFolder;
+  readonly inputs: Inputs;
+  readonly site: Site;
+  readonly runtime: Runtime;
+  readonly root: RootModule;
+  workspace(): Promise<string>;
+}
+
 /** A deployment's backend, from its block, what `init` saved, and the flags. */
 export class DeployedBackend {
-  readonly #deployment: Deployment;
+  readonly #deployment: Deployed;
 
-  constructor(deployment: Deployment) {
+  constructor(deployment: Deployed) {
     this.#deployment = deployment;
   }
 

@@ -69,6 +69,11 @@ export class Deployment {
     this.hasOtherKeys ? this.with({ config: undefined, passphrase: undefined, keyName: undefined }) : this,
   );
 
+  /** Whether both stand for one deployment, although one may be an outline or have other flags. */
+  isSameAs({ name, folder }: Deployment): boolean {
+    return name === this.name && folder.path === this.folder.path;
+  }
+
   /** The one that `tofu` would use, unless the user named another. */
   async workspace(): Promise<string> {
     return this.inputs.workspace ?? this.#selected();

@@ -1,44 +1,30 @@
 import { once } from "../core/memo.ts";
-import type { Deployment } from "../deployments/deployment.ts";
+import { checkoutOf } from "../core/paths.ts";
 import type { Deployments } from "../deployments/deployments.ts";
 import type { Site } from "../deployments/inputs.ts";
-import { surveyCheckout } from "./checkout.ts";
-import { Ownership } from "./ownership.ts";
-import { remoteClaimants } from "./rivals.ts";
+import { isDataFolder } from "./data-folder.ts";
+import { isModuleFolder, walk } from "./walk.ts";
 
-/** What turns locations into references. A reference then stands alone: reading and writing need none of this. */
+// The inventory turns locations into references: each stored file, with the deployment whose key it has or should get.
+// `finding/` searches folders and stores, `owning/` decides whose each file is, and `unpacking/` looks inside archives
+// and git. None of it takes a lock or changes anything.
+
 export interface Inventory {
   readonly site: Site;
   readonly deployments: Deployments;
-  readonly ownership: Ownership;
-  /** Surveys the working folder's checkout, unless one of the folders that were `walked` holds it. */
-  surveyCheckout(walked?: readonly string[]): Promise<void>;
-  /** The outline of every deployment in that checkout and in the locations. */
-  everyDeployment(): Promise<readonly Deployment[]>;
-  /** Those of them whose remote backend names this state. */
-  claimantsOf(label: string, workspace: string): Promise<Deployment[]>;
+  /** The top of the working folder's git checkout, or else the working folder. */
+  readonly top: string;
+  /** The folders below `top` that have configuration files or are Terragrunt units. */
+  modules(): Promise<readonly string[]>;
 }
 
 export function openInventory(site: Site, deployments: Deployments): Inventory {
-  const ownership = new Ownership(deployments);
-  let surveyed: Promise<void> | undefined;
-  const everyDeployment = once(async () => {
-    await inventory.surveyCheckout();
-    const all: Deployment[] = [];
-    for (const folder of [...ownership.folders])
-      if (await ownership.isRoot(folder)) all.push(...ownership.deploymentsIn(folder));
-    return all;
+  const top = checkoutOf(site.folder) ?? site.folder;
+  const modules = once(async () => {
+    const found: string[] = [];
+    for await (const visit of walk(top, (path) => isDataFolder(path, deployments.inputs.env), site))
+      if (isModuleFolder(visit)) found.push(visit.path);
+    return found;
   });
-  const inventory: Inventory = {
-    site,
-    deployments,
-    ownership,
-    everyDeployment,
-    claimantsOf: remoteClaimants(everyDeployment),
-    surveyCheckout(walked = []) {
-      surveyed ??= surveyCheckout(inventory, walked);
-      return surveyed;
-    },
-  };
-  return inventory;
+  return { site, deployments, top, modules };
 }

@@ -1,6 +1,6 @@
 import type { TofucryptError } from "../core/errors.ts";
 import type { Call } from "../core/plugins.ts";
-import type { Store } from "../core/store.ts";
+import type { Listed, Store } from "../core/store.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import type { Placed } from "../deployments/workspace-keys.ts";
 import { archiveOf } from "../stores/archive.ts";
@@ -43,8 +43,6 @@ export interface Claim extends Placed {
   /** A `tofu` opens this very file as a workspace's state. It is no backup, copy or plan. */
   readonly live?: boolean | undefined;
   readonly doubt?: Doubt | undefined;
-  /** For a remote state: another deployment that names it too, and has another key. That takes long to find out. */
-  rival?(): Promise<Deployment | undefined>;
 }
 
 /** Why a file may belong to another environment or root module than its claim says. */
@@ -66,6 +64,16 @@ export interface Failure {
   readonly deployment?: Deployment | undefined;
 }
 
+/** Something that a run saw, and did not examine. */
+export interface NotCovered {
+  readonly location: string;
+  /** Follows the location in a sentence. */
+  readonly reason: string;
+  /** A flag asked for this, so nobody needs to be told. */
+  readonly isChosen?: boolean;
+  readonly isUnit?: boolean;
+}
+
 export function isFailure(entry: StateRef | Failure): entry is Failure {
   return "error" in entry;
 }
@@ -77,6 +85,16 @@ export function storedRef(
 ): StateRef {
   const label = slot.store.label(slot.name);
   return { label, claim, slot, read: (call) => slot.store.read(slot.name, call), group: label, ...more };
+}
+
+/** A state that a deployment's own backend names, or an archive copy of one. */
+export function backendRef(store: Slot["store"], listed: Listed, deployment: Deployment): StateRef {
+  const { name, workspace, size, deleted } = listed;
+  return storedRef(
+    { store, name },
+    { deployment, workspace, basis: "backend", live: !archiveOf(name) },
+    { size, deleted },
+  );
 }
 
 /** One of a state's archive copies. */

@@ -1,7 +1,9 @@
 import { closeSync, constants, type Dirent, openSync, readdirSync, readSync } from "node:fs";
 import { basename, join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { isConfigFile } from "../config/folder.ts";
 import type { Call } from "../core/plugins.ts";
+import { isUnit, UNIT_FILES } from "../deployments/terragrunt/layout.ts";
 
 /** Marks a folder that `backup` or `--backup-dir` made. */
 export const BACKUP_MARKER = ".tofucrypt-backups";
@@ -32,6 +34,12 @@ export async function* walk(top: string, isData: (path: string) => boolean, call
       if (entry.isDirectory() && !skipped && !SYSTEM.has(join(path, entry.name))) pending.push(join(path, entry.name));
     }
   }
+}
+
+/** Whether the folder has configuration files, or is a Terragrunt unit. */
+export function isModuleFolder(visit: Visit): boolean {
+  const names = "entries" in visit ? visit.entries.filter((entry) => !entry.isDirectory()).map(({ name }) => name) : [];
+  return names.some(isConfigFile) || (names.some((name) => UNIT_FILES.includes(name)) && isUnit(visit.path));
 }
 
 /** The first bytes of a file. They are valid until the next call with the same buffer. */

@@ -3,7 +3,7 @@ import { hasCode, refusal, TofucryptError } from "../core/errors.ts";
 import { VERSION } from "../core/version.ts";
 import { isCurrent } from "../engine/engine.ts";
 import { claimedKind, isEmpty, type Plaintext, type Recognised, recognise } from "../format/recognise.ts";
-import type { Discovery } from "../inventory/discover.ts";
+import type { Discovery } from "../inventory/finding/discover.ts";
 import { type BatchOptions, inParallel } from "../inventory/parallel.ts";
 import { decrypt, storedBytes } from "../inventory/read.ts";
 import { type Failure, originalOf, type StateRef } from "../inventory/reference.ts";

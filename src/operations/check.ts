@@ -4,8 +4,8 @@ import { atMost } from "../core/turns.ts";
 import { isUrl } from "../core/url.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import { type CheckReport, check } from "../engine/check.ts";
+import { scopeOf } from "../inventory/finding/scope.ts";
 import type { Inventory } from "../inventory/inventory.ts";
-import { scopeOf } from "../inventory/scope.ts";
 import { type ErrorReport, errorReport } from "./report.ts";
 
 export interface CheckedDeployment extends CheckReport {

@@ -1,7 +1,7 @@
 import { alreadyEncrypted } from "../engine/engine.ts";
 import { type Recognised, recognise } from "../format/recognise.ts";
+import { shownWorkspace } from "../inventory/finding/locate.ts";
 import type { Inventory } from "../inventory/inventory.ts";
-import { shownWorkspace } from "../inventory/locate.ts";
 import type { Output } from "../transaction/output-file.ts";
 
 /** What `encrypt` gives out for these bytes, with the working folder's keys. The paths are absolute. */

@@ -4,9 +4,9 @@ import { memo } from "../core/memo.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import { type Ingredient, type KeyRecipe, recipeOf } from "../deployments/key-recipe.ts";
 import { NotRendered } from "../deployments/terragrunt/unit.ts";
-import type { Discovery } from "../inventory/discover.ts";
+import type { Discovery } from "../inventory/finding/discover.ts";
 import type { Inventory } from "../inventory/inventory.ts";
-import { findReaders } from "../inventory/readers.ts";
+import { findReaders } from "../inventory/owning/readers.ts";
 import type { StateRef } from "../inventory/reference.ts";
 import { type Coverage, coverageReport, type ErrorReport, errorReport } from "./report.ts";
 

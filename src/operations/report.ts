@@ -1,9 +1,8 @@
 import { type ErrorCode, TofucryptError } from "../core/errors.ts";
 import { outOfMemory } from "../core/system-error.ts";
 import { claimedKind, type Recognised } from "../format/recognise.ts";
-import type { NotCovered } from "../inventory/coverage.ts";
-import type { Discovery } from "../inventory/discover.ts";
-import type { Failure, StateRef } from "../inventory/reference.ts";
+import type { Discovery } from "../inventory/finding/discover.ts";
+import type { Failure, NotCovered, StateRef } from "../inventory/reference.ts";
 
 /** What every result says of its file. It is plain data, and holds no secret. */
 export interface FileReport {

@@ -3,7 +3,7 @@ import { hasCode, TofucryptError } from "../core/errors.ts";
 import type { Version } from "../core/store.ts";
 import { isCurrent } from "../engine/engine.ts";
 import { isEmpty, type Plaintext, recognise } from "../format/recognise.ts";
-import type { Discovery } from "../inventory/discover.ts";
+import type { Discovery } from "../inventory/finding/discover.ts";
 import { wrapFragment } from "../inventory/fragments.ts";
 import { type BatchOptions, inParallel } from "../inventory/parallel.ts";
 import { type Decrypted, decrypt, storedBytes, versionDoubt } from "../inventory/read.ts";
@@ -64,7 +64,13 @@ export async function* scrub(discovery: Discovery, options: ScrubOptions): Async
   for (const failed of failures) yield counted(failure(failed, null, failed.error));
 
   async function work(state: StateRef): Promise<ScrubResult[]> {
-    const job: Job = { state, isWanted, call: { ...options, several }, results: [], warnings: new Set() };
+    const job: Job = {
+      state,
+      isWanted,
+      call: { ...options, several, ownership: async () => discovery.ownership },
+      results: [],
+      warnings: new Set(),
+    };
     await scrubState(job).catch((error: unknown) => {
       if (!options.signal?.aborted || hasCode(error, "service")) job.results.push(failure(state, null, error));
     });

@@ -1,5 +1,6 @@
 import type { TargetCall } from "../engine/engine.ts";
 import type { Plaintext, Recognised } from "../format/recognise.ts";
+import type { Ownership } from "../inventory/owning/ownership.ts";
 import type { Guards } from "./admit.ts";
 import type { KeepCopy } from "./backup-folder.ts";
 
@@ -28,6 +29,7 @@ export interface WriteCall extends TargetCall {
   readonly several?: boolean | undefined;
   /** The command up to its location, such as `migrate --from-plaintext`, and any `--` with what follows. Hints repeat it. */
   readonly command?: readonly string[] | undefined;
+  readonly ownership?: (() => Promise<Ownership>) | undefined;
   /** First gets an encrypted copy of each file that is rewritten. */
   readonly keepCopy?: KeepCopy | undefined;
 }

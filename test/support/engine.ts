@@ -1,8 +1,8 @@
 import { primitives } from "../../src/core/primitives/node.ts";
 import { Runtime } from "../../src/core/runtime.ts";
 import { recognise } from "../../src/format/recognise.ts";
-import { discover } from "../../src/inventory/discover.ts";
-import { locate } from "../../src/inventory/locate.ts";
+import { discover } from "../../src/inventory/finding/discover.ts";
+import { locate } from "../../src/inventory/finding/locate.ts";
 import { audit } from "../../src/operations/audit/audit.ts";
 import { rewrite } from "../../src/operations/rewrite/batch.ts";
 import { migrateFile, rotateFile } from "../../src/operations/rewrite/steps.ts";

@@ -1,7 +1,8 @@
 import { toUtf8 } from "../../core/bytes.ts";
 import { printable } from "../../core/printable.ts";
-import { type Discovery, discover } from "../../inventory/discover.ts";
+import { type Discovery, discover } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
+import { Ownership } from "../../inventory/owning/ownership.ts";
 import { pathOf } from "../../inventory/reference.ts";
 import { type AuditSummary, audit as auditFiles } from "../../operations/audit/audit.ts";
 import type { AuditResult } from "../../operations/audit/result.ts";
@@ -122,6 +123,7 @@ async function find(invocation: Invocation<typeof FLAGS>, run: Inventory): Promi
     notCovered: [],
     warnings: [],
     deployments: [],
+    ownership: await Ownership.of(run.deployments, { folders: [], inUse: [], holdingStates: [] }),
     several: false,
     filtered: true,
     isWanted: () => true,

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { discover } from "../../inventory/discover.ts";
+import { discover } from "../../inventory/finding/discover.ts";
 import { backup as copyAll } from "../../operations/backup.ts";
 import { printFailure, tally } from "../batch-output.ts";
 import { defineCommand, EXIT, usageError } from "../command.ts";

@@ -6,7 +6,7 @@ import { commandLine } from "../../core/printable.ts";
 import { loadSpawn } from "../../core/spawn.ts";
 import { systemCode } from "../../core/system-error.ts";
 import { commandText, commandTextIn } from "../../deployments/command.ts";
-import { locate } from "../../inventory/locate.ts";
+import { locate } from "../../inventory/finding/locate.ts";
 import { locationWords, type StateRef } from "../../inventory/reference.ts";
 import { exec as lend } from "../../operations/exec/exec.ts";
 import type { Saved } from "../../operations/exec/save-edits.ts";

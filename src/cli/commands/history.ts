@@ -1,5 +1,5 @@
 import { about } from "../../core/errors.ts";
-import { locate } from "../../inventory/locate.ts";
+import { locate } from "../../inventory/finding/locate.ts";
 import { couldNotJudge } from "../../operations/audit/result.ts";
 import { type HistoryEntry, history as listHistory } from "../../operations/history.ts";
 import { printFailure, table } from "../batch-output.ts";

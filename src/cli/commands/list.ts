@@ -1,4 +1,4 @@
-import { discover } from "../../inventory/discover.ts";
+import { discover } from "../../inventory/finding/discover.ts";
 import { list as listDeployments } from "../../operations/list.ts";
 import { errorReport } from "../../operations/report.ts";
 import { plural, printFailure } from "../batch-output.ts";

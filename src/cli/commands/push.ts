@@ -1,6 +1,6 @@
 import { about } from "../../core/errors.ts";
+import { locate } from "../../inventory/finding/locate.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
-import { locate } from "../../inventory/locate.ts";
 import type { StateRef } from "../../inventory/reference.ts";
 import { findVersion } from "../../inventory/versions.ts";
 import { push as pushState } from "../../operations/push.ts";

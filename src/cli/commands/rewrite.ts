@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { memo } from "../../core/memo.ts";
-import { discover } from "../../inventory/discover.ts";
+import { discover } from "../../inventory/finding/discover.ts";
 import { listDeployments } from "../../operations/list.ts";
 import { aboutFiles, type ErrorReport } from "../../operations/report.ts";
 import { type RewriteResult, type RewriteSummary, rewrite } from "../../operations/rewrite/batch.ts";

@@ -1,4 +1,4 @@
-import { discover } from "../../inventory/discover.ts";
+import { discover } from "../../inventory/finding/discover.ts";
 import { type ScrubResult, scrub as scrubVersions } from "../../operations/scrub.ts";
 import { batchExit, plural, printFailure, tally } from "../batch-output.ts";
 import { defineCommand } from "../command.ts";

@@ -1,5 +1,5 @@
 import { about } from "../../core/errors.ts";
-import { locate } from "../../inventory/locate.ts";
+import { locate } from "../../inventory/finding/locate.ts";
 import { findLock } from "../../operations/unlock.ts";
 import { describeHolder } from "../../stores/lock-info.ts";
 import { defineCommand, EXIT } from "../command.ts";

@@ -2,13 +2,14 @@ import { dirname, join } from "node:path";
 import { TofucryptError } from "../../core/errors.ts";
 import { memo } from "../../core/memo.ts";
 import type { Copy } from "../../format/copies.ts";
-import { type Container, contentsOf } from "../../inventory/containers.ts";
-import type { NotCovered } from "../../inventory/coverage.ts";
+import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
-import { claimsAt } from "../../inventory/local-files.ts";
+import { claimsAt } from "../../inventory/owning/local-files.ts";
+import type { Ownership } from "../../inventory/owning/ownership.ts";
 import { inBatches } from "../../inventory/parallel.ts";
-import type { Claim } from "../../inventory/reference.ts";
-import type { Unpacked } from "../../inventory/unpack.ts";
+import type { Claim, NotCovered } from "../../inventory/reference.ts";
+import { type Container, contentsOf } from "../../inventory/unpacking/containers.ts";
+import type { Unpacked } from "../../inventory/unpacking/unpack.ts";
 import { errorReport, reportOn } from "../report.ts";
 import { type AuditOptions, statusOf } from "./examine.ts";
 import { type AuditResult, blank, type Finding } from "./result.ts";
@@ -27,11 +28,13 @@ const FORMS: Readonly<Record<Copy["form"], Finding[]>> = {
 export class CopyExaminer {
   readonly gaps: NotCovered[] = [];
   readonly #inventory: Inventory;
+  readonly #ownership: Ownership;
   readonly #options: AuditOptions;
   readonly #byLineage = new Map<string, Claim>();
   readonly #byPath = new Map<string, Promise<Claim[]>>();
 
-  constructor(inventory: Inventory, options: AuditOptions) {
+  constructor(inventory: Inventory, { ownership }: Pick<Discovery, "ownership">, options: AuditOptions) {
+    this.#ownership = ownership;
     this.#inventory = inventory;
     this.#options = options;
   }
@@ -114,7 +117,9 @@ export class CopyExaminer {
 
   async #claimsOn({ path, claim }: Sighted, { file }: Copy): Promise<Claim[]> {
     const byPlace = (place: string): Promise<Claim[]> =>
-      claimsAt(this.#inventory, place).catch((error) => (error instanceof TofucryptError ? [] : Promise.reject(error)));
+      claimsAt(this.#inventory, this.#ownership, place).catch((error) =>
+        error instanceof TofucryptError ? [] : Promise.reject(error),
+      );
     const placed = path === undefined ? [] : await memo(this.#byPath, path, () => byPlace(path));
     const all = [this.#byLineage.get(file?.lineage ?? ""), claim, ...placed].filter((each) => each !== undefined);
     return all.filter(({ deployment }, i) => all.findIndex((other) => other.deployment === deployment) === i);

@@ -1,9 +1,8 @@
-import { join } from "node:path";
-import { ancestors, factsOf } from "../../core/paths.ts";
+import { checkoutOf } from "../../core/paths.ts";
 import { VERSION } from "../../core/version.ts";
-import type { Discovery } from "../../inventory/discover.ts";
-import { headOf } from "../../inventory/git/repository.ts";
+import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
+import { headOf } from "../../inventory/unpacking/git/repository.ts";
 import { hasRemoteHistory, mayHaveLeftovers } from "../../inventory/versions.ts";
 import type { AuditOptions } from "./examine.ts";
 
@@ -49,7 +48,7 @@ export async function evidenceOf(
     selection: { exclude = [], shard },
   } = discovery;
   const { history = false, gitHistory = false, allowKeys = [], maxAgeMs = null, signal } = options;
-  const isInGit = (folder: string): boolean => ancestors(folder).some((above) => factsOf(join(above, ".git")));
+  const isInGit = (folder: string): boolean => checkoutOf(folder) !== undefined;
   // Leftovers are always examined, so they give no reason to suggest --history.
   const hasOldVersions = refs.some((ref) => hasRemoteHistory(ref) && !mayHaveLeftovers(ref));
   const { env, workspace = null } = deployments.inputs;

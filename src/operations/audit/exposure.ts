@@ -6,7 +6,7 @@ import { isRecord } from "../../core/json.ts";
 import { memo } from "../../core/memo.ts";
 import { realPath } from "../../core/paths.ts";
 import type { Environment } from "../../core/plugins.ts";
-import { askGit } from "../../inventory/git/git.ts";
+import { askGit } from "../../inventory/unpacking/git/git.ts";
 import type { Finding } from "./result.ts";
 
 // How far a plaintext file has spread.

@@ -1,10 +1,10 @@
 import { factsOf } from "../../core/paths.ts";
-import type { Container } from "../../inventory/containers.ts";
-import type { Discovery } from "../../inventory/discover.ts";
+import type { Discovery } from "../../inventory/finding/discover.ts";
 import { isEncryptedFragment } from "../../inventory/fragments.ts";
 import { inParallel } from "../../inventory/parallel.ts";
 import { storedBytes } from "../../inventory/read.ts";
 import { pathOf, type StateRef } from "../../inventory/reference.ts";
+import type { Container } from "../../inventory/unpacking/containers.ts";
 import { hasRemoteHistory, mayHaveLeftovers, versionRef, versionsOf } from "../../inventory/versions.ts";
 import { errorReport, reportOn } from "../report.ts";
 import type { CopyExaminer } from "./copies.ts";

@@ -2,9 +2,8 @@ import { TofucryptError } from "../../core/errors.ts";
 import { memo } from "../../core/memo.ts";
 import type { Call } from "../../core/plugins.ts";
 import { isEmpty, type Recognised, recognise } from "../../format/recognise.ts";
-import type { NotCovered } from "../../inventory/coverage.ts";
-import { nameOfReader, type Reader, type Readers, tryReader, unchecked } from "../../inventory/readers.ts";
-import type { StateRef } from "../../inventory/reference.ts";
+import { nameOfReader, type Reader, type Readers, tryReader, unchecked } from "../../inventory/owning/readers.ts";
+import type { NotCovered, StateRef } from "../../inventory/reference.ts";
 
 export interface ReaderFindings {
   readonly warnings: readonly string[];

@@ -6,8 +6,8 @@ import type { Call } from "../../core/plugins.ts";
 import { hasRun } from "../../deployments/deployments.ts";
 import { isUnit } from "../../deployments/terragrunt/layout.ts";
 import { references } from "../../hcl/index.ts";
-import { constantsIn, namesAnAddress } from "../../inventory/coverage.ts";
-import { findFiles, nothingFound } from "../../inventory/find-files.ts";
+import { constantsIn, namesAnAddress } from "../../inventory/finding/coverage.ts";
+import { findFiles, nothingFound } from "../../inventory/finding/find-files.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
 import { layoutIn, localWorkspaces } from "../../stores/local/layout.ts";
 

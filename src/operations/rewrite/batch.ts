@@ -1,9 +1,9 @@
 import { hasCode } from "../../core/errors.ts";
 import { memo } from "../../core/memo.ts";
-import type { Discovery } from "../../inventory/discover.ts";
+import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
+import { findReaders } from "../../inventory/owning/readers.ts";
 import { type BatchOptions, inParallel } from "../../inventory/parallel.ts";
-import { findReaders } from "../../inventory/readers.ts";
 import type { Failure, StateRef } from "../../inventory/reference.ts";
 import { backupFolder } from "../../transaction/backup-folder.ts";
 import {
@@ -64,6 +64,7 @@ export async function* rewrite(
   const call = {
     ...options,
     several,
+    ownership: async () => discovery.ownership,
     keepCopy: options.backupDir ? backupFolder(options.backupDir, options.dryRun) : undefined,
   };
   const counts = countBy(OUTCOMES);

@@ -1,7 +1,7 @@
 import { TofucryptError } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import { commandText } from "../../deployments/command.ts";
-import type { Discovery } from "../../inventory/discover.ts";
+import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
 import type { StateRef } from "../../inventory/reference.ts";
 import { hasRemoteHistory, versionsOf } from "../../inventory/versions.ts";

@@ -1,17 +1,17 @@
-import type { NotCovered } from "../../inventory/coverage.ts";
-import type { Discovery } from "../../inventory/discover.ts";
+import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
 import type { BatchOptions } from "../../inventory/parallel.ts";
+import type { NotCovered } from "../../inventory/reference.ts";
 import { CopyExaminer } from "../audit/copies.ts";
 import { needsAttention } from "../audit/result.ts";
 
 /** The copies in archives, logs and dumps that a rewrite leaves exposed. An interrupt ends the search quietly. */
 export async function packedCopies(
   inventory: Inventory,
-  { containers }: Discovery,
+  { containers, ownership }: Discovery,
   { signal, concurrency }: BatchOptions,
 ): Promise<NotCovered[]> {
-  const examiner = new CopyExaminer(inventory, { signal, concurrency });
+  const examiner = new CopyExaminer(inventory, { ownership }, { signal, concurrency });
   const left: NotCovered[] = [];
   try {
     for (const container of containers) {

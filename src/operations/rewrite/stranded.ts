@@ -1,9 +1,8 @@
 import { TofucryptError } from "../../core/errors.ts";
 import { recognise } from "../../format/recognise.ts";
-import type { NotCovered } from "../../inventory/coverage.ts";
+import { nameOfReader, type Readers, tryReader, unchecked } from "../../inventory/owning/readers.ts";
 import { type BatchOptions, inParallel } from "../../inventory/parallel.ts";
-import { nameOfReader, type Readers, tryReader, unchecked } from "../../inventory/readers.ts";
-import type { StateRef } from "../../inventory/reference.ts";
+import type { NotCovered, StateRef } from "../../inventory/reference.ts";
 import { migrateFile, rewriteFile, type StepCall } from "./steps.ts";
 
 /** Rehearses the write of each state that has readers, and tries each reader on what would be stored. */

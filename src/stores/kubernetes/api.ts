@@ -4,7 +4,7 @@ import { send } from "../../cloud/http.ts";
 import { AccessDenied } from "../../core/errors.ts";
 import { decodeJson, encodeJson, isRecord } from "../../core/json.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
-import type { Connection } from "./connection.ts";
+import type { Connection } from "./cluster.ts";
 import { notKubernetes, Outdated, type Resource, rejection, type Verb } from "./errors.ts";
 import type { Labels } from "./names.ts";
 import { type Session, sessions } from "./sign-in.ts";

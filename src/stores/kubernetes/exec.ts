@@ -4,7 +4,7 @@ import { configError } from "../../core/errors.ts";
 import { decodeJson, readFields } from "../../core/json.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
 import { runProgram } from "../../core/subprocess.ts";
-import type { Cluster } from "./connection.ts";
+import type { Cluster, Plugin } from "./cluster.ts";
 
 // The official client runs a plug-in in this process's folder and environment, with no time limit, and puts its output
 // into errors. So the exchange is made here.
@@ -16,14 +16,6 @@ const STATUS = {
   clientkeydata: "string",
   expirationtimestamp: "string",
 } as const;
-
-export interface Plugin {
-  readonly apiVersion: string;
-  readonly command: readonly string[];
-  readonly env: Readonly<Record<string, string>>;
-  readonly wantsCluster?: boolean;
-  readonly needsTerminal?: boolean;
-}
 
 export interface Credential {
   readonly token?: string | undefined;

@@ -6,8 +6,7 @@ import { settingPath } from "../../cloud/credential-file.ts";
 import { about, configError, TofucryptError } from "../../core/errors.ts";
 import type { PluginContext } from "../../core/plugins.ts";
 import { ioError, isMissing } from "../../core/system-error.ts";
-import type { Cluster, User } from "./connection.ts";
-import type { Plugin } from "./exec.ts";
+import type { Cluster, Plugin, User } from "./cluster.ts";
 import type { Settings } from "./settings.ts";
 
 /** The part of the official client that reads a kubeconfig's entries. */

@@ -5,7 +5,7 @@ import { sharedSignIn } from "../../cloud/shared-sign-in.ts";
 import { certificatesIn } from "../../cloud/trust.ts";
 import { configError } from "../../core/errors.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
-import type { Connection, Material } from "./connection.ts";
+import type { Connection, Material } from "./cluster.ts";
 import { askPlugin, type Credential } from "./exec.ts";
 
 export interface Session {

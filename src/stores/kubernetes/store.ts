@@ -2,7 +2,7 @@ import type { Call, PluginContext } from "../../core/plugins.ts";
 import type { Backend, ListCall, Listed } from "../../core/store.ts";
 import { isEnvelope } from "../../format/recognise.ts";
 import { Api, type Metadata } from "./api.ts";
-import type { Connection } from "./connection.ts";
+import type { Connection } from "./cluster.ts";
 import { Lock } from "./lock.ts";
 import type { Names } from "./names.ts";
 import { copiesIn, newSecret, type Secret, stateIn, withState } from "./secret.ts";

@@ -6,9 +6,9 @@ import { type KeyRecipe, recipeOf, tryRecipe } from "../../deployments/key-recip
 import type { Engine } from "../../engine/engine.ts";
 import { plannedWorkspace } from "../../format/plan-file.ts";
 import type { Plaintext } from "../../format/recognise.ts";
-import { stateBehind } from "../../inventory/neighbours.ts";
+import { stateBehind } from "../../inventory/owning/neighbours.ts";
+import { rivalFor, twoClaim } from "../../inventory/owning/rivals.ts";
 import { pathOf, type StateRef } from "../../inventory/reference.ts";
-import { twoClaim } from "../../inventory/rivals.ts";
 import type { Contents } from "../contents.ts";
 import type { WriteCall } from "../intent.ts";
 import { rerun, SAME_KEY } from "./hints.ts";
@@ -84,9 +84,9 @@ async function checkTarget({ ref: { claim }, target, workspace, recipe }: NewKey
   );
 }
 
-async function checkRival({ ref: { claim } }: NewKey, call: WriteCall): Promise<void> {
-  const rival = call.sameKey ? undefined : await claim.rival?.();
-  if (rival) throw twoClaim(claim.deployment, rival);
+async function checkRival({ ref }: NewKey, { sameKey, ownership }: WriteCall): Promise<void> {
+  const rival = sameKey || !ownership ? undefined : await rivalFor(ref, await ownership());
+  if (rival) throw twoClaim(ref.claim.deployment, rival);
 }
 
 /** OpenTofu finds a file's key by its provider's name. */

@@ -1,16 +1,17 @@
 import { dirname, sep } from "node:path";
-import { StaleBackend } from "../config/saved-backend.ts";
-import { refusal, type TofucryptError } from "../core/errors.ts";
-import { memo } from "../core/memo.ts";
-import { ancestors, factsOf, realPath } from "../core/paths.ts";
-import type { Layout } from "../deployments/backend.ts";
-import type { Candidate } from "../deployments/candidate.ts";
-import type { Deployment } from "../deployments/deployment.ts";
-import type { Deployments } from "../deployments/deployments.ts";
-import { unitOfCache } from "../deployments/terragrunt/layout.ts";
-import { layoutIn, localState, localWorkspaces, workspaceByPath } from "../stores/local/layout.ts";
-import { filesOf, isBackendName, liesBeside, lineageOf, stateBehind } from "./neighbours.ts";
-import type { Claim, Doubt } from "./reference.ts";
+import { StaleBackend } from "../../config/saved-backend.ts";
+import { refusal, type TofucryptError } from "../../core/errors.ts";
+import { memo, once } from "../../core/memo.ts";
+import { ancestors, factsOf, realPath } from "../../core/paths.ts";
+import type { Layout } from "../../deployments/backend.ts";
+import type { Candidate } from "../../deployments/candidate.ts";
+import type { Deployment } from "../../deployments/deployment.ts";
+import type { Deployments } from "../../deployments/deployments.ts";
+import { unitOfCache } from "../../deployments/terragrunt/layout.ts";
+import { layoutIn, localState, localWorkspaces, workspaceByPath } from "../../stores/local/layout.ts";
+import type { Claim, Doubt } from "../reference.ts";
+import { type LocalFiles, localFilesOf } from "./local-backend.ts";
+import { isBackendName, liesBeside, lineageOf, stateBehind } from "./neighbours.ts";
 
 /** A claim on a file, with the path that the claim knows it by. */
 export interface Owned {
@@ -20,68 +21,103 @@ export interface Owned {
   readonly refusal?: TofucryptError | undefined;
 }
 
-/** The one place that decides which deployments claim a local file. */
+/** The folders that an index is built from. */
+export interface Survey {
+  /** Those that may be root modules. */
+  readonly folders: readonly string[];
+  /** Those whose selected deployments are opened, which may run programs. The others are only outlined. */
+  readonly inUse: readonly string[];
+  /** Those with a state that only its content gave away. It makes a root module, as one named *.tfstate does. */
+  readonly holdingStates: readonly string[];
+}
+
+type Surveyed = { readonly [Part in keyof Survey]: ReadonlySet<string> };
+
+/** An immutable index of which deployments claim each local file. No other code decides that. */
 export class Ownership {
   /** By the file's identity: the states that local backends name, with their backups and archive copies. */
-  readonly claims = new Map<string, Owned[]>();
+  readonly claims: ReadonlyMap<string, readonly Owned[]>;
   /** The deployments with a local backend whose paths could not be worked out, and why. */
-  readonly unknown = new Map<Deployment, unknown>();
-  /** Every folder that was surveyed and is a module or a unit, whether or not it is a root module. */
-  readonly folders = new Set<string>();
+  readonly unknown: ReadonlyMap<Deployment, unknown>;
   readonly #deployments: Deployments;
-  readonly #surveyed = new Map<Candidate, Deployment>();
-  readonly #layouts = new Map<Deployment, Layout>();
-  readonly #chosen = new Map<Deployment, Layout>();
+  readonly #survey: Surveyed;
+  readonly #surveyed: ReadonlyMap<Candidate, Deployment>;
+  readonly #layouts: ReadonlyMap<Deployment, Layout>;
+  /** Those of the layouts whose paths an input chose. */
+  readonly #chosen: readonly (readonly [Deployment, Layout])[];
   /** By identity: the files that a backend named before or after it changed. */
-  readonly #disputed = new Map<string, StaleBackend>();
+  readonly #disputed: ReadonlyMap<string, StaleBackend>;
   readonly #isRoot = new Map<string, Promise<boolean>>();
-  readonly #holdsState = new Set<string>();
 
-  constructor(deployments: Deployments) {
+  private constructor(
+    deployments: Deployments,
+    survey: Surveyed,
+    all: readonly (readonly [Candidate, Deployment, LocalFiles])[],
+  ) {
+    const claims = new Map<string, Owned[]>();
+    for (const [, deployment, { named }] of all)
+      for (const { identity, path, workspace, live } of named)
+        memo(claims, identity, () => []).push({ path, claim: { deployment, workspace, live, basis: "backend" } });
+    this.claims = claims;
+    this.unknown = new Map(all.flatMap(([, deployment, { error }]) => (error ? [[deployment, error]] : [])));
     this.#deployments = deployments;
+    this.#survey = survey;
+    this.#surveyed = new Map(all.map(([candidate, deployment]) => [candidate, deployment]));
+    this.#layouts = new Map(all.flatMap(([, deployment, { layout }]) => (layout ? [[deployment, layout]] : [])));
+    this.#chosen = [...this.#layouts].filter(([, { chosenBy }]) => chosenBy.size > 0);
+    this.#disputed = new Map(
+      all.flatMap(([, , { disputed = [], error }]) =>
+        error instanceof StaleBackend ? disputed.map(({ identity }) => [identity, error] as const) : [],
+      ),
+    );
   }
 
-  /** A state found by its content makes a root module of its folder, as one named *.tfstate does. */
-  noteState(path: string): void {
-    this.#holdsState.add(dirname(path));
+  static of(deployments: Deployments, survey: Survey): Promise<Ownership> {
+    return new Ownership(deployments, { folders: new Set(), inUse: new Set(), holdingStates: new Set() }, []).with(
+      survey,
+    );
+  }
+
+  /** The index with these folders too. It is the same index if none of them is new to it. */
+  async with({ folders = [], inUse = [], holdingStates = [] }: Partial<Survey>): Promise<Ownership> {
+    const deployments = this.#deployments;
+    const isModule = (path: string): boolean =>
+      (deployments.isDeclared(path) || deployments.folderAt(path).mentions() !== undefined) &&
+      unitOfCache(path) === undefined;
+    const joined = (part: keyof Survey, more: readonly string[]): ReadonlySet<string> => {
+      const old = this.#survey[part];
+      const added = [...new Set(more)].filter((path) => !old.has(path) && isModule(path));
+      return added.length > 0 ? new Set([...old, ...added]) : old;
+    };
+    const survey = {
+      folders: joined("folders", [...inUse, ...folders]),
+      inUse: joined("inUse", inUse),
+      holdingStates: joined("holdingStates", holdingStates),
+    };
+    if (Object.entries(survey).every(([part, paths]) => paths === this.#survey[part as keyof Survey])) return this;
+
+    const open = (candidate: Candidate): Promise<Deployment> =>
+      survey.inUse.has(candidate.folder.path) && deployments.isSelected(candidate)
+        ? candidate.open()
+        : candidate.outline();
+    const candidates = [...survey.folders].flatMap((path) => deployments.at(path));
+    const opened = await Promise.all(candidates.map(async (candidate) => [candidate, await open(candidate)] as const));
+    const all = [];
+    for (const [candidate, deployment] of opened)
+      all.push([candidate, deployment, await localFilesOf(deployment)] as const);
+    return new Ownership(deployments, survey, all);
   }
 
   isRoot(folder: string): Promise<boolean> {
-    return memo(this.#isRoot, folder, () => this.#deployments.isRoot(folder, this.#holdsState.has(folder)));
+    return memo(this.#isRoot, folder, () => this.#deployments.isRoot(folder, this.#survey.holdingStates.has(folder)));
   }
 
-  /** Records which files the local backends in these folders name. Only deployments `inUse` may run programs for it. */
-  async survey(folders: Iterable<string>, inUse: boolean): Promise<void> {
-    const deployments = this.#deployments;
-    const modules = [...folders].filter(
-      (path) =>
-        (deployments.isDeclared(path) || deployments.folderAt(path).mentions()) && unitOfCache(path) === undefined,
-    );
-    for (const path of modules) this.folders.add(path);
-    const opened = await Promise.all(
-      modules
-        .flatMap((path) => deployments.at(path))
-        .map(
-          async (candidate) =>
-            [
-              candidate,
-              await (inUse && deployments.isSelected(candidate) ? candidate.open() : candidate.outline()),
-            ] as const,
-        ),
-    );
-    for (const [candidate, deployment] of opened) {
-      const earlier = this.#surveyed.get(candidate);
-      if (earlier === deployment || (earlier && !inUse)) continue;
-      if (earlier) this.#forget(earlier);
-      this.#surveyed.set(candidate, deployment);
-      await this.#record(deployment);
-    }
-  }
-
-  /** The deployments of a folder as they were surveyed: outlines, where they are not in use. */
-  deploymentsIn(folder: string): Deployment[] {
-    return this.#deployments.at(folder).flatMap((candidate) => this.#surveyed.get(candidate) ?? []);
-  }
+  /** The deployments of every root module. Those that are not in use are outlines. */
+  readonly everyDeployment: () => Promise<readonly Deployment[]> = once(async () => {
+    const all: Deployment[] = [];
+    for (const [{ folder }, deployment] of this.#surveyed) if (await this.isRoot(folder.path)) all.push(deployment);
+    return all;
+  });
 
   /**
    * The deployments whose local backend names the file, else those of the nearest root module above it, else the
@@ -100,40 +136,6 @@ export class Ownership {
       );
     }
     return Array.from(byDeployment.values(), (owned) => (claimed ? owned : this.#questioned(identity, owned)));
-  }
-
-  async #record(deployment: Deployment): Promise<void> {
-    const { folder, backend, inputs } = deployment;
-    // The files of a unit that was not rendered say nothing of its backend.
-    if (inputs.declared?.source === "terragrunt" && inputs.declared.failure) {
-      this.unknown.set(deployment, inputs.declared.failure);
-      return;
-    }
-    try {
-      const layout = await backend.layout();
-      this.#layouts.set(deployment, layout);
-      if (layout.chosenBy.size > 0) this.#chosen.set(deployment, layout);
-      // What lies at the default place of a remote backend is left over, from any of its folder's deployments.
-      if (inputs.declared && (await backend.type()) !== "local") return;
-      for (const { identity, path, workspace, live } of filesOf(layout, inputs.declared?.workspace))
-        memo(this.claims, identity, () => []).push({ path, claim: { deployment, workspace, live, basis: "backend" } });
-    } catch (error) {
-      this.unknown.set(deployment, inputs.declared?.failure ?? error);
-      if (!(error instanceof StaleBackend)) return;
-      for (const { identity } of error.candidates.flatMap((values) => filesOf(layoutIn(folder.path, values))))
-        this.#disputed.set(identity, error);
-    }
-  }
-
-  /** An outline gives way to the deployment itself. */
-  #forget(outline: Deployment): void {
-    const layout = this.#layouts.get(outline);
-    for (const known of [this.#layouts, this.#chosen, this.unknown]) known.delete(outline);
-    for (const { identity } of layout ? filesOf(layout) : []) {
-      const others = this.claims.get(identity)?.filter(({ claim }) => claim.deployment !== outline) ?? [];
-      if (others.length > 0) this.claims.set(identity, others);
-      else this.claims.delete(identity);
-    }
   }
 
   /** The claims on a state that has not been written yet. */
@@ -178,7 +180,7 @@ export class Ownership {
     return { workspace, live: workspace !== undefined && localState(own, workspace) === path };
   }
 
-  /** Adds what speaks against a claim that no backend makes. */
+  /** No backend names this file. Records why its owner is uncertain. */
   #questioned(identity: string, { claim, path }: Owned): Owned {
     const state = stateBehind(path);
     const own = this.unknown.get(claim.deployment);

@@ -1,19 +1,19 @@
 import { basename, dirname, join, resolve } from "node:path";
-import { about, hasCode, refusal, TofucryptError } from "../core/errors.ts";
-import { givenPath } from "../core/given-path.ts";
-import { factsOf, realPath } from "../core/paths.ts";
-import type { Call } from "../core/plugins.ts";
-import { isUrl } from "../core/url.ts";
-import type { Deployment } from "../deployments/deployment.ts";
-import { layoutIn, workspaceByPath } from "../stores/local/layout.ts";
-import { committedFile } from "./git/revision.ts";
-import type { Inventory } from "./inventory.ts";
-import { localRefs, surveyRoots } from "./local-files.ts";
-import { noSuchState } from "./read.ts";
-import { isFailure, pathOf, type StateRef, storedRef } from "./reference.ts";
-import { backendRef } from "./rivals.ts";
+import { about, hasCode, refusal, TofucryptError } from "../../core/errors.ts";
+import { givenPath } from "../../core/given-path.ts";
+import { factsOf, realPath } from "../../core/paths.ts";
+import type { Call } from "../../core/plugins.ts";
+import { isUrl } from "../../core/url.ts";
+import type { Deployment } from "../../deployments/deployment.ts";
+import { layoutIn, workspaceByPath } from "../../stores/local/layout.ts";
+import type { Inventory } from "../inventory.ts";
+import { localRefs } from "../owning/local-files.ts";
+import { surveyOwners } from "../owning/survey.ts";
+import { noSuchState } from "../read.ts";
+import { backendRef, isFailure, pathOf, type StateRef, storedRef } from "../reference.ts";
+import { committedFile } from "../unpacking/git/revision.ts";
+import { findVersion } from "../versions.ts";
 import { openUrl } from "./urls.ts";
-import { findVersion } from "./versions.ts";
 
 /**
  * The one stored file that a location stands for. A folder means its backend's state in the selected workspace.
@@ -101,8 +101,7 @@ export async function ownedFile(
   inUse: readonly string[] = [],
 ): Promise<StateRef> {
   const path = join(realPath(dirname(given)), basename(given));
-  await surveyRoots(inventory, [path], { walked: [], inUse, others: [] });
-  const [ref] = await localRefs(inventory, [path], true, call);
+  const [ref] = await localRefs(inventory, await surveyOwners(inventory, [path], { inUse }), [path], true, call);
   if (!ref || isFailure(ref)) throw about(inventory.site.files.label(path), ref?.error);
   return ref;
 }
@@ -140,7 +139,7 @@ async function selectedState(inventory: Inventory, folder: string, purpose: stri
     throw about(deployment.name, error);
   }
   const [workspace, store] = [await deployment.workspace(), await deployment.backend.store()];
-  const ref = backendRef(inventory, store, { name: store.stateOf(workspace), workspace }, deployment);
+  const ref = backendRef(store, { name: store.stateOf(workspace), workspace }, deployment);
   const path = pathOf(ref);
   // This refuses a state that another deployment claims too.
   if (path && purpose === "writing") await ownedFile(inventory, path, call, [deployment.folder.path]);

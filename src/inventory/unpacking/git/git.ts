@@ -1,10 +1,10 @@
 import type { ChildProcessByStdio } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { TofucryptError } from "../../core/errors.ts";
-import type { Call, Environment } from "../../core/plugins.ts";
-import { redact } from "../../core/redact.ts";
-import { loadSpawn } from "../../core/spawn.ts";
+import { TofucryptError } from "../../../core/errors.ts";
+import type { Call, Environment } from "../../../core/plugins.ts";
+import { redact } from "../../../core/redact.ts";
+import { loadSpawn } from "../../../core/spawn.ts";
 
 // Runs git's plumbing in a repository that may be a stranger's, so that nothing which it configures is run.
 

@@ -3,11 +3,11 @@ import { execFileSync } from "node:child_process";
 import { linkSync, lstatSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { auditIn, file, migrateIn, rewriteIn, rotateIn, sealWith } from "../../test/support/engine.ts";
-import { needs } from "../../test/support/platform.mjs";
-import { folderWith, ok, snapshot, tofucrypt, writeFiles } from "../../test/support/run.ts";
-import { bothTargets, keyed, literalMethod, planArchive, state, terraform } from "../../test/support/samples.ts";
-import { encryptFile } from "../operations/rewrite/steps.ts";
+import { auditIn, file, migrateIn, rewriteIn, rotateIn, sealWith } from "../../../test/support/engine.ts";
+import { needs } from "../../../test/support/platform.mjs";
+import { folderWith, ok, snapshot, tofucrypt, writeFiles } from "../../../test/support/run.ts";
+import { bothTargets, keyed, literalMethod, planArchive, state, terraform } from "../../../test/support/samples.ts";
+import { encryptFile } from "../../operations/rewrite/steps.ts";
 
 const S = state();
 const local = (settings) => `terraform {\n  backend "local" {\n${settings}\n  }\n}\n`;

@@ -1,12 +1,11 @@
-import { StaleBackend } from "../config/saved-backend.ts";
-import { refusal, TofucryptError } from "../core/errors.ts";
-import { once } from "../core/memo.ts";
-import type { Call } from "../core/plugins.ts";
-import type { ListCall, Listed, UrlLocation } from "../core/store.ts";
-import type { Deployment } from "../deployments/deployment.ts";
-import type { Inventory } from "./inventory.ts";
-import { type StateRef, storedRef } from "./reference.ts";
-import { backendRef } from "./rivals.ts";
+import { StaleBackend } from "../../config/saved-backend.ts";
+import { refusal, TofucryptError } from "../../core/errors.ts";
+import { once } from "../../core/memo.ts";
+import type { Call } from "../../core/plugins.ts";
+import type { ListCall, Listed, UrlLocation } from "../../core/store.ts";
+import type { Deployment } from "../../deployments/deployment.ts";
+import type { Inventory } from "../inventory.ts";
+import { backendRef, type StateRef, storedRef } from "../reference.ts";
 
 /** A URL's states. Each is the working folder's; those of its own backend are reached with that backend's settings. */
 export interface OpenUrl {
@@ -46,14 +45,14 @@ export async function openUrl(inventory: Inventory, url: string): Promise<OpenUr
     async one(call) {
       const { name, label } = location;
       if (name === undefined) throw new TofucryptError("usage", `${label}: it is a prefix`, { hint: "name one state" });
-      const own = await ownStates(inventory, working, typeName, location, call);
+      const own = await ownStates(working, typeName, location, call);
       return (
         own.refs.get(label) ??
         outside({ name, workspace: working.inputs.workspace ?? location.workspace?.(values) }, own)
       );
     },
     async *all(call) {
-      const own = await ownStates(inventory, working, typeName, location, call);
+      const own = await ownStates(working, typeName, location, call);
       for await (const listed of store().list(call))
         yield own.refs.get(store().label(listed.name)) ?? outside(listed, own);
     },
@@ -68,7 +67,6 @@ interface OwnStates {
 
 /** The states of the working folder's backend, by label, where that backend could hold what the URL names. */
 async function ownStates(
-  inventory: Inventory,
   working: Deployment,
   typeName: string,
   location: UrlLocation,
@@ -80,8 +78,7 @@ async function ownStates(
     if ((await working.backend.type()) !== typeName) return { refs };
     const store = await working.backend.remote(location.implied);
     const add = (listed: Listed): unknown =>
-      working.covers(listed.workspace) &&
-      refs.set(store.label(listed.name), backendRef(inventory, store, listed, working));
+      working.covers(listed.workspace) && refs.set(store.label(listed.name), backendRef(store, listed, working));
     for (const workspace of new Set([await working.workspace(), "default"])) {
       try {
         add({ name: store.stateOf(workspace), workspace });

@@ -1,13 +1,13 @@
 import { createReadStream } from "node:fs";
 import { Readable } from "node:stream";
-import { hasCode } from "../core/errors.ts";
-import type { Call } from "../core/plugins.ts";
-import { isArtifact } from "../format/copies.ts";
-import { glance } from "../format/glance.ts";
-import { recognise } from "../format/recognise.ts";
-import { SNIFF_BYTES, sniff } from "../format/sniff.ts";
-import { storedBytes } from "./read.ts";
-import type { Claim, StateRef } from "./reference.ts";
+import { hasCode } from "../../core/errors.ts";
+import type { Call } from "../../core/plugins.ts";
+import { isArtifact } from "../../format/copies.ts";
+import { glance } from "../../format/glance.ts";
+import { recognise } from "../../format/recognise.ts";
+import { SNIFF_BYTES, sniff } from "../../format/sniff.ts";
+import { storedBytes } from "../read.ts";
+import type { Claim, StateRef } from "../reference.ts";
 import type { Unpacked } from "./unpack.ts";
 
 /** A file that is no state or plan itself, and may hold some. It is a file on this machine, or else a reference. */

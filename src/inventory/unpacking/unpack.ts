@@ -1,13 +1,13 @@
 import { Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { ByteReader } from "../core/byte-reader.ts";
-import { fromUtf8 } from "../core/bytes.ts";
-import { TofucryptError } from "../core/errors.ts";
-import { ARCHIVE_LIMITS, MAX_STORED_BYTES } from "../core/limits.ts";
-import type { Call } from "../core/plugins.ts";
-import { readStream } from "../core/read-file.ts";
-import { type Copy, copiesIn } from "../format/copies.ts";
-import { GLANCE_BYTES, glance } from "../format/glance.ts";
+import { ByteReader } from "../../core/byte-reader.ts";
+import { fromUtf8 } from "../../core/bytes.ts";
+import { TofucryptError } from "../../core/errors.ts";
+import { ARCHIVE_LIMITS, MAX_STORED_BYTES } from "../../core/limits.ts";
+import type { Call } from "../../core/plugins.ts";
+import { readStream } from "../../core/read-file.ts";
+import { type Copy, copiesIn } from "../../format/copies.ts";
+import { GLANCE_BYTES, glance } from "../../format/glance.ts";
 
 // Finds the states and plans in a stream of bytes, through any archives. Nothing is written anywhere.
 

@@ -1,14 +1,14 @@
-import { hasCode, refusal, TofucryptError } from "../core/errors.ts";
-import { memo } from "../core/memo.ts";
-import type { Call } from "../core/plugins.ts";
-import type { Listed } from "../core/store.ts";
-import type { Deployment } from "../deployments/deployment.ts";
-import { tryRecipe } from "../deployments/key-recipe.ts";
-import { isEnvelope, recognise } from "../format/recognise.ts";
-import { archiveOf } from "../stores/archive.ts";
-import type { Inventory } from "./inventory.ts";
-import { decrypt } from "./read.ts";
-import { type Slot, type StateRef, storedRef } from "./reference.ts";
+import { hasCode, refusal, TofucryptError } from "../../core/errors.ts";
+import { memo } from "../../core/memo.ts";
+import type { Call } from "../../core/plugins.ts";
+import type { Deployment } from "../../deployments/deployment.ts";
+import { tryRecipe } from "../../deployments/key-recipe.ts";
+import { isEnvelope, recognise } from "../../format/recognise.ts";
+import { archiveOf } from "../../stores/archive.ts";
+import type { Inventory } from "../inventory.ts";
+import { decrypt } from "../read.ts";
+import type { StateRef } from "../reference.ts";
+import type { Ownership } from "./ownership.ts";
 
 // One file that several deployments claim.
 
@@ -41,29 +41,14 @@ export async function settle(
   return (!alone && leftOut) || { ...first, claim: { ...first.claim, doubt } };
 }
 
-/** A state that a deployment's own backend names, or an archive copy of one. */
-export function backendRef(
-  inventory: Inventory,
-  store: Slot["store"],
-  listed: Listed,
-  deployment: Deployment,
-): StateRef {
-  const { name, workspace, size, deleted } = listed;
-  async function rival(): Promise<Deployment | undefined> {
-    const claimants = await inventory.claimantsOf(store.label(archiveOf(name) ?? name), workspace ?? "default");
-    const others = claimants.filter(
-      (other) => other.name !== deployment.name || other.folder.path !== deployment.folder.path,
-    );
-    return others.length > 0 ? firstWithOtherKey(deployment, others, workspace) : undefined;
-  }
-  const claim = {
-    deployment,
-    workspace,
-    basis: "backend",
-    live: !archiveOf(name),
-    ...(!store.onDisk && { rival }),
-  } as const;
-  return storedRef({ store, name }, claim, { size, deleted });
+/** For a remote state: another deployment in the index whose backend names it too, and that has another key. */
+export async function rivalFor({ claim, slot }: StateRef, ownership: Ownership): Promise<Deployment | undefined> {
+  const { deployment, workspace, basis } = claim;
+  if (basis !== "backend" || !slot || slot.store.onDisk) return undefined;
+  const label = slot.store.label(archiveOf(slot.name) ?? slot.name);
+  const claimants = (await remoteStatesIn(ownership, workspace ?? "default")).get(label) ?? [];
+  const others = claimants.filter((other) => !other.isSameAs(deployment));
+  return others.length > 0 ? firstWithOtherKey(deployment, others, workspace) : undefined;
 }
 
 export function twoClaim(first: Deployment, second: Deployment): TofucryptError {
@@ -75,7 +60,7 @@ export function twoClaim(first: Deployment, second: Deployment): TofucryptError 
 }
 
 /** The first of `others` that is not sure to have the same key for states. */
-export async function firstWithOtherKey(
+async function firstWithOtherKey(
   deployment: Deployment,
   others: readonly Deployment[],
   workspace: string | undefined,
@@ -108,14 +93,14 @@ async function firstThatOpens(refs: readonly StateRef[], call: Call): Promise<St
   return opening.length === 1 ? opening[0] : undefined;
 }
 
-/** Finds the deployments anywhere in the checkout whose remote backend names a given state. Each is evaluated once. */
-export function remoteClaimants(
-  all: () => Promise<readonly Deployment[]>,
-): (label: string, workspace: string) => Promise<Deployment[]> {
-  const byWorkspace = new Map<string, Promise<Map<string, Deployment[]>>>();
-  async function labelsOf(workspace: string): Promise<Map<string, Deployment[]>> {
+const remoteStates = new WeakMap<Ownership, Map<string, Promise<Map<string, Deployment[]>>>>();
+
+/** The deployments with a remote backend, by the label of their state in one workspace. It contacts nothing. */
+function remoteStatesIn(ownership: Ownership, workspace: string): Promise<Map<string, Deployment[]>> {
+  const byWorkspace = memo(remoteStates, ownership, () => new Map<string, Promise<Map<string, Deployment[]>>>());
+  return memo(byWorkspace, workspace, async () => {
     const labels = new Map<string, Deployment[]>();
-    for (const deployment of (await all()).filter((candidate) => candidate.covers(workspace))) {
+    for (const deployment of (await ownership.everyDeployment()).filter((each) => each.covers(workspace))) {
       try {
         if ((await deployment.backend.type()) === "local") continue;
         const store = await deployment.backend.store();
@@ -126,6 +111,5 @@ export function remoteClaimants(
       }
     }
     return labels;
-  }
-  return async (label, workspace) => (await memo(byWorkspace, workspace, () => labelsOf(workspace))).get(label) ?? [];
+  });
 }

@@ -1,22 +1,24 @@
 import { statSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, sep } from "node:path";
 import picomatch from "picomatch";
-import { TofucryptError } from "../core/errors.ts";
-import { givenPath } from "../core/given-path.ts";
-import { factsOf, isInside, realPath } from "../core/paths.ts";
-import type { Call } from "../core/plugins.ts";
-import { ioError } from "../core/system-error.ts";
-import type { Deployment } from "../deployments/deployment.ts";
-import { hasRun } from "../deployments/deployments.ts";
-import { unitOfCache } from "../deployments/terragrunt/layout.ts";
+import { TofucryptError } from "../../core/errors.ts";
+import { givenPath } from "../../core/given-path.ts";
+import { factsOf, isInside, realPath } from "../../core/paths.ts";
+import type { Call } from "../../core/plugins.ts";
+import { ioError } from "../../core/system-error.ts";
+import type { Deployment } from "../../deployments/deployment.ts";
+import { hasRun } from "../../deployments/deployments.ts";
+import { unitOfCache } from "../../deployments/terragrunt/layout.ts";
+import type { Inventory } from "../inventory.ts";
+import { Ownership } from "../owning/ownership.ts";
+import { surveyOwners } from "../owning/survey.ts";
+import type { Failure } from "../reference.ts";
 import { type Found, findFiles, nothingFound } from "./find-files.ts";
-import type { Inventory } from "./inventory.ts";
-import { surveyRoots } from "./local-files.ts";
-import type { Failure } from "./reference.ts";
 
 /** What local paths stand for, before any backend is asked. */
 export interface Scope {
   readonly found: Found;
+  readonly ownership: Ownership;
   /** The folders among the locations. */
   readonly folders: readonly string[];
   /** The files among them. */
@@ -36,7 +38,7 @@ export async function scopeOf(
   locations: readonly string[],
   options: Call & { readonly exclude?: readonly string[] | undefined },
 ): Promise<Scope> {
-  const { site, ownership, deployments: source } = inventory;
+  const { site, deployments: source } = inventory;
   const { files } = site;
   const { exclude = [] } = options;
   const [found, folders, failures] = [nothingFound(), [] as string[], [] as Failure[]];
@@ -67,8 +69,11 @@ export async function scopeOf(
 
   const modules = new Set([...found.modules, ...declared, ...folders.flatMap((folder) => unitOfCache(folder) || [])]);
   const wanted = [...modules].filter(isWanted);
-  if (folders.length + found.files.length > 0)
-    await surveyRoots(inventory, found.files, { walked: folders, inUse: wanted, others: [...modules] });
+  // A run on URLs alone has no checkout.
+  const ownership =
+    folders.length + found.files.length > 0
+      ? await surveyOwners(inventory, found.files, { walked: folders, modules: [...modules], inUse: wanted })
+      : await Ownership.of(source, { folders: [], inUse: [], holdingStates: [] });
   const roots: string[] = [];
   for (const folder of wanted) if (await ownership.isRoot(folder)) roots.push(folder);
   const available = roots.flatMap((folder) => source.at(folder));
@@ -78,7 +83,7 @@ export async function scopeOf(
   const deployments = opened.filter(
     ({ folder, inputs }) => inputs.declared || !sources.has(folder.path) || hasRun(folder.path),
   );
-  return { found, folders, named, deployments, available, failures, isWanted, isExcluded };
+  return { found, ownership, folders, named, deployments, available, failures, isWanted, isExcluded };
 }
 
 /** A pattern that matches a folder leaves out all that is in it. */

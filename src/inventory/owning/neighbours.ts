@@ -1,13 +1,13 @@
 import { readdirSync, statSync } from "node:fs";
 import { basename, dirname, extname, join, sep } from "node:path";
-import { decodeText } from "../core/bytes.ts";
-import { factsOf, namesIn, realPath } from "../core/paths.ts";
-import { ioError, isMissing } from "../core/system-error.ts";
-import { SNIFF_BYTES } from "../format/sniff.ts";
-import { archiveOf, archivePrefix } from "../stores/archive.ts";
-import { type LocalLayout, localState, localWorkspaces } from "../stores/local/layout.ts";
-import { isOurs, isStateName, statesBehind } from "../stores/local/names.ts";
-import { readHead } from "./walk.ts";
+import { decodeText } from "../../core/bytes.ts";
+import { factsOf, namesIn, realPath } from "../../core/paths.ts";
+import { ioError, isMissing } from "../../core/system-error.ts";
+import { SNIFF_BYTES } from "../../format/sniff.ts";
+import { archiveOf, archivePrefix } from "../../stores/archive.ts";
+import { type LocalLayout, localState, localWorkspaces } from "../../stores/local/layout.ts";
+import { isOurs, isStateName, statesBehind } from "../../stores/local/names.ts";
+import { readHead } from "../walk.ts";
 
 // What the place of a local file says about the state that it belongs to.
 

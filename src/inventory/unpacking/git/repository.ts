@@ -1,5 +1,5 @@
 import { join, resolve } from "node:path";
-import { factsOf } from "../../core/paths.ts";
+import { factsOf } from "../../../core/paths.ts";
 import { askGit, type GitPlace } from "./git.ts";
 
 export interface Repository extends GitPlace {

@@ -1,25 +1,17 @@
 import { basename, dirname, join } from "node:path";
-import { isVariableFile } from "../config/assignments.ts";
-import { plainArgument } from "../config/decode.ts";
-import { TofucryptError } from "../core/errors.ts";
-import { factsOf, isInside, realPath } from "../core/paths.ts";
-import type { Deployment } from "../deployments/deployment.ts";
-import { MANIFEST } from "../deployments/manifest/manifest.ts";
-import { NotRendered } from "../deployments/terragrunt/unit.ts";
-import { type Attribute, evaluate } from "../hcl/index.ts";
-import type { Inventory } from "./inventory.ts";
+import { isVariableFile } from "../../config/assignments.ts";
+import { plainArgument } from "../../config/decode.ts";
+import { TofucryptError } from "../../core/errors.ts";
+import { factsOf, isInside, realPath } from "../../core/paths.ts";
+import type { Deployment } from "../../deployments/deployment.ts";
+import { MANIFEST } from "../../deployments/manifest/manifest.ts";
+import { NotRendered } from "../../deployments/terragrunt/unit.ts";
+import { type Attribute, evaluate } from "../../hcl/index.ts";
+import type { Inventory } from "../inventory.ts";
+import type { NotCovered } from "../reference.ts";
 import type { Scope } from "./scope.ts";
 
 // Signs of states that a run does not reach. None is proof, so each is a warning and no failure.
-
-export interface NotCovered {
-  readonly location: string;
-  /** Follows the location in a sentence. */
-  readonly reason: string;
-  /** A flag asked for this, so it is no warning. */
-  readonly isChosen?: boolean;
-  readonly isUnit?: boolean;
-}
 
 const STACK_FILE = "terragrunt.stack.hcl";
 /** The arguments that say where a backend's states are. */

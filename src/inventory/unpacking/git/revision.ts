@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname, relative, sep } from "node:path";
-import { MAX_STORED_BYTES } from "../../core/limits.ts";
-import { readStream } from "../../core/read-file.ts";
+import { MAX_STORED_BYTES } from "../../../core/limits.ts";
+import { readStream } from "../../../core/read-file.ts";
 import { type GitPlace, gitIn } from "./git.ts";
 
 /** A file as a commit has it. Undefined if there is no such commit or file, or no repository. */

@@ -1,7 +1,7 @@
 import type { Readable, Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { ByteReader } from "../../core/byte-reader.ts";
-import { GLANCE_BYTES, glance } from "../../format/glance.ts";
+import { ByteReader } from "../../../core/byte-reader.ts";
+import { GLANCE_BYTES, glance } from "../../../format/glance.ts";
 import { type Unpacked, unpack } from "../unpack.ts";
 import { gitIn } from "./git.ts";
 import { type Repository, type Tip, tipsOf } from "./repository.ts";

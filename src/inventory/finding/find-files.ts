@@ -1,19 +1,18 @@
 import { join } from "node:path";
-import { isVariableFile } from "../config/assignments.ts";
-import { isConfigFile } from "../config/folder.ts";
-import { TofucryptError } from "../core/errors.ts";
-import { MAX_STORED_BYTES } from "../core/limits.ts";
-import { factsOf, realPath } from "../core/paths.ts";
-import type { Call } from "../core/plugins.ts";
-import { readWhole } from "../core/read-file.ts";
-import { ioError, systemCode } from "../core/system-error.ts";
-import { isUnit, UNIT_FILES, unitOfCache } from "../deployments/terragrunt/layout.ts";
-import { GLANCE_BYTES, glance } from "../format/glance.ts";
-import { isOurs, isStateName, journalPath } from "../stores/local/names.ts";
-import { roleOf } from "./containers.ts";
-import { isBackendSettings, isDataFolder } from "./data-folder.ts";
-import type { Inventory } from "./inventory.ts";
-import { readHead, walk } from "./walk.ts";
+import { isVariableFile } from "../../config/assignments.ts";
+import { TofucryptError } from "../../core/errors.ts";
+import { MAX_STORED_BYTES } from "../../core/limits.ts";
+import { factsOf, realPath } from "../../core/paths.ts";
+import type { Call } from "../../core/plugins.ts";
+import { readWhole } from "../../core/read-file.ts";
+import { ioError, systemCode } from "../../core/system-error.ts";
+import { UNIT_FILES, unitOfCache } from "../../deployments/terragrunt/layout.ts";
+import { GLANCE_BYTES, glance } from "../../format/glance.ts";
+import { isOurs, isStateName, journalPath } from "../../stores/local/names.ts";
+import { isBackendSettings, isDataFolder } from "../data-folder.ts";
+import type { Inventory } from "../inventory.ts";
+import { roleOf } from "../unpacking/containers.ts";
+import { isModuleFolder, readHead, walk } from "../walk.ts";
 
 /** What a walk through a folder turned up. */
 export interface Found {
@@ -63,9 +62,7 @@ export async function findFiles(
       if (options.wanted(visit.path)) found.unreadable.set(visit.path, ioError("list the folder", visit.error));
       continue;
     }
-    const names = visit.entries.filter((entry) => !entry.isDirectory()).map(({ name }) => name);
-    if (names.some(isConfigFile) || (names.some((name) => UNIT_FILES.includes(name)) && isUnit(visit.path)))
-      found.modules.push(visit.path);
+    if (isModuleFolder(visit)) found.modules.push(visit.path);
     if (visit.entries.some(({ name }) => name === ".git")) found.repositories.push(visit.path);
     const journals = new Set(
       visit.entries.filter(({ name }) => isOurs(name)).map(({ name }) => join(visit.path, name)),

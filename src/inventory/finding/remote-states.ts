@@ -1,26 +1,26 @@
-import { AccessDenied } from "../core/errors.ts";
-import type { ListCall, Store } from "../core/store.ts";
-import type { Deployment } from "../deployments/deployment.ts";
-import { NotRendered } from "../deployments/terragrunt/unit.ts";
-import { GLANCE_BYTES } from "../format/glance.ts";
-import { UNLISTED_COPIES } from "../stores/archive.ts";
-import { isStateName } from "../stores/local/names.ts";
-import { type Container, roleOf } from "./containers.ts";
-import type { Inventory } from "./inventory.ts";
-import { unreadableIn } from "./neighbours.ts";
-import { uncoveredWorkspace } from "./ownership.ts";
-import { inParallel } from "./parallel.ts";
-import { archiveRef, type Failure, isArchive, type Slot, type StateRef } from "./reference.ts";
-import { backendRef } from "./rivals.ts";
+import { AccessDenied } from "../../core/errors.ts";
+import type { ListCall, Store } from "../../core/store.ts";
+import type { Deployment } from "../../deployments/deployment.ts";
+import { NotRendered } from "../../deployments/terragrunt/unit.ts";
+import { GLANCE_BYTES } from "../../format/glance.ts";
+import { UNLISTED_COPIES } from "../../stores/archive.ts";
+import { isStateName } from "../../stores/local/names.ts";
+import type { Inventory } from "../inventory.ts";
+import { unreadableIn } from "../owning/neighbours.ts";
+import { type Ownership, uncoveredWorkspace } from "../owning/ownership.ts";
+import { inParallel } from "../parallel.ts";
+import { archiveRef, backendRef, type Failure, isArchive, type Slot, type StateRef } from "../reference.ts";
+import { type Container, roleOf } from "../unpacking/containers.ts";
 import { openUrl } from "./urls.ts";
 
 /** What a deployment adds to the files that were found: the states in its remote backend, or why it has none. */
 export async function backendRefs(
   inventory: Inventory,
+  ownership: Ownership,
   deployment: Deployment,
   call: ListCall,
 ): Promise<(StateRef | Failure)[]> {
-  const { ownership, site } = inventory;
+  const { site } = inventory;
   const { name, backend, inputs } = deployment;
   const failure = inputs.declared?.failure;
   // The user chose to leave the unit out, and without keys the inputs for them do not matter.
@@ -50,7 +50,7 @@ export async function storeRefs(
   const { folder, inputs } = deployment;
   for await (const listed of store.list(call)) {
     const { workspace = "default" } = listed;
-    if (deployment.covers(workspace)) entries.push(backendRef(inventory, store, listed, deployment));
+    if (deployment.covers(workspace)) entries.push(backendRef(store, listed, deployment));
     else if (!inputs.workspace && inventory.deployments.patterns.length === 0)
       // Discovery drops this if another deployment has the state.
       entries.push({ label: store.label(listed.name), error: uncoveredWorkspace(workspace, folder.name) });

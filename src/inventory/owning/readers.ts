@@ -1,15 +1,14 @@
-import { hasCode, type TofucryptError } from "../core/errors.ts";
-import { memo } from "../core/memo.ts";
-import { factsOf } from "../core/paths.ts";
-import type { Call } from "../core/plugins.ts";
-import type { TargetName } from "../core/settings.ts";
-import { dataSourcesOf, mayReadStates } from "../deployments/data-sources.ts";
-import type { Deployment } from "../deployments/deployment.ts";
-import type { Recognised } from "../format/recognise.ts";
-import type { NotCovered } from "./coverage.ts";
-import type { Discovery } from "./discover.ts";
-import type { Inventory } from "./inventory.ts";
-import { pathOf, type StateRef } from "./reference.ts";
+import { hasCode, type TofucryptError } from "../../core/errors.ts";
+import { memo } from "../../core/memo.ts";
+import { factsOf } from "../../core/paths.ts";
+import type { Call } from "../../core/plugins.ts";
+import type { TargetName } from "../../core/settings.ts";
+import { dataSourcesOf, mayReadStates } from "../../deployments/data-sources.ts";
+import type { Deployment } from "../../deployments/deployment.ts";
+import type { Recognised } from "../../format/recognise.ts";
+import type { Inventory } from "../inventory.ts";
+import { type NotCovered, pathOf, type StateRef } from "../reference.ts";
+import type { Ownership } from "./ownership.ts";
 
 /** A `terraform_remote_state` data source in one workspace of a deployment. */
 export interface Reader {
@@ -36,15 +35,18 @@ export type Verdict =
 /** Matches each data source to the state that it reads. It uses no key, and contacts nothing. */
 export async function findReaders(
   inventory: Inventory,
-  { refs, deployments: inRun }: Pick<Discovery, "refs" | "deployments">,
+  {
+    refs,
+    deployments: inRun,
+    ownership,
+  }: { refs: readonly StateRef[]; deployments: readonly Deployment[]; ownership: Ownership },
 ): Promise<Readers> {
   const readers = { of: new Map<StateRef, Reader[]>(), outward: [] as Reader[], unchecked: [] as NotCovered[] };
   const folderAt = (path: string): ReturnType<typeof inventory.deployments.folderAt> =>
     inventory.deployments.folderAt(path);
   const own = new Set(inRun);
   const sources = new Set(inRun.flatMap(({ folder }) => folder.layers?.slice(0, -1) ?? []));
-  // A run on URLs alone has no checkout.
-  const around = inventory.ownership.folders.size > 0 ? await inventory.everyDeployment() : [];
+  const around = await ownership.everyDeployment();
   const all = [...new Set([...inRun, ...around.filter(({ folder }) => !sources.has(folder.path))])].filter(
     ({ folder }) => mayReadStates(folder, folderAt),
   );

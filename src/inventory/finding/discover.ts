@@ -1,21 +1,22 @@
 import { createHash } from "node:crypto";
 import { dirname } from "node:path";
-import { TofucryptError } from "../core/errors.ts";
-import { memo } from "../core/memo.ts";
-import { factsOf, isInside } from "../core/paths.ts";
-import type { ListCall, Store } from "../core/store.ts";
-import { atMost } from "../core/turns.ts";
-import { isUrl } from "../core/url.ts";
-import type { Deployment } from "../deployments/deployment.ts";
-import { type Container, contentsOf } from "./containers.ts";
-import { coverageOf, type NotCovered } from "./coverage.ts";
-import type { Inventory } from "./inventory.ts";
-import { localRefs } from "./local-files.ts";
+import { TofucryptError } from "../../core/errors.ts";
+import { memo } from "../../core/memo.ts";
+import { factsOf, isInside } from "../../core/paths.ts";
+import type { ListCall, Store } from "../../core/store.ts";
+import { atMost } from "../../core/turns.ts";
+import { isUrl } from "../../core/url.ts";
+import type { Deployment } from "../../deployments/deployment.ts";
+import type { Inventory } from "../inventory.ts";
+import { localRefs } from "../owning/local-files.ts";
+import type { Ownership } from "../owning/ownership.ts";
+import { settle } from "../owning/rivals.ts";
+import { expectManyListeners } from "../parallel.ts";
+import { type Failure, isFailure, type NotCovered, type StateRef } from "../reference.ts";
+import { type Container, contentsOf } from "../unpacking/containers.ts";
+import { coverageOf } from "./coverage.ts";
 import { locateVersion } from "./locate.ts";
-import { expectManyListeners } from "./parallel.ts";
-import { type Failure, isFailure, type StateRef } from "./reference.ts";
 import { backendRefs, storeRefs, urlRefs } from "./remote-states.ts";
-import { settle } from "./rivals.ts";
 import { type Scope, scopeOf } from "./scope.ts";
 import { openUrl } from "./urls.ts";
 
@@ -50,6 +51,7 @@ export interface Discovery {
   readonly warnings: readonly string[];
   /** The deployments that lie wholly within the locations. */
   readonly deployments: readonly Deployment[];
+  readonly ownership: Ownership;
   /** Whether the files, those of the other shards included, are of more than one deployment. */
   readonly several: boolean;
   /** Whether a flag left anything out. */
@@ -136,6 +138,7 @@ export async function discover(
     notCovered,
     warnings,
     deployments: scope.deployments,
+    ownership: scope.ownership,
     several: new Set(refs.map(({ claim }) => claim.deployment)).size > 1,
     filtered: Boolean(
       workspace || site.localOnly || exclude.length + source.patterns.length > 0 || (shard && shard.count > 1),
@@ -151,15 +154,15 @@ async function holdAnything(containers: Iterable<Container>, call: ListCall): Pr
 }
 
 async function localEntries(inventory: Inventory, scope: Scope, alone: boolean, call: ListCall): Promise<Entry[]> {
-  const { found, folders, isWanted } = scope;
+  const { found, ownership, folders, isWanted } = scope;
   const deployments = new Set(scope.deployments);
   // A local backend may keep its states outside the folders, or under a name that says nothing.
-  const claimed = [...inventory.ownership.claims.values()]
+  const claimed = [...ownership.claims.values()]
     .flat()
     .filter(({ claim, path }) => deployments.has(claim.deployment) || folders.some((folder) => isInside(folder, path)));
   const paths = [...found.files, ...claimed.map(({ path }) => path)].filter(isWanted);
   return [
-    ...(await localRefs(inventory, paths, alone, call)),
+    ...(await localRefs(inventory, ownership, paths, alone, call)),
     ...Array.from(found.unreadable, ([path, error]) => ({ label: inventory.site.files.label(path), error })),
   ];
 }
@@ -175,7 +178,7 @@ async function remoteEntries(
   const together = { ...call, round: {} };
   expectManyListeners(call.signal);
   const listed = await Promise.all(
-    scope.deployments.map((deployment) => inTurn(() => backendRefs(inventory, deployment, together))),
+    scope.deployments.map((deployment) => inTurn(() => backendRefs(inventory, scope.ownership, deployment, together))),
   );
   for (const location of given) {
     if (typeof location !== "string")
