@@ -20,7 +20,7 @@ OpenTofu's spellings \`-var\`, \`-var-file\`, \`-backend-config\` and \`-chdir\`
 | Exit | Meaning |
 |---|---|
 | 0 | done, or nothing to report |
-| 1 | failure: usage, configuration, malformed input, a limit, I/O or a service; also when one file of many failed, or when no file was found |
+| 1 | failure: usage, configuration, malformed input, a limit, I/O or a service; also when a [stop](findings.md) held a state back, one file of many failed, or no file was found |
 | 2 | \`audit\` has findings, a dry run has work pending, or \`show --detailed-exitcode\` found changes |
 | 3 | the file is a valid envelope, but no key opens it |
 | 4 | the state is locked, or changed during the run; with many files, only if nothing else failed |

@@ -1,11 +1,5 @@
-import {
-  type ConfigOptions,
-  type Encryption,
-  fromConfig,
-  fromPassphrase,
-  type PassphraseOptions,
-  type Platform,
-} from "./api/encryption.ts";
+import { type Encryption, fromConfig, fromPassphrase, type Platform } from "./api/encryption.ts";
+import type { ConfigOptions, PassphraseOptions } from "./api/options.ts";
 import { portablePlugins } from "./portable-plugins.ts";
 
 // The entry point for browsers and workers. Nothing that it imports may import a Node built-in.

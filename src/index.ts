@@ -1,42 +1,34 @@
-import {
-  type ConfigOptions,
-  type Encryption,
-  fromConfig,
-  fromPassphrase,
-  type PassphraseOptions,
-  type Platform,
-} from "./api/encryption.ts";
+import { type Encryption, fromConfig, fromPassphrase, type Platform } from "./api/encryption.ts";
+import type { ConfigOptions, PassphraseOptions } from "./api/options.ts";
 import { builtinPlugins } from "./plugins.ts";
 
 export * from "./api/common.ts";
-export {
-  type AuditOptions,
-  audit,
-  type BatchOptions,
-  type LoadOptions,
-  list,
-  loadEncryption,
-  migrate,
-  type RewriteOptions,
-  rotate,
-} from "./api/folders.ts";
-export {
-  diff,
-  type OutputValue,
-  outputs,
-  planJson,
-  type ReadOptions,
-  type ReviewOptions,
-  readState,
-  type Source,
-  show,
-} from "./api/review.ts";
+export { audit, backup, list, loadEncryption, migrate, rotate, scrub } from "./api/folders.ts";
+export type {
+  AuditOptions,
+  BackupOptions,
+  BatchOptions,
+  LoadOptions,
+  PushOptions,
+  ReadOptions,
+  ReviewOptions,
+  RewriteOptions,
+  ScrubOptions,
+} from "./api/options.ts";
+export { diff, type OutputValue, outputs, planJson, readState, show } from "./api/review.ts";
+export type { Source } from "./api/run.ts";
+export { history, push, restore } from "./api/states.ts";
+export type { Finding, FindingCode } from "./core/findings.ts";
 export type { LockedState, Store } from "./core/store.ts";
 export type { AuditSummary } from "./operations/audit/audit.ts";
 export type { AuditResult } from "./operations/audit/result.ts";
+export type { BackupResult, BackupSummary } from "./operations/backup.ts";
 export type { Diff } from "./operations/diff.ts";
+export type { HistoryEntry, HistorySummary } from "./operations/history.ts";
 export type { ListedDeployment, ListSummary } from "./operations/list.ts";
-export type { RewriteResult, RewriteSummary } from "./operations/rewrite/batch.ts";
+export type { PushResult } from "./operations/push.ts";
+export type { RewriteResult, RewriteSummary } from "./operations/rewrite/rewrite.ts";
+export type { ScrubResult, ScrubSummary } from "./operations/scrub.ts";
 export type { Summary } from "./operations/show.ts";
 export type { ValueChange } from "./review/differences.ts";
 export type { PlanJson } from "./review/plan-json.ts";

@@ -8,7 +8,7 @@ const { dirname, join } = posix;
 
 const BELOW_ENGINE = ["core", "format", "hcl", "cloud"];
 const BELOW_DEPLOYMENTS = [...BELOW_ENGINE, "engine", "config", "stores", "groups"];
-const BELOW_OPERATIONS = [...BELOW_DEPLOYMENTS, "deployments", "inventory", "transaction", "review"];
+const BELOW_OPERATIONS = [...BELOW_DEPLOYMENTS, "deployments", "inventory", "preflight", "transaction", "review"];
 const MAY_IMPORT = {
   core: ["package.json"],
   format: ["core"],
@@ -28,9 +28,10 @@ const MAY_IMPORT = {
   "plugins.ts": ["core", "portable-plugins.ts", "key-providers", "methods", "stores", "groups"],
   deployments: BELOW_DEPLOYMENTS,
   inventory: [...BELOW_DEPLOYMENTS, "deployments"],
-  transaction: [...BELOW_DEPLOYMENTS, "deployments", "inventory"],
+  preflight: [...BELOW_DEPLOYMENTS, "deployments", "inventory"],
+  transaction: [...BELOW_DEPLOYMENTS, "deployments", "inventory", "preflight"],
   operations: BELOW_OPERATIONS,
-  cli: [...BELOW_OPERATIONS, "operations", "plugins.ts"],
+  cli: [...BELOW_OPERATIONS, "operations", "api"],
 };
 
 const layerOf = (path) => path.replace(/^src\//, "").split("/")[0];
@@ -41,40 +42,101 @@ const sources = ["src", "key-providers", "methods"]
   .filter((path) => path.endsWith(".ts") && !path.endsWith(".test.ts"))
   .map((path) => ({ path, text: readFileSync(join(ROOT, path), "utf8") }));
 
+const edges = sources.flatMap(({ path, text }) =>
+  Array.from(text.matchAll(/(?:^(?:import|export) (type )?[^;]*?from |import\()"(\.[^"]+)"/gm), ([, isType, to]) => ({
+    from: path,
+    to: join(dirname(path), to),
+    isType,
+  })),
+);
+const shown = (some) => some.map(({ from, to }) => `${from} -> ${to}`);
+
 test("imports run one way", () => {
-  const edges = sources.flatMap(({ path, text }) =>
-    Array.from(text.matchAll(/(?:from |import\()"(\.[^"]+)"/g), ([, to]) => [path, join(dirname(path), to)]),
-  );
   assert.ok(edges.length > sources.length);
-  const wrong = edges.filter(([from, to]) => ![layerOf(from), ...MAY_IMPORT[layerOf(from)]].includes(layerOf(to)));
-  assert.deepEqual(wrong, []);
+  const wrong = edges.filter(({ from, to }) => ![layerOf(from), ...MAY_IMPORT[layerOf(from)]].includes(layerOf(to)));
+  assert.deepEqual(shown(wrong), []);
 });
 
-test("only the transaction seals for a store, or changes what is stored", () => {
+test("no import comes back to its file, not even for a type", () => {
+  const [done, cycles] = [new Set(), []];
+  const visit = (path, trail) => {
+    if (trail.includes(path)) cycles.push([...trail.slice(trail.indexOf(path)), path].join(" -> "));
+    else if (!done.has(path)) for (const { from, to } of edges) if (from === path) visit(to, [...trail, path]);
+    if (!trail.includes(path)) done.add(path);
+  };
+  for (const { path } of sources) visit(path, []);
+  assert.deepEqual(cycles, []);
+});
+
+test("in the inventory, finding builds on owning and unpacking, and they know nothing of it", () => {
+  const jobOf = (path) => /^src\/inventory\/(\w+)\//.exec(path)?.[1];
+  const inside = edges.filter(
+    ({ from, to }) => layerOf(from) === "inventory" && jobOf(to) && jobOf(to) !== jobOf(from),
+  );
+  assert.ok(inside.length > 0);
+  assert.deepEqual(shown(inside.filter(({ from }) => jobOf(from) !== "finding")), []);
+});
+
+test("the command calls only the library, and formats what it gives", () => {
+  const calls = edges.filter(({ from, isType }) => layerOf(from) === "cli" && !isType);
+  assert.deepEqual(shown(calls.filter(({ to }) => !["cli", "api", "core", "review"].includes(layerOf(to)))), []);
+});
+
+const FS_READS = new Set(
+  `access close closeSync constants createReadStream existsSync fstatSync lstat lstatSync open openSync readFile
+  readFileSync readSync readdir readdirSync readlinkSync realpath realpathSync stat statSync statfs`.split(/\s+/),
+);
+/** Whether it imports more of the file system than what reads, or opens a file to write. */
+function changesDisk({ text }) {
+  const lists = Array.from(text.matchAll(/import (?!type )([^;]*?) from "node:fs[^"]*"/g), ([, list]) => list);
+  const names = lists.flatMap((list) => list.split(/[{},]/).map((name) => name.trim()));
+  return (
+    names.some((name) => name && !name.startsWith("type ") && !FS_READS.has(name)) ||
+    /import\("node:fs|\bO_(WRONLY|RDWR|CREAT|TRUNC)\b|\bopen(Sync)?\([^)]*, "([wa]|r\+)/.test(text)
+  );
+}
+
+test("only the transaction changes the disk or a store", () => {
+  const imports = (name) => (file) => edges.some(({ from, to }) => from === file.path && to === `src/core/${name}`);
+  const matches =
+    (pattern) =>
+    ({ text }) =>
+      pattern.test(text);
+  // A store carries out what the transaction asks of it. Each other exception writes nothing of the user's.
   const rules = [
-    [/\.sealer\(|\.seal\(|\bmakeSealer\(/, ["engine"]],
-    // The library's `encrypt` gives its envelope to the caller.
-    [/\bengine\.encrypt\(/, ["api/encryption.ts"]],
-    [/\.lock\(|\.deleteVersion\(|\blocked\b[^\n]*\.replace\(/i, ["stores"]],
-    // A new configuration file, a pipe and the folder of `exec` are no stored states.
     [
-      /\bwriteDurably\(|\bwriteFile(Sync)?\(/,
-      ["core", "stores", "cli/commands/init.ts", "cli/streams.ts", "operations/exec/scratch.ts"],
+      changesDisk,
+      ["stores", "core/write-file.ts", "core/private-folder.ts", "core/temporary-file.ts", "cli/prompt.ts"],
     ],
+    [imports("write-file.ts"), ["stores"]],
+    // Terragrunt renders into a folder of ours, which is then removed.
+    [imports("private-folder.ts"), ["deployments/terragrunt/render.ts"]],
+    [matches(/\.lock\(|\.deleteVersion\(|\borphans\b[^\n]*\.lift\(|\blocked\b[^\n]*\.replace\(/i), ["stores"]],
   ];
-  for (const [pattern, exceptions] of rules) {
-    const users = sources.filter(({ text }) => pattern.test(text)).map(({ path }) => path.replace(/^src\//, ""));
-    assert.ok(
-      users.some((path) => layerOf(path) === "transaction"),
-      `nothing matches ${pattern}`,
-    );
+  for (const [i, [isUser, exceptions]] of rules.entries()) {
+    const users = sources.filter(isUser).map(({ path }) => path.replace(/^src\//, ""));
+    assert.ok(users.map(layerOf).includes("transaction"), `rule ${i} matches nothing`);
     const isAllowed = (path) => ["transaction", ...exceptions].some((place) => [path, layerOf(path)].includes(place));
     assert.deepEqual(
       users.filter((path) => !isAllowed(path)),
       [],
-      String(pattern),
+      `rule ${i}`,
     );
   }
+  // The AWS SDK takes a sign-in cache only as a file.
+  assert.deepEqual(
+    sources.filter(imports("temporary-file.ts")).map(({ path }) => path),
+    ["src/cloud/aws/cli-sessions.ts"],
+  );
+});
+
+test("only the preflight chooses a key for a store", () => {
+  const choosers = sources.filter(({ text }) => /\bengine\.(sealer|encrypt)\(|\bmakeSealer\(/.test(text));
+  // The library's `encrypt` gives its envelope to the caller.
+  assert.deepEqual(
+    choosers.map(({ path }) => path).filter((path) => layerOf(path) !== "engine"),
+    ["src/api/encryption.ts", "src/preflight/key.ts"],
+  );
 });
 
 test("no code decides by the text of an error's message", () => {

@@ -175,19 +175,19 @@ const nested = (depth) => (depth === 0 ? state() : gzip(nested(depth - 1)));
 const spaces = gzip(Buffer.alloc(2 ** 24, " "));
 
 const BAD = {
-  "cut.gz": [gzip(state()).subarray(0, 60), /^cut.gz .*damaged/],
-  "cut.zip": [zip({ s: state() }).subarray(0, -30), /^cut.zip .*damaged/],
+  "cut.gz": [gzip(state()).subarray(0, 60), /^cut.gz: .*damaged/],
+  "cut.zip": [zip({ s: state() }).subarray(0, -30), /^cut.zip: .*damaged/],
   "cut.tar": [(await tar({ s: state() })).subarray(0, 600), /^cut.tar.* .*damaged/],
-  "locked.zip": [encryptedZip(), /^locked.zip!s is encrypted/],
-  "deep.gz": [nested(7), /^deep.gz lies in more than 6 archives/],
-  "bomb.gz": [Buffer.concat(Array(40).fill(spaces)), /^bomb.gz unpacks to more than its limit of 256 MiB/],
-  "s.xz": [Buffer.from("fd377a585a000004", "hex"), /^s.xz is an archive of a kind/],
-  "stamped.log": [state().replace(/^/gm, "12:00:00 "), /^stamped.log .*seems to hold a state/],
-  "slow.json": [`${'{"version":'.repeat(5000)}"_version"`, /^slow.json was not examined in full/],
+  "locked.zip": [encryptedZip(), /^locked.zip!s: it is encrypted/],
+  "deep.gz": [nested(7), /^deep.gz: it lies in more than 6 archives/],
+  "bomb.gz": [Buffer.concat(Array(40).fill(spaces)), /^bomb.gz: it unpacks to more than its limit of 256 MiB/],
+  "s.xz": [Buffer.from("fd377a585a000004", "hex"), /^s.xz: it is an archive of a kind/],
+  "stamped.log": [state().replace(/^/gm, "12:00:00 "), /^stamped.log: .*seems to hold a state/],
+  "slow.json": [`${'{"version":'.repeat(5000)}"_version"`, /^slow.json: it was not examined in full/],
 };
 
 for (const [name, [content, warning]] of Object.entries(BAD)) {
-  test(`${name} is a warning that names it`, async () => {
+  test(`${name} is a note that names it`, async () => {
     const { outcomes, warnings, summary } = await found({ [name]: content });
     assert.deepEqual(outcomes, {});
     assert.match(warnings[0], warning);

@@ -142,7 +142,7 @@ test("a policy that cannot be checked is refused", async () => {
   assertRefused(await ours("audit", "--no-keys", "--allow-key", "*"), 1, /known only after decrypting/);
   assertRefused(await ours("audit", "--allow-key", ""), 1, /is empty/);
   assertRefused(await ours("audit", "--max-age", "90"), 1, /90d/);
-  assertRefused(await ours("scrub", "--min-key-version", "v2"), 1, /minimum key version/);
+  assertRefused(await ours("scrub", "--yes", "--min-key-version", "v2"), 1, /minimum key version/);
 });
 
 /** A state in a versioned bucket, whose versions are these, oldest first. */

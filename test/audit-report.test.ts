@@ -19,9 +19,16 @@ const cwd = folderWith({
   [HOSTILE]: state({ serial: 9 }),
 });
 await ok(
-  run("sh", ["-ec", "git init -q; git add .; git -c user.name=Test -c user.email=test@example.com commit -qm Start"], {
-    cwd,
-  }),
+  run(
+    "sh",
+    [
+      "-ec",
+      "git init -q; git add .; git rm -q --cached main.tf; git -c user.name=Test -c user.email=test@example.com commit -qm Start",
+    ],
+    {
+      cwd,
+    },
+  ),
 );
 const audit = (...flags) =>
   tofucrypt(["audit", "--git-history", "--secrets", "--max-age", "1d", "--exclude", "none", ...flags], { cwd });

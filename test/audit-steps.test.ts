@@ -8,6 +8,7 @@ import { state } from "./support/samples.ts";
 const stepsFor = (status, more) =>
   nextSteps([{ ...blank({ location: "x", error: null }, status), ...more }], {
     repositories: [],
+    findings: [],
     scope: { locations: ["."], minKeyVersion: null },
   })
     .map(({ text }) => text)

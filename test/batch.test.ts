@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { chmodSync, existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { LocalStore } from "../src/stores/local/store.ts";
@@ -111,9 +111,16 @@ describe("audit", { concurrency: 2 }, () => {
       [NAME]: await under(1),
     });
     const { out, err } = await ok(tofucrypt(["audit"], { cwd }));
-    assert.match(err, /credentials in plaintext \(secret_key\).*\n.*unencrypted fallback.*\n.*plans are not/);
-    assert.match(out, /method.aes_gcm.old is not used by the 1 file.*\n.*may still need/);
+    for (const advice of [/credentials in plaintext \(secret_key\)/, /unencrypted fallback/, /plans are not/])
+      assert.match(err, advice);
     assert.ok(!err.includes(STATE_SECRET));
+    // The states of the backend that was configured before may still need the fallback.
+    assert.doesNotMatch(out, /is not used/);
+    rmSync(join(cwd, ".terraform"), { recursive: true });
+    assert.match(
+      (await ok(tofucrypt(["audit"], { cwd }))).out,
+      /method.aes_gcm.old is not used by the 1 file.*\n.*may still need/,
+    );
     assert.equal((await tofucrypt(["audit", "--strict"], { cwd })).status, 2);
     assert.equal(
       jsonLines(await ok(tofucrypt(["audit", "--json", "--exclude", "x"], { cwd })))[1].unusedFallbacks,
@@ -163,7 +170,7 @@ describe("rewriting", { concurrency: 2 }, () => {
     assertRefused(await tofucrypt(["encrypt", "--in-place", `sub/${NAME}`], { cwd }), 1, /already encrypted/);
     assertRefused(await tofucrypt(["decrypt", `sub/${NAME}`], { cwd }), 3, /no method opens/);
     assert.equal((await ok(tofucrypt(["decrypt", "sub"], { cwd }))).out, S);
-    await ok(tofucrypt(["decrypt", "--in-place", `sub/${NAME}`], { cwd }));
+    await ok(tofucrypt(["decrypt", "--in-place", `sub/${NAME}`, "--accept=tofu-would-fail"], { cwd }));
     assert.equal(readFileSync(join(cwd, "sub", NAME), "utf8"), S);
   });
 

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { sentenceOf } from "../src/core/findings.ts";
 import { auditIn, migrateIn, rotateIn, sealWith } from "./support/engine.ts";
 import { needs } from "./support/platform.mjs";
 import { folderWith, jsonLines, ok, snapshot, tofucrypt } from "./support/run.ts";
@@ -29,11 +30,12 @@ describe("not covered", { concurrency: 2 }, () => {
     "live/terragrunt.stack.hcl": "",
   };
   for (const [name, text] of Object.entries(guesses)) {
-    test(`${name} is a warning of every batch command`, async () => {
+    test(`${name} is a note of every batch command`, async () => {
       const cwd = folderWith({ ...COVERED, [name]: text });
       for (const command of ["audit", "migrate", "rotate", "list"]) {
         const summary = jsonLines(await ok(tofucrypt([command, "--json"], { cwd }))).at(-1);
-        assert.deepEqual([summary.notCovered.map(({ location }) => location), summary.warnings.length], [[name], 1]);
+        const noted = summary.findings.flatMap(({ code, locations }) => (code === "not-covered" ? locations : []));
+        assert.deepEqual([summary.notCovered.map(({ location }) => location), noted], [[name], [name]]);
         if (command === "audit") assert.equal(summary.unusedFallbacks, null);
       }
       const { status, out } = await tofucrypt(["audit", "--strict", "--format", "html"], { cwd });
@@ -41,7 +43,7 @@ describe("not covered", { concurrency: 2 }, () => {
     });
   }
 
-  test("a Terragrunt unit is a warning where a flag left it out, and a failure without terragrunt", async () => {
+  test("a Terragrunt unit is a note where a flag left it out, and a failure without terragrunt", async () => {
     const cwd = folderWith({ ...COVERED, "unit/terragrunt.hcl": 'terraform { source = "../module" }' });
     for (const flag of ["--no-terragrunt", "--no-keys"]) {
       const { notCovered } = jsonLines(await ok(tofucrypt(["audit", "--json", flag], { cwd }))).at(-1);
@@ -78,6 +80,8 @@ describe("readers", () => {
       ...app,
     });
 
+  const lockedOut = ({ findings }) => findings.filter(({ code }) => code === "reader-locked-out").map(sentenceOf);
+
   test("audit names each instance that cannot open its state, in child modules too", async () => {
     const cwd = await checkout({
       "app/main.tf": `${withFallback(reads("old"))}module "m" {
@@ -87,11 +91,15 @@ describe("readers", () => {
       }`,
       "modules/m/main.tf": `variable "name" {}\n${source("count = 1", '"../${var.name}/terraform.tfstate"')}`,
     });
-    const why = "cannot open net/terraform.tfstate: no method in its remote_state_data_sources has that key";
+    const why = "cannot open it: no method in its remote_state_data_sources has that key";
+    const { summary } = await auditIn(cwd);
     assert.deepEqual(
-      (await auditIn(cwd)).summary.warnings,
-      ["a", "b"].map((key) => `app: module.m["${key}"].data.terraform_remote_state.net[0] ${why}`),
+      lockedOut(summary),
+      ["a", "b"].map(
+        (key) => `net/terraform.tfstate: app: module.m["${key}"].data.terraform_remote_state.net[0] ${why}`,
+      ),
     );
+    assert.equal(summary.needAttention, 1);
   });
 
   test("a fallback that a reader needs is not called unused", async () => {
@@ -103,23 +111,26 @@ describe("readers", () => {
     assert.deepEqual(unusedFallbacks.map(({ deployment }) => deployment).sort(), ["app", "net"]);
   });
 
-  test("migrate and rotate name the readers that they strand, also from the producer's folder", async () => {
+  test("migrate and rotate strand no reader, also from the producer's folder", async () => {
     for (const rewriteIn of [migrateIn, rotateIn]) {
       const cwd = await checkout({ "app/main.tf": withFallback(reads("old")) + source() }, 2);
       const before = snapshot(cwd);
-      const said = [];
-      const onStranded = (warning) => said.push(warning) && assert.deepEqual(snapshot(cwd), before);
-      for (const dryRun of [true, false]) await rewriteIn(join(cwd, "net"), { dryRun, onStranded });
-      assert.equal(said.length, 2);
-      assert.match(said[1], /^\.\.\/app: data.terraform_remote_state.net will not be able to open terraform.tfstate/);
+      for (const dryRun of [true, false]) {
+        const { summary } = await rewriteIn(join(cwd, "net"), { dryRun });
+        assert.match(
+          lockedOut(summary).join(),
+          /^terraform.tfstate: \.\.\/app: data.terraform_remote_state.net would not be able to open it/,
+        );
+      }
+      assert.deepEqual(snapshot(cwd), before);
     }
   });
 
   test("a reader of plaintext needs an unencrypted fallback", async () => {
-    const warnings = async (config) =>
-      (await auditIn(await checkout({ "app/main.tf": config + source() }, 0))).summary.warnings.join();
-    assert.match(await warnings(withFallback(reads("main"))), /has no unencrypted fallback/);
-    assert.doesNotMatch(await warnings(withFallback(UNENCRYPTED + reads("main", "unencrypted.plain"))), /cannot open/);
+    const said = async (config) =>
+      lockedOut((await auditIn(await checkout({ "app/main.tf": config + source() }, 0))).summary).join();
+    assert.match(await said(withFallback(reads("main"))), /has no unencrypted fallback/);
+    assert.equal(await said(withFallback(UNENCRYPTED + reads("main", "unencrypted.plain"))), "");
   });
 
   test("a source that cannot be evaluated is listed as unchecked", async () => {

@@ -90,6 +90,44 @@ describe("exec", { concurrency: 2 }, () => {
     });
   }
 
+  test("without --write a change is rescued too, and the run fails", async () => {
+    const { exec, serial, options, assertNoPlaintext } = setting();
+    const result = await exec("a", ...sh(`${BUMP} "$1"`, "{}"));
+    assert.deepEqual([result.status, await serial("a")], [1, 3]);
+    assertNoPlaintext();
+    await ok(run("sh", ["-c", hinted(result)[0]], options));
+    assert.equal(await serial("a"), 4);
+  });
+
+  test("each location may have its own workspace or deployment, and no workspace is made by mistake", async () => {
+    const inWorkspace = async (name, byte) => ({
+      [`${name}/main.tf`]: keyed(byte),
+      [`${name}/terraform.tfstate.d/${name}-prod/${NAME}`]: await sealWith(
+        { "main.tf": keyed(byte) },
+        state({ lineage: name }),
+      ),
+    });
+    const manifest = ["a", "b"].map(
+      (name) => `deployment "${name}/prod" {\ndir = "${name}"\nworkspace = "${name}-prod"\n}\n`,
+    );
+    const files = { ...(await inWorkspace("a", 1)), ...(await inWorkspace("b", 2)) };
+    for (const [more, flags] of [
+      [{}, ["--workspace=a-prod", "--workspace=b-prod"]],
+      [{ "tofucrypt.hcl": manifest.join("") }, ["-d", "a/prod", "-d", "b/prod"]],
+    ]) {
+      const { exec, options } = setting({ ...files, ...more });
+      await ok(exec("--write", "a", "b", ...flags, ...sh(`${BUMP} "$@"`, "{}")));
+      for (const name of ["a", "b"]) {
+        const { out } = await ok(tofucrypt(["decrypt", name, `--workspace=${name}-prod`], options));
+        assert.equal(out, state({ lineage: name, serial: 4 }));
+      }
+    }
+    const { exec, cwd } = setting(files);
+    const before = snapshot(cwd);
+    assertRefused(await exec("--write", "a", "b", "--workspace=a-prod", "--", "true"), 1, /^tofucrypt: b.*new-state/);
+    assert.deepEqual(snapshot(cwd), before);
+  });
+
   test("a copy that only gained a byte order mark does not hold another change back", async () => {
     const { exec, serial, cwd } = setting();
     const mark = `(printf '\\357\\273\\277'; cat "$2") > "$2.new"; mv "$2.new" "$2"`;

@@ -18,6 +18,8 @@ const phrase = (name, value = `"${PASSPHRASE}-${name}"`) =>
   `key_provider "pbkdf2" "${name}" {\npassphrase = ${value}\niterations = 200000\nhash_function = "sha256"\n}\n`;
 const KMS = `key_provider "aws_kms" "cloud" {\n${KEY}\nregion = "eu-west-1"\n}\n`;
 
+const PATH = pathWith();
+
 async function service() {
   const aws = await startAws();
   after(aws.close);
@@ -29,7 +31,7 @@ async function project(members, { encrypt = true, aws } = {}) {
   const keys = { "officer.key": officer.file, "stranger.key": stranger.file };
   const cwd = folderWith({ ...grouped(members), ...keys, [NAME]: state() });
   const to = (line, env, input) =>
-    tofucrypt(line.split(" "), { cwd, env: { ...keysInEnv, AWS_ENDPOINT_URL: aws?.url, ...env }, input });
+    tofucrypt(line.split(" "), { cwd, env: { ...keysInEnv, AWS_ENDPOINT_URL: aws?.url, PATH, ...env }, input });
   if (encrypt) await ok(to("migrate --from-plaintext"));
   const stored = () => readFileSync(join(cwd, NAME));
   const request = () => atob(Object.values(JSON.parse(stored()).meta)[0]);
@@ -193,7 +195,7 @@ describe("a recovery key", { concurrency: 2 }, () => {
 
   test("is proved by check --keys", async () => {
     const { to, regroup } = await project(phrase("a") + RECOVERY, { encrypt: false });
-    assert.match((await ok(to("check --keys"))).err, /the member officer was not checked/);
+    assert.match((await ok(to("check --keys"))).err, /the member officer was not checked.*\[member-unchecked\]/);
     assert.doesNotMatch((await ok(to("check --keys --recovery-key officer.key"))).err, /not checked/);
     assert.match((await to("check --keys --recovery-key stranger.key")).err, /the member officer .* failed/);
     regroup(`${phrase("a") + RECOVERY}recovery "second" { age = "${stranger.recipient}" }`);
@@ -217,9 +219,11 @@ describe("a recovery key", { concurrency: 2 }, () => {
   });
 });
 
-test("check warns when tofu would not find tofucrypt on the PATH", async () => {
+test("check and a write stop when tofu would not find tofucrypt on the PATH", async () => {
   const { cwd, to } = await project(phrase("a") + RECOVERY, { encrypt: false });
-  const warning = /external.main: tofucrypt is not on the PATH, so tofu cannot run it/;
-  assert.match((await ok(to("check", { PATH: cwd }))).err, warning);
-  assert.doesNotMatch((await ok(to("check", { PATH: pathWith() }))).err, warning);
+  for (const line of ["check", "migrate --from-plaintext"]) {
+    const { status, err } = await to(line, { PATH: cwd });
+    assert.deepEqual([status, /tofucrypt is not on the PATH.*\[tofu-would-fail\]/.test(err)], [1, true]);
+    await ok(to(line));
+  }
 });

@@ -2,12 +2,23 @@ import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { audit, encryptionFromConfig, inspect, loadEncryption, migrate } from "tofucrypt";
+import {
+  audit,
+  backup,
+  encryptionFromConfig,
+  history,
+  inspect,
+  loadEncryption,
+  migrate,
+  push,
+  restore,
+  scrub,
+} from "tofucrypt";
 import { sealWith } from "./support/engine.ts";
 import { codeBlocks } from "./support/guide.ts";
 import { needs } from "./support/platform.mjs";
 import { folderWith, ok, ROOT, run, snapshot } from "./support/run.ts";
-import { bothTargets, keyed, passphraseMethod, state, target, terraform } from "./support/samples.ts";
+import { bothTargets, keyed, passphraseMethod, STATE_SECRET, state, target, terraform } from "./support/samples.ts";
 
 const S = Buffer.from(state());
 
@@ -92,16 +103,48 @@ test("the browser bundle imports nothing but its own files", () => {
   );
 });
 
-test("an option that is like none of a call's own is ignored", async () => {
+test("an option that no function takes is refused, and another function's is passed over", async () => {
   const dir = folderWith({ "main.tf": keyed(1), "terraform.tfstate": S });
-  const { value } = await migrate({
-    dir,
-    fromPlaintext: true,
-    secrets: true,
-    logger: console,
-    dryrun: undefined,
-  }).next();
-  assert.equal(value.outcome, "encrypted");
+  const before = snapshot(dir);
+  for (const [call, options] of [
+    [migrate, { preview: true }],
+    [migrate, { dryrun: undefined }],
+    [migrate, { logger: console }],
+    [audit, { allowKey: ["x"] }],
+  ]) {
+    const message = new RegExp(`no option ${Object.keys(options)}`);
+    await assert.rejects(call({ dir, fromPlaintext: true, ...options }).next(), { code: "usage", message });
+  }
+  assert.deepEqual(snapshot(dir), before);
+  assert.equal((await migrate({ dir, fromPlaintext: true, secrets: true }).next()).value.outcome, "encrypted");
+});
+
+test("a state's whole life goes through the library", async () => {
+  const dir = folderWith({ "main.tf": keyed(1), "terraform.tfstate.backup": state({ serial: 2 }) });
+  const options = { dir, env: {} };
+  const all = async (results) => {
+    const items = [];
+    for await (const item of results) items.push(item);
+    return { items, summary: items.pop() };
+  };
+  assert.equal((await push(S, ".", options)).outcome, "stored");
+  await assert.rejects(push(Buffer.from(state({ serial: 1 })), ".", options), ({ code, findings }) => {
+    assert.deepEqual([code, findings.map(({ code }) => code)], ["refused", ["older-state"]]);
+    return true;
+  });
+  assert.equal((await all(scrub(options))).summary.counts.archived, 1);
+  assert.ok(!Object.values(snapshot(dir)).some((bytes) => bytes.includes(STATE_SECRET)));
+  const { items } = await all(history(".", options));
+  assert.deepEqual(
+    items.map(({ serial }) => serial),
+    [3, 2],
+  );
+  assert.equal((await restore(items[1].version, ".", options)).serial, 4);
+  const { summary } = await all(backup({ ...options, output: folderWith() }));
+  assert.deepEqual(
+    JSON.parse(snapshot(summary.folder)["index.json"]).states.map(({ serial }) => serial),
+    [4],
+  );
 });
 
 test("a mistake in a call is an error with a code, and changes nothing", async () => {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { errorReport } from "../src/operations/report.ts";
+import { errorReport } from "../src/core/error-report.ts";
 import { sealWith } from "./support/engine.ts";
 import { assertRefused, BASE_ENV, folderWith, jsonLines, ROOT, tofucrypt } from "./support/run.ts";
 import { keyed, state } from "./support/samples.ts";

@@ -145,7 +145,7 @@ test("a version's ID that comes again never replaces an archive copy", async () 
 test("scrub does not put a backup under a key that may be another state's", async () => {
   const backend =
     'variable "env" { default = "dev" }\nterraform {\nbackend "local" { path = "${var.env}.tfstate" }\n}\n';
-  const files = { "prod.tfstate": CURRENT, "prod.tfstate.backup": state() };
+  const files = { "prod.tfstate": "", "prod.tfstate.backup": state() };
   const cwd = folderWith({ "main.tf": keyed(1), "backend.tf": backend, ...files });
   const before = snapshot(cwd);
   const { status, err } = await tofucrypt(["scrub", "--yes"], { cwd });
@@ -156,7 +156,7 @@ test("scrub does not put a backup under a key that may be another state's", asyn
 test("scrub says so when a backup is named without its state", async () => {
   const cwd = await project({ [`${NAME}.backup`]: state() });
   const { err } = await ok(tofucrypt(["scrub", "--yes", `${NAME}.backup`], { cwd }));
-  assert.match(err, /backup was left out.*name terraform\.tfstate$/m);
+  assert.match(err, /backup: it was left out.*name terraform\.tfstate \[not-covered\]$/m);
 });
 
 test("what a store notes while it writes reaches the user, also for an archive copy", needs("sh"), async (t) => {

@@ -41,14 +41,44 @@ describe("-o", { concurrency: 2 }, () => {
     for (const _ of [1, 2]) await ok(tofucrypt(["audit", "in", "-o", "report"], { cwd }));
   });
 
-  test("plaintext over a state in use keeps that state encrypted, and says that tofu will refuse it", async () => {
+  test("over a state in use it has the guards of push, and keeps that state encrypted", async () => {
     for (const current of [await under(1), S]) {
       const cwd = folderWith({ "main.tf": keyed(1), [NAME]: current, in: await under(1, state({ serial: 1 })) });
-      const { err } = await ok(tofucrypt(["decrypt", "in", "-o", NAME], { cwd }));
-      assert.match(err, /warning: .*OpenTofu will refuse it/);
-      assert.equal(readFileSync(join(cwd, NAME), "utf8"), state({ serial: 1 }));
+      const [before, words] = [snapshot(cwd), ["decrypt", "in", "-o", NAME]];
+      assertRefused(await tofucrypt(words, { cwd }), 1, /\[older-state\].*\[tofu-would-fail\]/s);
+      assert.deepEqual(snapshot(cwd), before);
+      const { err } = await ok(tofucrypt([...words, "--allow-older", "--accept=tofu-would-fail"], { cwd }));
+      assert.equal(JSON.parse(readFileSync(join(cwd, NAME))).outputs.password.value, STATE_SECRET);
       assert.equal((await ok(tofucrypt(["decrypt", /encrypted, in (.*)/.exec(err)[1]], { cwd }))).out, S);
     }
+  });
+
+  test("a file that a key is made from is never overwritten", async () => {
+    const main = terraform(passphraseMethod("main", 'file("state.key")') + bothTargets(["main"]));
+    const cwd = folderWith({
+      ".git/HEAD": "",
+      "a/main.tf": main,
+      "a/state.key": PASSPHRASE,
+      "b/main.tf": keyed(1),
+      "b/in": S,
+    });
+    const before = snapshot(cwd);
+    for (const words of [
+      ["-C", "a", "audit", "../b/in", "-o", "state.key"],
+      ["-C", "a", "encrypt", "../b/in", "-o", "state.key"],
+      ["-C", "b", "encrypt", "in", "-o", "../a/state.key"],
+    ])
+      assertRefused(await tofucrypt(words, { cwd }), 1, /may hold the only copy of a key/);
+    assert.deepEqual(snapshot(cwd), before);
+  });
+
+  test("a state that no backend names is not lost under it either", async () => {
+    const other = state({ lineage: "other" });
+    const cwd = folderWith({ "main.tf": keyed(1), in: S, "pulled.json": other });
+    const words = ["encrypt", "in", "-o", "pulled.json"];
+    assertRefused(await tofucrypt(words, { cwd }), 1, /\[other-lineage\]/);
+    const { err } = await ok(tofucrypt([...words, "--allow-other-lineage"], { cwd }));
+    assert.equal((await ok(tofucrypt(["decrypt", /encrypted, in (.*)/.exec(err)[1]], { cwd }))).out, other);
   });
 
   test("another root module's state does not begin under this folder's key", async () => {
@@ -141,86 +171,39 @@ test("a refused push leaves no empty state behind", async () => {
   assertRefused(
     await tofucrypt(["push", "in", "--workspace", "prod"], { cwd, env }),
     1,
-    /prod.tfvars is named after it/,
+    /prod.tfvars gives another key/,
   );
   assert.deepEqual(Object.keys(snapshot(cwd)), ["in", "main.tf", "prod.tfvars"]);
 });
 
-describe("variable files that are named after a state", { concurrency: 2 }, () => {
+describe("a variable file that no deployment loads", { concurrency: 2 }, () => {
   const [own, other] = [`p = "${PASSPHRASE}"`, 'p = "another-made-up-passphrase"'];
-  const PROD = `app/terraform.tfstate.d/prod/${NAME}`;
-  for (const [what, files, loaded, verdict, location = PROD] of [
-    [
-      "with more words in their names",
-      { "app/dev-secrets.tfvars": other, "app/prod-secrets.tfvars": own },
-      "app/dev-secrets.tfvars",
-      "refused",
-    ],
-    ["outside the root module", { "vars/dev.tfvars": other, "vars/prod.tfvars": own }, "vars/dev.tfvars", "refused"],
-    [
-      "in folders outside it",
-      { "vars/dev/app.tfvars": other, "vars/prod/app.tfvars": own },
-      "vars/dev/app.tfvars",
-      "refused",
-    ],
-    [
-      "as JSON",
-      { "app/dev.tfvars": other, "app/prod.tfvars.json": JSON.stringify({ p: PASSPHRASE }) },
-      "app/dev.tfvars",
-      "refused",
-    ],
-    [
-      "after the state's file",
-      { "app/dev.tfvars": other, "app/prod.tfvars": own },
-      "app/dev.tfvars",
-      "refused",
-      "app/prod.tfstate",
-    ],
-    [
-      "one in each root module",
-      { "dev/main.tf": "", "dev/s.tfvars": other, "app/s.tfvars": own },
-      "dev/s.tfvars",
-      "refused",
-    ],
-    [
-      "none for this workspace",
-      { "app/dev.tfvars": other, "app/terraform.tfstate.d/dev/x": "" },
-      "app/dev.tfvars",
-      "warned",
-    ],
-    [
-      "with a word in common",
-      { "app/prod-us.tfvars": other, "app/prod-eu.tfvars": own },
-      "app/prod-us.tfvars",
-      "refused",
-      `app/terraform.tfstate.d/prod-eu/${NAME}`,
-    ],
-    [
-      "none for this workspace, and more words in the loaded one's name",
-      { "app/dev-secrets.tfvars": other, "app/terraform.tfstate.d/dev/x": "" },
-      "app/dev-secrets.tfvars",
-      "warned",
-    ],
-    [
-      "in a folder of examples",
-      { "app/key.tfvars": own, "app/examples/prod.tfvars": other },
-      "app/key.tfvars",
-      "clean",
-    ],
-    ["one for a longer name", { "app/prod.tfvars": own, "app/prod-eu.tfvars": other }, "app/prod.tfvars", "clean"],
-    ["an example", { "app/key.tfvars": own, "app/prod.example.tfvars": other }, "app/key.tfvars", "clean"],
-    [
-      "one that sops encrypted",
-      { "app/key.tfvars": own, "app/prod.tfvars.json": '{"p":"ENC[AES256_GCM,data:x]","sops":{}}' },
-      "app/key.tfvars",
-      "clean",
-    ],
+  const [DEV, PROD] = ["dev", "prod"].map((name) => `app/terraform.tfstate.d/${name}/${NAME}`);
+  const json = JSON.stringify({ p: PASSPHRASE });
+  const sops = '{"p":"ENC[AES256_GCM,data:x]","sops":{}}';
+  for (const [what, [loaded, unloaded, text = own], stops] of [
+    ["beside the loaded one", ["app/a.tfvars", "app/b.tfvars"], true],
+    ["outside the root module", ["vars/a.tfvars", "vars/b.tfvars"], true],
+    ["in folders outside it", ["vars/a/app.tfvars", "vars/b/app.tfvars"], true],
+    ["as JSON", ["app/a.tfvars", "app/b.tfvars.json", json], true],
+    ["beside one that tofu loads itself", ["app/terraform.tfvars", "app/b.tfvars"], true],
+    ["with the same key", ["app/a.tfvars", "app/b.tfvars", other], false],
+    ["in a folder of examples", ["app/terraform.tfvars", "app/examples/prod.tfvars"], false],
+    ["an example", ["app/terraform.tfvars", "app/prod.example.tfvars"], false],
+    ["one that sops encrypted", ["app/terraform.tfvars", "app/prod.tfvars.json", sops], false],
+    ["in another module", ["app/terraform.tfvars", "lib/b.tfvars"], false],
   ]) {
-    test(`${what}: ${verdict}`, async () => {
-      const folder = folderWith({ "app/main.tf": byVariable(), [location]: S, ...files });
-      const keys = { variableFlags: [{ path: join(folder, loaded), label: loaded }] };
-      const { files: results, summary } = await migrateIn(folder, { keys, locations: [location] });
-      assert.equal(results[location].error?.code ?? (summary.warnings.length > 0 ? "warned" : "clean"), verdict);
+    test(`${what} ${stops ? "stops the run" : "is no doubt"}`, async () => {
+      const files = { "app/main.tf": byVariable(), "lib/main.tf": "", [loaded]: other, [unloaded]: text };
+      const folder = folderWith({ ...files, [DEV]: S, [PROD]: state({ lineage: "prod" }) });
+      const isNamed = !loaded.endsWith("terraform.tfvars");
+      const keys = { variableFlags: isNamed ? [{ path: join(folder, loaded), label: loaded }] : [] };
+      const stopsFor = async (options) =>
+        Object.values((await migrateIn(folder, { keys, dryRun: true, ...options })).files).map((file) => file.stops);
+      const expected = stops ? ["key-ambiguous"] : [];
+      assert.deepEqual(await stopsFor({}), [expected, expected]);
+      // One state may have its key from the file that the user names.
+      assert.deepEqual(await stopsFor({ locations: [PROD] }), [isNamed ? [] : expected]);
     });
   }
 });
@@ -237,8 +220,13 @@ describe("a state that may be another's", { concurrency: 2 }, () => {
 
   test("has another lineage than any that the local backend names", async () => {
     const files = { "main.tf": local('path = "dev.tfstate"'), "dev.tfstate": S, "copy.tfstate": S };
-    const { summary } = await migrateIn(folderWith({ ...files, "prod.tfstate": state({ lineage: "other" }) }));
-    assert.match(summary.warnings.join("\n"), /^prod.tfstate: .*not a copy of one of its states.*$/);
+    const run = await migrateIn(folderWith({ ...files, "prod.tfstate": state({ lineage: "other" }) }));
+    assert.deepEqual(run.outcomes, {
+      "copy.tfstate": "encrypted",
+      "dev.tfstate": "encrypted",
+      "prod.tfstate": "failed",
+    });
+    assert.match(run.files["prod.tfstate"].error.message, /not a copy of one of its states/);
   });
 
   test("is in a bucket, and another root module in the checkout names it too", async (t) => {
@@ -258,24 +246,20 @@ describe("a state that may be another's", { concurrency: 2 }, () => {
       cwd: folderWith(),
       env: { ...place.env, P: PASSPHRASE },
     });
-    assert.match(byUrl.err, /written as key_provider.pbkdf2.default; tofu needs a key provider of that name/);
+    assert.match(byUrl.err, /write it as key_provider.pbkdf2.default.*tofu-would-fail.*--key-name/s);
   });
 });
 
-test("a dry run refuses a --backup-dir that the real run could not use, and its hints stay dry", async () => {
+test("a dry run refuses a --backup-dir that the real run could not use", async () => {
   const cwd = folderWith({ "main.tf": keyed(1), [NAME]: S, file: "" });
   for (const flags of [["--dry-run"], []])
     assert.equal(
       (await tofucrypt(["migrate", "--from-plaintext", "--backup-dir", "file/x", ...flags], { cwd })).status,
       1,
     );
-  const other = folderWith({ "main.tf": byVariable(), "prod.tfstate": S, "prod.tfvars": `p = "${PASSPHRASE}"` });
-  const env = { TF_VAR_p: "another-made-up-passphrase" };
-  const { err } = await tofucrypt(["migrate", "--from-plaintext", "--dry-run"], { cwd: other, env });
-  assert.match(err, /^ +tofucrypt migrate .*--dry-run/m);
 });
 
-test("a variable for the whole run that beats one root module's own file is warned of", needs("sh"), async () => {
+test("a variable for the whole run that beats one root module's own file holds back all who would get it", async () => {
   const root = (name) => ({ [`${name}/main.tf`]: byVariable(), [`${name}/${NAME}`]: S });
   const cwd = folderWith({
     ...root("a"),
@@ -283,13 +267,13 @@ test("a variable for the whole run that beats one root module's own file is warn
     "b/terraform.tfvars": `p = "${PASSPHRASE}"`,
     "x.tfvars": 'p = "another-made-up-passphrase"',
   });
-  const { err } = await ok(tofucrypt(["migrate", "--from-plaintext", "--var-file", "x.tfvars"], { cwd }));
-  const [, undo] =
-    /^warning: b\/.*x.tfvars replaces the key that the root module b has in b\/terraform.tfvars.* undo this with: (.*)\n$/.exec(
-      err,
-    );
-  await ok(run("sh", ["-c", undo], { cwd, env: { PATH: pathWith() } }));
-  await ok(tofucrypt(["audit", "b"], { cwd }));
+  const before = snapshot(cwd);
+  const { status, err } = await tofucrypt(["migrate", "--from-plaintext", "--var-file", "x.tfvars"], { cwd });
+  assert.match(
+    err,
+    /^tofucrypt: a\/.* and 1 more: x.tfvars .* the key that b has in b\/terraform.tfvars \[key-overridden/,
+  );
+  assert.deepEqual([status, snapshot(cwd)], [1, before]);
 });
 
 describe("scrub", { concurrency: 2 }, () => {
@@ -298,7 +282,7 @@ describe("scrub", { concurrency: 2 }, () => {
     const cwd = folderWith({ "main.tf": byVariable(), [NAME]: sealed, [`${NAME}.backup`]: S });
     const env = { TF_VAR_p: `${PASSPHRASE}!`, OLD: PASSPHRASE };
     const { status, err } = await tofucrypt(["scrub", "--yes", "--from-passphrase-env", "OLD"], { cwd, env });
-    assert.match(err, /nothing was deleted\nhint: .*\n +tofucrypt migrate terraform.tfstate --from-passphrase-env OLD/);
+    assert.match(err, /only an old key opens .*nothing was deleted\nhint: run `tofucrypt migrate` first/);
     assert.deepEqual([status, snapshot(cwd)[`${NAME}.backup`].toString()], [1, S]);
   });
 
@@ -319,7 +303,7 @@ describe("scrub", { concurrency: 2 }, () => {
 });
 
 test(
-  "the command that lifts a lock works from where a batch was started, and a dry run notes a missing lock",
+  "the command that lifts a lock works from where a batch was started, and a dry run stops at a missing lock",
   needs("sh"),
   async (t) => {
     const s3 = await startS3();
@@ -346,23 +330,38 @@ test(
   },
 );
 
-test(
-  "the question on a terminal shows the refusals and warnings before anything is written",
-  needs("linux"),
-  async () => {
-    const cwd = folderWith({
-      "main.tf": byVariable(` default = "${PASSPHRASE}" `),
-      "prod.tfvars": 'p = "another-made-up-passphrase"',
-      [NAME]: S,
-      [`terraform.tfstate.d/prod/${NAME}`]: S,
-    });
+describe("the question", { concurrency: 2, ...needs("linux") }, () => {
+  const onTerminal = (command, cwd, answer) => {
+    const env = { PATH: pathWith(), TF_VAR_p: PASSPHRASE };
+    return run("script", ["-qec", command, "/dev/null"], { cwd, env, input: `${answer}\n` });
+  };
+  const files = { "a/main.tf": byVariable(), [`a/${NAME}`]: S };
+  const MIGRATE = "tofucrypt migrate --from-plaintext";
+
+  test("shows the changes, the failures and the stops before anything is written", async () => {
+    const stopped = {
+      "b/main.tf": byVariable(),
+      "b/prod.tfvars": 'p = "another-made-up-passphrase"',
+      [`b/${NAME}`]: S,
+    };
+    const cwd = folderWith({ ...files, ...stopped, "c/main.tf": keyed(1), [`c/${NAME}`]: await under(2) });
     const before = snapshot(cwd);
-    const options = { cwd, env: { PATH: pathWith() }, input: "n\n" };
-    const { out } = await run("script", ["-qec", "tofucrypt migrate --from-plaintext", "/dev/null"], options);
+    const { out } = await onTerminal(MIGRATE, cwd, "n");
     assert.match(
       out,
-      /will fail: .*prod.tfvars is named after it.*warning: .*depends on the default.*in place\? \[y\/N\]/s,
+      /would be encrypted +a\/.*will fail: c\/.*b\/.*\[key-ambiguous\].*Migrate 1 file in place\? \[y\/N\]/s,
     );
     assert.deepEqual(snapshot(cwd), before);
-  },
-);
+  });
+
+  test("is asked under tee, and says that a passphrase is untried only until it has opened something", async () => {
+    const cwd = folderWith(files);
+    const ask = async (command, answer) => (await onTerminal(`${command} 2>&1 | tee /dev/null`, cwd, answer)).out;
+    assert.match(await ask(MIGRATE, "n"), /Nothing has proved this passphrase.*the states are lost.*\[y\/N\]/s);
+    assert.equal(String(snapshot(cwd)[`a/${NAME}`]), S);
+    assert.match(await ask(MIGRATE, "y"), /1 encrypted/);
+    const again = await ask("tofucrypt rotate", "n");
+    assert.match(again, /\[y\/N\]/);
+    assert.doesNotMatch(again, /Nothing has proved/);
+  });
+});

@@ -1,5 +1,6 @@
 import { TofucryptError } from "../core/errors.ts";
 import { isTargetName } from "../core/settings.ts";
+import type { AnyOptions } from "./options.ts";
 
 // What the types promise, for callers whose compiler does not hold them to it.
 
@@ -13,52 +14,34 @@ export function checkedBytes(bytes: Uint8Array): Uint8Array {
   return bytes;
 }
 
-export function checkTarget(target: string | undefined): void {
-  checkArgument(target === undefined || isTargetName(target), "target must be state, plan or remote:NAME");
+/** The type that each option must have, where a wrong one could pass for another meaning. The compiler keeps it complete. */
+const OPTIONS: Readonly<Record<keyof AnyOptions, "boolean" | "list" | "any">> = {
+  ...each("boolean", "allowOlder", "allowOtherLineage", "discardUnreadable", "dryRun", "fromPlaintext", "gitHistory"),
+  ...each("boolean", "history", "local", "noKeys", "noLock", "noLockTable", "noTerragrunt", "sameKey", "secrets"),
+  ...each("boolean", "showSensitive", "strict", "toPlaintext", "values"),
+  ...each("list", "accept", "allowKeys", "backendConfig", "deployments", "exclude", "fromConfigFiles"),
+  ...each("list", "fromPassphrases", "fromVarFiles", "locations", "recipients", "varFiles"),
+  ...each("any", "backupDir", "concurrency", "configFile", "deployment", "dir", "env", "keyName", "keyProviders"),
+  ...each("any", "lockTimeoutMs", "manifest", "maxAgeMs", "maxIterations", "methods", "minKeyVersion", "output"),
+  ...each("any", "passphrase", "recoveryKeyFile", "shard", "signal", "target", "timeoutMs", "variables", "workspace"),
+};
+
+function each<Type extends string, Name extends keyof AnyOptions>(type: Type, ...names: Name[]): Record<Name, Type> {
+  return Object.fromEntries(names.map((name) => [name, type])) as Record<Name, Type>;
 }
 
 /**
- * Refuses an option that is nearly one of the `known`, such as `dryrun`, for a call that writes. Any other is ignored,
- * since a program may pass one object to several functions.
+ * Refuses a name that no function takes, since a mistyped `dryRun` would be a real run and a mistyped `allowKeys` no
+ * policy. Another function's option is ignored, so that a program may pass one object to several.
  */
-export function checkOptionNames(options: object, known: readonly string[]): void {
-  const plain = (name: string): string => name.toLowerCase().replace(/[^a-z0-9]/g, "");
-  for (const [given, value] of Object.entries(options)) {
-    if (value === undefined || known.includes(given)) continue;
-    const meant = ALIASES[plain(given)] ?? known.find((name) => isNear(plain(given), plain(name)));
-    if (meant) throw new TofucryptError("usage", `there is no option ${given}`, { hint: `did you mean ${meant}?` });
+export function checkOptions(options: AnyOptions): void {
+  checkArgument(typeof options === "object" && options !== null, "the options must be an object");
+  for (const [name, value] of Object.entries(options)) {
+    checkArgument(Object.hasOwn(OPTIONS, name), `there is no option ${name}`);
+    const type = value === undefined ? "any" : OPTIONS[name as keyof AnyOptions];
+    checkArgument(type !== "boolean" || typeof value === "boolean", `${name} must be true or false`);
+    checkArgument(type !== "list" || Array.isArray(value), `${name} must be a list`);
   }
-}
-
-/** The names of flags, and other short forms, that are too far from their option's name to be found by spelling. */
-const ALIASES: Readonly<Record<string, string>> = Object.assign(Object.create(null), {
-  dry: "dryRun",
-  isdryrun: "dryRun",
-  config: "configFile",
-  var: "variables",
-  vars: "variables",
-  chdir: "dir",
-  backup: "backupDir",
-  fromconfig: "fromConfigFiles",
-  passphrasefile: "passphrase",
-  passphraseenv: "passphrase",
-  frompassphrasefile: "fromPassphrases",
-  frompassphraseenv: "fromPassphrases",
-});
-
-/** Whether one slip of the fingers turns one name into the other, or two for a long name. */
-function isNear(a: string, b: string, slips: number = b.length > 7 ? 2 : 1): boolean {
-  if (a === b) return true;
-  if (slips === 0) return false;
-  let same = 0;
-  while (same < a.length && a[same] === b[same]) same++;
-  const [x, y] = [a.slice(same), b.slice(same)];
-  const swapped = x.length > 1 ? `${x[1]}${x[0]}${x.slice(2)}` : x;
-  const edits = [
-    [x.slice(1), y],
-    [x, y.slice(1)],
-    [x.slice(1), y.slice(1)],
-    [swapped, y],
-  ] as const;
-  return edits.some(([left, right]) => isNear(left, right, slips - 1));
+  const { target } = options;
+  checkArgument(target === undefined || isTargetName(target), "target must be state, plan or remote:NAME");
 }

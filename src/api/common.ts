@@ -6,5 +6,6 @@ export type { KeyProvider, KeyProviderType, Method, MethodType } from "../core/p
 export { type KeyOrigin, Secret } from "../core/secret.ts";
 export type { KeyName } from "../engine/key-name.ts";
 export type { Inspection } from "../format/inspect.ts";
-export type { CallOptions, ConfigOptions, Decrypted, Encryption, PassphraseOptions } from "./encryption.ts";
-export { inspect } from "./encryption.ts";
+export type { Decrypted, Encryption } from "./encryption.ts";
+export { inspect } from "./inspect.ts";
+export type { CallOptions, ConfigOptions, PassphraseOptions } from "./options.ts";

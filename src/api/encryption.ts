@@ -1,13 +1,13 @@
 import { primitives } from "#primitives";
 import { passphraseSettings } from "../config/passphrase.ts";
-import { textSettings, type VariableValues } from "../config/text.ts";
-import type { Environment, KeyProviderType, MethodType, Plugins } from "../core/plugins.ts";
+import { textSettings } from "../config/text.ts";
+import type { Environment, Plugins } from "../core/plugins.ts";
 import { Runtime } from "../core/runtime.ts";
-import type { Settings, TargetName } from "../core/settings.ts";
+import type { Settings } from "../core/settings.ts";
 import { Engine } from "../engine/engine.ts";
-import { type Inspection, inspect as inspectFile } from "../format/inspect.ts";
 import { recognise } from "../format/recognise.ts";
-import { checkArgument, checkedBytes, checkTarget } from "./checks.ts";
+import { checkArgument, checkedBytes, checkOptions } from "./checks.ts";
+import type { CallOptions, ConfigOptions, PassphraseOptions, PluginOptions } from "./options.ts";
 
 // The part of the library that needs no disk, and so runs in browsers too.
 
@@ -30,12 +30,6 @@ export interface Encryption {
   close(): Promise<void>;
 }
 
-export interface CallOptions {
-  /** By default the file's content decides. */
-  readonly target?: TargetName | undefined;
-  readonly signal?: AbortSignal | undefined;
-}
-
 export interface Decrypted {
   readonly plaintext: Uint8Array;
   readonly kind: "state" | "plan";
@@ -45,29 +39,6 @@ export interface Decrypted {
   readonly usedFallback: boolean;
 }
 
-export interface PluginOptions {
-  /** Your own types, by the name that blocks give them. One with a built-in's name replaces it. */
-  readonly keyProviders?: Readonly<Record<string, KeyProviderType>> | undefined;
-  readonly methods?: Readonly<Record<string, MethodType>> | undefined;
-  /** The most PBKDF2 iterations that a file may demand; 10,000,000 by default. */
-  readonly maxIterations?: number | undefined;
-  /** For each call to a service; 30,000 by default. */
-  readonly timeoutMs?: number | undefined;
-  /** On Node, `process.env` by default. */
-  readonly env?: Environment | undefined;
-}
-
-export interface ConfigOptions extends PluginOptions {
-  /** A string is read as `-var` reads it, and any other value as JSON. */
-  readonly variables?: VariableValues | undefined;
-  readonly workspace?: string | undefined;
-}
-
-export interface PassphraseOptions extends Pick<PluginOptions, "maxIterations"> {
-  /** Files are written as `key_provider.pbkdf2.<keyName>`; "default" by default. */
-  readonly keyName?: string | undefined;
-}
-
 /** What differs between Node and a browser. */
 export interface Platform {
   readonly plugins: Plugins;
@@ -75,15 +46,8 @@ export interface Platform {
   readonly folder: string;
 }
 
-/**
- * Describes a state, a plan or an envelope without a key. What an envelope says of itself is not authenticated.
- * Throws a TofucryptError: "malformed" for any other content, and "limit" for a file that is too large or too deep.
- */
-export function inspect(file: Uint8Array): Inspection {
-  return inspectFile(checkedBytes(file));
-}
-
 export async function fromConfig(platform: Platform, text: string, options: ConfigOptions): Promise<Encryption> {
+  checkOptions(options);
   checkArgument(typeof text === "string", "the configuration must be a string");
   return onSettings(platform, textSettings(text, options.variables ?? {}, options.workspace ?? "default"), options);
 }
@@ -93,6 +57,7 @@ export async function fromPassphrase(
   passphrase: string,
   options: PassphraseOptions,
 ): Promise<Encryption> {
+  checkOptions(options);
   checkArgument(typeof passphrase === "string", "the passphrase must be a string");
   return onSettings(platform, passphraseSettings(passphrase, options.keyName), options);
 }
@@ -134,8 +99,8 @@ export function withOwnPlugins(builtin: Plugins, { keyProviders = {}, methods = 
   };
 }
 
-function checked(bytes: Uint8Array, { signal, target }: CallOptions): Uint8Array {
-  signal?.throwIfAborted();
-  checkTarget(target);
+function checked(bytes: Uint8Array, options: CallOptions): Uint8Array {
+  checkOptions(options);
+  options.signal?.throwIfAborted();
   return checkedBytes(bytes);
 }

@@ -1,121 +1,28 @@
 import { resolve } from "node:path";
-import { givenAssignments } from "../config/text.ts";
 import { TofucryptError } from "../core/errors.ts";
-import { givenPath } from "../core/given-path.ts";
-import { factsOf, realPath } from "../core/paths.ts";
-import type { Store } from "../core/store.ts";
-import { type Discovery, discover, type Selection } from "../inventory/finding/discover.ts";
+import { type Discovery, discover, discoveryOf, type Selection } from "../inventory/finding/discover.ts";
 import { type AuditSummary, audit as auditFiles } from "../operations/audit/audit.ts";
 import type { AuditResult } from "../operations/audit/result.ts";
+import { type BackupResult, type BackupSummary, backup as backUp } from "../operations/backup.ts";
 import { type ListedDeployment, type ListSummary, list as listAll } from "../operations/list.ts";
-import { type RewriteResult, type RewriteSummary, rewrite } from "../operations/rewrite/batch.ts";
-import { migrateFile, rotateFile, type Step } from "../operations/rewrite/steps.ts";
-import { openRun, type Run, type RunOptions } from "../operations/run.ts";
-import { builtinBackends, builtinPlugins } from "../plugins.ts";
-import { checkArgument, checkOptionNames, checkTarget } from "./checks.ts";
-import { type CallOptions, type ConfigOptions, type Encryption, encryptionOn, withOwnPlugins } from "./encryption.ts";
+import { type RewriteResult, type RewriteSummary, rewrite } from "../operations/rewrite/rewrite.ts";
+import type { Run } from "../operations/run.ts";
+import { type ScrubResult, type ScrubSummary, scrub as scrubAll } from "../operations/scrub.ts";
+import { toPrimary } from "../preflight/goals/rewrite.ts";
+import { checkArgument } from "./checks.ts";
+import { type Encryption, encryptionOn } from "./encryption.ts";
+import type {
+  AnyOptions,
+  AuditOptions,
+  BackupOptions,
+  BatchOptions,
+  LoadOptions,
+  RewriteOptions,
+  ScrubOptions,
+} from "./options.ts";
+import { hooksOf, jobCall, type Purpose, runFor, sourceRef, useRun } from "./run.ts";
 
-// The part of the library that works on folders and stores. Options are named after the command's flags.
-
-export interface LoadOptions extends ConfigOptions {
-  /** The root module, where other paths start. The current folder by default. */
-  readonly dir?: string | undefined;
-  /** The name of one deployment, where `dir` has several. */
-  readonly deployment?: string | undefined;
-  /** Instead of the checkout's `tofucrypt.hcl`. */
-  readonly manifest?: string | undefined;
-  readonly noTerragrunt?: boolean | undefined;
-  /** In this order, and below `variables`. */
-  readonly varFiles?: readonly string[] | undefined;
-  readonly configFile?: string | undefined;
-  /** Old keys, tried after the configured ones. */
-  readonly fromConfigFiles?: readonly string[] | undefined;
-  readonly fromVarFiles?: readonly string[] | undefined;
-  readonly fromPassphrases?: readonly string[] | undefined;
-}
-
-export interface BatchOptions extends LoadOptions, CallOptions {
-  /** Paths, URLs or stores of your own, whose states get the keys of `dir`. `["."]` by default. */
-  readonly locations?: readonly (string | Store)[] | undefined;
-  /** Globs on the names of deployments. */
-  readonly deployments?: readonly string[] | undefined;
-  /** Instead of any configuration. */
-  readonly passphrase?: string | undefined;
-  readonly keyName?: string | undefined;
-  readonly local?: boolean | undefined;
-  /** Each is NAME=VALUE, or a file. */
-  readonly backendConfig?: readonly string[] | undefined;
-  readonly exclude?: readonly string[] | undefined;
-  /** `index` counts from 1. */
-  readonly shard?: { readonly index: number; readonly count: number } | undefined;
-  readonly concurrency?: number | undefined;
-  /** An older version of a service's key counts as an old key. A number, or the ID of an Azure key's version. */
-  readonly minKeyVersion?: number | string | undefined;
-  /** An age identity file, which opens the files of a key group that has it as a recovery member. */
-  readonly recoveryKeyFile?: string | undefined;
-}
-
-export interface AuditOptions extends BatchOptions {
-  readonly noKeys?: boolean | undefined;
-  readonly secrets?: boolean | undefined;
-  readonly history?: boolean | undefined;
-  readonly gitHistory?: boolean | undefined;
-  readonly allowKeys?: readonly string[] | undefined;
-  readonly maxAgeMs?: number | undefined;
-}
-
-export interface RewriteOptions extends BatchOptions {
-  readonly fromPlaintext?: boolean | undefined;
-  readonly toPlaintext?: boolean | undefined;
-  readonly dryRun?: boolean | undefined;
-  /** One key is meant for every workspace and environment, whatever their files suggest. */
-  readonly sameKey?: boolean | undefined;
-  readonly backupDir?: string | undefined;
-  readonly lockTimeoutMs?: number | undefined;
-  readonly noLock?: boolean | undefined;
-  readonly noLockTable?: boolean | undefined;
-}
-
-/** Every option of `migrate` and `rotate`. The compiler keeps it complete. */
-const REWRITE_OPTIONS: Record<keyof RewriteOptions, 0> = {
-  dir: 0,
-  deployment: 0,
-  deployments: 0,
-  manifest: 0,
-  noTerragrunt: 0,
-  varFiles: 0,
-  variables: 0,
-  workspace: 0,
-  configFile: 0,
-  fromConfigFiles: 0,
-  fromVarFiles: 0,
-  fromPassphrases: 0,
-  env: 0,
-  keyProviders: 0,
-  methods: 0,
-  maxIterations: 0,
-  timeoutMs: 0,
-  target: 0,
-  signal: 0,
-  locations: 0,
-  passphrase: 0,
-  keyName: 0,
-  local: 0,
-  backendConfig: 0,
-  exclude: 0,
-  shard: 0,
-  concurrency: 0,
-  minKeyVersion: 0,
-  recoveryKeyFile: 0,
-  fromPlaintext: 0,
-  toPlaintext: 0,
-  dryRun: 0,
-  sameKey: 0,
-  backupDir: 0,
-  lockTimeoutMs: 0,
-  noLock: 0,
-  noLockTable: 0,
-};
+// The part of the library that works on folders and stores.
 
 /**
  * Reads the root module in `dir` as `tofu` would: its files, variables, workspace and TF_ENCRYPTION. Key providers are
@@ -125,7 +32,7 @@ const REWRITE_OPTIONS: Record<keyof RewriteOptions, 0> = {
  * from the first call that needs that key.
  */
 export async function loadEncryption(options: LoadOptions = {}): Promise<Encryption> {
-  const { deployments, close } = await runFor(options);
+  const { deployments, close } = await runFor(options, "working");
   try {
     return encryptionOn(await (await deployments.working()).keys(), close);
   } catch (error) {
@@ -138,14 +45,13 @@ export async function loadEncryption(options: LoadOptions = {}): Promise<Encrypt
  * Decrypts each state and plan in `locations`, and yields its status as soon as that is known. The last item is a
  * summary. It takes no lock and changes nothing.
  * A file or backend that fails is a result with `error`. The run is clean only if the summary has no `needAttention`
- * and nothing in `notCovered` matters to you.
+ * and no note in its `findings` matters to you.
  * The iteration throws a TofucryptError only where the whole run fails: "usage" for a wrong option, "config" for a
  * broken manifest, and "io" if no file is found. After an abort it throws the signal's reason.
  */
 export function audit(options: AuditOptions = {}): AsyncIterable<AuditResult | AuditSummary> {
-  return batch({ ...options, readOnly: true, deleted: options.history, mayBeEmpty: options.gitHistory }, (run, found) =>
-    auditFiles(run, found, options),
-  );
+  const selection = { readOnly: true, deleted: options.history, mayBeEmpty: options.gitHistory };
+  return batch(options, "auditing", selection, (run, found) => auditFiles(run, found, options));
 }
 
 /**
@@ -154,20 +60,19 @@ export function audit(options: AuditOptions = {}): AsyncIterable<AuditResult | A
  * It throws as `audit` does, except that finding nothing is no error.
  */
 export function list(options: BatchOptions = {}): AsyncIterable<ListedDeployment | ListSummary> {
-  return batch({ ...options, mayBeEmpty: true, withoutOpening: true }, listAll);
+  return batch(options, "listing", { mayBeEmpty: true }, listAll);
 }
 
 /**
  * Encrypts each state and plan in `locations` that is not under its deployment's primary method yet, in place and under
  * OpenTofu's lock. Plaintext needs `fromPlaintext` or an unencrypted fallback. It never asks for confirmation.
  * Yields a result for each file as it ends, and then a summary. Nothing happens until you iterate.
- * A file that fails has the outcome "failed", stays whole, and stops no other. Read the summary's `warnings`: they name
- * each file whose new key `tofu` may not have.
- * Leaving the loop or aborting finishes the files in hand and releases their locks. It throws as `audit` does, and
- * "usage" for an unknown option, since a mistyped `dryRun` would be a real run.
+ * It checks the whole run before it writes. A file that fails, or that a finding holds back, has the outcome "failed",
+ * stays whole, and stops no other. The summary's `findings` say why, and `accept` lets one kind through.
+ * Leaving the loop or aborting finishes the files in hand and releases their locks. It throws as `audit` does.
  */
 export function migrate(options: RewriteOptions = {}): AsyncIterable<RewriteResult | RewriteSummary> {
-  return rewriteAll("migrate", migrateFile, options);
+  return rewriteAll(options, false);
 }
 
 /**
@@ -175,89 +80,69 @@ export function migrate(options: RewriteOptions = {}): AsyncIterable<RewriteResu
  * unchanged passphrase that is only a new salt, which revokes nothing.
  */
 export function rotate(options: RewriteOptions = {}): AsyncIterable<RewriteResult | RewriteSummary> {
-  return rewriteAll("rotate", rotateFile, options);
+  return rewriteAll(options, true);
 }
 
-async function* rewriteAll(
-  name: string,
-  step: Step,
-  options: RewriteOptions,
-): AsyncGenerator<RewriteResult | RewriteSummary> {
-  checkOptionNames(options, Object.keys(REWRITE_OPTIONS));
-  const { signal, target, concurrency, fromPlaintext, toPlaintext, dryRun, sameKey, lockTimeoutMs } = options;
-  const backupDir = options.backupDir === undefined ? undefined : resolve(options.dir ?? ".", options.backupDir);
-  const command = [name, ...(fromPlaintext ? ["--from-plaintext"] : [])];
-  const call = {
-    signal,
-    target,
-    concurrency,
-    fromPlaintext,
-    toPlaintext,
-    dryRun,
-    sameKey,
-    lockTimeoutMs,
-    backupDir,
-    command,
-  };
-  yield* batch({ ...options, noKeys: false }, (run, found) => rewrite(run, found, step, call));
+/**
+ * Replaces each old version that is plaintext or needs an old key with an encrypted archive copy, and deletes it for
+ * good. It deletes nothing of a state until the primary key opens that state. It never asks for confirmation.
+ * Yields a result for each old version, and then a summary. It fails and throws as `migrate` does.
+ */
+export function scrub(options: ScrubOptions = {}): AsyncIterable<ScrubResult | ScrubSummary> {
+  return batch(options, "working", { deleted: true }, (run, found) =>
+    scrubAll(run, found, { ...jobCall(options), discardUnreadable: options.discardUnreadable }),
+  );
+}
+
+/**
+ * Saves an encrypted copy of each current state in a new folder below `output`, with an index. It takes no lock and
+ * changes no state. Yields a result for each state, and then a summary. It fails and throws as `migrate` does.
+ */
+export function backup(options: BackupOptions): AsyncIterable<BackupResult | BackupSummary> {
+  return batch(options, "working", {}, async function* (run, found) {
+    const { output, dryRun } = options as BackupOptions & AnyOptions;
+    checkArgument(typeof output === "string" && output !== "", "output must name a folder");
+    checkArgument(!dryRun, "backup has no dry run");
+    const recipients = await (await import("../groups/age.ts")).checkedRecipients(options.recipients);
+    yield* backUp(run, found, { ...jobCall(options), parent: resolve(run.site.folder, output), recipients });
+  });
+}
+
+function rewriteAll(options: RewriteOptions, renew: boolean): AsyncGenerator<RewriteResult | RewriteSummary> {
+  return batch(options, "working", {}, (run, found) => {
+    const { fromPlaintext, toPlaintext } = options;
+    const backupDir = options.backupDir === undefined ? undefined : resolve(run.site.folder, options.backupDir);
+    return rewrite(run, found, toPrimary({ fromPlaintext, toPlaintext }, renew), {
+      ...jobCall(options),
+      backupDir,
+      toPlaintext,
+    });
+  });
 }
 
 /** Leaving the loop early, or aborting, waits for the files in hand and releases their locks. */
 async function* batch<Result>(
-  options: BatchOptions & Selection & Pick<RunOptions, "noKeys" | "withoutOpening">,
+  options: BatchOptions,
+  purpose: Purpose,
+  selection: Selection,
   operation: (run: Run, found: Discovery) => AsyncIterable<Result>,
 ): AsyncGenerator<Result> {
-  const { concurrency = 1, shard: { index, count } = { index: 1, count: 1 } } = options;
-  if (![concurrency, index, count].every((number) => Number.isInteger(number) && number >= 1) || index > count) {
-    throw new TofucryptError("usage", "concurrency or shard is out of range", { hint: "both count from 1" });
-  }
-  const { locations = ["."] } = options;
-  checkArgument(Array.isArray(locations) && locations.every(Boolean), "locations must be a list, with no empty entry");
-  checkTarget(options.target);
-  const run = await runFor(options);
+  const { run, release } = await useRun(options, purpose);
   try {
-    yield* operation(run, await discover(run, locations, options));
-    options.signal?.throwIfAborted();
+    const { locations = ["."], exclude, shard, concurrency = 1, signal } = options;
+    const { index, count } = shard ?? { index: 1, count: 1 };
+    if (![concurrency, index, count].every((number) => Number.isInteger(number) && number >= 1) || index > count)
+      throw new TofucryptError("usage", "concurrency or shard is out of range", { hint: "both count from 1" });
+    checkArgument(locations.every(Boolean), "locations must have no empty entry");
+    const hooks = hooksOf(options);
+    const found =
+      hooks && locations[0] === "-"
+        ? { ...(await discoveryOf(run, [await sourceRef(run, "-", options)])), locations: ["-"] }
+        : await discover(run, locations, { ...selection, exclude, shard, signal });
+    hooks?.onFound?.(found.refs.length + found.failures.length);
+    yield* operation(run, found);
+    signal?.throwIfAborted();
   } finally {
-    await run.close();
+    await release();
   }
-}
-
-export async function runFor(
-  options: Omit<RewriteOptions, "locations"> & Pick<RunOptions, "noKeys" | "withoutOpening">,
-): Promise<Run> {
-  const { dir = ".", varFiles = [], variables = {}, configFile, passphrase, fromPassphrases } = options;
-  if (passphrase !== undefined && configFile !== undefined) {
-    throw new TofucryptError("usage", "passphrase and configFile exclude each other", { hint: "give one of them" });
-  }
-  const passphrases = [...(passphrase === undefined ? [] : [passphrase]), ...(fromPassphrases ?? [])];
-  checkArgument(
-    passphrases.every((text) => typeof text === "string"),
-    "a passphrase must be a string",
-  );
-  const given = givenPath(".", dir, "dir");
-  const folder = realPath(given.path);
-  if (factsOf(folder)?.kind !== "folder") {
-    throw new TofucryptError("io", `${given.label}: no such folder`, { hint: "dir takes a root module's folder" });
-  }
-  const { workspace, keyName, maxIterations, timeoutMs, fromConfigFiles, fromVarFiles } = options;
-  const { backendConfig, local, noLock, noLockTable } = options;
-  const { manifest, noTerragrunt, noKeys, withoutOpening, signal, deployment = [], deployments = [] } = options;
-  return openRun({
-    ...{ configFile, passphrase, keyName, workspace, fromConfigFiles, fromVarFiles, fromPassphrases },
-    ...{ backendConfig, local, noLock, noLockTable, maxIterations, timeoutMs },
-    ...{ manifest, noTerragrunt, noKeys, withoutOpening, signal },
-    recoveryKeyFile: options.recoveryKeyFile,
-    minKeyVersion: options.minKeyVersion?.toString(),
-    deployments: [deployment, deployments].flat(),
-    folder,
-    cwd: folder,
-    env: options.env ?? process.env,
-    plugins: withOwnPlugins(builtinPlugins, options),
-    backends: builtinBackends,
-    variableFlags: [
-      ...varFiles.map((path) => givenPath(folder, path, "varFiles")),
-      ...Array.from(givenAssignments(variables), ([name, assignment]) => ({ name, assignment })),
-    ],
-  });
 }

@@ -1,34 +1,15 @@
-import { locate, looseRef } from "../inventory/finding/locate.ts";
 import { readDecrypted } from "../inventory/read.ts";
 import type { StateRef } from "../inventory/reference.ts";
 import { checkIsState, diff as compare, type Diff } from "../operations/diff.ts";
 import { outputsOf } from "../operations/outputs.ts";
 import { planJson as planJsonOf, type ReviewCall, type Summary, summarise } from "../operations/show.ts";
 import { type Json, toJson } from "../review/json.ts";
+import type { Output } from "../review/model.ts";
 import type { PlanJson } from "../review/plan-json.ts";
-import { checkArgument, checkedBytes, checkTarget } from "./checks.ts";
-import type { CallOptions } from "./encryption.ts";
-import { type BatchOptions, type LoadOptions, runFor } from "./folders.ts";
+import type { ReadOptions, ReviewOptions } from "./options.ts";
+import { type Source, sourceRef, withRun } from "./run.ts";
 
 // The part of the library that reads one state or plan. It takes no lock and writes nothing.
-
-/**
- * A file's bytes, or a location as the command takes it: a path, a URL, or a folder for its backend's state, each with
- * an optional `@VERSION`. Paths start at `dir`, and bytes and files get the keys of `dir`.
- */
-export type Source = string | Uint8Array;
-
-export interface ReadOptions
-  extends LoadOptions,
-    CallOptions,
-    Pick<BatchOptions, "passphrase" | "backendConfig" | "recoveryKeyFile"> {}
-
-export interface ReviewOptions extends ReadOptions {
-  /** Give values too, with sensitive ones masked. */
-  readonly values?: boolean | undefined;
-  /** Give values, and mask only what feeds the key. */
-  readonly showSensitive?: boolean | undefined;
-}
 
 export interface OutputValue {
   /** A masked value is the text "(sensitive value)". A number whose digits JavaScript cannot keep is a string. */
@@ -58,13 +39,21 @@ export function outputs(
   source: Source = ".",
   options: Omit<ReviewOptions, "values"> = {},
 ): Promise<Record<string, OutputValue>> {
-  return withSources([source], options, async ([ref], call) => {
-    const entries = (await outputsOf(ref, call)).map(({ name, value, sensitive }) => [
-      name,
-      { value: toJson(value), sensitive },
-    ]);
+  return outputList(source, options).then(({ outputs: all }) => {
+    const entries = all.map(({ name, value, sensitive }) => [name, { value: toJson(value), sensitive }]);
     return Object.setPrototypeOf(Object.fromEntries(entries), null);
   });
+}
+
+/** The same with each output's type and exact numbers, for the command to print. */
+export function outputList(
+  source: Source,
+  options: ReviewOptions,
+): Promise<{ location: string; outputs: readonly Output[] }> {
+  return withSources([source], options, async ([ref], call) => ({
+    location: ref.label,
+    outputs: await outputsOf(ref, call),
+  }));
 }
 
 /**
@@ -82,10 +71,12 @@ export function show(source: Source, options: ReviewOptions = {}): Promise<Summa
  * `masked` before you trust a policy's verdict. Throws as `show` does.
  */
 export function planJson(source: Source, options: Omit<ReviewOptions, "values"> = {}): Promise<PlanJson> {
-  return withSources([source], options, async ([ref], call) => {
-    const { outcome: _, ...result } = await planJsonOf(ref, call);
-    return result;
-  });
+  return planJsonWithOutcome(source, options).then(({ outcome: _, ...result }) => result);
+}
+
+/** The same, with what the command's exit code needs of a plan. */
+export function planJsonWithOutcome(source: Source, options: ReviewOptions): ReturnType<typeof planJsonOf> {
+  return withSources([source], options, ([ref], call) => planJsonOf(ref, call));
 }
 
 /**
@@ -104,24 +95,10 @@ async function withSources<T>(
   options: ReviewOptions,
   work: (refs: readonly [StateRef, ...StateRef[]], call: ReviewCall) => Promise<T>,
 ): Promise<T> {
-  const { target, signal, values, showSensitive } = options;
-  checkTarget(target);
-  checkArgument(!sources.includes(""), "a location must not be empty");
-  checkArgument(
-    [values, showSensitive].every((flag) => typeof (flag ?? false) === "boolean"),
-    "values and showSensitive must be true or false",
-  );
-  const run = await runFor(options);
-  try {
+  return withRun(options, "working", async (run) => {
+    const { target, signal, values, showSensitive } = options;
     const refs: StateRef[] = [];
-    for (const source of sources)
-      refs.push(
-        await (typeof source === "string"
-          ? locate(run, source, "reading", options)
-          : looseRef(run, "the given bytes", checkedBytes(source))),
-      );
-    return await work(refs as [StateRef], { target, signal, values, showSensitive });
-  } finally {
-    await run.close();
-  }
+    for (const source of sources) refs.push(await sourceRef(run, source, options));
+    return work(refs as [StateRef], { target, signal, values, showSensitive });
+  });
 }

@@ -1,5 +1,5 @@
+import type { ErrorReport } from "../core/error-report.ts";
 import { TofucryptError } from "../core/errors.ts";
-import type { ErrorReport } from "../operations/report.ts";
 import { EXIT, exitCodeOf } from "./command.ts";
 import type { Terminal } from "./terminal.ts";
 

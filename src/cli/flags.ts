@@ -72,16 +72,17 @@ function targetName(given: string): TargetName {
 export const FLAG_GROUPS = {
   inputs: "Choosing states and their inputs",
   writing: "Writing",
+  findings: "Findings",
   oldKeys: "Reading with old keys",
   otherKeys: "Using another key than the folder's",
   batches: "Large runs",
   rare: "Rarely needed",
 } as const;
-const { inputs, writing, oldKeys, otherKeys, batches, rare } = FLAG_GROUPS;
+const { inputs, writing, findings, oldKeys, otherKeys, batches, rare } = FLAG_GROUPS;
 
 export const GLOBAL_FLAGS = {
   chdir: { ...text("Work in this folder. Other paths start there"), alias: "C" },
-  quiet: { ...toggle("Print no notes, warnings or progress"), alias: "q" },
+  quiet: { ...toggle("Print no notes and no progress"), alias: "q" },
   verbose: toggle("Print each step, and a stack trace on failure"),
 } as const satisfies Flags;
 
@@ -162,13 +163,13 @@ export const BACKEND_FLAGS = {
 export const WRITE_FLAGS = {
   "dry-run": toggle("Change nothing. Exit 2 if there is work to do", writing),
   "lock-timeout": valued("Wait this long for a lock, such as 30s", duration("--lock-timeout"), writing),
-  "no-lock-table": toggle("Confirm that the states at an s3:// URL have no DynamoDB lock table", rare),
+  "no-lock-table": toggle("Accept no-lock: the states in S3 have no DynamoDB lock table", findings),
   "no-lock": toggle("Write local files without OpenTofu's lock. Safe only while no tofu runs", rare),
 } as const satisfies Flags;
 
 export const BATCH_FLAGS = {
   local: toggle("Skip the states in remote backends", inputs),
-  exclude: repeated("Skip the files that match this glob", inputs),
+  exclude: repeated("Skip the files and root modules that match this glob", inputs),
   shard: valued("Do only part I of N, written as 2/5", shard, batches),
   concurrency: valued(
     "How many files to work on at once (default: twice the cores, and up to 32 on a slow network)",
@@ -177,8 +178,13 @@ export const BATCH_FLAGS = {
   ),
 } as const satisfies Flags;
 
+export const FINDING_FLAGS = {
+  accept: repeated("Let the findings with this code through", findings),
+  strict: toggle("Fail on a note as on a stop", findings),
+} as const satisfies Flags;
+
 export const SAME_KEY_FLAG = {
-  "same-key": toggle("Confirm that all workspaces and environments are meant to share this key", writing),
+  "same-key": toggle("Accept key-ambiguous: all workspaces and environments are meant to share this key", findings),
 } as const satisfies Flags;
 
 export const YES_FLAG = { yes: { ...toggle("Do not ask for confirmation"), alias: "y" } } as const satisfies Flags;
@@ -187,12 +193,12 @@ export const IN_PLACE_FLAG = {
   "in-place": toggle("Rewrite the file where it is, under its lock"),
 } as const satisfies Flags;
 
-export const OLDER_FLAG = {
-  "allow-older": toggle("Accept a lower serial, or the same serial with different content"),
-} as const satisfies Flags;
-
-export const LINEAGE_FLAG = {
-  "allow-other-lineage": toggle("Accept a different lineage, or replace a state that cannot be decrypted"),
+export const GUARD_FLAGS = {
+  "allow-older": toggle("Accept older-state: a lower serial, or the same serial with different content", findings),
+  "allow-other-lineage": toggle(
+    "Accept other-lineage: a different lineage, or a state that cannot be decrypted",
+    findings,
+  ),
 } as const satisfies Flags;
 
 function shard(given: string): { index: number; count: number } {

@@ -1,37 +1,24 @@
-import { about } from "../core/errors.ts";
-import { locate } from "../inventory/finding/locate.ts";
-import { decryptFile, encryptFile, rewriteFile } from "../operations/rewrite/steps.ts";
+import { rewriteInPlace as rewrite } from "../api/states.ts";
 import { EXIT, usageError } from "./command.ts";
-import { type RunInvocation, runFor, writeCall } from "./run.ts";
+import { printFindings } from "./findings.ts";
+import { optionsFor, type RunInvocation } from "./run.ts";
 
 type InPlaceInvocation = RunInvocation & { readonly flags: { readonly output: string | undefined } };
 
-const COMMANDS = {
-  encrypt: { step: encryptFile, purpose: "writing" },
-  decrypt: { step: decryptFile, purpose: "reading" },
-} as const;
-
 /** `encrypt --in-place` and `decrypt --in-place`. */
-export async function rewriteInPlace(invocation: InPlaceInvocation, name: keyof typeof COMMANDS): Promise<number> {
+export async function rewriteInPlace(invocation: InPlaceInvocation, name: "encrypt" | "decrypt"): Promise<number> {
   const { flags, operands, terminal } = invocation;
-  const [location = "-"] = operands;
-  if (location === "-") throw usageError("--in-place needs a file", `name one: tofucrypt ${name} --in-place FILE`);
+  const [given = "-"] = operands;
+  if (given === "-") throw usageError("--in-place needs a file", `name one: tofucrypt ${name} --in-place FILE`);
   if (flags.output !== undefined) throw usageError("--in-place and -o exclude each other", "give one of them");
-  const { step, purpose } = COMMANDS[name];
-  const call = writeCall(invocation, [name, "--in-place"]);
-  const ref = await locate(await runFor(invocation, purpose), location, "writing", call);
-  const {
-    outcome,
-    notes = [],
-    warnings = [],
-  } = await invocation
-    .protect(() => rewriteFile(ref, step, call))
-    .catch((error) => Promise.reject(about(ref.label, error)));
+  const options = await optionsFor(invocation, name === "encrypt" ? "writing" : "reading");
+  const { location, outcome, findings } = await rewrite(name, given, options);
 
-  if (outcome !== "current") terminal.note(`${ref.label}: ${call.dryRun ? "would be " : ""}${outcome}`);
-  for (const note of notes) terminal.note(`${ref.label}: ${note}`);
-  for (const warning of warnings) terminal.warn(`${ref.label}: ${warning}`);
-  return call.dryRun && outcome !== "current" ? EXIT.findings : EXIT.ok;
+  if (outcome !== "current") terminal.note(`${location}: ${options.dryRun ? "would be " : ""}${outcome}`);
+  return (
+    printFindings(terminal, findings, flags.strict) ||
+    (options.dryRun && outcome !== "current" ? EXIT.findings : EXIT.ok)
+  );
 }
 
 export function refuseDryRun({ flags }: RunInvocation): void {

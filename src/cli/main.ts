@@ -1,10 +1,12 @@
 import { realpath, stat } from "node:fs/promises";
 import { about, TofucryptError } from "../core/errors.ts";
+import { Stopped } from "../core/findings.ts";
 import { givenPath } from "../core/given-path.ts";
 import { pipeWait } from "../core/pipe-wait.ts";
 import { ioError } from "../core/system-error.ts";
 import { type CommandsByJob, EXIT, exitCodeOf, usageError } from "./command.ts";
 import { exit } from "./exit.ts";
+import { printFindings } from "./findings.ts";
 import { parse } from "./parse.ts";
 import { Terminal } from "./terminal.ts";
 
@@ -85,6 +87,7 @@ function withoutHandlers<T>(wait: () => T): T {
 }
 
 function report(error: unknown): number {
+  if (error instanceof Stopped) return printFindings(terminal, error.findings, true);
   if (!interruptedBy || error instanceof TofucryptError) terminal.error(error);
   return exitCodeOf(error instanceof TofucryptError ? error.code : "internal");
 }

@@ -1,90 +1,74 @@
 import type { InferredOptionTypes } from "yargs";
-import { variableFlags } from "../config/assignments.ts";
+import type { AnyOptions } from "../api/options.ts";
+import { HOOKS, type Hooks, runFor, variableFlags, type WithHooks } from "../api/run.ts";
 import { memo } from "../core/memo.ts";
-import { surveyOwners } from "../inventory/owning/survey.ts";
-import { openRun, type PassphraseSource, type Run } from "../operations/run.ts";
-import { builtinBackends, builtinPlugins } from "../plugins.ts";
-import type { WriteCall } from "../transaction/intent.ts";
+import type { PassphraseSource } from "../operations/run.ts";
 import { type Invocation, usageError } from "./command.ts";
-import type {
-  BACKEND_FLAGS,
-  BATCH_FLAGS,
-  FROM_FLAGS,
-  KEY_FLAGS,
-  KEY_VERSION_FLAG,
-  SAME_KEY_FLAG,
-  TARGET_FLAG,
-  WRITE_FLAGS,
-} from "./flags.ts";
-import { askSecret, isInteractive } from "./prompt.ts";
+import type * as flagSets from "./flags.ts";
+import { readInput } from "./input.ts";
+import { askSecret, canType } from "./prompt.ts";
 
-// From flags to the options of a run, and of its writes.
+// From flags to the library's options.
 
-type Optional = typeof KEY_FLAGS &
-  typeof FROM_FLAGS &
-  typeof BACKEND_FLAGS &
-  typeof WRITE_FLAGS &
-  typeof BATCH_FLAGS &
-  typeof TARGET_FLAG &
-  typeof KEY_VERSION_FLAG &
-  typeof SAME_KEY_FLAG;
+type Optional = typeof flagSets.KEY_FLAGS &
+  typeof flagSets.FROM_FLAGS &
+  typeof flagSets.BACKEND_FLAGS &
+  typeof flagSets.WRITE_FLAGS &
+  typeof flagSets.BATCH_FLAGS &
+  typeof flagSets.TARGET_FLAG &
+  typeof flagSets.KEY_VERSION_FLAG &
+  typeof flagSets.FINDING_FLAGS &
+  typeof flagSets.SAME_KEY_FLAG &
+  typeof flagSets.GUARD_FLAGS;
 export type RunInvocation = Omit<Invocation, "flags"> & {
   readonly flags: Partial<InferredOptionTypes<Optional>> & { readonly "no-keys"?: boolean | undefined };
 };
 
-let ownership: WriteCall["ownership"];
+export type Options = WithHooks<AnyOptions>;
 
-/** Whatever is typed for `writing` is asked for twice, since a typo locks a file. */
-export async function runFor(invocation: RunInvocation, purpose: "listing" | "reading" | "writing"): Promise<Run> {
-  const { flags, folder, words, signal } = invocation;
+/** Opens the command's one run. Whatever is typed for `writing` is asked for twice, since a typo locks a file. */
+export async function optionsFor(
+  invocation: RunInvocation,
+  purpose: "listing" | "reading" | "writing",
+): Promise<Options> {
+  const { flags, folder, words, signal, protect } = invocation;
+  const options: AnyOptions = {
+    ...{ dir: folder, signal, workspace: flags.workspace, deployments: flags.deployment, manifest: flags.manifest },
+    ...{ configFile: flags.config, keyName: flags["key-name"], recoveryKeyFile: flags["recovery-key"] },
+    ...{ fromConfigFiles: flags["from-config"], fromVarFiles: flags["from-var-file"] },
+    ...{ backendConfig: flags["backend-config"], local: flags.local, exclude: flags.exclude, shard: flags.shard },
+    ...{ noTerragrunt: flags["no-terragrunt"], noKeys: flags["no-keys"], concurrency: flags.concurrency },
+    ...{ maxIterations: flags["max-iterations"], minKeyVersion: flags["min-key-version"], timeoutMs: flags.timeout },
+    ...{
+      target: flags.target,
+      dryRun: flags["dry-run"],
+      lockTimeoutMs: flags["lock-timeout"],
+      noLock: flags["no-lock"],
+    },
+    ...{ accept: flags.accept, strict: flags.strict, sameKey: flags["same-key"], noLockTable: flags["no-lock-table"] },
+    ...{ allowOlder: flags["allow-older"], allowOtherLineage: flags["allow-other-lineage"] },
+  };
   const answers = new Map<string, Promise<string>>();
   const ask = (name: string): Promise<string> => memo(answers, name, () => typed(`var.${name}`, purpose, signal));
-  const inputAllowed = purpose !== "listing" && isInteractive() && !/^(0|false)$/i.test(process.env.TF_INPUT ?? "");
-
-  const run = await openRun({
-    folder,
+  const inputAllowed = purpose !== "listing" && canType() && !/^(0|false)$/i.test(process.env.TF_INPUT ?? "");
+  const run = await runFor(options, flags["no-keys"] ? "auditing" : purpose === "listing" ? purpose : "working", {
     cwd: process.cwd(),
-    env: process.env,
-    plugins: builtinPlugins,
-    backends: builtinBackends,
     primitives: flags.crypto === "noble" ? (await import("../core/primitives/noble.ts")).primitives : undefined,
-    maxIterations: flags["max-iterations"],
-    minKeyVersion: flags["min-key-version"],
-    timeoutMs: flags.timeout,
     variableFlags: variableFlags(words, folder),
-    backendConfig: flags["backend-config"],
-    workspace: flags.workspace,
     ask: inputAllowed ? ask : undefined,
-    configFile: flags.config,
     passphrase: await passphrase(invocation, purpose),
-    keyName: flags["key-name"],
-    fromConfigFiles: flags["from-config"],
-    fromVarFiles: flags["from-var-file"],
     fromPassphrases: [
       ...(flags["from-passphrase-file"] ?? []).map((file) => ({ file })),
       ...(flags["from-passphrase-env"] ?? []).map((variable) => ({ variable })),
     ],
-    recoveryKeyFile: flags["recovery-key"],
-    manifest: flags.manifest,
-    deployments: flags.deployment,
-    noTerragrunt: flags["no-terragrunt"],
-    noKeys: flags["no-keys"],
-    withoutOpening: purpose === "listing",
-    signal,
-    local: flags.local,
-    noLock: flags["no-lock"],
-    noLockTable: flags["no-lock-table"],
   });
   invocation.defer(run.close);
-  ownership = () => surveyOwners(run, []);
-  return run;
+  return { ...options, [HOOKS]: { run, protect, standardInput: () => readInput(invocation, "-") } };
 }
 
-/** `command` is the command up to its location, for hints that repeat it. */
-export function writeCall({ flags, signal }: RunInvocation, command?: readonly string[]): WriteCall {
-  const { target, "dry-run": dryRun, "lock-timeout": lockTimeoutMs, "same-key": sameKey } = flags;
-  const minimum = flags["min-key-version"] === undefined ? [] : ["--min-key-version", flags["min-key-version"]];
-  return { signal, target, dryRun, lockTimeoutMs, sameKey, ownership, command: command && [...command, ...minimum] };
+/** The same options, with further hooks. */
+export function withHooks(options: Options, more: Pick<Hooks, "onFound" | "onWorklist">): Options {
+  return { ...options, [HOOKS]: { ...(options[HOOKS] as Hooks), ...more } };
 }
 
 /** The files that hold keys, which an output must not replace. */

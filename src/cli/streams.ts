@@ -1,29 +1,15 @@
 import { type BigIntStats, fstatSync } from "node:fs";
-import { open, stat } from "node:fs/promises";
+import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import { isatty } from "node:tty";
+import { type Delivered, isZip, sameAsInput } from "../api/files.ts";
 import { fromUtf8 } from "../core/bytes.ts";
-import { about } from "../core/errors.ts";
-import { givenPath } from "../core/given-path.ts";
 import { isSameFile } from "../core/paths.ts";
 import { printableText } from "../core/printable.ts";
-import { ioError } from "../core/system-error.ts";
-import { isZip } from "../format/plan-archive.ts";
-import { locate, looseRef } from "../inventory/finding/locate.ts";
-import type { Inventory } from "../inventory/inventory.ts";
-import type { StateRef } from "../inventory/reference.ts";
-import type { WriteCall } from "../transaction/intent.ts";
-import { bytesOf, type Output, writeOutputFile } from "../transaction/output-file.ts";
 import { type Invocation, usageError } from "./command.ts";
-import { nameOf, readInput } from "./input.ts";
+import { printFindings } from "./findings.ts";
 
 type Place = Omit<Invocation, "flags">;
-
-/** The one file that a reading command works on. */
-export async function refToRead(place: Place, inventory: Inventory, location: string): Promise<StateRef> {
-  if (location === "-") return looseRef(inventory, nameOf(place, location), await readInput(place, location));
-  return locate(inventory, location, "reading", place);
-}
 
 /** Refuses an output that is one of `inputs`, by whatever path or link. */
 export async function checkOutput(place: Place, output: string | undefined, inputs: readonly string[]): Promise<void> {
@@ -34,44 +20,23 @@ export async function checkOutput(place: Place, output: string | undefined, inpu
   for (const input of inputs) {
     const source = input === "-" ? fstatSync(0, { bigint: true }) : await find(input);
     if (!isSameFile(target, source)) continue;
-    throw usageError(`${output}: the output is the same file as an input`, "name another file, or use --in-place");
+    throw sameAsInput(output as string);
   }
 }
 
-/** To standard output, or to a file that appears whole or not at all. */
-export async function writeOutput(
-  place: Place & { readonly flags: { readonly output: string | undefined } },
-  inventory: Inventory,
-  output: Output,
-  call: WriteCall,
-): Promise<void> {
-  const {
-    terminal,
-    flags: { output: given = "-" },
-  } = place;
-  place.signal.throwIfAborted();
-  if (given === "-") {
-    const bytes = await bytesOf(output, call);
-    return terminal.data(isatty(1) ? forTerminal(bytes) : bytes);
-  }
-  const { path, label } = givenPath(place.folder, given, "-o");
-  try {
-    const existing = await stat(path).catch(() => undefined);
-    // Renaming would replace /dev/stdout or a named pipe instead of writing to it.
-    if (existing && (!existing.isFile() || /^\/(dev\/(std|fd\/)|proc\/)/.test(path)))
-      return await writeThrough(path, await bytesOf(output, call));
-    const { replacedCopy, warnings } = await place.protect(() => writeOutputFile(inventory, path, output, call));
-    if (replacedCopy) terminal.note(`the replaced state is kept, encrypted, in ${replacedCopy}`);
-    for (const warning of warnings) terminal.warn(`${given}: ${warning}`);
-  } catch (error) {
-    throw about(label, ioError("write it", error));
-  }
+/** The file that `-o` names. Undefined for standard output. */
+export function outputOf({ output }: { readonly output: string | undefined }): string | undefined {
+  return output === "-" ? undefined : output;
 }
 
-/** By a handle, since on Node 26 `exit` cannot see that a `writeFile` by path is stuck on a pipe. */
-async function writeThrough(path: string, bytes: Uint8Array): Promise<void> {
-  const handle = await open(path, "w");
-  await handle.writeFile(bytes).finally(() => handle.close());
+/** Prints the bytes unless they went to a file, and says what there is to say. Gives the exit code. */
+export async function printDelivered(
+  { terminal, flags }: Place & { readonly flags: { readonly strict?: boolean | undefined } },
+  { bytes, replacedCopy, findings }: Delivered,
+): Promise<number> {
+  if (bytes) await terminal.data(isatty(1) ? forTerminal(bytes) : bytes);
+  if (replacedCopy) terminal.note(`the replaced state is kept, encrypted, in ${replacedCopy}`);
+  return printFindings(terminal, findings, flags.strict);
 }
 
 /** JSON may hold C1 controls as they are. Escaping them keeps its value and spares the terminal. */

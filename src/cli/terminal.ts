@@ -1,7 +1,7 @@
+import { errorReport } from "../core/error-report.ts";
 import { about } from "../core/errors.ts";
 import { printable } from "../core/printable.ts";
 import { ioError } from "../core/system-error.ts";
-import { errorReport } from "../operations/report.ts";
 
 const COLOURS = { red: 31, green: 32, yellow: 33 };
 const BAR_WIDTH = 30;
@@ -54,17 +54,16 @@ export class Terminal {
     if (this.verbose) this.note(text);
   }
 
-  warn(text: string): void {
-    if (!this.quiet) this.#say(`${painter(process.stderr)("yellow", "warning:")} ${printable(text)}`);
+  /** For what the user may want to act on. `note` is for what only happened. */
+  warn(text: string, details: readonly string[] = []): void {
+    if (this.quiet) return;
+    this.#say(`${painter(process.stderr)("yellow", "note:")} ${printable(text)}`);
+    for (const line of details) this.#say(`  ${printable(line)}`);
   }
 
   error(error: unknown): void {
-    const { message, details, hint } = errorReport(error);
-    this.#say(`${painter(process.stderr)("red", "tofucrypt:")} ${printable(message)}`);
-    const advice = [
-      ...details.map((line) => `  ${printable(line)}`),
-      ...(hint ? [`hint: ${hint.split("\n").map(printable).join("\n      ")}`] : []),
-    ].join("\n");
+    this.#say(`${painter(process.stderr)("red", "tofucrypt:")} ${printable(errorReport(error).message)}`);
+    const advice = adviceOn(error).join("\n");
     // One mistake fails every file of a batch in the same way.
     if (advice && advice !== this.#lastAdvice) this.#say(advice);
     this.#lastAdvice = advice;
@@ -91,6 +90,29 @@ export class Terminal {
     this.progress();
     process.stderr.write(`${line}\n`);
   }
+}
+
+/** Collects what a terminal would say, to stand above a question. */
+export class Transcript implements Pick<Terminal, "error" | "warn" | "note"> {
+  readonly lines: string[] = [];
+
+  note(text: string): void {
+    this.lines.push(text);
+  }
+
+  warn(text: string): void {
+    this.lines.push(`note: ${text}`);
+  }
+
+  error(error: unknown): void {
+    this.lines.push(`held back: ${errorReport(error).message}`, ...adviceOn(error));
+  }
+}
+
+function adviceOn(error: unknown): string[] {
+  const { details, hint } = errorReport(error);
+  const hints = hint?.split("\n").map((line, i) => `${i === 0 ? "hint:" : "     "} ${line}`) ?? [];
+  return [...details.map((line) => `  ${line}`), ...hints].map(printable);
 }
 
 function isTerminal(stream: NodeJS.WriteStream): boolean {

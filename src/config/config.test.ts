@@ -110,7 +110,6 @@ const MISTAKES = [
   ["a list for a string", main(`[${SECRET}]`), /unsuitable value for passphrase/],
   ["an unknown argument", main(`${SECRET}\nrounds = 1`), /rounds/],
   ["a function that we leave out, even inside try", main(`try(bcrypt(${SECRET}), ${SECRET})`), /bcrypt/],
-  ["an unknown top-level block", main(SECRET, "resources {}"), /^main.tf:1:1: .*resources/],
   ["a duplicate local", main(SECRET, "locals { a = 1 }\nlocals { a = 2 }"), /duplicate local value/],
   [
     "a string for keys",
@@ -147,3 +146,8 @@ for (const [what, text, message] of MISTAKES) {
     assert.ok(![error.message, error.hint, ...error.details].join().includes(PASSPHRASE));
   });
 }
+
+test("a top-level block that a later release adds is passed over, in both syntaxes", async () => {
+  const later = { "symbols.tofu": 'symbols "lib" { source = "./lib" }', "x.tf.json": '{"action":{"a":{"b":{}}}}' };
+  assert.equal(await passphraseIn({ "main.tf": main(SECRET), ...later }), PASSPHRASE);
+});

@@ -40,6 +40,11 @@ export class InputFiles {
     return { ...files, read };
   }
 
+  /** Whether the run has read this file as an input, by whatever path or link. */
+  has(identity: string): boolean {
+    return this.#named.has(identity) || this.#evaluated.has(identity);
+  }
+
   #read({ path, label, read }: NamedPath): Promise<Uint8Array> {
     if (read) return read();
     return memo(this.#named, factsOf(path)?.identity ?? path, () => readWhole(path, label, MAX_CONFIG_BYTES));

@@ -9,6 +9,8 @@ export interface Module {
   readonly locals: ReadonlyMap<string, Attribute>;
   /** The bodies of its `encryption` blocks, in the order of merging. */
   readonly encryption: readonly Body[];
+  /** Its `required_version` arguments, and the `opentofu` argument of `compatible_with`. */
+  readonly versionLimits: readonly Attribute[];
   /** Its `backend` or `cloud` block. */
   readonly backend: Block | undefined;
   /** Its `terraform_remote_state` data sources and its `module` blocks, by name: each declaration, then its overrides. */
@@ -21,24 +23,8 @@ export interface ModuleFile {
   readonly override: boolean;
 }
 
-/** With the number of labels that each takes, up to OpenTofu 1.13. */
-const TOP_LEVEL_BLOCKS = {
-  terraform: 0,
-  language: 0,
-  required_providers: 0,
-  provider: 1,
-  variable: 1,
-  locals: 0,
-  output: 1,
-  module: 1,
-  resource: 2,
-  data: 2,
-  ephemeral: 2,
-  moved: 0,
-  import: 0,
-  check: 1,
-  removed: 0,
-};
+/** Those that we read, with the number of labels that each takes. Any other is passed over: new releases add some. */
+const TOP_LEVEL_BLOCKS = { terraform: 0, language: 0, variable: 1, locals: 0, module: 1, data: 2 };
 
 /** Joins files that are in the order of their names. Override files apply after all the others. */
 export function buildModule(files: readonly ModuleFile[]): Module {
@@ -46,10 +32,11 @@ export function buildModule(files: readonly ModuleFile[]): Module {
   const locals = new Map<string, Attribute>();
   const encryption: Block[] = [];
   let backend: Block | undefined;
+  let versionLimits: Attribute[] = [];
   const [remoteStates, calls] = [new Map<string, Block[]>(), new Map<string, Block[]>()];
 
   for (const { body, override } of files.toSorted((a, b) => Number(a.override) - Number(b.override))) {
-    const { blocks } = body.content({ blocks: TOP_LEVEL_BLOCKS });
+    const { blocks } = body.content({ blocks: TOP_LEVEL_BLOCKS, partial: true });
     for (const block of ofType(blocks, "variable")) {
       const [name = ""] = block.labels;
       const earlier = variables.get(name);
@@ -67,6 +54,9 @@ export function buildModule(files: readonly ModuleFile[]): Module {
       if (block.type === "data" && first === "terraform_remote_state") memo(remoteStates, second, () => []).push(block);
     }
 
+    const limits = versionLimitsIn(blocks);
+    versionLimits = override && limits.length > 0 ? limits : [...versionLimits, ...limits];
+
     const schema = { blocks: { encryption: 0, backend: 1, cloud: 0 }, partial: true };
     const inner = ofType(blocks, "terraform").flatMap((block) => block.body.content(schema).blocks);
     const own = ofType(inner, "encryption");
@@ -75,7 +65,27 @@ export function buildModule(files: readonly ModuleFile[]): Module {
     const backends = inner.filter(({ type }) => type !== "encryption");
     backend = atMostOne(backend && !override ? [backend, ...backends] : backends, "backend block") ?? backend;
   }
-  return { variables, locals, encryption: encryption.map(({ body }) => body), backend, remoteStates, calls };
+  return {
+    variables,
+    locals,
+    encryption: encryption.map(({ body }) => body),
+    versionLimits,
+    backend,
+    remoteStates,
+    calls,
+  };
+}
+
+function versionLimitsIn(blocks: readonly Block[]): Attribute[] {
+  const argument = (name: string) => (block: Block) =>
+    block.body.content({ attributes: [name], partial: true }).attributes.get(name) ?? [];
+  const compatible = ofType(blocks, "language").flatMap(
+    ({ body }) => body.content({ blocks: { compatible_with: 0 }, partial: true }).blocks,
+  );
+  return [
+    ...ofType(blocks, "terraform").flatMap(argument("required_version")),
+    ...compatible.flatMap(argument("opentofu")),
+  ];
 }
 
 export function ofType(blocks: readonly Block[], type: string): Block[] {

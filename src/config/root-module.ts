@@ -101,6 +101,19 @@ export class RootModule {
     return (await this.#variables()).originOf(name);
   }
 
+  /** A variable's value, if it is a string. */
+  async textOf(name: string): Promise<string | undefined> {
+    const blocks = await this.#declaration(name, (await this.#encryption()).declarations);
+    const variables = await this.#variables();
+    const value = blocks ? await variables.value(name, blocks) : variables.undeclared(name);
+    return value?.kind === "string" ? value.value : undefined;
+  }
+
+  async isEphemeral(name: string): Promise<boolean> {
+    const blocks = (await this.#declaration(name, (await this.#encryption()).declarations)) ?? [];
+    return blocks.some(({ body }) => body.content({ attributes: ["ephemeral"], partial: true }).attributes.size > 0);
+  }
+
   /** Whether a `validation` of the variable is false. One that cannot be evaluated before a plan says nothing. */
   async breaksValidation(name: string, workspace: string): Promise<boolean> {
     const { declarations } = await this.#encryption();

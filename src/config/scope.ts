@@ -63,7 +63,7 @@ export class Scope {
     pendingLocals: Set<string> = new Set(),
   ): Promise<Evaluated> {
     const found = new Map<string, Map<string, Value>>();
-    let traits: Traits = {};
+    let traits: Traits = { writtenIn: [expression.at.source.name] };
     for (const reference of references(expression)) {
       if (roots.has(reference.root)) continue;
       const name = nameOf(reference);
@@ -71,19 +71,27 @@ export class Scope {
       memo(found, reference.root, () => new Map()).set(name, resolved.value);
       traits = joinTraits(traits, resolved);
     }
+    const { files } = this.#surroundings;
+    const pathsRead = new Set<string>();
     const value = evaluate(
       expression,
       {
         variables: new Map([...roots, ...Array.from(found, ([root, entries]) => [root, objectOf(entries)] as const)]),
         functions: calls(expression).length > 0 ? await this.#functions() : undefined,
-        files: this.#surroundings.files,
+        files: files && {
+          ...files,
+          read(path) {
+            pathsRead.add(/^([/\\]|\w:)/.test(path) ? path : `${files.folder}/${path}`);
+            return files.read(path);
+          },
+        },
         onImpure(impure) {
           traits = joinTraits(traits, { impure });
         },
       },
       this.#work,
     );
-    return { value, ...traits };
+    return { value, ...joinTraits(traits, { files: [...pathsRead] }) };
   }
 
   async #resolve({ root, at }: Reference, name: string, pendingLocals: Set<string>): Promise<Evaluated> {

@@ -55,7 +55,9 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is Tofucry
 
 /** The same error, with the file or block that it is about in front. Other errors pass unchanged. */
 export function about(subject: string, error: unknown): unknown {
-  if (!(error instanceof TofucryptError) || error.message.startsWith(`${subject}:`)) return error;
+  // Findings name their own locations.
+  if (!(error instanceof TofucryptError) || "findings" in error || error.message.startsWith(`${subject}:`))
+    return error;
   return new TofucryptError(error.code, `${subject}: ${error.message}`, error);
 }
 

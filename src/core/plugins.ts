@@ -20,6 +20,8 @@ export interface GroupCheck {
   /** The names of the members that wrapped and unwrapped a key on their own. */
   readonly proven: readonly string[];
   readonly warnings: readonly string[];
+  /** Why each member that was not tried was not. */
+  readonly unchecked: readonly string[];
 }
 
 /** What a file's metadata asks of a provider that derives its key. */

@@ -1,6 +1,8 @@
-import { access, constants, statfs } from "node:fs/promises";
+import { access, constants, mkdtemp, rm, statfs } from "node:fs/promises";
 import { tmpdir } from "node:os";
+import { join } from "node:path";
 import type { Environment } from "./plugins.ts";
+import { ioError } from "./system-error.ts";
 
 // Where secrets go that another program needs as files.
 
@@ -22,4 +24,16 @@ export async function privatePlace(env: Environment, needed: number): Promise<{ 
     if (system?.type === TMPFS && system.bavail * system.bsize >= needed) return { parent, inMemory: true };
   }
   return { parent: all[0] as string, inMemory: false };
+}
+
+/** A private folder, in memory if possible, that exists while `use` runs. */
+export async function withPrivateFolder<T>(
+  { prefix, env, needed }: { prefix: string; env: Environment; needed: number },
+  use: (folder: string) => Promise<T>,
+): Promise<T> {
+  const { parent } = await privatePlace(env, needed);
+  const folder = await mkdtemp(join(parent, prefix)).catch((error) =>
+    Promise.reject(ioError(`make a folder in ${parent}`, error)),
+  );
+  return use(folder).finally(() => rm(folder, { recursive: true, force: true, maxRetries: 3 }));
 }

@@ -68,6 +68,10 @@ export interface Traits {
   readonly impure?: string | undefined;
   readonly usesWorkspace?: boolean | undefined;
   readonly variables?: readonly string[] | undefined;
+  /** The names of the texts in which its expression and its locals are written: files, or TF_ENCRYPTION. */
+  readonly writtenIn?: readonly string[] | undefined;
+  /** The absolute paths that `file()` and its kin read for it. */
+  readonly files?: readonly string[] | undefined;
 }
 
 export interface ArgumentTraits extends Traits {
@@ -76,10 +80,15 @@ export interface ArgumentTraits extends Traits {
 }
 
 export function joinTraits(...all: readonly Traits[]): Traits {
+  const union = (name: "variables" | "writtenIn" | "files"): string[] => [
+    ...new Set(all.flatMap((traits) => traits[name] ?? [])),
+  ];
   return {
     impure: all.find((traits) => traits.impure)?.impure,
     usesWorkspace: all.some((traits) => traits.usesWorkspace),
-    variables: [...new Set(all.flatMap((traits) => traits.variables ?? []))],
+    variables: union("variables"),
+    writtenIn: union("writtenIn"),
+    files: union("files"),
   };
 }
 

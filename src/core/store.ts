@@ -22,10 +22,14 @@ export interface Store {
   modified?(name: string, call: Call): Promise<Date | undefined>;
   /** Whether a write to this state was cut off and awaits the repair that `lock` makes. */
   interrupted?(name: string): Promise<boolean>;
-  /** For a dry run, and without taking the lock: throws what `lock` is sure to throw, and gives its sure notes. */
+  /** Without taking the lock: throws what `lock` is sure to throw, and gives its sure notes. */
   rehearseLock?(name: string): Promise<readonly string[]>;
   /** For a dry run: throws what `replace` is sure to throw for these bytes, such as that they are too many. */
   rehearseWrite?(name: string, bytes: Uint8Array): Promise<void>;
+  /** Its backend is configured with no lock, although it could have one. */
+  readonly lacksLock?: boolean | undefined;
+  /** Whether the digest that is kept beside the state, if one is, fits these bytes. OpenTofu refuses them otherwise. */
+  digestMatches?(name: string, bytes: Uint8Array, call: Call): Promise<boolean>;
   /** Why nothing in it may be changed. */
   readonly readOnly?: TofucryptError | undefined;
   /** If the server has plaintext beside this state's envelope: what it has, and what to do. Nothing protects such a state. */
@@ -74,8 +78,6 @@ export interface LockedState {
   readonly notes?: readonly string[] | undefined;
   /** Set when a cut-off write left a journal that does not match the state. Call it once the state has opened. */
   readonly discardJournal?: (() => Promise<void>) | undefined;
-  /** Set where a locked file cannot be renamed over. It ends the lock, so call it at the last moment. */
-  readonly beforeRename?: (() => Promise<void>) | undefined;
 }
 
 /** For stores that keep earlier versions, and can hold archive copies. */

@@ -15,7 +15,6 @@ export async function writeDurably(
   options: {
     readonly exclusive?: boolean;
     readonly staging?: string;
-    readonly beforeRename?: (() => Promise<void>) | undefined;
   } = {},
 ): Promise<void> {
   const name = `.${basename(path).slice(0, 60)}.${randomBytes(6).toString("hex")}.tofucrypt-tmp`;
@@ -30,7 +29,6 @@ export async function writeDurably(
     }
     await handle.sync();
     await handle.close();
-    await options.beforeRename?.();
     await (options.exclusive ? link : rename)(temporary, path);
   } finally {
     await handle.close();

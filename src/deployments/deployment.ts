@@ -1,3 +1,4 @@
+import type { VariableFlag } from "../config/assignments.ts";
 import { selectedWorkspace } from "../config/folder.ts";
 import { passphraseSettings, withPassphrase } from "../config/passphrase.ts";
 import { RootModule } from "../config/root-module.ts";
@@ -17,6 +18,15 @@ export interface Workspaces {
   readonly names: readonly string[];
   /** False when the backend could not be listed. */
   readonly complete: boolean;
+}
+
+export interface OldInputs {
+  /** The flag or block that gives them. */
+  readonly name: string;
+  readonly deployment: Deployment;
+  /** The variables that they set. Undefined where they bring a configuration of their own. */
+  readonly variableFlags: readonly VariableFlag[] | undefined;
+  readonly failure?: unknown;
 }
 
 /** One root module with one set of inputs. Nothing is read or contacted before it is needed. */
@@ -114,7 +124,7 @@ export class Deployment {
   }
 
   async #earlierKeys(workspace: string, settings: Settings): Promise<Settings[]> {
-    const earlier = await Promise.all(this.#earlier().map(({ root }) => root.settings(workspace)));
+    const earlier = await Promise.all(this.#earlier().map(({ deployment }) => deployment.root.settings(workspace)));
     const passphrases = (this.inputs.fromPassphrases ?? []).map(({ text }) => text);
     const previous = this.#previous().map(({ deployment, failure }) =>
       whenNeeded(deployment.inputs.env, async () =>
@@ -128,20 +138,32 @@ export class Deployment {
     ];
   }
 
-  readonly #earlier: () => Deployment[] = once(() => {
+  /** Itself under each set of earlier inputs that a flag or the manifest gives. */
+  oldInputs(): OldInputs[] {
+    return [...this.#earlier(), ...this.#previous()];
+  }
+
+  readonly #earlier: () => OldInputs[] = once(() => {
     const { fromConfigs = [], fromVarFiles = [], variableFlags, ask } = this.inputs;
     // TF_ENCRYPTION holds the new key, and must not override the old configuration's.
     const env = { ...this.inputs.env, TF_ENCRYPTION: undefined };
-    const oldVariables = fromVarFiles.map((file) => ({ variableFlags: [...variableFlags, file] }));
-    const oldConfigs = fromConfigs.flatMap((config) =>
-      (oldVariables.length > 0 ? oldVariables : [{}]).map((variables) => ({ ...variables, config, env })),
-    );
-    return [...oldConfigs, ...oldVariables].map((changes) => this.with({ ...changes, ask }));
+    const old = (name: string, files: readonly VariableFlag[], changes?: Partial<Inputs>): OldInputs => ({
+      name,
+      variableFlags: changes ? undefined : files,
+      deployment: this.with({ variableFlags: [...variableFlags, ...files], ask, ...changes }),
+    });
+    const fileLists = fromVarFiles.length > 0 ? fromVarFiles.map((file) => [file]) : [[]];
+    return [
+      ...fromConfigs.flatMap((config) => fileLists.map((files) => old("--from-config", files, { config, env }))),
+      ...fromVarFiles.map((file) => old("--from-var-file", [file])),
+    ];
   });
 
-  readonly #previous: () => { deployment: Deployment; failure: unknown }[] = once(() => {
+  readonly #previous: () => OldInputs[] = once(() => {
     const { declared, env, variableFlags } = this.inputs;
     return (declared?.previous ?? []).map((old) => ({
+      name: "the manifest's previous block",
+      variableFlags: old.env.TF_ENCRYPTION ? undefined : old.variableFlags,
       deployment: this.with({ env: { ...env, ...old.env }, variableFlags: [...variableFlags, ...old.variableFlags] }),
       failure: old.failure,
     }));

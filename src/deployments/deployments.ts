@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
-import picomatch from "picomatch";
 import { TofucryptError } from "../core/errors.ts";
+import { globMatcher } from "../core/glob.ts";
 import { memo, once } from "../core/memo.ts";
 import { isInside, namesIn, realPath } from "../core/paths.ts";
 import type { Runtime } from "../core/runtime.ts";
@@ -32,7 +32,7 @@ export class Deployments {
     this.inputs = inputs;
     this.patterns = patterns;
     this.#base = { site, inputs, runtime, folderAt: (path) => this.folderAt(path) };
-    this.#matchers = patterns.map(matcherOf);
+    this.#matchers = patterns.map(globMatcher);
   }
 
   static async open(site: Site, inputs: Inputs, runtime: Runtime, patterns: readonly string[]): Promise<Deployments> {
@@ -81,6 +81,11 @@ export class Deployments {
     return isNamed && (!only || (this.inputs.workspace ?? only) === only);
   }
 
+  /** Whether the folder has a manifest that declares deployments. */
+  isFleetTop(folder: string): boolean {
+    return folder === this.manifest?.folder && this.manifest.names.size > 0;
+  }
+
   /** The manifest's deployments in a folder and below it. The manifest's own folder has them all. */
   declaredWithin(folder: string): Candidate[] {
     const all = [...(this.manifest?.byFolder.values() ?? [])].flat();
@@ -98,7 +103,7 @@ export class Deployments {
         .filter((path) => isInside(folder, path) && (this.isDeclared(path) || this.folderAt(path).mentions()))
         .flatMap((path) => this.at(path)),
     ];
-    const looksBelow = this.patterns.length > 0 || (!isModule && folder === this.manifest?.folder);
+    const looksBelow = this.patterns.length > 0 || (!isModule && this.isFleetTop(folder));
     const all = [...new Set([...(isModule || !looksBelow ? this.at(folder) : []), ...(looksBelow ? below : [])])];
     const [first, ...others] = all.filter((candidate) => this.isSelected(candidate));
     this.checkPatterns(all);
@@ -153,13 +158,6 @@ export class Deployments {
     const folder = this.folderAt(path);
     return memo(this.#plain, path, () => new Deployment({ ...this.#base, name: folder.name, folder }));
   }
-}
-
-/** A pattern that matches a name also matches all below it: `app` selects app/dev and app/prod. */
-function matcherOf(pattern: string): (name: string) => boolean {
-  const glob = pattern.replace(/^\.\/(?=.)|\/+$/g, "") || "/";
-  const matches = picomatch([glob, `${glob}/**`], { dot: true, nonegate: true });
-  return (name) => name === glob || matches(name);
 }
 
 /** Whether OpenTofu or Terraform has worked in this very folder. */

@@ -39,6 +39,12 @@ export interface Declared {
   /** For each environment variable that it sets, where that is written. */
   readonly envOrigins: Readonly<Record<string, string>>;
   readonly lateVariable?: LateVariable | undefined;
+  /** What says that Terraform runs it, such as a setting and its file. */
+  readonly runsTerraform?: string | undefined;
+  /** For a Terragrunt unit: the folders of the units whose outputs it reads. */
+  readonly dependencies?: readonly string[] | undefined;
+  /** For a Terragrunt unit: Terragrunt reads its outputs in a folder that lacks its `encryption` block. */
+  readonly hidesBlock?: boolean | undefined;
   /** Earlier inputs, laid over these, for reading only. */
   readonly previous?: readonly Previous[] | undefined;
   /** Why its inputs are not all known. It then has no keys, and its backend is only a guess. */

@@ -1,4 +1,5 @@
 import { toUtf8 } from "../core/bytes.ts";
+import type { Concern } from "../core/findings.ts";
 import type { Call, GroupCheck } from "../core/plugins.ts";
 import { isUnencrypted, type PluginBlock, type TargetName } from "../core/settings.ts";
 import type { Plaintext } from "../format/recognise.ts";
@@ -21,7 +22,8 @@ export interface CheckReport {
   readonly roundTrips: readonly string[];
 }
 
-const SAMPLE: Plaintext = {
+/** A state with nothing in it, for trying a key. */
+export const SAMPLE: Plaintext = {
   kind: "state",
   serial: undefined,
   lineage: undefined,
@@ -29,12 +31,15 @@ const SAMPLE: Plaintext = {
 };
 
 /** Evaluates and validates every method that a target uses. Only `keys` makes it run programs or contact services. */
-export async function check(engine: Engine, options: Call & { keys?: boolean }): Promise<CheckReport> {
+export async function check(
+  engine: Engine,
+  options: Call & { keys?: boolean | undefined },
+): Promise<Omit<CheckReport, "warnings"> & { concerns: Concern[] }> {
   const { settings, setup } = engine;
   if (settings.targetNames.length === 0) await engine.requireTarget("state");
   const targets: CheckedTarget[] = [];
   const used = new Set<PluginBlock>();
-  const warnings = await advice(engine);
+  const concerns = (await advice(engine)).map(weakness);
   const roundTrips: string[] = [];
   const groups = new Map<PluginBlock, GroupCheck>();
 
@@ -50,13 +55,13 @@ export async function check(engine: Engine, options: Call & { keys?: boolean }):
           : await instance.checkMembers?.(options).catch(rethrowAbout(block.address));
         if (!group) continue;
         groups.set(block, group);
-        warnings.push(...group.warnings.map((warning) => `${block.address}: ${warning}`));
+        for (const warning of group.warnings) concerns.push(weakness(`${block.address}: ${warning}`));
+        for (const why of group.unchecked)
+          concerns.push({ code: "member-unchecked", message: `${block.address}: ${why}` });
         roundTrips.push(...group.proven.map((member) => `the member ${member} of ${block.address}`));
       }
       for (const { block } of [node, ...providers]) used.add(block);
-      if (node.impure)
-        warnings.push(`the key of ${node.block.address} depends on ${node.impure}(), so it cannot write`);
-      if (!options.keys || isUnencrypted(node.block)) continue;
+      if (!options.keys || node.impure || isUnencrypted(node.block)) continue;
       await (await makeSealer(node, options)).seal(SAMPLE);
       roundTrips.push(node.block.address);
     }
@@ -72,9 +77,13 @@ export async function check(engine: Engine, options: Call & { keys?: boolean }):
     targets.push({ name, enforced, methods: described });
   }
   for (const block of [...settings.providers, ...settings.methods]) {
-    if (!used.has(block)) warnings.push(`no target uses ${block.address}, so it was not checked`);
+    if (!used.has(block)) concerns.push(weakness(`no target uses ${block.address}, so it was not checked`));
   }
-  return { targets, warnings, roundTrips };
+  return { targets, concerns, roundTrips };
+}
+
+export function weakness(message: string): Concern {
+  return { code: "weak-configuration", message };
 }
 
 /** Settings that are valid, but leave something in plaintext. */

@@ -24,7 +24,7 @@ import { makeSealer, type Sealer } from "./sealer.ts";
 import { type MethodNode, type ProviderNode, providersOf, Setup } from "./setup.ts";
 
 /** Explaining a wrong passphrase costs two derivations, which hundreds of unreadable files should not each pay. */
-const MOST_VAIN_GUESSES = 3;
+const MAX_NEWLINE_PROBES = 3;
 
 export interface TargetCall extends Call, Pick<KeyCall, "everyMember"> {
   /** By default the file's content decides. */
@@ -45,6 +45,8 @@ export interface Opened extends Partial<KeyFacts> {
   readonly metaKey?: string | undefined;
   readonly key?: Secret | undefined;
   readonly passphrase?: Secret | undefined;
+  /** Decrypts an envelope with the key that opened this one, and asks no provider. Absent where a program decrypts. */
+  readonly reopen?: ((file: Envelope) => Promise<Plaintext>) | undefined;
 }
 
 /** Whether the file needs no other key: it is under the primary method, and a version of its key that is still allowed. */
@@ -95,7 +97,7 @@ export class Engine {
   /** Reads a stored file as OpenTofu would. No plaintext is returned before its tag is checked. */
   async open(file: Recognised, call: TargetCall = {}): Promise<Opened> {
     if (file.kind !== "envelope") return this.#acceptPlaintext(file, call.target ?? file.kind);
-    const { bytes, node, key, facts, method, primary, other } = await this.#unseal(file, call, isRightful);
+    const { bytes, node, key, facts, method, primary, other } = await this.#unseal(file, call, planKeyMayOpen);
     const plaintext = checkContents(file, bytes);
     const target = await this.settings.target(call.target ?? plaintext.kind);
     const providers = providersOf(node, "decryption");
@@ -115,6 +117,7 @@ export class Engine {
       metaKey: providers[0]?.block.metaKey,
       key,
       passphrase: providers.at(-1)?.passphrase,
+      reopen: method.type === "aes_gcm" ? reopener(node, key) : undefined,
     };
   }
 
@@ -141,12 +144,17 @@ export class Engine {
   /** Makes a fresh key under the target's primary method. */
   async sealer(name: TargetName, call: Call = {}): Promise<Sealer> {
     const [primary] = (await this.requireTarget(name)).methods;
-    if (isUnencrypted(primary)) {
-      throw new TofucryptError("refused", `the primary method for ${name} is ${primary.address}, which is plaintext`, {
-        hint: "make an encrypting method the primary, and keep the unencrypted one as its fallback",
-      });
-    }
+    if (isUnencrypted(primary)) throw await this.whyNoKey(name);
     return makeSealer(await this.setup.method(primary), call);
+  }
+
+  /** For a target that has no block, or whose primary method is unencrypted. */
+  async whyNoKey(name: TargetName): Promise<TofucryptError> {
+    const [primary] = (await this.settings.target(name))?.methods ?? [];
+    if (!primary) return noBlock(this.settings, [name]);
+    return new TofucryptError("refused", `the primary method for ${name} is ${primary.address}, which is plaintext`, {
+      hint: "make an encrypting method the primary, and keep the unencrypted one as its fallback",
+    });
   }
 
   async encrypt(file: Recognised, call: TargetCall = {}): Promise<Uint8Array> {
@@ -183,7 +191,7 @@ export class Engine {
   async #unseal(
     envelope: Envelope,
     { target, signal, everyMember }: TargetCall,
-    accept?: typeof isRightful,
+    accept?: typeof planKeyMayOpen,
   ): Promise<Unsealed> {
     const names: TargetName[] = target ? [target] : envelope.serial === undefined ? ["plan", "state"] : ["state"];
     const recovery = new Recovery({ signal, everyMember });
@@ -215,7 +223,7 @@ export class Engine {
   async #nearMiss(failures: readonly FailedAttempt[], envelope: Envelope, keys: Recovery): Promise<string | undefined> {
     if (failures.some(({ error }) => error.code !== "wrong-key")) return undefined;
     for (const { method } of failures.filter(({ error }) => !(error instanceof NoKey))) {
-      if (this.#vainGuesses++ >= MOST_VAIN_GUESSES) break;
+      if (this.#vainGuesses++ >= MAX_NEWLINE_PROBES) break;
       const hint = await lineEndingHint(method, envelope, keys);
       if (!hint) continue;
       this.#vainGuesses--;
@@ -242,8 +250,13 @@ export class Engine {
   }
 }
 
+/** A function of its own, so that the result keeps no file in memory. */
+function reopener({ instance }: MethodNode, key: Secret | undefined): Opened["reopen"] {
+  return async (file) => checkContents(file, await instance.decrypt(await file.ciphertext(), key, {}));
+}
+
 /** Whoever has only the plan's key must not be able to make a state, which we would then seal under the state's. */
-async function isRightful({ method, planOf }: Candidate, bytes: Uint8Array): Promise<boolean> {
+async function planKeyMayOpen({ method, planOf }: Candidate, bytes: Uint8Array): Promise<boolean> {
   return !planOf || isZip(bytes) || Boolean((await planOf.target("state"))?.methods.includes(method));
 }
 

@@ -7,7 +7,7 @@ import type { Opened } from "./engine.ts";
 
 // A saved plan holds its configuration and every variable that is not ephemeral, so often its own passphrase.
 
-export function ownPassphraseWarning({ plaintext, passphrase }: Opened): string[] {
+export function ownPassphraseWarning({ plaintext, passphrase }: Pick<Opened, "plaintext" | "passphrase">): string[] {
   if (plaintext.kind !== "plan" || !passphrase) return [];
   const { bytes } = plaintext;
   const inConfiguration = (name: string): boolean =>
@@ -19,7 +19,7 @@ export function ownPassphraseWarning({ plaintext, passphrase }: Opened): string[
   return found ? [`this plan holds the passphrase that protects it; to keep it out of plans, ${remedy}`] : [];
 }
 
-export function stalePlanWarning({ plaintext, passphrase }: Opened): string[] {
+export function stalePlanWarning({ plaintext, passphrase }: Pick<Opened, "plaintext" | "passphrase">): string[] {
   const found = plaintext.kind === "plan" && passphrase && ifReadable(() => isVariable(plaintext.bytes, passphrase));
   return found ? ["this plan holds the old passphrase as a variable's value, so it must be planned again"] : [];
 }

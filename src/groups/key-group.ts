@@ -20,8 +20,6 @@ const SKIP_KEYS = "TOFUCRYPT_SKIP_KEYS";
 export interface GroupOptions {
   /** For a caller that has no more time than this for all the members together. */
   readonly limitMs?: number;
-  /** Further warnings for `check`, about how the group is started. */
-  readonly concerns?: () => Promise<string[]>;
 }
 
 /** A key provider whose key is random, and is stored once for each member. Any one member gets it back. */
@@ -30,14 +28,12 @@ export class KeyGroup implements KeyProvider {
   readonly #members: () => Promise<readonly Member[]>;
   readonly #context: PluginContext;
   readonly #limitMs: number | undefined;
-  readonly #concerns: GroupOptions["concerns"];
   readonly #skipped: readonly string[];
 
-  constructor(members: () => Promise<readonly Member[]>, context: PluginContext, { limitMs, concerns }: GroupOptions) {
+  constructor(members: () => Promise<readonly Member[]>, context: PluginContext, { limitMs }: GroupOptions) {
     this.#members = members;
     this.#context = context;
     this.#limitMs = limitMs;
-    this.#concerns = concerns;
     this.#skipped = (context.env[SKIP_KEYS] ?? "").split(/[\s,]+/);
   }
 
@@ -100,14 +96,11 @@ export class KeyGroup implements KeyProvider {
     return {
       members: all.map(nameOf),
       proven,
-      warnings: [
-        ...((await this.#concerns?.()) ?? []),
-        ...(all.length === 1 ? ["its key group has only one member, so losing that key loses the state"] : []),
-        ...unproven.map(
-          (member) =>
-            `the member ${member.name} was not checked: ${this.#isSkipped(member) ? `${SKIP_KEYS} names it` : "give its key with --recovery-key"}`,
-        ),
-      ],
+      warnings: all.length === 1 ? ["its key group has only one member, so losing that key loses the state"] : [],
+      unchecked: unproven.map((member) => {
+        const why = this.#isSkipped(member) ? `${SKIP_KEYS} names it` : "give its key with --recovery-key";
+        return `the member ${member.name} was not checked: ${why}`;
+      }),
     };
   }
 

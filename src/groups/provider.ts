@@ -30,16 +30,8 @@ export function withKeyGroups(external: KeyProviderType, plugins: Plugins): KeyP
       const isThere = basename(program) === program || existsSync(resolve(context.folder, program));
       const isPlain = more.length === 0 || (more.length === 2 && more[0] === "--timeout");
       return isOurs && isThere && isPlain && file && !file.startsWith("-")
-        ? openGroup(file, plugins, context, { concerns: () => missingFromPath(program, context) })
+        ? openGroup(file, plugins, context, {})
         : external.create(values, context);
     },
   };
-}
-
-/** We run the group in this process, but tofu has to find the program. */
-async function missingFromPath(program: string, { folder, env }: PluginContext): Promise<string[]> {
-  const { findProgram } = await import("../core/find-program.ts");
-  return basename(program) !== program || findProgram(program, folder, env)
-    ? []
-    : [`${program} is not on the PATH, so tofu cannot run it; install it there, or give its path in command`];
 }

@@ -1,6 +1,8 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { about, hasCode, TofucryptError } from "../core/errors.ts";
 import { LARGE_BYTES } from "../core/in-pieces.ts";
+import { once } from "../core/memo.ts";
 import { factsOf } from "../core/paths.ts";
 import type { Call } from "../core/plugins.ts";
 import { type InWorkspace, openInWorkspace, type Placed } from "../deployments/workspace-keys.ts";
@@ -10,6 +12,8 @@ import { claimedMembers, RECOVERY } from "../format/key-group.ts";
 import { type Recognised, recognise, recogniseInPlace } from "../format/recognise.ts";
 import { changedMeanwhile } from "../stores/lock-info.ts";
 import { pathOf, type StateRef } from "./reference.ts";
+
+const DIGEST_PAUSE_MS = 1000;
 
 /** It has no engine when the recovery key opened it. */
 export type Decrypted = Opened & Pick<InWorkspace, "workspace"> & Partial<InWorkspace>;
@@ -62,7 +66,10 @@ async function openEnvelope(claim: Placed, file: Envelope, call: TargetCall): Pr
 }
 
 /** Where the run has a minimum key version that this file's key cannot be held against, a remark that says so. */
-export function versionDoubt({ deployment }: Placed, { keyName, isOutdated }: Opened): string[] {
+export function versionDoubt(
+  { deployment }: Placed,
+  { keyName, isOutdated }: Pick<Opened, "keyName" | "isOutdated">,
+): string[] {
   if (deployment.site.minKeyVersion === undefined || !keyName || isOutdated !== undefined) return [];
   return [`${keyName.id} has no version that --min-key-version can be compared with`];
 }
@@ -70,7 +77,7 @@ export function versionDoubt({ deployment }: Placed, { keyName, isOutdated }: Op
 /** Reads and decrypts one file, without its lock. Errors begin with its label. */
 export async function readDecrypted(ref: StateRef, call: TargetCall): Promise<Decrypted> {
   try {
-    return await decrypt(ref.claim, await storedFile(ref, call), call);
+    return await decrypt(ref.claim, (await readToOpen(ref, call)).file(), call);
   } catch (error) {
     const torn = hasCode(error, "malformed", "wrong-key") && (await isMidRewrite(ref));
     throw about(ref.label, torn ? midRewrite() : error);
@@ -92,17 +99,49 @@ export async function readRaw(ref: StateRef, call: TargetCall): Promise<Uint8Arr
   }
 }
 
-/** A large file on this machine is cheaper to read again, should a second key be tried, than to hold twice. */
-async function storedFile(ref: StateRef, call: Call): Promise<Recognised> {
+/** What a read gave. */
+export interface Stored {
+  /** Undefined when there is no such state. */
+  readonly bytes: Uint8Array | undefined;
+  /** What the bytes are, found without a key. Throws "io" if there are none, and "malformed" if they are damaged. */
+  file(): Recognised;
+}
+
+export function storedAs(bytes: Uint8Array | undefined, identify = recognise): Stored {
+  return {
+    bytes,
+    file: once(() => {
+      if (!bytes) throw noSuchState();
+      return identify(bytes);
+    }),
+  };
+}
+
+/**
+ * Opening a large envelope from this overwrites its `bytes`. A file on this machine is cheaper to read again, should a
+ * second key be tried, than to hold twice.
+ */
+export async function readToOpen(ref: StateRef, call: Call): Promise<Stored> {
   const path = pathOf(ref);
   const before = path && factsOf(path);
-  const stored = await storedBytes(ref, call);
-  if (!path || !before || before.kind !== "file" || stored.length < LARGE_BYTES) return recognise(stored);
-  return recogniseInPlace(stored, async () => {
+  const bytes = await ref.read(call);
+  if (!path || !before || before.kind !== "file" || !bytes || bytes.length < LARGE_BYTES) return storedAs(bytes);
+  const reread = async (): Promise<Uint8Array> => {
     const again = await storedBytes(ref, call);
     if (!isDeepStrictEqual(factsOf(path), before)) throw changedMeanwhile();
     return again;
-  });
+  };
+  return storedAs(bytes, (file) => recogniseInPlace(file, reread));
+}
+
+/** Whether the digest beside a state in use contradicts it. A running `tofu` writes the two one after the other. */
+export async function hasWrongDigest({ slot, claim }: StateRef, bytes: Uint8Array, call: Call): Promise<boolean> {
+  if (!slot?.store.digestMatches || claim.live === false) return false;
+  const { store, name } = slot;
+  if (await store.digestMatches?.(name, bytes, call)) return false;
+  await sleep(DIGEST_PAUSE_MS, undefined, { signal: call.signal });
+  const now = await store.read(name, call);
+  return now !== undefined && !(await store.digestMatches?.(name, now, call));
 }
 
 export async function storedBytes(ref: Pick<StateRef, "read">, call: Call): Promise<Uint8Array> {

@@ -1,4 +1,5 @@
 import type { TofucryptError } from "../core/errors.ts";
+import type { Subject } from "../core/findings.ts";
 import type { Call } from "../core/plugins.ts";
 import type { Listed, Store } from "../core/store.ts";
 import type { Deployment } from "../deployments/deployment.ts";
@@ -32,6 +33,8 @@ export interface Slot {
   readonly name: string;
   /** Why it may not be written, if so. */
   readonly refusal?: TofucryptError | undefined;
+  /** For a state at a URL: the backend argument that would name its lock table, and was not given. */
+  readonly unknownLockTable?: string | undefined;
 }
 
 export interface Claim extends Placed {
@@ -43,6 +46,8 @@ export interface Claim extends Placed {
   /** A `tofu` opens this very file as a workspace's state. It is no backup, copy or plan. */
   readonly live?: boolean | undefined;
   readonly doubt?: Doubt | undefined;
+  /** It goes to no store, so its workspace need not exist. */
+  readonly isLoose?: boolean | undefined;
 }
 
 /** Why a file may belong to another environment or root module than its claim says. */
@@ -53,6 +58,8 @@ export type Doubt =
   | { readonly kind: "unknown-backend"; readonly deployment: Deployment }
   /** It is named like a state, and is no copy of any that the local backend of `deployment` names. */
   | { readonly kind: "unrelated"; readonly deployment: Deployment }
+  /** It holds nothing, and the backend of `deployment`, which has another key, names it too. */
+  | { readonly kind: "shared"; readonly deployment: Deployment }
   /** Its folder has all these deployments, and nothing shows whose it is. */
   | { readonly kind: "rivals"; readonly deployments: readonly Deployment[] };
 
@@ -104,6 +111,16 @@ export function archiveRef({ claim, slot }: StateRef, name: string): StateRef {
 
 export function isArchive({ slot }: StateRef): boolean {
   return slot !== undefined && archiveOf(slot.name) !== undefined;
+}
+
+/** An archive copy, or one that a write left in a root module. No `tofu` opens these. */
+export function isOurCopy(ref: StateRef): boolean {
+  return isArchive(ref) || /(^|\/)tofucrypt-(rescue|replaced)-[^/]*\.tfstate$/.test(ref.label);
+}
+
+/** How a finding names it. */
+export function subjectOf({ label, claim }: StateRef): Subject {
+  return { location: label, deployment: claim.deployment.name };
 }
 
 export async function lastWritten({ slot, time }: StateRef, call: Call): Promise<Date | undefined> {

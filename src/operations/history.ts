@@ -1,10 +1,10 @@
+import type { ErrorReport } from "../core/error-report.ts";
 import type { Call } from "../core/plugins.ts";
 import { inParallel } from "../inventory/parallel.ts";
 import type { StateRef } from "../inventory/reference.ts";
 import { everyVersion } from "../inventory/versions.ts";
 import { statusOf } from "./audit/examine.ts";
 import type { AuditResult, Status } from "./audit/result.ts";
-import type { ErrorReport } from "./report.ts";
 
 export interface HistoryEntry {
   readonly type: "version";
@@ -20,6 +20,13 @@ export interface HistoryEntry {
   /** Its lineage is not the current state's. */
   readonly foreign: boolean;
   readonly error: ErrorReport | null;
+}
+
+export interface HistorySummary {
+  readonly type: "summary";
+  readonly location: string;
+  readonly deployment: string;
+  readonly versions: number;
 }
 
 /** A state's versions and archive copies, the current one first and then the newest. */

@@ -1,6 +1,9 @@
 import { DEFAULT_VALUE } from "../config/variables.ts";
+import { type ErrorReport, errorReport } from "../core/error-report.ts";
 import { TofucryptError } from "../core/errors.ts";
+import { Findings } from "../core/findings.ts";
 import { memo } from "../core/memo.ts";
+import { acceptanceOf } from "../deployments/acceptance.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import { type Ingredient, type KeyRecipe, recipeOf } from "../deployments/key-recipe.ts";
 import { NotRendered } from "../deployments/terragrunt/unit.ts";
@@ -8,7 +11,7 @@ import type { Discovery } from "../inventory/finding/discover.ts";
 import type { Inventory } from "../inventory/inventory.ts";
 import { findReaders } from "../inventory/owning/readers.ts";
 import type { StateRef } from "../inventory/reference.ts";
-import { type Coverage, coverageReport, type ErrorReport, errorReport } from "./report.ts";
+import { type Coverage, coverageReport, noteCoverage, noteGaps } from "./report.ts";
 
 export interface ListedDeployment {
   readonly type: "deployment";
@@ -34,7 +37,8 @@ export interface ListSummary extends Coverage {
   readonly files: number;
   /** Deployments and files that could not be worked out. */
   readonly failed: number;
-  readonly warnings: readonly string[];
+  /** Those of the failures that are no deployment's. */
+  readonly errors: readonly (ErrorReport & { readonly location: string })[];
 }
 
 /** Yields what a batch would touch, by deployment, and then a summary. It derives and fetches no key. */
@@ -43,8 +47,10 @@ export async function* list(
   discovery: Discovery,
 ): AsyncGenerator<ListedDeployment | ListSummary> {
   const all = await listDeployments(discovery);
+  const findings = new Findings(acceptanceOf({}, inventory.deployments.manifest, inventory.site));
+  noteCoverage(findings, discovery);
   yield* all;
-  const { unchecked } = await findReaders(inventory, discovery);
+  noteGaps(findings, (await findReaders(inventory, discovery)).unchecked);
   const alone = discovery.failures.filter(({ deployment }) => !deployment);
   const failed = all.filter(({ error }) => error).length + alone.length;
   yield {
@@ -52,11 +58,16 @@ export async function* list(
     deployments: all.length,
     files: discovery.refs.length,
     failed,
-    ...coverageReport(discovery, unchecked),
+    errors: alone.map(({ label, error }) => ({ location: label, ...errorReport(error, label) })),
+    ...coverageReport(discovery, findings),
   };
 }
 
-export async function listDeployments({ deployments, refs, failures }: Discovery): Promise<ListedDeployment[]> {
+export async function listDeployments({
+  deployments,
+  refs,
+  failures,
+}: Pick<Discovery, "deployments" | "refs" | "failures">): Promise<ListedDeployment[]> {
   const byDeployment = new Map<Deployment, StateRef[]>();
   // The working folder counts as a root module even with no configuration, but then only for the files that it has.
   for (const deployment of deployments) {

@@ -1,5 +1,5 @@
-import { type ErrorCode, TofucryptError } from "../core/errors.ts";
-import { outOfMemory } from "../core/system-error.ts";
+import { type ErrorReport, errorReport } from "../core/error-report.ts";
+import { type Finding, type Findings, warningsOf } from "../core/findings.ts";
 import { claimedKind, type Recognised } from "../format/recognise.ts";
 import type { Discovery } from "../inventory/finding/discover.ts";
 import type { Failure, NotCovered, StateRef } from "../inventory/reference.ts";
@@ -17,14 +17,6 @@ export interface FileReport {
   readonly error: ErrorReport | null;
 }
 
-export interface ErrorReport {
-  /** "internal" is a bug of ours. */
-  readonly code: ErrorCode | "internal";
-  readonly message: string;
-  readonly details: readonly string[];
-  readonly hint: string | null;
-}
-
 /** `workspace` is one that opening or writing the file showed. */
 export function reportOn(ref: StateRef | Failure, file?: Recognised, workspace?: string): FileReport {
   const claim = "claim" in ref ? ref.claim : undefined;
@@ -39,55 +31,57 @@ export function reportOn(ref: StateRef | Failure, file?: Recognised, workspace?:
   };
 }
 
-/** The text of an error that we did not word may quote anything, so only its class is kept. */
-export function errorReport(error: unknown, label?: string): ErrorReport {
-  const shortage = outOfMemory(error);
-  if (shortage) return errorReport(shortage);
-  if (error instanceof TofucryptError) {
-    const { code, message, details, hint = null } = error;
-    return {
-      code,
-      message: label && message.startsWith(`${label}: `) ? message.slice(`${label}: `.length) : message,
-      details,
-      hint,
-    };
-  }
-  return {
-    code: "internal",
-    message: `unexpected ${error instanceof Error ? error.name : "failure"}`,
-    details: [],
-    hint: "this is a bug in tofucrypt; please report it, with the output of --verbose",
-  };
-}
-
+/** What every summary says of the run as a whole. */
 export interface Coverage {
   /** All that the run saw and did not examine, the failures of discovery included. */
   readonly notCovered: readonly { readonly location: string; readonly reason: string }[];
+  /** Every stop and note, with those that were accepted. */
+  readonly findings: readonly Finding[];
+  /** The notes among them that were not accepted, a line each. */
+  readonly warnings: readonly string[];
 }
 
-/** What discovery did not cover, with `more` that turned up since. Each guess is a warning too. */
+/** Notes what discovery passed over. */
+export function noteCoverage(
+  findings: Findings,
+  { notCovered, unmatched }: Pick<Discovery, "notCovered" | "unmatched">,
+): void {
+  noteGaps(
+    findings,
+    notCovered.filter(({ isChosen }) => !isChosen),
+  );
+  for (const glob of unmatched) {
+    const message = `the exclude pattern ${glob} matches nothing`;
+    findings.add({
+      code: "unmatched-pattern",
+      message,
+      hint: "it is matched against paths and URLs, as `tofucrypt list` prints them",
+    });
+  }
+}
+
+export function noteGaps(findings: Findings, gaps: readonly NotCovered[]): void {
+  for (const { location, reason } of gaps) findings.add({ code: "not-covered", message: `it ${reason}` }, { location });
+}
+
 export function coverageReport(
-  { failures, notCovered, warnings }: Pick<Discovery, "failures" | "notCovered" | "warnings">,
-  more: readonly NotCovered[] = [],
-): Coverage & { readonly warnings: string[] } {
-  const distinct = [...new Map(more.map((gap) => [`${gap.location} ${gap.reason}`, gap]))];
+  { failures, notCovered }: Pick<Discovery, "failures" | "notCovered">,
+  found: Findings,
+): Coverage {
+  const findings = found.list();
   return {
     notCovered: [
       ...failures.map(({ label, error }) => ({ location: label, reason: errorReport(error, label).message })),
-      ...[...notCovered, ...distinct.map(([, gap]) => gap)].map(({ location, reason }) => ({
-        location,
-        reason: `it ${reason}`,
-      })),
+      ...notCovered.flatMap(({ location, reason, isChosen }) => (isChosen ? { location, reason: `it ${reason}` } : [])),
+      ...findings.flatMap(({ code, locations, message }) =>
+        code === "not-covered" ? locations.map((location) => ({ location, reason: message })) : [],
+      ),
     ],
-    warnings: [...warnings, ...distinct.map(([sentence]) => sentence)],
+    findings,
+    warnings: warningsOf(findings),
   };
 }
 
 export function countBy<Key extends string>(keys: readonly Key[]): Record<Key, number> {
   return Object.fromEntries(keys.map((key) => [key, 0])) as Record<Key, number>;
-}
-
-/** A remark that holds for `count` files, of which `first` is named. */
-export function aboutFiles(first: string, count: number, remark: string): string {
-  return `${first}${count > 1 ? ` and ${count - 1} more` : ""}: ${remark}`;
 }

@@ -67,25 +67,15 @@ export type PassphraseSource =
   string | { readonly file: string } | { readonly variable: string } | { readonly typed: string };
 
 export interface Run extends Inventory {
+  /** The same run with another workspace or other deployments selected. It reads no input twice. */
+  selecting(selection: Pick<RunOptions, "workspace" | "deployments">): Promise<Inventory>;
   /** Closes the connections to services, and forgets derived keys. */
   close(): Promise<void>;
 }
 
 /** The one way from options to deployments, for the command and the library alike. */
 export async function openRun(options: RunOptions): Promise<Run> {
-  const {
-    folder,
-    cwd,
-    backends,
-    noLock,
-    noLockTable,
-    noKeys,
-    noTerragrunt,
-    signal,
-    deployments: patterns = [],
-  } = options;
-  if (patterns.includes(""))
-    throw usage("the deployment's name is empty", "check the shell variable that should fill it");
+  const { folder, cwd, backends, noLock, noLockTable, noKeys, noTerragrunt, signal } = options;
   if (options.minKeyVersion !== undefined && !/^([1-9]\d{0,8}|[0-9a-f]{32})$/i.test(options.minKeyVersion))
     throw usage("invalid minimum key version", "give a whole number above zero, or the ID of an Azure key's version");
   const site: Site = {
@@ -101,8 +91,18 @@ export async function openRun(options: RunOptions): Promise<Run> {
   const inputs = await inputsOf(options, site.inputFiles);
   const recoveryKey = site.withoutOpening ? undefined : await recoveryKeyOf(options);
   const runtime = new Runtime({ ...options, recoveryKey, primitives: options.primitives ?? native });
-  const deployments = await Deployments.open(site, inputs, runtime, patterns);
-  return { ...openInventory(site, deployments), close: () => runtime.close() };
+  const selecting: Run["selecting"] = async ({ workspace, deployments: patterns = [] }) => {
+    if (patterns.includes(""))
+      throw usage("the deployment's name is empty", "check the shell variable that should fill it");
+    // The name becomes part of a path, and perhaps of a key.
+    if (workspace !== undefined && !isWorkspaceName(workspace))
+      throw usage(
+        `the workspace's name is ${workspace ? "not valid" : "empty"}`,
+        "give a name that `tofu workspace list` shows",
+      );
+    return openInventory(site, await Deployments.open(site, { ...inputs, workspace }, runtime, patterns));
+  };
+  return { ...(await selecting(options)), selecting, close: () => runtime.close() };
 }
 
 export async function recoveryKeyOf({
@@ -122,13 +122,7 @@ export async function recoveryKeyOf({
 }
 
 async function inputsOf(options: RunOptions, files: InputFiles): Promise<Inputs> {
-  const { folder, env, workspace, ask, keyName, configFile, passphrase, variableFlags = [] } = options;
-  // The name becomes part of a path, and perhaps of a key.
-  if (workspace !== undefined && !isWorkspaceName(workspace))
-    throw usage(
-      `the workspace's name is ${workspace ? "not valid" : "empty"}`,
-      "give a name that `tofu workspace list` shows",
-    );
+  const { folder, env, ask, keyName, configFile, passphrase, variableFlags = [] } = options;
   const named = (flag: string, paths: readonly string[] = []): NamedPath[] =>
     paths.map((path) => givenPath(folder, path, flag));
 
@@ -145,7 +139,6 @@ async function inputsOf(options: RunOptions, files: InputFiles): Promise<Inputs>
 
   return {
     env,
-    workspace,
     ask,
     keyName,
     variableFlags,

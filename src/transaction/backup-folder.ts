@@ -13,14 +13,21 @@ import { timestamp } from "./copies.ts";
 /** File systems take 255 bytes. */
 const LONGEST_NAME = 240;
 
-export type KeepCopy = (label: string, envelope: Uint8Array) => Promise<void>;
-
 /** A new folder in `parent` for this run's copies, marked so that discovery passes over it. It is made on first use. */
 export class BackupFolder {
   readonly path: () => Promise<string>;
+  readonly #parent: string;
 
   constructor(parent: string) {
+    this.#parent = parent;
     this.path = once(() => makeMarked(parent).catch(cannotKeep));
+  }
+
+  /** Fails as making the folder would, and makes nothing. */
+  async checkWritable(): Promise<void> {
+    const existing = ancestors(this.#parent).find((path) => factsOf(path)) as string;
+    if (factsOf(existing)?.kind !== "folder") cannotKeep({ code: "ENOTDIR" });
+    await access(existing, constants.W_OK).catch(cannotKeep);
   }
 
   /** Stores the bytes durably, reads them back, and gives their path within the folder. */
@@ -33,11 +40,6 @@ export class BackupFolder {
     if (sameBytes(await readFile(path).catch(cannotKeep), bytes)) return parts.join("/");
     throw new TofucryptError("io", "its copy in the backup folder reads back differently", { hint: "check that disk" });
   }
-}
-
-export function backupFolder(parent: string, dryRun: boolean | undefined): KeepCopy {
-  const folder = new BackupFolder(parent);
-  return async (label, envelope) => void (await (dryRun ? rehearse(parent) : folder.keep(label, envelope)));
 }
 
 async function makeMarked(parent: string): Promise<string> {
@@ -53,14 +55,7 @@ async function makeMarked(parent: string): Promise<string> {
 }
 
 function cannotKeep(error: unknown): never {
-  throw ioError("keep its copy in the backup folder", error);
-}
-
-/** Fails as making the folder would. */
-async function rehearse(parent: string): Promise<void> {
-  const existing = ancestors(parent).find((path) => factsOf(path)) as string;
-  if (factsOf(existing)?.kind !== "folder") cannotKeep({ code: "ENOTDIR" });
-  await access(existing, constants.W_OK).catch(cannotKeep);
+  throw ioError("keep a copy in the backup folder", error);
 }
 
 /** Escaping keeps a label inside the folder, and two labels apart. */

@@ -12,7 +12,7 @@ import { decrypt } from "../inventory/read.ts";
 import { archiveRef, type Slot, type StateRef } from "../inventory/reference.ts";
 import { historyOf } from "../inventory/versions.ts";
 import { archiveName, REPLACED } from "../stores/archive.ts";
-import type { WriteCall } from "./intent.ts";
+import type { WriteCall } from "./call.ts";
 import { acquire, releasing } from "./lock.ts";
 
 // The encrypted copies that a write leaves, so that nothing is lost.
@@ -66,7 +66,7 @@ async function holdsTheSame(
 }
 
 /** Keeps a state that is about to be replaced: beside it if the store can, and else in its root module. */
-export async function keepReplaced(state: StateRef, copy: Copy, { dryRun }: WriteCall): Promise<Kept> {
+export async function keepReplaced(state: StateRef, copy: Copy): Promise<Kept> {
   const id = REPLACED + timestamp();
   try {
     if (state.slot?.store.history) return await archive(state, id, copy, {});
@@ -75,7 +75,7 @@ export async function keepReplaced(state: StateRef, copy: Copy, { dryRun }: Writ
     if (!hasCode(error, "service")) throw error;
   }
   const { folder, site } = state.claim.deployment;
-  return { label: site.files.label(dryRun ? folder.path : await keepLocally(folder.path, state, id, copy)), notes: [] };
+  return { label: site.files.label(await keepLocally(folder.path, state, id, copy)), notes: [] };
 }
 
 /** Keeps a change that may not get stored, wherever it can, and gives the file's path. */

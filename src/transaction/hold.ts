@@ -1,109 +1,118 @@
-import { sameBytes } from "../core/bytes.ts";
 import { hasCode, TofucryptError } from "../core/errors.ts";
-import { realPath } from "../core/paths.ts";
-import { type LockCall, type LockedState, SerialTaken } from "../core/store.ts";
-import { writeDurably } from "../core/write-file.ts";
-import { isEmpty, isEnvelope, type Plaintext } from "../format/recognise.ts";
-import { withSerial } from "../format/serial.ts";
+import { LARGE_BYTES } from "../core/in-pieces.ts";
+import type { LockedState } from "../core/store.ts";
+import { isEmpty, type Plaintext, recogniseInto } from "../format/recognise.ts";
+import { isMidRewrite, storedAs } from "../inventory/read.ts";
 import type { Slot } from "../inventory/reference.ts";
-import { changedMeanwhile } from "../stores/lock-info.ts";
-import type { WriteCall } from "./intent.ts";
-import { acquire } from "./lock.ts";
+import { recall } from "../preflight/contents.ts";
+import { changesStore, type Task, type Worklist } from "../preflight/worklist.ts";
+import type { WriteCall } from "./call.ts";
+import { acquire, releasing, unlockPlace } from "./lock.ts";
 
-/** A slot's bytes under its lock. It knows nothing of keys. */
-export class Hold {
+/** How much longer than the old envelope a new one can be, as with more metadata, and still be made in its room. */
+const GROWTH_BYTES = 2 ** 19;
+
+/** A state as it is now, with the task that fits it. */
+export interface Hold<Outcome> {
+  readonly task: Task<Outcome>;
   /** Undefined when there is no such state. */
-  stored: Uint8Array | undefined;
-  readonly #slot: Slot;
-  readonly #call: WriteCall & LockCall;
-  readonly #notes = new Set<string>();
-  #locked: LockedState | undefined;
-  /** Why the lock cannot be had. That is no failure for a file that needs no writing. */
-  #unwritable: unknown;
-
-  private constructor(slot: Slot, call: WriteCall & LockCall) {
-    this.#slot = slot;
-    this.#call = call;
-  }
-
-  /** Locks and reads. A lock can create its state, so one that is still `absent` is locked only by `secure`. */
-  static async take(slot: Slot, call: WriteCall & LockCall, absent: boolean): Promise<Hold> {
-    const hold = new Hold(slot, call);
-    if (absent) return hold;
-    try {
-      hold.#locked = await acquire(slot, call);
-    } catch (error) {
-      if (!hasCode(error, "io") || (await slot.store.interrupted?.(slot.name))) throw error;
-      hold.#unwritable = error;
-      hold.stored = await slot.store.read(slot.name, call).catch(() => Promise.reject(error));
-    }
-    return hold;
-  }
-
-  /** What the user should know of the lock and the write. */
-  get notes(): string[] {
-    return [...(this.#locked?.notes ?? []), ...this.#notes];
-  }
-
-  note(notes: readonly string[]): void {
-    for (const note of notes) this.#notes.add(note);
-  }
-
-  /** Set when a cut-off write left a journal that does not match the state, and may hold the only whole copy. */
-  get discardJournal(): (() => Promise<void>) | undefined {
-    return this.#locked?.discardJournal;
-  }
-
-  async read(): Promise<void> {
-    if (this.#locked) this.stored = await this.#locked.read();
-    if (this.discardJournal && !this.stored?.length) throw unmatchedJournal();
-  }
-
-  /** Throws unless the lock is held, or can be taken now. */
-  async secure(): Promise<void> {
-    if (this.#unwritable) throw this.#unwritable;
-    if (this.#locked) return;
-    this.#locked = await acquire(this.#slot, { ...this.#call, create: true });
-    await this.read();
-    if (this.stored && !isEmpty(this.stored)) throw changedMeanwhile();
-  }
-
-  /** Stores `bytes`, which `encode` made of `content`, and gives the content as it was stored. */
-  async replace(
-    content: Plaintext,
-    bytes: Uint8Array,
-    encode: (content: Plaintext) => Promise<Uint8Array>,
-  ): Promise<Plaintext> {
-    try {
-      await this.put(bytes);
-      return content;
-    } catch (error) {
-      if (!(error instanceof SerialTaken) || content.serial === undefined) throw error;
-      const raised = withSerial(content, content.serial + 1n);
-      await this.put(await encode(raised));
-      this.#notes.add(
-        "the server takes each serial only once, so the serial was raised by one and saved plans are stale",
-      );
-      return raised;
-    }
-  }
-
-  async put(bytes: Uint8Array): Promise<void> {
-    const { store, name } = this.#slot;
-    const before = this.stored ?? new Uint8Array();
-    const locked = this.#locked as LockedState;
-    // A local file is rewritten behind a journal, which needs an envelope on one side.
-    if (!store.onDisk || isEnvelope(bytes) || isEnvelope(before)) await locked.replace(bytes);
-    else if (!this.#call.dryRun && !sameBytes(before, bytes))
-      await writeDurably(realPath(name), [bytes], { beforeRename: locked.beforeRename });
-  }
-
-  async release(): Promise<void> {
-    await this.#locked?.release();
-  }
+  readonly stored: Uint8Array | undefined;
+  /** Undefined when there is none, or it does not open. */
+  readonly plaintext: Plaintext | undefined;
+  /** The memory that a large envelope was decrypted in. Sealing it again may take this over. */
+  readonly room: Uint8Array | undefined;
+  /** What the user should know of the lock and the writes so far. */
+  readonly notes: string[];
+  note(notes: readonly string[]): void;
+  /** Stores the bytes and reads them back. */
+  put(bytes: Uint8Array): Promise<void>;
 }
 
-export function unmatchedJournal(cause?: TofucryptError): TofucryptError {
+type Work<Outcome, T> = (hold: Hold<Outcome>) => Promise<T>;
+
+/** Takes a state's lock, runs `work`, and releases the lock on every way out. */
+export async function holding<Outcome, T>(
+  worklist: Worklist<Outcome>,
+  task: Task<Outcome>,
+  call: WriteCall,
+  work: Work<Outcome, T>,
+): Promise<T> {
+  const { ref, actions } = task;
+  // Taking a lock can create an empty state, so that happens only now that nothing holds the write back.
+  const create = actions.some(({ op }) => op === "replace");
+  let locked: LockedState;
+  try {
+    locked = await acquire(ref.slot as Slot, { ...call, create, place: unlockPlace(ref) });
+  } catch (error) {
+    if (!task.isUnsettled || !hasCode(error, "io") || (await isMidRewrite(ref))) throw error;
+    // A file that cannot be locked may need no writing.
+    const bytes = await ref.read(call).catch(() => Promise.reject(error));
+    const hold = await holdOn(worklist, task, bytes, undefined);
+    if (changesStore(hold.task)) throw error;
+    return work(hold);
+  }
+  return releasing(
+    () => locked.release(),
+    async () => {
+      const hold = await holdOn(worklist, task, await locked.read(), locked);
+      if (locked.discardJournal && !hold.plaintext && !isPassedOver(hold)) throw unmatchedJournal(hold.task.error);
+      const result = await work(hold);
+      // The state opened, so OpenTofu rewrote it after our crash. The old journal is no longer needed.
+      if (hold.plaintext) await locked.discardJournal?.();
+      return result;
+    },
+  );
+}
+
+/** For a task that only reads its state. */
+export async function withoutLock<Outcome, T>(
+  worklist: Worklist<Outcome>,
+  task: Task<Outcome>,
+  call: WriteCall,
+  work: Work<Outcome, T>,
+): Promise<T> {
+  return work(await holdOn(worklist, task, await task.ref.read(call), undefined));
+}
+
+async function holdOn<Outcome>(
+  worklist: Worklist<Outcome>,
+  planned: Task<Outcome>,
+  bytes: Uint8Array | undefined,
+  locked: LockedState | undefined,
+): Promise<Hold<Outcome>> {
+  let room: Uint8Array | undefined;
+  const stored = storedAs(bytes, (file) =>
+    recogniseInto(file, () => {
+      if (file.length >= LARGE_BYTES) room = new Uint8Array(file.length + GROWTH_BYTES);
+      return room;
+    }),
+  );
+  const known = planned.isUnsettled ? undefined : await recall(planned.found, stored);
+  if (!known) room = undefined;
+  const { task, plaintext } = known
+    ? { ...known, task: planned }
+    : await worklist.checkAgain(planned.ref, storedAs(bytes));
+  const own = new Set<string>();
+  return {
+    ...{ task, plaintext, room, stored: bytes },
+    get notes() {
+      return [...(locked?.notes ?? []), ...own];
+    },
+    note(notes) {
+      for (const note of notes) own.add(note);
+    },
+    put: (next) => (locked as LockedState).replace(next),
+  };
+}
+
+/** The goal left it without trying a key, as for another `--target`. */
+function isPassedOver({ task, stored }: Hold<unknown>): boolean {
+  return task.error === undefined && !task.found && stored !== undefined && !isEmpty(stored);
+}
+
+function unmatchedJournal(cause: unknown): unknown {
+  // An outage or a missing variable says nothing about the file.
+  if (cause !== undefined && !hasCode(cause, "malformed", "wrong-key")) return cause;
   return new TofucryptError("malformed", "it does not open, and does not match the journal of an interrupted rewrite", {
     details: cause ? [cause.message, ...cause.details] : [],
     hint: "the file and its journal were both kept. If the file is a newer state, give its key. Otherwise see docs/history.md to recover the journal's copy",

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode, TofucryptError } from "../core/errors.ts";
+import type { Call } from "../core/plugins.ts";
 import type { LockCall, LockedState } from "../core/store.ts";
 import { isUrl } from "../core/url.ts";
 import { commandWords } from "../deployments/command.ts";
 import { locationWords, type Slot, type StateRef } from "../inventory/reference.ts";
-import type { WriteCall } from "./intent.ts";
+import type { WriteCall } from "./call.ts";
 
 const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 2000;
@@ -22,6 +23,11 @@ export async function acquire({ store, name }: Slot, call: WriteCall & LockCall)
     }
     await sleep(Math.min(pause, deadline - Date.now()), undefined, { signal });
   }
+}
+
+/** Lifts the lock with this ID, and no other. */
+export async function lift({ store, name }: Slot, id: string, call: Call): Promise<void> {
+  await store.orphans?.lift(name, id, call);
 }
 
 /** The words that lead `tofucrypt unlock` to this state's lock. That command needs no key. */

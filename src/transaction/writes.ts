@@ -1,165 +1,162 @@
 import { sameBytes } from "../core/bytes.ts";
+import { TofucryptError } from "../core/errors.ts";
+import { SerialTaken } from "../core/store.ts";
 import type { Sealer } from "../engine/sealer.ts";
-import type { Plaintext } from "../format/recognise.ts";
+import { isEmpty, isEnvelope, type Plaintext, recognise } from "../format/recognise.ts";
+import { withSerial } from "../format/serial.ts";
+import { wrapFragment } from "../inventory/fragments.ts";
+import { storedAs, storedBytes } from "../inventory/read.ts";
 import { isArchive, type StateRef } from "../inventory/reference.ts";
-import { historyOf } from "../inventory/versions.ts";
-import { admit } from "./admit.ts";
-import { type Contents, hasPrimaryKey, type Opened } from "./contents.ts";
-import { archive, dropSuperseded, keepReplaced, keepRescue } from "./copies.ts";
+import { historyOf, versionRef } from "../inventory/versions.ts";
+import { recall } from "../preflight/contents.ts";
+import type { Action, Operation } from "../preflight/worklist.ts";
+import { changedMeanwhile } from "../stores/lock-info.ts";
+import type { WriteCall } from "./call.ts";
+import { archive, dropSuperseded, keepReplaced, opaque } from "./copies.ts";
 import type { Hold } from "./hold.ts";
-import type { Intent, WriteCall } from "./intent.ts";
-import type { ChosenKey, KeyMaker } from "./key-maker.ts";
-import { keyNotes } from "./key-notes.ts";
-import { checkPlaintext } from "./rules/plaintext.ts";
 
-// The three shapes of a write: the same content again, other content in its place, and a copy beside it.
+// What each operation does to a state that is held. Its keys are made already, so none asks a key service.
 
-/** A write that has passed every rule, with its keys made. Nothing has changed yet. */
-export interface Prepared {
-  /** The address of the method that seals it. Undefined for plaintext. */
-  readonly method: string | undefined;
-  readonly workspace: string | undefined;
-  /** Signs that its own `tofu` may not open the result. */
-  readonly warnings: readonly string[];
-  /** Throws what the serial and lineage guards have against `next`. */
-  check(next: Plaintext): void;
-  /** Keeps `next` in an encrypted local file, in case that it never gets stored, and gives the path. */
-  rescue(next: Plaintext): Promise<string>;
-  commit(next: Plaintext): Promise<Committed>;
-}
-
-export interface Committed {
-  /** As it was stored, perhaps with a higher serial. Undefined when it was there already. */
-  readonly stored: Plaintext | undefined;
-  /** Where the replaced state or version is kept, encrypted. */
+export interface Effect<Outcome> {
+  readonly action: Action<Outcome>;
+  /** The serial that was stored, where a server may have needed a higher one than the action's. */
+  readonly serial?: bigint | undefined;
+  /** Where the replaced state, the version or the backup is kept, encrypted. */
   readonly copy?: string | undefined;
-  /** What keeps a deleted version alive, such as soft delete. */
+  /** The retention feature, such as soft delete, that still holds a deleted version. */
   readonly survives?: string | undefined;
+  /** Why this version failed. */
+  readonly error?: unknown;
 }
 
-export interface Parts {
-  readonly ref: StateRef;
-  readonly hold: Hold;
-  readonly keys: KeyMaker;
-  readonly call: WriteCall;
-}
+type Done = Omit<Effect<unknown>, "action">;
+type Of<Op extends Operation["op"]> = Operation & { readonly op: Op };
 
-/** `room` is the memory that `current` was decrypted in. */
-export async function prepareRewrite(
-  parts: Parts,
-  current: Opened,
-  encrypted: boolean,
-  room: Uint8Array | undefined,
-): Promise<Prepared> {
-  const { ref, hold, keys, call } = parts;
-  const { kind } = current.plaintext;
-  const key = encrypted ? await keys.choose(kind, current) : undefined;
-  // A plan is looked into after the write, and a server may ask for the state again with a higher serial.
-  const isLastUse = kind === "state" && ref.slot?.store.onDisk;
-  const { encode, sealer, ...prepared } = await encoding(parts, key, kind, current, isLastUse ? room : undefined);
-  return {
-    ...prepared,
-    async commit(next) {
-      const bytes = await encode(next);
-      await call.keepCopy?.(ref.label, current.decrypted ? current.stored : bytes);
-      call.signal?.throwIfAborted();
-      const stored = await hold.replace(next, bytes, encode);
-      hold.note(keyNotes(ref, current, sealer));
-      if (isArchive(ref) && ref.slot?.store.history) hold.note(await dropSuperseded(ref));
-      return { stored };
-    },
-  };
-}
-
-/** Its commit heeds no signal, since a change that a command has made is stored even after an interrupt. */
-export async function prepareReplacement(
-  parts: Parts,
-  current: Contents | undefined,
-  intent: Intent & { kind: "supersede" | "overwrite" },
-): Promise<Prepared> {
-  const { ref, hold, keys, call } = parts;
-  const {
-    guards,
-    source,
-    encrypted = true,
-  } = { guards: undefined, source: undefined, encrypted: undefined, ...intent };
-  const key = encrypted ? await keys.choose("state", current, source) : undefined;
-  const { encode, sealer, warnings, ...prepared } = await encoding(parts, key, "state", current);
-  const copyOfCurrent = current && (await keys.copyOf(current, key));
-  const admitted = (next: Plaintext): Plaintext | undefined => (guards ? admit(current, next, guards) : next);
-  const isUnproven = key && !guards && current?.file && !current.plaintext;
-  return {
-    ...prepared,
-    warnings: [...warnings, ...(isUnproven ? [UNOPENED] : [])],
-    check: (next) => void admitted(next),
-    async commit(given) {
-      const next = admitted(given);
-      const bytes = next && (await encode(next));
-      if (!next || !bytes || (current && sameBytes(current.stored, bytes))) return { stored: undefined };
-      const kept = copyOfCurrent && (await keepReplaced(ref, await copyOfCurrent(), call));
-      hold.note(kept?.notes ?? []);
-      return { stored: await hold.replace(next, bytes, encode), copy: kept?.label };
-    },
-  };
-}
-
-/** `proof` is the file that vouches for the key. */
-export async function prepareArchive(
-  parts: Parts,
-  proof: Contents | undefined,
-  { version, content }: Intent & { kind: "archive" },
-): Promise<Prepared> {
-  const { ref, hold, keys, call } = parts;
-  const { encode, sealer, warnings, ...prepared } = await encoding(
-    parts,
-    await keys.choose(content, proof),
-    content,
-    proof,
-  );
-  return {
-    ...prepared,
-    warnings: [...warnings, ...(hasPrimaryKey(proof) ? [] : [UNPROVEN])],
-    async commit(plaintext) {
-      const kept = await archive(ref, version, { envelope: await encode(plaintext), plaintext }, call);
-      hold.note(kept.notes);
-      const { history, name } = historyOf(ref);
-      return { stored: plaintext, copy: kept.label, survives: await history.deleteVersion(name, version, call) };
-    },
-  };
-}
-
-const UNOPENED = "the state that it replaces does not open with this key; make sure that the key is the right one";
-const UNPROVEN =
-  "the current state is not under the primary method, so nothing proves the key of its archive copies to be the right one. Keep that key";
-
-interface Encoding extends Omit<Prepared, "commit"> {
-  readonly sealer: Sealer | undefined;
-  encode(content: Plaintext): Promise<Uint8Array>;
-}
-
-/** Makes the key, or without one checks that plaintext may be stored. The same content is sealed once. */
-async function encoding(
-  { ref, call }: Parts,
-  key: ChosenKey | undefined,
-  kind: Plaintext["kind"],
-  current: Contents | undefined,
-  room?: Uint8Array,
-): Promise<Encoding> {
-  const warnings = key ? key.warnings : await checkPlaintext(ref, kind, current, call);
-  const sealer = await key?.make();
-  let last: { content: Plaintext; bytes: Promise<Uint8Array> } | undefined;
-  async function encode(content: Plaintext): Promise<Uint8Array> {
-    if (!sealer) return content.bytes;
-    if (last?.content !== content) last = { content, bytes: sealer.seal(content, room) };
-    return last.bytes;
+export async function perform<Outcome>(
+  hold: Hold<Outcome>,
+  action: Action<Outcome>,
+  call: WriteCall,
+): Promise<Effect<Outcome>> {
+  if (action.op === "none") return { action, error: action.error };
+  call.signal?.throwIfAborted();
+  switch (action.op) {
+    case "seal":
+      return { action, ...(await rewrite(hold, await action.key.sealer(), call)) };
+    case "decrypt":
+      return { action, ...(await rewrite(hold, undefined, call)) };
+    case "replace":
+      return { action, ...(await replace(hold, action, action.next as Plaintext)) };
+    case "copy":
+      return { action, copy: await call.keepCopy?.(hold.task.ref, await envelopeFor(hold, action, call)) };
+    case "archive-version":
+    case "delete-version":
+      return { action, ...(await removeVersion(hold, action, call)) };
   }
-  return {
-    sealer,
-    encode,
-    warnings,
-    method: sealer?.method,
-    workspace: key?.workspace ?? current?.decrypted?.workspace,
-    check: () => {},
-    rescue: async (next) => keepRescue(ref, { envelope: await encode(next) }),
-  };
+}
+
+/** The same content again: under `sealer`, or else as plaintext. */
+async function rewrite(hold: Hold<unknown>, sealer: Sealer | undefined, call: WriteCall): Promise<Done> {
+  const { ref, found } = hold.task;
+  const content = hold.plaintext as Plaintext;
+  // A server may ask for the state again with a higher serial, so only a local one is sealed over its own plaintext.
+  const bytes = (await sealer?.seal(content, ref.slot?.store.onDisk ? hold.room : undefined)) ?? content.bytes;
+  await call.keepCopy?.(ref, found?.opened ? (hold.stored as Uint8Array) : bytes);
+  call.signal?.throwIfAborted();
+  const serial = await store(hold, content, bytes, sealer);
+  if (isArchive(ref) && ref.slot?.store.history) hold.note(await dropSuperseded(ref));
+  return { serial };
+}
+
+/** It heeds no signal, since a change that a command has made is stored even after an interrupt. */
+export async function replace(hold: Hold<unknown>, { key, copyKey }: Of<"replace">, next: Plaintext): Promise<Done> {
+  const { task, stored, plaintext } = hold;
+  const sealer = await key?.sealer();
+  const bytes = (await sealer?.seal(next)) ?? next.bytes;
+  if (!stored || isEmpty(stored)) return { serial: await store(hold, next, bytes, sealer) };
+
+  // What is damaged is wrapped whole, for `decrypt --raw`.
+  const envelope = copyKey ? await (await copyKey.sealer()).seal(plaintext ?? opaque(stored)) : stored;
+  const kept = await keepReplaced(task.ref, { envelope, plaintext });
+  hold.note(kept.notes);
+  // A local file is rewritten behind a journal, which holds no plaintext. So plaintext gives way to its envelope first.
+  const needsEnvelope = task.ref.slot?.store.onDisk && !sealer && !isEnvelope(stored);
+  if (needsEnvelope) await hold.put(envelope);
+  try {
+    return { serial: await store(hold, next, bytes, sealer), copy: kept.label };
+  } catch (error) {
+    if (needsEnvelope) await hold.put(stored).catch(() => {});
+    throw error;
+  }
+}
+
+/** Stores `bytes`, which are `content` under `sealer`, and gives the serial that was stored. */
+async function store(
+  hold: Hold<unknown>,
+  content: Plaintext,
+  bytes: Uint8Array,
+  sealer: Sealer | undefined,
+): Promise<bigint | undefined> {
+  try {
+    await hold.put(bytes);
+    return content.serial;
+  } catch (error) {
+    if (!(error instanceof SerialTaken) || content.serial === undefined) throw error;
+    const raised = withSerial(content, content.serial + 1n);
+    await hold.put((await sealer?.seal(raised)) ?? raised.bytes);
+    hold.note(["the server takes each serial only once, so the serial was raised by one and saved plans are stale"]);
+    return raised.serial;
+  }
+}
+
+async function removeVersion(
+  hold: Hold<unknown>,
+  action: Of<"archive-version" | "delete-version">,
+  call: WriteCall,
+): Promise<Done> {
+  const { ref } = hold.task;
+  const { version, found } = action;
+  const plaintext = found && (await contentOfVersion(ref, action, call));
+  let copy: string | undefined;
+  if (action.op === "archive-version" && plaintext) {
+    const envelope = await (await action.key.sealer()).seal(plaintext);
+    const kept = await archive(ref, version.id, { envelope, plaintext }, call);
+    hold.note(kept.notes);
+    copy = kept.label;
+  } else if (action.op === "archive-version") throw changedMeanwhile();
+  const { history, name } = historyOf(ref);
+  return { copy, survives: await history.deleteVersion(name, version.id, call) };
+}
+
+/** Throws unless the version is still the one that the preflight judged. A local backup can change. */
+async function contentOfVersion(
+  state: StateRef,
+  { version, found }: Of<"archive-version" | "delete-version">,
+  call: WriteCall,
+): Promise<Plaintext | undefined> {
+  const { read, readFragment } = versionRef(state, version);
+  const bytes = await storedBytes({ read: readFragment ?? read }, call);
+  const known = await recall(found, storedAs(readFragment ? wrapFragment(bytes).bytes : bytes));
+  if (!known) throw changedMeanwhile();
+  return known.plaintext;
+}
+
+async function envelopeFor(
+  { task, stored, plaintext }: Hold<unknown>,
+  action: Of<"copy">,
+  { signal }: WriteCall,
+): Promise<Uint8Array> {
+  const { key, recipients } = action;
+  if (!plaintext || !(key || recipients)) return stored as Uint8Array;
+  if (!recipients) return (await (key as NonNullable<typeof key>).sealer()).seal(plaintext);
+
+  const { openByRecovery, sealForRecovery } = await import("../groups/recovery.ts");
+  const { recipientsOf } = await import("../groups/age.ts");
+  const { runtime, folder } = task.ref.claim.deployment;
+  const context = runtime.context(folder.path);
+  const envelope = await sealForRecovery(plaintext, recipients, context, { signal });
+  const copy = recognise(envelope);
+  const hasKey = (await recipientsOf(context.recoveryKey)).some((recipient) => recipients.includes(recipient));
+  const reopened = hasKey && copy.kind === "envelope" ? await openByRecovery(copy, context, { signal }) : { plaintext };
+  if (sameBytes(reopened.plaintext.bytes, plaintext.bytes)) return envelope;
+  throw new TofucryptError("wrong-key", "its copy does not open with the recovery key", { hint: "check --recipient" });
 }

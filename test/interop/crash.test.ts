@@ -14,7 +14,7 @@ const engine = await engineFor(CONFIG);
 const JOBS = {
   encrypt: { before: Buffer.from(plaintext), args: ["encrypt", "--in-place", NAME] },
   "re-key": { before: sealed, args: ["rotate"] },
-  decrypt: { before: sealed, args: ["decrypt", "--in-place", NAME] },
+  decrypt: { before: sealed, args: ["decrypt", "--in-place", NAME, "--accept=tofu-would-fail"] },
 };
 
 async function contentOf(bytes) {

@@ -78,6 +78,24 @@ for (const release of RELEASES) {
   });
 }
 
+test("decrypt -o over a plaintext state in use loses no update of a waiting apply", async () => {
+  const cwd = folderWith({ "main.tf": resources(STATE_SECRET) });
+  await ok(tofu(["apply", "-auto-approve"], { cwd }));
+  const next = readFileSync(join(cwd, "terraform.tfstate"), "utf8").replace(/"serial":\d+/, '"serial":7');
+  const config = join(folderWith({ "key.tf": keyed(1) }), "key.tf");
+  writeFiles(cwd, { sealed: (await ok(tofucrypt(["encrypt", "--config", config], { cwd, input: next }))).out });
+
+  const words = ["decrypt", "sealed", "--config", config, "-o", "terraform.tfstate"];
+  const decrypting = startTofucrypt(words, { cwd, env: faultAt("pause", 2) });
+  await until(() => existsSync(join(cwd, ".terraform.tfstate.lock.info")), "our lock");
+  const waiting = startTofu(["apply", "-auto-approve", "-var=generation=2", "-lock-timeout=60s"], { cwd });
+  await new Promise((resolve) => waiting.child.stdout.once("data", resolve));
+  writeFileSync(join(cwd, "resume"), "");
+  await Promise.all([ok(decrypting.done), ok(waiting.done)]);
+  const { serial, outputs } = JSON.parse(readFileSync(join(cwd, "terraform.tfstate")));
+  assert.deepEqual([serial > 7, outputs.generation.value], [true, "2"]);
+});
+
 test("applies that race against rotations lose no update", async (t) => {
   const APPLIES = 20;
   const counted = 'variable "n" {}\nresource "terraform_data" "x" { count = var.n }\n';

@@ -6,6 +6,7 @@ import { codeBlocks, pathWith, scriptOf } from "../support/guide.ts";
 import { startMoto } from "../support/moto.ts";
 import { folderWith, ok, run, writeFiles } from "../support/run.ts";
 import { bothTargets, PASSPHRASE, passphraseMethod, STATE_SECRET, state, terraform } from "../support/samples.ts";
+import { tofu } from "../support/tofu.ts";
 
 const PAGE = "docs/leaving-terraform.md";
 const PATH = pathWith({ tofu: tool("tofu-1.11.5"), terraform: tool("terraform"), terragrunt: tool("terragrunt") });
@@ -56,7 +57,7 @@ test("the guide to moving from Terraform", async (t) => {
   assert.equal(out.match(/No changes\./g).length, 4);
 });
 
-test("the refusal that the page on whose key shows", async () => {
+test("the stop that the page on findings shows, and its fix", async () => {
   const cwd = folderWith({
     "main.tf": `variable "p" {}\n${terraform(passphraseMethod("main", "var.p") + bothTargets(["main"]))}`,
     "dev.tfvars": `p = "${PASSPHRASE}-dev"`,
@@ -64,5 +65,7 @@ test("the refusal that the page on whose key shows", async () => {
     "terraform.tfstate.d/dev/terraform.tfstate": state(),
     "terraform.tfstate.d/prod/terraform.tfstate": state(),
   });
-  await ok(run("bash", ["-c", scriptOf("docs/whose-key.md")], { cwd, env: { PATH } }));
+  await ok(run("bash", ["-c", scriptOf("docs/findings.md")], { cwd, env: { PATH } }));
+  for (const name of ["dev", "prod"])
+    await ok(tofu(["state", "list", `-var-file=${name}.tfvars`], { cwd, env: { TF_WORKSPACE: name } }));
 });

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { after, describe, test } from "node:test";
 import { DynamoDB } from "@aws-sdk/client-dynamodb";
 import { S3 } from "@aws-sdk/client-s3";
@@ -7,7 +9,7 @@ import { KEY, keyOf, startS3 } from "../stand-ins/s3.ts";
 import { file, runIn } from "../support/engine.ts";
 import { startMoto } from "../support/moto.ts";
 import { folderWith, ok, tofucrypt, until, writeFiles } from "../support/run.ts";
-import { keyed, passphraseMethod, STATE_SECRET, state, target, terraform } from "../support/samples.ts";
+import { keyed, PASSPHRASE, passphraseMethod, STATE_SECRET, state, target, terraform } from "../support/samples.ts";
 import { startSeaweed } from "../support/seaweedfs.ts";
 import { startProxy } from "../support/servers.ts";
 import { storeBatchSuite } from "../support/store-batch-suite.ts";
@@ -147,6 +149,52 @@ for (const [name, server, locks] of [
     });
   });
 }
+
+describe("on moto, every command that writes meets the stops of a bucket", async () => {
+  const { cwd, env, s3, Bucket, theirs, ours, versions } = await deploy(moto, { table: true });
+  const next = join(folderWith(), "next");
+  const plain = (await ok(theirs("state", "pull"))).out;
+  writeFileSync(next, plain.replace(/"serial": ?\d+/, '"serial":50'));
+  writeFiles(cwd, ENCRYPTION);
+  await ok(ours("migrate", "--from-plaintext"));
+  const { version } = jsonLines(await ok(ours("history", "--json"))).find(({ status }) => status === "plaintext");
+  const REPAIRING = [
+    ["push", next],
+    ["restore", version],
+  ];
+  const OTHERS = [
+    ["migrate", "--passphrase-env=P", "--key-name=main"],
+    ["rotate"],
+    ["scrub", "--yes"],
+    ["exec", "--write", ".", "--", "cp", next, "{}"],
+    ["decrypt", "--in-place", "."],
+  ];
+  async function assertStops(code, commands, folder) {
+    const before = await versions();
+    for (const words of commands) {
+      const { status, err } = await tofucrypt(words, { cwd: folder, env: { ...env, P: PASSPHRASE } });
+      assert.deepEqual([status, err.includes(`[${code}]`)], [1, true], `${words[0]}: ${err}`);
+    }
+    assert.deepEqual(await versions(), before);
+  }
+
+  test("no-lock, in a checkout that lacks the table of -backend-config", async () => {
+    const backend = readFileSync(join(cwd, "backend.tf"), "utf8").replace(/dynamodb_table =/, "bucket =");
+    await assertStops("no-lock", [...REPAIRING, ...OTHERS], folderWith({ ...ENCRYPTION, "backend.tf": backend }));
+    await ok(theirs("plan", "-detailed-exitcode"));
+  });
+
+  test("digest-mismatch, which push and restore repair", async () => {
+    for (const words of REPAIRING) {
+      const stale = (await ok(tofucrypt(["encrypt"], { cwd, env, input: plain }))).out;
+      await s3.putObject({ Bucket, Key: KEY, Body: stale });
+      await assertStops("digest-mismatch", OTHERS, cwd);
+      assert.match((await ours("audit")).out, /differs from the digest/);
+      await ok(ours(...words));
+      await ok(theirs("plan", "-detailed-exitcode"));
+    }
+  });
+});
 
 test("on moto, a rewrite by URL keeps what is attached to the object", async () => {
   const { Arn } = (await moto.kms("CreateKey")).KeyMetadata;

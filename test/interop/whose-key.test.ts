@@ -1,22 +1,25 @@
 import assert from "node:assert/strict";
-import { cpSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { describe, test } from "node:test";
+import { tool } from "../../scripts/tools.mjs";
+import { FINDING_LEVELS } from "../../src/core/findings.ts";
 import { sealWith } from "../support/engine.ts";
 import { pathWith } from "../support/guide.ts";
 import { folderWith, ok, run, snapshot, writeFiles } from "../support/run.ts";
 import { passphraseMethod, STATE_SECRET, target, terraform, UNENCRYPTED } from "../support/samples.ts";
 import { tofu } from "../support/tofu.ts";
 
-// Every command that writes meets every rule about whose key a state gets. Real tofu is the judge.
+// Every command that writes meets every stop. Real tofu is the judge of each run that exits 0. The two stops that need
+// a bucket meet the same commands in s3.test.ts.
 
-const MAIN = `resource "terraform_data" "a" { input = "${STATE_SECRET}" }\n`;
+const MAIN = `resource "terraform_data" "a" { input = "${STATE_SECRET}" }\noutput "o" { value = "the output" }\n`;
 const legacy = folderWith({ "main.tf": MAIN });
 for (const flags of [[], ["-replace=terraform_data.a"]])
   await ok(tofu(["apply", "-auto-approve", ...flags], { cwd: legacy }));
 const [STATE, BACKUP] = ["", ".backup"].map((end) => readFileSync(join(legacy, `terraform.tfstate${end}`), "utf8"));
 const NEXT = join(folderWith({ next: STATE.replace(/"serial":\d+/, '"serial":50') }), "next");
-const PATH = pathWith();
+const PATH = pathWith({ tofu: tool("tofu-1.11.5") });
 
 /** Each gets the state's path, and any further state of the same run. */
 const COMMANDS = {
@@ -30,12 +33,24 @@ const COMMANDS = {
   "-o": (state) => `encrypt ${NEXT} -o ${state}`,
 };
 const SINGLE = ["push", "restore", "--in-place", "-o"];
+const REPLACING = ["push", "restore", "exec --write", "-o"];
 const each = (names, verdict) => Object.fromEntries(names.map((name) => [name, verdict]));
 
 const [OWN, OTHER] = ["the-passphrase-of-this-state", "the-passphrase-of-another-one"];
 /** The fallback lets `exec` take the plaintext too. */
 const inner = (passphrase, name = "main") =>
   passphraseMethod(name, passphrase) + UNENCRYPTED + target("state", [name, "unencrypted.plain"]);
+/** A root module that reads the state's output, with these methods. */
+const reader = (methods, name = "encryption.tf") => ({
+  "app/main.tf": `data "terraform_remote_state" "it" {
+    backend = "local"
+    config = { path = "../terraform.tfstate" }
+  }
+  output "read" { value = data.terraform_remote_state.it.outputs.o }\n`,
+  [`app/${name}`]: `variable "p" {}\n${terraform(
+    `${passphraseMethod("main", "var.p") + UNENCRYPTED}remote_state_data_sources {\n${target("default", methods)}}`,
+  )}`,
+});
 const root = (variable = "", passphrase = "var.p") => ({
   "main.tf": MAIN,
   "encryption.tf": `variable "p" {\n${variable}\n}\n${terraform(inner(passphrase))}`,
@@ -53,11 +68,12 @@ const { serial: _, ...forged } = JSON.parse(await sealed(OTHER, "plans"));
 
 /**
  * `env` and `flags` are the run's. `theirs` has the environment and the flags of the state's own tofu, where they
- * differ. `init` runs before `edits` are made. The verdict is "writes" (with no warning), "warns" or "refuses";
- * "notes" is a write with a warning that is not about whose key it has.
+ * differ. `init` runs before `edits` are made, and with `git` the files are tracked. The verdict is the code of a stop,
+ * "refuses" for what cannot be accepted, "writes" for a write with nothing to say, or "notes". `fix` has what a
+ * rightful run changes, after which every command must write.
  */
 const CASES = {
-  "1: a block that was edited after init": {
+  "a block that was edited after init": {
     files: { ...root(), ...local('path = "dev.tfstate"') },
     init: [],
     edits: local('path = "prod.tfstate"'),
@@ -66,7 +82,7 @@ const CASES = {
     verdict: "refuses",
     says: /changed since `tofu init`: path differs.*\nhint: .*--backend-config path=/,
   },
-  "1: a variable of the block that has another value than at init": {
+  "a variable of the block that has another value than at init": {
     files: { ...root(), ...local('path = "${var.env}.tfstate"'), "env.tf": 'variable "env" { default = "dev" }' },
     init: [],
     state: "dev.tfstate",
@@ -74,14 +90,14 @@ const CASES = {
     verdict: "refuses",
     says: /path differs/,
   },
-  "1: init -backend-config over a literal": {
+  "init -backend-config over a literal": {
     files: { ...root(), ...local('path = "placeholder.tfstate"') },
     init: ["-backend-config=path=prod.tfstate"],
     state: "prod.tfstate",
     env: own,
     verdict: "writes",
   },
-  "1: an edited block that --backend-config settles": {
+  "an edited block that --backend-config settles": {
     files: { ...root(), ...local('path = "dev.tfstate"') },
     init: [],
     edits: local('path = "prod.tfstate"'),
@@ -91,7 +107,7 @@ const CASES = {
     theirs: { init: ["-reconfigure"] },
     verdict: "writes",
   },
-  "2: variables from a pipe": {
+  "variables from a pipe": {
     files: {
       ...root(`default = "${OTHER}"`),
       ...within("b", { ...root(`default = "${OTHER}"`), "terraform.tfstate": STATE }),
@@ -101,7 +117,7 @@ const CASES = {
     theirs: { env: own },
     verdict: "writes",
   },
-  "2: a pipe that the configuration reads": {
+  "a pipe that the configuration reads": {
     files: {
       ...root("", 'trimspace(file("/dev/fd/7"))'),
       ...within("b", { ...root("", 'trimspace(file("/dev/fd/7"))'), "terraform.tfstate": STATE }),
@@ -111,52 +127,57 @@ const CASES = {
     theirs: { files: root(), env: own },
     verdict: "writes",
   },
-  "3: another workspace's variable file": {
-    files: { ...root(), ...DEV, "dev.tfvars": tfvars(OTHER), "prod.tfvars": tfvars(OWN) },
+  "a variable file that nobody loads, whatever it is called": {
+    files: { ...root(), ...DEV, "terraform.tfvars": tfvars(OTHER), "live.tfvars": tfvars(OWN) },
     state: PROD,
-    flags: "--var-file dev.tfvars",
-    theirs: { env: { TF_WORKSPACE: "prod" }, flags: ["-var-file=prod.tfvars"] },
-    verdict: "refuses",
-    says: /prod.tfvars is named after it.*\nhint: .*--same-key.*--workspace/,
-    fix: true,
+    theirs: { env: { TF_WORKSPACE: "prod" }, flags: ["-var-file=live.tfvars"] },
+    verdict: "key-ambiguous",
+    says: /live.tfvars gives another key/,
+    fix: { flags: "--var-file live.tfvars" },
   },
-  "3: a folder of variable files for each workspace, and a passphrase flag": {
+  "one workspace's variable file for two": {
+    files: { ...root(), ...DEV, "a.tfvars": tfvars(OTHER), "b.tfvars": tfvars(OWN) },
+    state: PROD,
+    more: Object.keys(DEV)[0],
+    only: ["migrate", "rotate", "scrub", "exec --write"],
+    flags: "--var-file a.tfvars",
+    verdict: "key-ambiguous",
+  },
+  "a folder of variable files for each workspace, and a passphrase flag": {
     files: { ...root(), ...DEV, "envs/dev/x.tfvars": tfvars(OTHER), "envs/prod/x.tfvars": tfvars(OWN) },
     state: PROD,
     env: { P: OTHER },
     flags: "--passphrase-env P --key-name main",
-    theirs: { env: { TF_WORKSPACE: "prod" }, flags: ["-var-file=envs/prod/x.tfvars"] },
-    verdict: "refuses",
-    says: /envs\/prod\/x.tfvars is named after it/,
+    verdict: "key-ambiguous",
+    says: /envs\/prod\/x.tfvars gives another key/,
     // A passphrase flag has no fallback for plaintext.
     but: { "exec --write": "refuses" },
-    fix: true,
   },
-  "3: one passphrase in every workspace's variable file": {
+  "one passphrase in every workspace's variable file": {
     files: { ...root(), ...DEV, "dev.tfvars": tfvars(OWN), "prod.tfvars": tfvars(OWN) },
     state: PROD,
     flags: "--var-file dev.tfvars",
     theirs: { env: { TF_WORKSPACE: "prod" }, flags: ["-var-file=prod.tfvars"] },
     verdict: "writes",
   },
-  "3: one passphrase for all workspaces, beside variable files without it": {
+  "one passphrase for all workspaces, beside variable files without it": {
     files: { ...root(), ...DEV, "dev.tfvars": "size = 1", "prod.tfvars": "size = 2" },
     state: PROD,
     env: own,
     theirs: { env: { ...own, TF_WORKSPACE: "prod" } },
     verdict: "writes",
   },
-  "3: a state beside the one that init chose": {
+  "a state beside the one that init chose": {
     files: { ...root(), ...local("") },
     init: ["-backend-config=path=dev.tfstate"],
     state: "prod.tfstate",
     env: own,
     theirs: { init: ["-reconfigure", "-backend-config=path=prod.tfstate"] },
-    verdict: "refuses",
+    verdict: "key-ambiguous",
     says: /names dev.tfstate, so this state may belong to another environment/,
-    fix: true,
+    fix: { flags: "--same-key" },
   },
-  "3: a state in the folder beside the one that a variable chose": {
+  "a state in the folder beside the one that a variable chose": {
     files: {
       ...root(),
       ...local('path = "states/${var.env}/main.json"'),
@@ -164,67 +185,119 @@ const CASES = {
     },
     state: "states/prod/main.json",
     env: { TF_VAR_p: OTHER },
-    verdict: "refuses",
+    verdict: "key-ambiguous",
     says: /comes from var.env/,
   },
-  "3: such a state with --same-key": {
-    files: { ...root(), ...local("") },
-    init: ["-backend-config=path=dev.tfstate"],
-    state: "prod.tfstate",
-    env: own,
-    flags: "--same-key",
-    theirs: { init: ["-reconfigure", "-backend-config=path=prod.tfstate"] },
-    verdict: "writes",
-  },
-  "3: another project's TF_ENCRYPTION": {
+  "another project's TF_ENCRYPTION": {
     files: root(),
     env: { ...own, TF_ENCRYPTION: inner(`"${OTHER}"`, "theirs").replace(UNENCRYPTED, "") },
     theirs: { env: own },
-    verdict: "warns",
-    says: /TF_ENCRYPTION replaces the key in the encryption block of this root module/,
+    verdict: "key-overridden",
+    says: /TF_ENCRYPTION gives another key than the encryption block of this root module/,
+    fix: { env: own },
   },
-  "3: a TF_ENCRYPTION that replaces only the passphrase": {
+  "a TF_ENCRYPTION that replaces only the passphrase": {
     files: root(),
     env: { ...own, TF_ENCRYPTION: `key_provider "pbkdf2" "main" { passphrase = "${OTHER}" }` },
-    theirs: { env: own },
-    verdict: "warns",
-    says: /TF_ENCRYPTION replaces/,
+    verdict: "key-overridden",
   },
-  "3: a TF_ENCRYPTION that completes the block": {
+  "a TF_ENCRYPTION that completes the block": {
     files: { "main.tf": MAIN, "encryption.tf": terraform(inner('""').replace('passphrase = ""', "")) },
     env: { TF_ENCRYPTION: `key_provider "pbkdf2" "main" { passphrase = "${OWN}" }` },
     verdict: "writes",
   },
-  "3: --config with another key": {
+  "--config with another key": {
     files: { ...root(), "other.hcl": inner(`"${OTHER}"`) },
     env: own,
     flags: "--config other.hcl",
-    verdict: "warns",
-    says: /--config replaces/,
+    verdict: "key-overridden",
+    says: /--config gives another key/,
   },
-  "3: TF_ENCRYPTION and a root module with no block": {
+  "a fleet whose only block is TF_ENCRYPTION": {
     files: { "main.tf": MAIN, ...within("b", { "main.tf": MAIN, "terraform.tfstate": STATE }) },
     more: "b/terraform.tfstate",
     env: { TF_ENCRYPTION: inner(`"${OWN}"`) },
-    verdict: "warns",
-    says: /this root module has no key of its own/,
-    but: each(SINGLE, "writes"),
-    undone: { env: {} },
+    verdict: "writes",
   },
-  "3: a variable's default": {
-    files: root(`default = "${OWN}"`),
-    verdict: "warns",
-    says: /depends on the default of var.p.*tofucrypt migrate/,
-    undone: false,
+  "TF_ENCRYPTION for a module with no block, beside one that has its own": {
+    files: { "main.tf": MAIN, ...within("b", { ...root(), "terraform.tfstate": await sealed(OWN) }) },
+    more: "b/terraform.tfstate",
+    only: ["migrate", "scrub"],
+    env: { ...own, TF_ENCRYPTION: `${passphraseMethod("main", `"${OWN}"`)}${target("state", ["main"])}` },
+    verdict: "key-ambiguous",
+    says: /has no encryption block/,
   },
-  "3: a value that breaks its validation": {
+  "a passphrase that opens none of the deployment's states": {
+    files: { ...root(), "terraform.tfstate": await sealed(OWN) },
+    state: PROD,
+    env: { TF_VAR_p: `${OWN}!` },
+    theirs: { env: { ...own, TF_WORKSPACE: "prod" } },
+    verdict: "key-unproven",
+    fix: { env: own },
+  },
+  "an old passphrase that is the new one": {
+    files: root(),
+    env: { ...own, OLD: OWN },
+    flags: "--from-passphrase-env OLD",
+    // The others take no old key.
+    only: ["migrate", "rotate", "push", "restore", "scrub", "exec --write"],
+    verdict: "key-unchanged",
+    fix: { env: { ...own, OLD: OTHER } },
+  },
+  "a variable's default": {
+    files: root(`default = "${OTHER}"`),
+    theirs: { env: own },
+    verdict: "key-in-git",
+    says: /the default of var.p/,
+    fix: { env: own },
+  },
+  "a passphrase in a tracked file": {
+    files: { ...root(), "deploy.sh": `export TF_VAR_p=${OWN}\n` },
+    git: true,
+    env: own,
+    verdict: "key-in-git",
+    says: /stands in deploy.sh/,
+  },
+  "a passphrase in a file that git ignores": {
+    files: { ...root(), "terraform.tfvars": tfvars(OWN), ".gitignore": "*.tfvars\n" },
+    git: true,
+    verdict: "writes",
+  },
+  "a value that breaks its validation": {
     files: root('validation {\ncondition = startswith(var.p, "prod-")\nerror_message = "No."\n}'),
     env: own,
-    verdict: "warns",
-    says: /from TF_VAR_p breaks its validation.*tofucrypt migrate/,
-    undone: false,
+    verdict: "tofu-would-fail",
+    says: /from TF_VAR_p breaks its validation/,
   },
-  "4: a passphrase flag on an envelope": {
+  "a version limit that no OpenTofu meets": {
+    files: { ...root(), "versions.tf": 'terraform { required_version = "~> 1.5.0" }' },
+    env: own,
+    verdict: "tofu-would-fail",
+    says: /"~> 1.5.0" at versions.tf/,
+  },
+  "a block in a file that git ignores": {
+    files: { ...root(), ".gitignore": "encryption.tf\n" },
+    git: true,
+    env: own,
+    verdict: "tofu-would-fail",
+    says: /git ignores encryption.tf/,
+  },
+  "a deployment that runs Terraform": {
+    files: { ...root(), "tofucrypt.hcl": 'deployment "old" {\ndir = "."\ntool = "terraform"\n}\n' },
+    env: own,
+    verdict: "runs-terraform",
+  },
+  "a reader that lacks the key": {
+    files: { ...root(), ...reader(["unencrypted.plain"]) },
+    git: true,
+    env: own,
+    readers: ["app"],
+    verdict: "reader-locked-out",
+    // Nobody reads an archive copy.
+    but: { scrub: "writes" },
+    fix: { files: reader(["main", "unencrypted.plain"]) },
+  },
+  "a passphrase flag on an envelope": {
     files: root(),
     content: await sealed(OWN),
     env: { P: OWN },
@@ -234,30 +307,54 @@ const CASES = {
     // The derivation is weaker than the flag's, a new salt revokes nothing, and an envelope is not encrypted again.
     but: { migrate: "notes", rotate: "notes", "--in-place": "refuses" },
   },
-  "4: a passphrase flag on plaintext": {
+  "a passphrase flag on plaintext": {
     files: root(),
     env: { P: OWN },
     flags: "--passphrase-env P",
-    verdict: "refuses",
+    theirs: { env: own },
+    verdict: "tofu-would-fail",
     says: /would write it as key_provider.pbkdf2.default.*\nhint: .*--key-name/,
     but: { "exec --write": "refuses" },
   },
-  "5: a mistyped passphrase": {
+  "a mistyped passphrase": {
     files: root(),
     content: await sealed(OWN),
     env: { TF_VAR_p: `${OWN}!` },
     verdict: "refuses",
-    but: { "-o": "warns" },
-    undone: false,
+    but: each(["push", "-o"], "other-lineage"),
   },
-  "6: a state that its key opens": {
+  "a state that its key opens": {
     files: root(),
     content: await sealed(OWN),
     env: own,
     verdict: "writes",
     but: { rotate: "notes", "--in-place": "refuses" },
   },
-  "7: a state that only the plan's key opens": {
+  "a state that is newer than its replacement": {
+    files: root(),
+    content: STATE.replace(/"serial":\d+/, '"serial":99'),
+    only: ["push", "-o"],
+    env: own,
+    verdict: "older-state",
+    fix: { flags: "--allow-older" },
+  },
+  "a state of another lineage": {
+    files: root(),
+    content: STATE.replace(/"lineage":"./, '"lineage":"x'),
+    only: ["push", "restore", "-o"],
+    env: own,
+    verdict: "other-lineage",
+    fix: { flags: "--allow-other-lineage" },
+  },
+  "a state that is not there yet": {
+    files: root(),
+    content: null,
+    state: ".",
+    only: ["exec --write"],
+    env: own,
+    verdict: "new-state",
+  },
+  "a state that only the plan's key opens": {
     files: {
       "main.tf": MAIN,
       "encryption.tf": terraform(
@@ -266,24 +363,23 @@ const CASES = {
     },
     content: JSON.stringify(forged),
     verdict: "refuses",
-    but: { "-o": "warns" },
-    undone: false,
+    but: each(["push", "-o"], "other-lineage"),
   },
-  "8: TF_WORKSPACE for a file that shows no workspace": {
+  "TF_WORKSPACE for a file that shows no workspace": {
     files: { ...root("", '"${terraform.workspace}-${var.p}"'), ...DEV, [PROD]: STATE },
     state: "pulled.tfstate",
     env: { ...own, TF_WORKSPACE: "prod" },
     theirs: { path: PROD },
     verdict: "writes",
   },
-  "8: the only workspace": {
+  "the only workspace": {
     files: root("", '"${terraform.workspace}-${var.p}"'),
     state: "pulled.tfstate",
     env: own,
     theirs: { path: "terraform.tfstate" },
     verdict: "writes",
   },
-  "8: several workspaces, and nothing that tells": {
+  "several workspaces, and nothing that tells": {
     files: { ...root("", '"${terraform.workspace}-${var.p}"'), ...DEV },
     state: "pulled.tfstate",
     env: own,
@@ -292,80 +388,121 @@ const CASES = {
   },
 };
 
-/** What `scrub` says of any plaintext state, whoever's key it has. */
-const PLAINTEXT_STATE = /^warning: .*is not under the primary method.*\n/gm;
 const shell = (line, cwd, env) => run("bash", ["-c", line], { cwd, env: { ...env, PATH } });
 const remarks = ({ err }) =>
   err
     .split("\n")
-    .filter((line) => /^(warning|tofucrypt|hint): /.test(line))
+    .filter((line) => /^(note|tofucrypt|hint): /.test(line))
     .sort();
 
-for (const [rule, given] of Object.entries(CASES)) {
-  const { state = "terraform.tfstate", content = STATE, env = {}, flags = "", more = "", theirs = {} } = given;
+test("the table has every stop of a write but the two that need a bucket", () => {
+  const codes = Object.keys(FINDING_LEVELS);
+  const ofWrites = codes.slice(0, codes.indexOf("plaintext"));
+  const met = Object.values(CASES).map(({ verdict }) => verdict);
+  assert.deepEqual(
+    ofWrites.filter((code) => !met.includes(code)),
+    ["no-lock", "digest-mismatch"],
+  );
+});
 
-  /** tofu must open `file` as this state. The fallback would let plaintext pass, so that is asked for by name. */
-  async function assertOpens(cwd, file, { plaintext = false, env: theirEnv = theirs.env ?? env } = {}) {
-    const bytes = readFileSync(join(cwd, file));
-    assert.equal(bytes.includes(STATE_SECRET), plaintext);
-    writeFiles(cwd, { ...theirs.files, [theirs.path ?? state]: bytes });
-    if (theirs.init) await ok(tofu(["init", ...theirs.init], { cwd, env: theirEnv }));
-    const { out } = await ok(tofu(["state", "list", ...(theirs.flags ?? [])], { cwd, env: theirEnv }));
-    assert.equal(out, "terraform_data.a\n");
-  }
+for (const [what, given] of Object.entries(CASES)) {
+  const { state = "terraform.tfstate", content = STATE, more = "", theirs = {} } = given;
 
-  describe(`rule ${rule}`, { concurrency: 2 }, async () => {
+  describe(what, { concurrency: 2 }, async () => {
     const template = folderWith(given.files);
     if (given.init) await ok(tofu(["init", ...given.init], { cwd: template, env: own }));
-    writeFiles(template, { ...given.edits, [state]: content, [`${state}.backup`]: BACKUP });
+    if (given.git) await ok(shell("git init -q && git add .", template));
+    writeFiles(template, { ...given.edits, ...(content && { [state]: content, [`${state}.backup`]: BACKUP }) });
 
-    for (const [name, words] of Object.entries(COMMANDS)) {
+    for (const name of given.only ?? Object.keys(COMMANDS)) {
       const verdict = given.but?.[name] ?? given.verdict;
-      test(`${name} ${verdict}`, async () => {
+      test(`${name}: ${verdict}`, async () => {
         const cwd = folderWith();
         cpSync(template, cwd, { recursive: true });
-        const line = `tofucrypt ${words(state, more)}`;
-        const command = (extra) =>
-          (line.includes("FLAGS") ? line : `${line} FLAGS`).replace("FLAGS", `${flags} ${extra}`);
+        // Beside a plaintext state scrub refuses before any check, so it meets the checks where the state was deleted.
+        const isDeleted = name === "scrub" && content === STATE;
+        if (isDeleted) writeFiles(cwd, { [state]: "", ...(more && !given.only && { [more]: "" }) });
+        const line = `tofucrypt ${COMMANDS[name](state, more)}`;
+        const attempt = ({ flags = given.flags ?? "", env = given.env }, extra = "") =>
+          shell((line.includes("FLAGS") ? line : `${line} FLAGS`).replace("FLAGS", `${flags} ${extra}`), cwd, env);
+
+        /** tofu must open `file` as this state. The fallback would let plaintext pass, so that is ruled out first. */
+        async function assertOpens(file, env) {
+          const bytes = readFileSync(join(cwd, file));
+          assert.ok(!bytes.includes(STATE_SECRET));
+          writeFiles(cwd, { ...theirs.files, [theirs.path ?? state]: bytes });
+          if (theirs.init) await ok(tofu(["init", ...theirs.init], { cwd, env }));
+          const { out } = await ok(tofu(["state", "list", ...(theirs.flags ?? [])], { cwd, env }));
+          assert.equal(out, "terraform_data.a\n");
+        }
+
+        async function assertWritten({ status, err }, env) {
+          assert.equal(status, 0, err);
+          const archive = `${state}.tofucrypt-archive`;
+          const archived = () => `${archive}/${readdirSync(join(cwd, archive))[0]}`;
+          if (name === "scrub") return assertOpens(archived(), env);
+          await assertOpens(state, env);
+          for (const folder of given.readers ?? [])
+            assert.match((await ok(tofu(["plan"], { cwd: join(cwd, folder), env }))).out, /read = "the output"/);
+          if (REPLACING.includes(name)) await assertOpens(archived(), env);
+          if (more && !SINGLE.includes(name) && name !== "exec --write") await assertOpens(more, env);
+        }
+
         const before = snapshot(cwd);
         // -o has no dry run.
-        const rehearsal = name === "-o" ? undefined : await shell(command("--dry-run"), cwd, env);
+        const rehearsal = name === "-o" ? undefined : await attempt({}, "--dry-run");
         assert.deepEqual(snapshot(cwd), before);
-        const result = await shell(command(""), cwd, env);
+        const result = await attempt({});
         if (rehearsal) assert.deepEqual(remarks(rehearsal), remarks(result));
         assert.doesNotMatch(result.err + result.out, new RegExp([OWN, OTHER, STATE_SECRET].join("|")));
         if (!given.but?.[name] && given.says) assert.match(result.err, given.says);
 
-        const archive = join(cwd, `${state}.tofucrypt-archive`);
-        const written = () => (name === "scrub" ? `${state}.tofucrypt-archive/${readdirSync(archive)[0]}` : state);
+        if (["writes", "notes"].includes(verdict)) {
+          assert.equal(/^note: /m.test(result.err), verdict === "notes", result.err);
+          return assertWritten(result, theirs.env ?? given.env);
+        }
+        assert.deepEqual(snapshot(cwd), before);
         if (verdict === "refuses") {
           assert.ok([1, 3].includes(result.status), result.err);
-          assert.match(result.err, new RegExp(`^tofucrypt: ${state}.*^hint: `, "ms"));
-          assert.deepEqual(snapshot(cwd), before);
-          // The command of exec is the user's, and is never repeated in a hint.
-          if (!given.fix || name === "exec --write") return;
-          const [fix] = result.err.match(/(?<=^ +)tofucrypt .*/m);
-          await ok(shell(`${fix}${name === "scrub" ? " --yes" : ""}`, cwd, env));
-          return assertOpens(cwd, written());
+          return assert.match(result.err, new RegExp(`^tofucrypt: ${state}.*^hint: `, "ms"));
         }
-
-        assert.equal(result.status, 0, result.err);
-        assert.equal(/^warning: /m.test(result.err.replace(PLAINTEXT_STATE, "")), verdict !== "writes", result.err);
-        const keepsOld = ["push", "restore", "exec --write"].includes(name) || (name === "-o" && !theirs.path);
-        if (keepsOld) assert.ok(!readFileSync(join(archive, readdirSync(archive)[0])).includes(STATE_SECRET));
-        if (verdict !== "warns") {
-          if (keepsOld)
-            await assertOpens(cwd, state).then(() =>
-              assertOpens(cwd, `${state}.tofucrypt-archive/${readdirSync(archive)[0]}`),
-            );
-          else await assertOpens(cwd, written());
-          if (more && !SINGLE.includes(name) && !["scrub", "exec --write"].includes(name)) await assertOpens(cwd, more);
-        } else if (given.undone !== false) {
-          rmSync(join(cwd, "b"), { recursive: true, force: true });
-          await ok(shell(/this root module.* (?:run|with): (.*)/.exec(result.err)[1], cwd, env));
-          await assertOpens(cwd, written(), { plaintext: Boolean(given.undone), ...given.undone });
-        }
+        assert.equal(result.status, 1, result.err);
+        assert.match(result.err, new RegExp(`^tofucrypt: .*\\[${verdict}\\]$.*^hint: .*--accept ${verdict}$`, "ms"));
+        if (!given.fix) return;
+        writeFiles(cwd, given.fix.files ?? {});
+        await assertWritten(await attempt(given.fix), theirs.env ?? given.fix.env ?? given.env);
       });
     }
   });
 }
+
+describe("plaintext that a command would leave", { concurrency: 2 }, async () => {
+  const envelope = await sealed(OWN);
+  const rootWith = (methods) => ({
+    "main.tf": MAIN,
+    "encryption.tf": `variable "p" {}\n${terraform(passphraseMethod("main", "var.p") + UNENCRYPTED + target("state", methods))}`,
+  });
+  const back = rootWith(["unencrypted.plain", "main"]);
+  const DECRYPTING = [
+    "decrypt --in-place terraform.tfstate",
+    "decrypt -o terraform.tfstate < <(cat terraform.tfstate)",
+  ];
+  const ALL = [...DECRYPTING, "migrate --to-plaintext terraform.tfstate"];
+  for (const [what, files, commands, stop] of [
+    ["that the block refuses", rootWith(["main"]), DECRYPTING, "tofu-would-fail"],
+    ["that a reader refuses", { ...back, ...reader(["main"]) }, ALL, "reader-locked-out"],
+    ["that both take", { ...back, ...reader(["main", "unencrypted.plain"]) }, ALL],
+  ]) {
+    for (const command of commands) {
+      test(`${what}: ${command}`, async () => {
+        const cwd = folderWith({ ...files, ".git/HEAD": "", "terraform.tfstate": envelope });
+        const { status, err } = await shell(`tofucrypt ${command}`, cwd, own);
+        assert.deepEqual([status, /\[([\w-]+)\]$/m.exec(err)?.[1]], [stop ? 1 : 0, stop], err);
+        assert.equal(readFileSync(join(cwd, "terraform.tfstate")).includes(STATE_SECRET), !stop);
+        assert.equal((await ok(tofu(["state", "list"], { cwd, env: own }))).out, "terraform_data.a\n");
+        if (files["app/main.tf"])
+          assert.match((await ok(tofu(["plan"], { cwd: join(cwd, "app"), env: own }))).out, /read = "the output"/);
+      });
+    }
+  }
+});

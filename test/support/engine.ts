@@ -4,10 +4,10 @@ import { recognise } from "../../src/format/recognise.ts";
 import { discover } from "../../src/inventory/finding/discover.ts";
 import { locate } from "../../src/inventory/finding/locate.ts";
 import { audit } from "../../src/operations/audit/audit.ts";
-import { rewrite } from "../../src/operations/rewrite/batch.ts";
-import { migrateFile, rotateFile } from "../../src/operations/rewrite/steps.ts";
+import { rewrite } from "../../src/operations/rewrite/rewrite.ts";
 import { openRun } from "../../src/operations/run.ts";
 import { builtinBackends, builtinPlugins } from "../../src/plugins.ts";
+import { toPrimary } from "../../src/preflight/goals/rewrite.ts";
 import { BASE_ENV, folderWith } from "./run.ts";
 
 /** A run in this process. `engine` has the working folder's keys, and `slot` the store and name of a location. */
@@ -59,7 +59,8 @@ async function batch(operation, folder, { locations = ["."], keys, ...options })
 }
 
 export const auditIn = (folder, options = {}) => batch(audit, folder, options);
-export const rewriteIn = (folder, step, options) =>
-  batch((run, found) => rewrite(run, found, step, options), folder, options);
-export const migrateIn = (folder, options = {}) => rewriteIn(folder, migrateFile, { fromPlaintext: true, ...options });
-export const rotateIn = (folder, options = {}) => rewriteIn(folder, rotateFile, options);
+export const rewriteIn = (folder, goal, options) =>
+  batch((run, found) => rewrite(run, found, goal, options), folder, options);
+export const migrateIn = (folder, options = {}) =>
+  rewriteIn(folder, toPrimary({ fromPlaintext: true, ...options }, false), options);
+export const rotateIn = (folder, options = {}) => rewriteIn(folder, toPrimary(options, true), options);

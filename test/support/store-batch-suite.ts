@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { startOpenBao, TOKEN } from "../stand-ins/openbao.ts";
 import { file, runIn } from "./engine.ts";
-import { folderWith, jsonLines, ok, startTofucrypt, until, writeFiles } from "./run.ts";
+import { folderWith, jsonLines, ok, startTofucrypt, writeFiles } from "./run.ts";
 import { state, target, terraform } from "./samples.ts";
 import { harness } from "./store-harness.ts";
 
@@ -41,22 +42,19 @@ export function storeBatchSuite(name, start) {
     });
 
     test("two runs at once wait for each other, and both finish", async (t) => {
-      const { bao, order, rotate, changedBy } = await openBatch(t, tools);
-      const gate = holdBack(bao, (root) => root === order[0]);
+      const { order, rotate, changedBy, lock } = await openBatch(t, tools);
       const { changed } = await changedBy(async () => {
-        const first = rotate("--concurrency=1", "--lock-timeout=2m");
-        await until(gate.isMet, "the first run to hold a lock");
+        const locked = await lock(order[0]);
         const impatient = await rotate().done;
         assert.deepEqual(
           [impatient.status, outcomes(impatient).sort()],
           [4, ["locked", "rekeyed", "rekeyed", "rekeyed"]],
         );
-        // Both go for the other states at the same moment, and one of them still waits for the first.
-        const second = rotate("--lock-timeout=2m");
-        const asked = bao.requests.length;
-        await until(() => bao.requests.length > asked, "the second run to hold a lock");
-        gate.open();
-        for (const { done } of [first, second])
+        // Both have checked every state once they print, so the later one finds the held state changed.
+        const runs = [1, 2].map(() => rotate("--lock-timeout=2m"));
+        await Promise.all(runs.map(({ child }) => once(child.stdout, "data")));
+        await locked.release();
+        for (const { done } of runs)
           assert.deepEqual(
             outcomes(await ok(done)),
             ROOTS.map(() => "rekeyed"),
@@ -67,14 +65,16 @@ export function storeBatchSuite(name, start) {
     });
 
     test("a pipe that closes ends the work in hand, starts no more, and a second run finishes", async (t) => {
-      const { bao, order, rotate, changedBy } = await openBatch(t, tools);
-      const gate = holdBack(bao, (root) => root !== order[0]);
+      const { order, rotate, changedBy, lock } = await openBatch(t, tools);
       const { changed, result } = await changedBy(async () => {
-        const { child, done } = rotate("--concurrency=2");
-        child.stdout.once("data", () => child.stdout.destroy().on("close", gate.open));
+        const locked = await lock(order[1]);
+        const { child, done } = rotate("--concurrency=1", "--lock-timeout=2m");
+        await once(child.stdout, "data");
+        await once(child.stdout.destroy(), "close");
+        await locked.release();
         return done;
       });
-      assert.deepEqual([result.status, changed], [1, order.slice(0, 3)], result.err);
+      assert.deepEqual([result.status, changed], [1, order.slice(0, 2)], result.err);
       assert.match(result.err, /standard output: .*closed the pipe/);
       assert.deepEqual((await changedBy(() => ok(rotate().done))).changed, order);
     });
@@ -120,20 +120,14 @@ async function openBatch(t, { placeFor, assertNoSecret }) {
     const isChanged = (root) => !before[ROOTS.indexOf(root)].equals(after[ROOTS.indexOf(root)]);
     return { result, changed: order.filter(isChanged) };
   }
-  return { bao, order, rotate, changedBy };
-}
 
-/** Keeps the key service's answers for some roots waiting, and so their locks held, until `open` is called. */
-function holdBack(bao, isHeld) {
-  const gate = { met: false, isMet: () => gate.met };
-  const opened = new Promise((resolve) => {
-    gate.open = resolve;
-  });
-  bao.before = (key) => {
-    gate.met ||= isHeld(key);
-    return isHeld(key) && opened;
-  };
-  return gate;
+  async function lock(root) {
+    const holder = runIn(join(cwd, root), { env });
+    t.after(() => holder.close());
+    const { store, name } = await holder.slot();
+    return store.lock(name, {});
+  }
+  return { bao, order, rotate, changedBy, lock };
 }
 
 /** Of each state, its outcome or else its error's code. */

@@ -1,9 +1,11 @@
+import { needsAttention, STATUSES } from "../../api/results.ts";
+import { warningsOf } from "../../core/findings.ts";
 import { memo } from "../../core/memo.ts";
 import type { AuditSummary } from "../../operations/audit/audit.ts";
-import { type AuditResult, needsAttention, STATUSES, type Status } from "../../operations/audit/result.ts";
+import type { AuditResult, Status } from "../../operations/audit/result.ts";
 import { plural } from "../batch-output.ts";
 import { html, Markup, type Part } from "../markup.ts";
-import { aboutFallbacks, keyOf, limits, nextSteps, ownerOf, remarks } from "./wording.ts";
+import { aboutFallbacks, acceptances, keyOf, limits, nextSteps, ownerOf, remarks } from "./wording.ts";
 
 const MEANING: Readonly<Record<Status, string>> = {
   plaintext: "stored without encryption",
@@ -41,7 +43,7 @@ summary { cursor: pointer; padding: .25rem 0 } .group { border-top: 1px solid va
 
 /** One page with no script and no outside resource. What needs attention comes first. */
 export function auditHtml(results: readonly AuditResult[], summary: AuditSummary): string {
-  const { files, counts, time, version, notCovered } = summary;
+  const { files, counts, time, version } = summary;
   const bars = STATUSES.filter((status) => counts[status] > 0).map(
     (status) => html`<tr class="${status}"><th scope="row">${status}</th><td class="count">${counts[status]}</td>
 <td><div class="bar" style="width: ${((100 * counts[status]) / files).toFixed(1)}%"></div></td>
@@ -50,7 +52,7 @@ export function auditHtml(results: readonly AuditResult[], summary: AuditSummary
   const steps = nextSteps(results, summary).map(
     ({ text, command }) => html`<li>${prose(text)}${command ? html`<pre>${command}</pre>` : ""}</li>`,
   );
-  const gaps = new Set(notCovered.map(({ location, reason }) => `${location} ${reason.replace(/^it /, "")}`));
+  const notes = warningsOf(summary.findings.filter(({ code }) => code !== "not-covered"));
   const secrets = (summary.secrets ?? []).map(
     (secret) =>
       html`<code>${secret.name}</code> <span class="soft">${[ownerOf(secret), `in ${plural(secret.locations.length, "file")}`].filter(Boolean).join(", ")}</span>`,
@@ -68,7 +70,8 @@ ${verdict(summary)}
 ${section("What to do next", steps.length > 0 ? html`<ol>${steps}</ol>` : undefined)}
 ${section("Files by status", files > 0 ? html`<table class="chart">${bars}</table>` : undefined)}
 ${section("What this report does not show", list(limits(summary).map(prose)))}
-${section("Warnings", list(summary.warnings.filter((line) => !gaps.has(line)).map(prose)))}
+${section("Accepted", list(acceptances(summary).map(prose)))}
+${section("Notes", list(notes.map(prose)))}
 ${section("Secrets to change", list(secrets))}
 ${section("Fallbacks", list(aboutFallbacks(summary)))}
 ${section("By key", folded(byKey(results), "key"))}

@@ -3,9 +3,9 @@ import { pathToFileURL } from "node:url";
 import { printable } from "../../core/printable.ts";
 import { isUrl } from "../../core/url.ts";
 import type { AuditSummary } from "../../operations/audit/audit.ts";
-import type { AuditResult, Finding, Status } from "../../operations/audit/result.ts";
+import type { AuditResult, Remark, Status } from "../../operations/audit/result.ts";
 
-type RuleId = Exclude<Status, "current" | "encrypted" | "empty"> | Finding["code"];
+type RuleId = Exclude<Status, "current" | "encrypted" | "empty"> | Remark["code"];
 type Rule = readonly [level: "error" | "warning" | "note", problem: string, remedy: string];
 
 /** The IDs are the statuses and the findings' codes. Dashboards keep their history by them, so none ever changes. */
@@ -34,10 +34,18 @@ const RULES: Readonly<Record<RuleId, Rule>> = {
   "show-json": ["note", "It is the output of show -json", "Delete it; it cannot be encrypted."],
   "plaintext-beside": ["error", "Its backend gets plaintext beside the envelope", "Do as the message says."],
   incomplete: ["note", "It is only a part of a state", "Run tofucrypt scrub."],
+  "key-in-git": [
+    "error",
+    "Its key is a variable's default, or stands in git",
+    "Change the key, and keep it out of git.",
+  ],
+  "reader-locked-out": ["error", "A reader of its outputs cannot open it", "Give the reader the state's key provider."],
+  "digest-mismatch": ["error", "It differs from its lock table's digest", "Restore the right version."],
+  "digest-unchecked": ["warning", "Its lock table's digest could not be read", "Allow dynamodb:GetItem on the table."],
 };
 const RULE_IDS = Object.keys(RULES) as RuleId[];
 
-/** SARIF 2.1.0. Warnings are the run's notifications, and the summary is its properties. */
+/** SARIF 2.1.0. Notes are the run's notifications, and the summary is its properties. */
 export function auditSarif(results: readonly AuditResult[], summary: AuditSummary): unknown {
   const { type: _, version, time, warnings, ...properties } = summary;
   const rules = RULE_IDS.map((id) => {
@@ -69,7 +77,7 @@ export function auditSarif(results: readonly AuditResult[], summary: AuditSummar
 }
 
 function problemsOf(result: AuditResult): unknown[] {
-  const { location, status, findings, error, deployment, workspace, key, git, secrets } = result;
+  const { location, status, findings, error, deployment, workspace, key, git, secrets, accepted } = result;
   const isProblem = (id: string): id is RuleId => Object.hasOwn(RULES, id);
   const own = isProblem(status) ? [{ code: status, message: error?.message ?? RULES[status][1].toLowerCase() }] : [];
   return [...own, ...findings].map(({ code, message: text }) => ({
@@ -78,6 +86,7 @@ function problemsOf(result: AuditResult): unknown[] {
     level: RULES[code][0],
     message: message(`${location}: ${text}`),
     locations: [{ physicalLocation: { artifactLocation: { uri: uriOf(fileOf(result)) }, region: { startLine: 1 } } }],
+    ...(accepted !== null && { suppressions: [{ kind: "external", status: "accepted", justification: accepted }] }),
     partialFingerprints: { "location/v1": location },
     properties: { deployment, workspace, key, git, secrets },
   }));

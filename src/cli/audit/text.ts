@@ -1,7 +1,7 @@
 import type { AuditSummary } from "../../operations/audit/audit.ts";
 import type { AuditResult } from "../../operations/audit/result.ts";
 import { plural, table, tally } from "../batch-output.ts";
-import { aboutFallbacks, keyOf, limits, nextSteps, ownerOf, remarks } from "./wording.ts";
+import { aboutFallbacks, acceptances, keyOf, limits, nextSteps, ownerOf, remarks } from "./wording.ts";
 
 export function auditTable(results: readonly AuditResult[], summary: AuditSummary): string[] {
   const rows = results.map((result) => [
@@ -22,6 +22,7 @@ export function auditTable(results: readonly AuditResult[], summary: AuditSummar
     "",
     tally(summary.files, summary.counts),
     ...nextSteps(results, summary).flatMap(({ text, command }) => (command ? [text, `  ${command}`] : text)),
+    ...acceptances(summary),
     ...limits(summary),
     ...aboutFallbacks(summary),
   ];

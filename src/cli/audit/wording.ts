@@ -1,5 +1,7 @@
+import { placeOf } from "../../api/results.ts";
+import { sentenceOf } from "../../core/findings.ts";
 import type { AuditSummary } from "../../operations/audit/audit.ts";
-import { type AuditResult, type Finding, placeOf, type Status } from "../../operations/audit/result.ts";
+import type { AuditResult, Remark, Status } from "../../operations/audit/result.ts";
 import { plural } from "../batch-output.ts";
 
 // The wording that every format of the report shares.
@@ -10,17 +12,21 @@ export interface Step {
   readonly command?: string;
 }
 
-export function nextSteps(results: readonly AuditResult[], { repositories, scope }: AuditSummary): Step[] {
+export function nextSteps(all: readonly AuditResult[], { repositories, scope, findings }: AuditSummary): Step[] {
+  const results = all.filter(({ accepted }) => accepted === null);
+  const fixes = findings.flatMap(({ level, accepted, code, hint }) =>
+    level === "stop" && accepted === null && hint ? `For ${code}: ${hint}.` : [],
+  );
   // These have steps of their own.
   const ordinary = results.filter((result) => !shows(result, "plaintext-beside") && !shows(result, "incomplete"));
   const at = (place: ReturnType<typeof placeOf>, ...statuses: Status[]): AuditResult[] =>
     ordinary.filter((result) => placeOf(result) === place && statuses.includes(result.status));
   const has = (...where: Parameters<typeof at>): boolean => at(...where).length > 0;
-  const finds = (code: Finding["code"]): boolean => results.some((result) => shows(result, code));
+  const finds = (code: Remark["code"]): boolean => results.some((result) => shows(result, code));
   const closed = [...at("version", "unreadable"), ...at("container", "unreadable")];
   const needsOtherKey = ({ error }: AuditResult): boolean => error?.code === "wrong-key";
   // A copy under an old key is to be replaced or deleted, whatever else is wrong with that key.
-  const toRekey = (code: Finding["code"]): AuditResult[] =>
+  const toRekey = (code: Remark["code"]): AuditResult[] =>
     results.filter((result) => shows(result, code) && (placeOf(result) === "file" || result.status === "current"));
   const notAllowed = toRekey("key-not-allowed");
   const minimum = scope.minKeyVersion === null ? "" : ` --min-key-version ${scope.minKeyVersion}`;
@@ -47,6 +53,7 @@ export function nextSteps(results: readonly AuditResult[], { repositories, scope
     notAllowed.some(({ members }) => members) &&
       "Every member of a key group needs an --allow-key, recovery keys too. Allow the member, or take it out of the group file and run `tofucrypt migrate`.",
     finds("too-old") && "Renew the files that are too old with `tofucrypt rotate`.",
+    ...new Set(fixes),
     isExposed && !canEncrypt && "Change the secrets that the plaintext exposed.",
   ];
   return [
@@ -59,8 +66,15 @@ export function nextSteps(results: readonly AuditResult[], { repositories, scope
   ];
 }
 
-function shows({ findings }: AuditResult, wanted: Finding["code"]): boolean {
+function shows({ findings }: AuditResult, wanted: Remark["code"]): boolean {
   return findings.some(({ code }) => code === wanted);
+}
+
+/** Each exception that was made, with its reason. */
+export function acceptances({ findings }: AuditSummary): string[] {
+  return findings.flatMap((finding) =>
+    finding.accepted === null ? [] : `${sentenceOf(finding)} [${finding.code}]. Accepted: ${finding.accepted}`,
+  );
 }
 
 /** What the run does not show. */
@@ -88,13 +102,14 @@ export function keyOf({ key, keyProviders, keyVersion, members }: AuditResult): 
   return [key?.id ?? keyProviders.join(", "), version && `(key version ${version})`].filter(Boolean).join(" ");
 }
 
-export function remarks({ findings, error, git }: AuditResult): string[] {
+export function remarks({ findings, error, git, accepted }: AuditResult): string[] {
   const more = git && git.refs.length > 3 ? ` and ${git.refs.length - 3} more` : "";
   const refs = git?.refs.length ? `, in ${git.refs.slice(0, 3).join(", ")}${more}` : "";
   return [
     ...(git ? [`in git since ${git.date.slice(0, 10)}${refs}`] : []),
     ...findings.map(({ message }) => message),
     ...(error ? [error.message] : []),
+    ...(accepted === null ? [] : [`accepted: ${accepted}`]),
   ];
 }
 

@@ -1,18 +1,18 @@
+import { saveReport } from "../../api/files.ts";
+import { audit as auditFiles } from "../../api/folders.ts";
 import { toUtf8 } from "../../core/bytes.ts";
 import { printable } from "../../core/printable.ts";
-import { type Discovery, discover } from "../../inventory/finding/discover.ts";
-import type { Inventory } from "../../inventory/inventory.ts";
-import { Ownership } from "../../inventory/owning/ownership.ts";
-import { pathOf } from "../../inventory/reference.ts";
-import { type AuditSummary, audit as auditFiles } from "../../operations/audit/audit.ts";
+import type { AuditSummary } from "../../operations/audit/audit.ts";
 import type { AuditResult } from "../../operations/audit/result.ts";
 import { auditTable } from "../audit/text.ts";
 import { printFailure } from "../batch-output.ts";
-import { chooseFormat, defineCommand, EXIT, type Invocation, usageError } from "../command.ts";
+import { chooseFormat, defineCommand, EXIT, usageError } from "../command.ts";
+import { printFindings } from "../findings.ts";
 import {
   age,
   BACKEND_FLAGS,
   BATCH_FLAGS,
+  FINDING_FLAGS,
   FROM_FLAGS,
   JSON_FLAG,
   KEY_FLAGS,
@@ -24,8 +24,8 @@ import {
   toggle,
   valued,
 } from "../flags.ts";
-import { keyFiles, runFor } from "../run.ts";
-import { checkOutput, refToRead, writeOutput } from "../streams.ts";
+import { keyFiles, optionsFor, withHooks } from "../run.ts";
+import { checkOutput, outputOf } from "../streams.ts";
 
 const FORMATS = ["table", "json", "html", "sarif"] as const;
 
@@ -39,8 +39,8 @@ const FLAGS = {
   "git-history": toggle("Also examine every commit in git, the stash included"),
   "allow-key": repeated("Report every key whose ID matches none of these globs"),
   "max-age": valued("Report files that were last written longer ago than this, such as 90d", age("--max-age")),
-  strict: toggle("Also exit 2 on a warning"),
   ...KEY_FLAGS,
+  ...FINDING_FLAGS,
   ...KEY_VERSION_FLAG,
   ...TARGET_FLAG,
   ...FROM_FLAGS,
@@ -61,32 +61,37 @@ export const audit = defineCommand({
   ],
 
   async run(invocation) {
-    const { flags, terminal, signal } = invocation;
-    const format = chooseFormat(flags, "table");
-    const { "no-keys": noKeys, "allow-key": allowKeys, "max-age": maxAgeMs, "git-history": gitHistory } = flags;
-    const options = { ...flags, noKeys, allowKeys, maxAgeMs, gitHistory, signal };
-    const run = await runFor(invocation, "reading");
-    const discovery = await find(invocation, run);
-    await checkOutput(invocation, flags.output, [
-      ...discovery.refs.flatMap((ref) => pathOf(ref) ?? []),
-      ...keyFiles(invocation),
-    ]);
+    const { flags, operands, terminal } = invocation;
+    const [format, output] = [chooseFormat(flags, "table"), outputOf(flags)];
+    if (operands.includes("-") && operands.length > 1)
+      throw usageError("standard input cannot be audited beside other locations", "give - alone");
+    await checkOutput(invocation, output, keyFiles(invocation));
+    let total = 0;
+    const options = {
+      ...withHooks(await optionsFor(invocation, "reading"), { onFound: (files) => (total = files) }),
+      ...{ secrets: flags.secrets, history: flags.history, gitHistory: flags["git-history"] },
+      ...{ allowKeys: flags["allow-key"], maxAgeMs: flags["max-age"] },
+      locations: operands.length > 0 ? operands : undefined,
+    };
 
     const results: AuditResult[] = [];
     let summary!: AuditSummary;
-    for await (const result of auditFiles(run, discovery, options)) {
+    for await (const result of auditFiles(options)) {
       if (result.type === "summary") summary = result;
-      else terminal.progress(results.push(result), discovery.refs.length + discovery.failures.length);
+      else terminal.progress(Math.min(results.push(result), total), total);
     }
     terminal.progress();
     results.sort((a, b) => (a.location < b.location ? -1 : 1));
     const report = await render(format, results, summary);
-    await writeOutput(invocation, run, { kind: "report", bytes: toUtf8(report) }, { signal });
+    await (output === undefined ? terminal.data(report) : saveReport(toUtf8(report), output, options));
 
-    for (const { location, error } of results) if (error) printFailure(terminal, location, error);
-    for (const warning of summary.warnings) terminal.warn(warning);
+    for (const { location, error, accepted } of results)
+      if (error && accepted === null) printFailure(terminal, location, error);
+    // The report has the stops, and what was accepted.
+    const notes = summary.findings.filter(({ level, accepted }) => level === "note" && accepted === null);
+    printFindings(terminal, notes);
     if (summary.failed > 0) return EXIT.failure;
-    return summary.needAttention > 0 || (flags.strict && summary.warnings.length > 0) ? EXIT.findings : EXIT.ok;
+    return summary.needAttention > 0 || (flags.strict && notes.length > 0) ? EXIT.findings : EXIT.ok;
   },
 });
 
@@ -100,33 +105,4 @@ async function render(
     format === "sarif" ? [(await import("../audit/sarif.ts")).auditSarif(results, summary)] : [...results, summary];
   const lines = format === "table" ? auditTable(results, summary) : values.map((value) => JSON.stringify(value));
   return `${lines.map(printable).join("\n")}\n`;
-}
-
-async function find(invocation: Invocation<typeof FLAGS>, run: Inventory): Promise<Discovery> {
-  const { flags, operands, signal } = invocation;
-  if (!operands.includes("-"))
-    return discover(run, operands.length > 0 ? operands : ["."], {
-      ...flags,
-      readOnly: true,
-      deleted: flags.history,
-      mayBeEmpty: flags["git-history"],
-      signal,
-    });
-  if (operands.length > 1) throw usageError("standard input cannot be audited beside other locations", "give - alone");
-  return {
-    locations: ["-"],
-    selection: {},
-    refs: [await refToRead(invocation, run, "-")],
-    containers: [],
-    checkouts: [],
-    failures: [],
-    notCovered: [],
-    warnings: [],
-    deployments: [],
-    ownership: await Ownership.of(run.deployments, { folders: [], inUse: [], holdingStates: [] }),
-    several: false,
-    filtered: true,
-    isWanted: () => true,
-    isInShard: () => true,
-  };
 }

@@ -1,10 +1,22 @@
-import { resolve } from "node:path";
-import { discover } from "../../inventory/finding/discover.ts";
-import { backup as copyAll } from "../../operations/backup.ts";
-import { printFailure, tally } from "../batch-output.ts";
+import { relative, sep } from "node:path";
+import { backup as start } from "../../api/folders.ts";
+import { isInside } from "../../core/paths.ts";
+import type { BackupResult, BackupSummary } from "../../operations/backup.ts";
+import { runBatch } from "../batch.ts";
+import { tally } from "../batch-output.ts";
 import { defineCommand, EXIT, usageError } from "../command.ts";
-import { BACKEND_FLAGS, BATCH_FLAGS, FROM_FLAGS, JSON_FLAG, KEY_FLAGS, repeated, text } from "../flags.ts";
-import { runFor } from "../run.ts";
+import {
+  BACKEND_FLAGS,
+  BATCH_FLAGS,
+  FINDING_FLAGS,
+  FROM_FLAGS,
+  JSON_FLAG,
+  KEY_FLAGS,
+  repeated,
+  SAME_KEY_FLAG,
+  text,
+} from "../flags.ts";
+import { optionsFor } from "../run.ts";
 
 export const backup = defineCommand({
   name: "backup",
@@ -15,6 +27,8 @@ export const backup = defineCommand({
     recipient: repeated("Encrypt the copies for this age public key instead of the states' own keys"),
     ...JSON_FLAG,
     ...KEY_FLAGS,
+    ...FINDING_FLAGS,
+    ...SAME_KEY_FLAG,
     ...FROM_FLAGS,
     ...BACKEND_FLAGS,
     ...BATCH_FLAGS,
@@ -25,39 +39,24 @@ export const backup = defineCommand({
   ],
 
   async run(invocation) {
-    const { flags, operands, folder, terminal, signal } = invocation;
-    const { output, concurrency } = flags;
+    const { flags, operands, folder } = invocation;
+    const { output } = flags;
     if (!output || output === "-") throw usageError("backup needs a folder", "name it with -o DIR");
     if (operands.includes("-"))
       throw usageError("backup copies stored states, not standard input", "use tofucrypt encrypt");
-    const recipients = await (await import("../../groups/age.ts")).checkedRecipients(flags.recipient);
-    const run = await runFor(invocation, "reading");
-    const discovery = await discover(run, operands.length > 0 ? operands : ["."], { ...flags, signal });
-
-    let status: number = EXIT.failure;
-    for await (const result of copyAll(discovery, {
-      parent: resolve(folder, output),
-      recipients,
-      concurrency,
-      signal,
-    })) {
-      if (flags.json) await terminal.json(result);
-      if (result.type === "file") {
-        const { outcome, location, file, error, notes } = result;
-        if (!flags.json) await terminal.lines([`${outcome.padEnd(10)} ${location}${file ? ` -> ${file}` : ""}`]);
-        if (error) printFailure(terminal, location, error);
-        for (const note of notes) terminal.warn(`${location}: ${note}`);
-        continue;
-      }
-      const { files, counts, warnings } = result;
-      if (!flags.json)
-        await terminal.lines([
-          tally(files, counts, "state"),
-          `The backup is in ${run.site.files.label(result.folder)}`,
-        ]);
-      for (const warning of warnings) terminal.warn(warning);
-      status = counts.failed > 0 ? EXIT.failure : counts.unverified > 0 ? EXIT.findings : EXIT.ok;
-    }
-    return status;
+    const options = {
+      ...(await optionsFor(invocation, "reading")),
+      locations: operands.length > 0 ? operands : undefined,
+    };
+    const { status, summary } = await runBatch<BackupResult, BackupSummary>(invocation, options, {
+      start: (all) => start({ ...all, output, recipients: flags.recipient }),
+      isChange: () => false,
+      line: ({ outcome, location, file }) => `${outcome.padEnd(10)} ${location}${file ? ` -> ${file}` : ""}`,
+      lastLines: ({ files, counts, folder: made }) => [
+        tally(files, counts, "state"),
+        `The backup is in ${isInside(folder, made) ? relative(folder, made).replaceAll(sep, "/") : made}`,
+      ],
+    });
+    return status || (summary.counts.unverified > 0 ? EXIT.findings : EXIT.ok);
   },
 });

@@ -1,10 +1,10 @@
-import type { Deployments } from "../../deployments/deployments.ts";
-import { type CheckedTarget, type CheckReport, check as checkEngine } from "../../engine/check.ts";
-import { type CheckedDeployment, checkDeployments } from "../../operations/check.ts";
+import { check as checkAll } from "../../api/setup.ts";
+import type { CheckedTarget, CheckReport } from "../../engine/check.ts";
 import { printFailure, tally } from "../batch-output.ts";
-import { defineCommand, EXIT, type Invocation } from "../command.ts";
-import { JSON_FLAG, KEY_FLAGS, RECOVERY_FLAG, toggle } from "../flags.ts";
-import { runFor } from "../run.ts";
+import { defineCommand, EXIT } from "../command.ts";
+import { printFindings } from "../findings.ts";
+import { FINDING_FLAGS, JSON_FLAG, KEY_FLAGS, RECOVERY_FLAG, toggle } from "../flags.ts";
+import { optionsFor } from "../run.ts";
 
 export const check = defineCommand({
   name: "check",
@@ -14,6 +14,7 @@ export const check = defineCommand({
     keys: toggle("Also try each key on a sample. This runs the configured programs and contacts the key services"),
     ...JSON_FLAG,
     ...KEY_FLAGS,
+    ...FINDING_FLAGS,
     ...RECOVERY_FLAG,
   },
   examples: [
@@ -23,58 +24,31 @@ export const check = defineCommand({
   ],
 
   async run(invocation) {
-    const { flags, operands, folder, terminal, signal } = invocation;
-    const run = await runFor(invocation, "reading");
-    const options = { keys: flags.keys, signal };
-    if (operands.length > 0 || standsForSeveral(run.deployments, folder))
-      return printAll(
-        invocation,
-        await checkDeployments(run, operands.length > 0 ? operands : ["."], options),
-        flags.json,
-      );
-
-    const deployment = await run.deployments.working();
-    const report = await checkEngine(await deployment.keys(), options);
-    if (flags.json) {
-      await terminal.json({ valid: true, deployment: deployment.name, ...report });
-      return EXIT.ok;
+    const { flags, operands, terminal } = invocation;
+    const checked = await checkAll(operands, flags.keys, await optionsFor(invocation, "reading"));
+    if ("one" in checked) {
+      const { one } = checked;
+      if (flags.json) await terminal.json(one);
+      else await terminal.lines([...linesOf(one), ...(one.valid ? ["The configuration is valid."] : [])]);
+      return printFindings(terminal, one.findings, flags.strict);
     }
-    await terminal.lines([...linesOf(report), "The configuration is valid."]);
-    for (const warning of report.warnings) terminal.warn(warning);
-    return EXIT.ok;
+    const { all, findings } = checked;
+    for (const result of all) {
+      const { deployment, error } = result;
+      if (flags.json) await terminal.json(result);
+      else if (!error) await terminal.lines([deployment, ...linesOf(result).map((line) => `  ${line}`)]);
+      if (error) printFailure(terminal, deployment, error);
+    }
+    printFindings(terminal, findings, flags.strict);
+    const failed = all.filter(({ valid }) => !valid).length;
+    if (flags.json) await terminal.json({ type: "summary", deployments: all.length, failed, findings });
+    else await terminal.lines([tally(all.length, { valid: all.length - failed, failed }, "deployment")]);
+    return failed > 0 ? EXIT.failure : EXIT.ok;
   },
 });
 
-/** A folder with several deployments, the manifest's own folder, or a folder that has no configuration to check. */
-function standsForSeveral(deployments: Deployments, folder: string): boolean {
-  const { config, passphrase, env } = deployments.inputs;
-  if (config) return false;
-  const selected = deployments.declaredWithin(folder).filter((candidate) => deployments.isSelected(candidate));
-  if (folder === deployments.manifest?.folder || deployments.at(folder).length > 1) return selected.length > 1;
-  const isChosen = passphrase || env.TF_ENCRYPTION || deployments.patterns.length > 0;
-  return !isChosen && !deployments.isDeclared(folder) && !deployments.folderAt(folder).mentions();
-}
-
 function linesOf({ targets, roundTrips }: CheckReport): string[] {
   return [...targets.flatMap(describe), ...roundTrips.map((method) => `${method} encrypts and decrypts`)];
-}
-
-async function printAll(
-  { terminal }: Pick<Invocation, "terminal">,
-  all: readonly CheckedDeployment[],
-  json: boolean | undefined,
-): Promise<number> {
-  for (const result of all) {
-    const { deployment, error, warnings } = result;
-    if (json) await terminal.json(result);
-    else if (!error) await terminal.lines([deployment, ...linesOf(result).map((line) => `  ${line}`)]);
-    if (error) printFailure(terminal, deployment, error);
-    for (const warning of json ? [] : warnings) terminal.warn(`${deployment}: ${warning}`);
-  }
-  const failed = all.filter(({ valid }) => !valid).length;
-  if (json) await terminal.json({ type: "summary", deployments: all.length, failed });
-  else await terminal.lines([tally(all.length, { valid: all.length - failed, failed }, "deployment")]);
-  return failed > 0 ? EXIT.failure : EXIT.ok;
 }
 
 function describe({ name, enforced, methods }: CheckedTarget): string[] {

@@ -1,12 +1,11 @@
 import { fstatSync } from "node:fs";
-import { ownPassphraseWarning } from "../../engine/plan-secrets.ts";
-import { readDecrypted, readRaw } from "../../inventory/read.ts";
-import { pathOf } from "../../inventory/reference.ts";
-import { rawOutput } from "../../transaction/output-file.ts";
-import { defineCommand, EXIT, usageError } from "../command.ts";
+import { decryptFile } from "../../api/files.ts";
+import { defineCommand, usageError } from "../command.ts";
 import {
   BACKEND_FLAGS,
+  FINDING_FLAGS,
   FROM_FLAGS,
+  GUARD_FLAGS,
   IN_PLACE_FLAG,
   KEY_FLAGS,
   OUTPUT_FLAG,
@@ -15,8 +14,8 @@ import {
   WRITE_FLAGS,
 } from "../flags.ts";
 import { refuseDryRun, rewriteInPlace } from "../in-place.ts";
-import { keyFiles, runFor, writeCall } from "../run.ts";
-import { checkOutput, refToRead, writeOutput } from "../streams.ts";
+import { keyFiles, optionsFor } from "../run.ts";
+import { checkOutput, outputOf, printDelivered } from "../streams.ts";
 
 export const decrypt = defineCommand({
   name: "decrypt",
@@ -27,6 +26,8 @@ export const decrypt = defineCommand({
     ...IN_PLACE_FLAG,
     raw: toggle("Print the decrypted bytes even if they are not the state or plan that the envelope announces"),
     ...KEY_FLAGS,
+    ...FINDING_FLAGS,
+    ...GUARD_FLAGS,
     ...TARGET_FLAG,
     ...FROM_FLAGS,
     ...BACKEND_FLAGS,
@@ -45,20 +46,18 @@ export const decrypt = defineCommand({
     if (flags["in-place"]) return rewriteInPlace(invocation, "decrypt");
     refuseDryRun(invocation);
     const [input = "-"] = operands;
-    const run = await runFor(invocation, "reading");
-    const ref = await refToRead(invocation, run, input);
-    await checkOutput(invocation, flags.output, [input, pathOf(ref) ?? input, ...keyFiles(invocation)]);
-    const call = writeCall(invocation);
-    if (flags.raw) {
-      await writeOutput(invocation, run, rawOutput(await readRaw(ref, call)), call);
-      return EXIT.ok;
-    }
-    const opened = await readDecrypted(ref, call);
-    const { plaintext, method } = opened;
-    terminal.detail(`${ref.label}: ${method ? `opened with ${method}` : "plaintext, and no block asks for more"}`);
-    await writeOutput(invocation, run, { kind: "plaintext", content: plaintext }, call);
-    const toFile = (flags.output ?? "-") !== "-" || fstatSync(1).isFile();
-    for (const warning of toFile ? ownPassphraseWarning(opened) : []) terminal.warn(`${ref.label}: ${warning}`);
-    return EXIT.ok;
+    const output = outputOf(flags);
+    await checkOutput(invocation, output, [input, ...keyFiles(invocation)]);
+    const result = await decryptFile(
+      { location: input, output, raw: flags.raw },
+      await optionsFor(invocation, "reading"),
+    );
+    const { location, method, planNotes } = result;
+    if (!flags.raw)
+      terminal.detail(`${location}: ${method ? `opened with ${method}` : "plaintext, and no block asks for more"}`);
+    const status = await printDelivered(invocation, result);
+    if (output !== undefined || fstatSync(1).isFile())
+      for (const note of planNotes) terminal.warn(`${location}: ${note}`);
+    return status;
   },
 });

@@ -1,4 +1,4 @@
-import { diff as compare } from "../../operations/diff.ts";
+import { diff as compare } from "../../api/review.ts";
 import { chooseFormat, defineCommand, EXIT, usageError } from "../command.ts";
 import {
   BACKEND_FLAGS,
@@ -13,8 +13,7 @@ import {
 } from "../flags.ts";
 import { printPage } from "../review/layout.ts";
 import { diffPage } from "../review/pages.ts";
-import { runFor } from "../run.ts";
-import { refToRead } from "../streams.ts";
+import { optionsFor } from "../run.ts";
 
 export const diff = defineCommand({
   name: "diff",
@@ -36,16 +35,13 @@ export const diff = defineCommand({
   ],
 
   async run(invocation) {
-    const { flags, operands, terminal, signal } = invocation;
+    const { flags, operands, terminal } = invocation;
     const format = chooseFormat(flags, "text");
     const [first, second] = operands as [string, string?];
     if (first === "-" && second === "-") throw usageError("standard input holds only one state", "name the other one");
-    const run = await runFor(invocation, "reading");
     const showSensitive = flags["show-sensitive"];
-    const call = { target: flags.target, signal, values: flags.values || showSensitive, showSensitive };
-    const ref = await refToRead(invocation, run, first);
-    const other = second === undefined ? undefined : await refToRead(invocation, run, second);
-    const result = await compare(ref, other, call);
+    const call = { ...(await optionsFor(invocation, "reading")), values: flags.values || showSensitive, showSensitive };
+    const result = await compare(first, second, call);
     if (format === "json") await terminal.json(result);
     else await printPage(terminal, diffPage(result), format, call.values === true);
     const [a, b] = [result.old.lineage, result.new.lineage];

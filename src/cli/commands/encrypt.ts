@@ -1,9 +1,9 @@
-import { resolve } from "node:path";
-import { about } from "../../core/errors.ts";
-import { encryption } from "../../operations/encrypt.ts";
-import { defineCommand, EXIT } from "../command.ts";
+import { encryptFile } from "../../api/files.ts";
+import { defineCommand } from "../command.ts";
 import {
   BACKEND_FLAGS,
+  FINDING_FLAGS,
+  GUARD_FLAGS,
   IN_PLACE_FLAG,
   KEY_FLAGS,
   OUTPUT_FLAG,
@@ -13,8 +13,8 @@ import {
 } from "../flags.ts";
 import { refuseDryRun, rewriteInPlace } from "../in-place.ts";
 import { nameOf, readInput } from "../input.ts";
-import { keyFiles, runFor, writeCall } from "../run.ts";
-import { checkOutput, writeOutput } from "../streams.ts";
+import { keyFiles, optionsFor } from "../run.ts";
+import { checkOutput, outputOf, printDelivered } from "../streams.ts";
 
 export const encrypt = defineCommand({
   name: "encrypt",
@@ -24,7 +24,9 @@ export const encrypt = defineCommand({
     ...OUTPUT_FLAG,
     ...IN_PLACE_FLAG,
     ...KEY_FLAGS,
+    ...FINDING_FLAGS,
     ...SAME_KEY_FLAG,
+    ...GUARD_FLAGS,
     ...TARGET_FLAG,
     ...BACKEND_FLAGS,
     ...WRITE_FLAGS,
@@ -35,20 +37,17 @@ export const encrypt = defineCommand({
   ],
 
   async run(invocation) {
-    const { flags, operands, folder, terminal } = invocation;
+    const { flags, operands, terminal } = invocation;
     if (flags["in-place"]) return rewriteInPlace(invocation, "encrypt");
     refuseDryRun(invocation);
     const [input = "-"] = operands;
     await checkOutput(invocation, flags.output, [input, ...keyFiles(invocation)]);
     const bytes = await readInput(invocation, input);
-    const run = await runFor(invocation, "writing");
-    const path = (name = "-"): string | undefined => (name === "-" ? undefined : resolve(folder, name));
-    const name = nameOf(invocation, input);
-    const output = await encryption(run, bytes, { input: path(input), output: path(flags.output) }).catch((error) =>
-      Promise.reject(about(name, error)),
-    );
-    await writeOutput(invocation, run, output, writeCall(invocation, ["encrypt", input, "-o"]));
-    if (output.savedAs) terminal.note(`${name} was saved as ${output.savedAs}; it is encrypted as plain UTF-8`);
-    return EXIT.ok;
+    const label = nameOf(invocation, input);
+    const request = { bytes, label, input: input === "-" ? undefined : input, output: outputOf(flags) };
+    const result = await encryptFile(request, await optionsFor(invocation, "writing"));
+    const status = await printDelivered(invocation, result);
+    if (result.savedAs) terminal.note(`${label} was saved as ${result.savedAs}; it is encrypted as plain UTF-8`);
+    return status;
   },
 });

@@ -1,38 +1,41 @@
 import type { ChildProcess } from "node:child_process";
 import { constants } from "node:os";
 import { isatty } from "node:tty";
+import { exec as lend, sweepExecFolders } from "../../api/states.ts";
 import { TofucryptError } from "../../core/errors.ts";
 import { commandLine } from "../../core/printable.ts";
 import { loadSpawn } from "../../core/spawn.ts";
 import { systemCode } from "../../core/system-error.ts";
-import { commandText, commandTextIn } from "../../deployments/command.ts";
-import { locate } from "../../inventory/finding/locate.ts";
-import { locationWords, type StateRef } from "../../inventory/reference.ts";
-import { exec as lend } from "../../operations/exec/exec.ts";
 import type { Saved } from "../../operations/exec/save-edits.ts";
-import { type Scratch, sweep } from "../../operations/exec/scratch.ts";
+import type { Scratch } from "../../transaction/scratch.ts";
 import { batchExit, printFailure } from "../batch-output.ts";
 import { defineCommand, EXIT, type Invocation, usageError } from "../command.ts";
+import { printFindings } from "../findings.ts";
 import {
   BACKEND_FLAGS,
+  FINDING_FLAGS,
   FROM_FLAGS,
+  GUARD_FLAGS,
   KEY_FLAGS,
-  LINEAGE_FLAG,
-  OLDER_FLAG,
+  repeated,
   SAME_KEY_FLAG,
   TARGET_FLAG,
   toggle,
   WRITE_FLAGS,
 } from "../flags.ts";
-import { runFor, writeCall } from "../run.ts";
-import { refToRead } from "../streams.ts";
+import { optionsFor } from "../run.ts";
 
 const FLAGS = {
   write: toggle("Lock the states, and store the changed ones if the command succeeds"),
-  ...OLDER_FLAG,
-  ...LINEAGE_FLAG,
   ...KEY_FLAGS,
+  workspace: repeated("Use this workspace. Give it once for all the locations, or once for each, in their order"),
+  deployment: {
+    ...repeated("Use this deployment. Give it once for all the locations, or once for each, in their order"),
+    alias: "d",
+  },
+  ...FINDING_FLAGS,
   ...SAME_KEY_FLAG,
+  ...GUARD_FLAGS,
   ...TARGET_FLAG,
   ...FROM_FLAGS,
   ...BACKEND_FLAGS,
@@ -61,35 +64,32 @@ export const exec = defineCommand({
     await reportLeftovers(invocation);
     if (flags.write && operands.includes("-"))
       throw usageError("--write cannot store standard input", "name a file, a folder or a URL");
-    const run = await runFor(invocation, flags.write ? "writing" : "reading");
-    const refs: StateRef[] = [];
-    for (const location of operands)
-      refs.push(
-        await (flags.write ? locate(run, location, "writing", invocation) : refToRead(invocation, run, location)),
-      );
-
-    return invocation.protect(async () => {
-      const { status, saved } = await lend(refs, {
-        ...writeCall(invocation, ["exec", "--write", "--", "..."]),
-        write: flags.write,
-        allowOlder: flags["allow-older"],
-        allowOtherLineage: flags["allow-other-lineage"],
+    const { workspace: workspaces = [], deployment: deployments = [] } = flags;
+    const options = await optionsFor(
+      { ...invocation, flags: { ...flags, workspace: workspaces.at(-1) } },
+      flags.write ? "writing" : "reading",
+    );
+    const { status, locations, saved, findings } = await lend(
+      {
+        ...{ locations: operands, workspaces, deployments, write: flags.write },
         run: (paths, scratch) => runCommand(invocation, substitute(command, paths), scratch),
         report: (change) => reportChange(invocation, change),
-        warn: (warning) => terminal.warn(warning),
-      });
-      if (flags["dry-run"]) {
-        terminal.note(`Dry run: ${command[0]} would run on ${refs.map(({ label }) => label).join(" and ")}.`);
-        return EXIT.findings;
-      }
-      return (
-        status ||
-        batchExit(
-          saved.flatMap(({ error }) => error?.code ?? []),
-          false,
-        )
-      );
-    });
+      },
+      options,
+    );
+    const ofFindings = printFindings(terminal, findings, flags.strict);
+    if (flags["dry-run"]) {
+      terminal.note(`Dry run: ${command[0]} would run on ${locations.join(" and ")}.`);
+      return EXIT.findings;
+    }
+    return (
+      status ||
+      ofFindings ||
+      batchExit(
+        saved.flatMap(({ error }) => error?.code ?? []),
+        false,
+      )
+    );
   },
 });
 
@@ -106,7 +106,7 @@ function substitute(command: readonly string[], paths: readonly string[]): strin
 }
 
 async function runCommand(
-  { folder, terminal, onSignal }: Exec,
+  { folder, terminal, onSignal }: Pick<Exec, "folder" | "terminal" | "onSignal">,
   [file = "", ...args]: readonly string[],
   scratch: Scratch,
 ): Promise<number> {
@@ -142,28 +142,17 @@ function notStarted(file: string, error: unknown): TofucryptError {
   return new TofucryptError("io", `${file}: ${cause}`, { hint: "check the word after --; no shell is involved" });
 }
 
-function reportChange({ terminal }: Exec, { ref, stored, rescue, isState, error }: Saved): void {
-  if (stored) {
-    terminal.note(`${ref.label}: stored`);
-    return;
-  }
-  if (error) printFailure(terminal, ref.label, error);
+function reportChange({ terminal }: Exec, { location, stored, rescue, error }: Saved): void {
+  if (stored) terminal.note(`${location}: stored`);
+  if (error) printFailure(terminal, location, error);
   if (!rescue) return;
-  const { site, inputs, folder } = ref.claim.deployment;
-  const copy = site.files.label(rescue);
-  // A file that is only read has the keys of the folder that the command works in.
-  const how = isState
-    ? `to store it, run\n${commandText(site, inputs, ["push", copy, ...locationWords(ref)])}`
-    : `to look at it, run\n${commandTextIn(folder.path, site, inputs, ["decrypt", "--raw", rescue])}`;
-  terminal.error(
-    new TofucryptError("io", `${ref.label}: the change was not stored; it is kept, encrypted, in ${copy}`, {
-      hint: how,
-    }),
-  );
+  const message = `${location}: the change was not stored; it is kept, encrypted, in ${rescue.location}`;
+  const hint = `to ${rescue.isState ? "store" : "look at"} it, run\n${rescue.command}`;
+  terminal.error(new TofucryptError("io", message, { hint }));
 }
 
 async function reportLeftovers({ terminal }: Exec): Promise<void> {
-  for (const { folder, unsaved } of await sweep(process.env)) {
+  for (const { folder, unsaved } of await sweepExecFolders(process.env)) {
     if (unsaved.length === 0)
       terminal.warn(`removed ${folder}, which a killed run left with plaintext and no unsaved change`);
     // An earlier release did not record where its run was, and from here its location may name another state.

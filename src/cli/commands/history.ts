@@ -1,11 +1,10 @@
-import { about } from "../../core/errors.ts";
-import { locate } from "../../inventory/finding/locate.ts";
-import { couldNotJudge } from "../../operations/audit/result.ts";
-import { type HistoryEntry, history as listHistory } from "../../operations/history.ts";
+import { couldNotJudge } from "../../api/results.ts";
+import { history as listHistory } from "../../api/states.ts";
+import type { HistoryEntry } from "../../operations/history.ts";
 import { printFailure, table } from "../batch-output.ts";
 import { defineCommand, EXIT } from "../command.ts";
 import { BACKEND_FLAGS, FROM_FLAGS, JSON_FLAG, KEY_FLAGS } from "../flags.ts";
-import { runFor } from "../run.ts";
+import { optionsFor } from "../run.ts";
 
 export const history = defineCommand({
   name: "history",
@@ -16,22 +15,17 @@ export const history = defineCommand({
 
   async run(invocation) {
     const { flags, operands, terminal } = invocation;
-    const run = await runFor(invocation, "reading");
-    const state = await locate(run, operands[0] ?? ".", "reading", invocation);
-    const entries = await listHistory(state, invocation).catch((error) => Promise.reject(about(state.label, error)));
-    if (flags.json) {
-      for (const entry of entries) await terminal.json(entry);
-      await terminal.json({
-        type: "summary",
-        location: state.label,
-        deployment: state.claim.deployment.name,
-        versions: entries.length,
-      });
-    } else {
-      await terminal.lines(table([["VERSION", "TIME", "SERIAL", "LINEAGE", "ENCRYPTION", ""], ...entries.map(row)]));
+    const entries: HistoryEntry[] = [];
+    let location = "";
+    for await (const result of listHistory(operands[0], await optionsFor(invocation, "reading"))) {
+      if (flags.json) await terminal.json(result);
+      if (result.type === "summary") location = result.location;
+      else entries.push(result);
     }
+    if (!flags.json)
+      await terminal.lines(table([["VERSION", "TIME", "SERIAL", "LINEAGE", "ENCRYPTION", ""], ...entries.map(row)]));
     const failed = entries.filter(couldNotJudge);
-    for (const { version, error } of failed) if (error) printFailure(terminal, `${state.label}@${version}`, error);
+    for (const { version, error } of failed) if (error) printFailure(terminal, `${location}@${version}`, error);
     return failed.length > 0 ? EXIT.failure : EXIT.ok;
   },
 });

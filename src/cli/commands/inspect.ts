@@ -1,9 +1,10 @@
 import { resolve } from "node:path";
+import { inspect as inspectBytes } from "../../api/inspect.ts";
 import { about } from "../../core/errors.ts";
 import { once } from "../../core/memo.ts";
 import { factsOf } from "../../core/paths.ts";
 import { isUrl } from "../../core/url.ts";
-import { type Inspection, inspect as inspectBytes } from "../../format/inspect.ts";
+import type { Inspection } from "../../format/inspect.ts";
 import { defineCommand, EXIT } from "../command.ts";
 import { BACKEND_FLAGS, JSON_FLAG, KEY_FLAGS } from "../flags.ts";
 import { nameOf, readInput } from "../input.ts";
@@ -30,7 +31,7 @@ export const inspect = defineCommand({
   async run(invocation) {
     const { flags, operands, terminal } = invocation;
     // A plain file needs none of the code that reads a configuration.
-    const run = once(async () => (await import("../run.ts")).runFor(invocation, "listing"));
+    const options = once(async () => (await import("../run.ts")).optionsFor(invocation, "listing"));
     let failed = 0;
     for (const operand of operands) {
       let found: Inspection;
@@ -38,13 +39,9 @@ export const inspect = defineCommand({
       try {
         const kind = factsOf(resolve(invocation.folder, operand))?.kind;
         const isStored = operand !== "-" && (kind === "folder" || (!kind && (isUrl(operand) || operand.includes("@"))));
-        const ref = isStored && (await (await import("../streams.ts")).refToRead(invocation, await run(), operand));
-        if (ref) location = name = ref.label;
-        found = inspectBytes(
-          await (ref
-            ? (await import("../../inventory/read.ts")).storedBytes(ref, invocation)
-            : readInput(invocation, operand)),
-        );
+        const stored = isStored && (await (await import("../../api/files.ts")).readStored(operand, await options()));
+        if (stored) location = name = stored.location;
+        found = inspectBytes(stored ? stored.bytes : await readInput(invocation, operand));
       } catch (error) {
         terminal.error(about(name, error));
         failed++;

@@ -1,11 +1,10 @@
-import { discover } from "../../inventory/finding/discover.ts";
-import { list as listDeployments } from "../../operations/list.ts";
-import { errorReport } from "../../operations/report.ts";
+import { list as listDeployments } from "../../api/folders.ts";
 import { plural, printFailure } from "../batch-output.ts";
 import { defineCommand, EXIT } from "../command.ts";
+import { printFindings } from "../findings.ts";
 import { BACKEND_FLAGS, BATCH_FLAGS, JSON_FLAG, KEY_FLAGS } from "../flags.ts";
 import { deploymentLines } from "../list-text.ts";
-import { runFor } from "../run.ts";
+import { optionsFor } from "../run.ts";
 
 const { local, exclude, shard } = BATCH_FLAGS;
 
@@ -20,17 +19,13 @@ export const list = defineCommand({
   ],
 
   async run(invocation) {
-    const { flags, operands, terminal, signal } = invocation;
-    const run = await runFor(invocation, "listing");
-    const discovery = await discover(run, operands.length > 0 ? operands : ["."], {
-      ...flags,
-      mayBeEmpty: true,
-      signal,
-    });
-    for (const { label, error, deployment } of discovery.failures)
-      if (!deployment) printFailure(terminal, label, errorReport(error, label));
+    const { flags, operands, terminal } = invocation;
+    const options = {
+      ...(await optionsFor(invocation, "listing")),
+      locations: operands.length > 0 ? operands : undefined,
+    };
     let failed = 0;
-    for await (const result of listDeployments(run, discovery)) {
+    for await (const result of listDeployments(options)) {
       if (flags.json) await terminal.json(result);
       if (result.type === "deployment") {
         if (!flags.json) await terminal.lines([...deploymentLines(result), ""]);
@@ -40,6 +35,11 @@ export const list = defineCommand({
       const gaps = result.notCovered.map(({ location, reason }) => `  ${location}: ${reason}`);
       const total = `${plural(result.deployments, "deployment")}, ${plural(result.files, "file")}`;
       if (!flags.json) await terminal.lines([...(gaps.length > 0 ? ["Not covered:", ...gaps, ""] : []), total]);
+      for (const error of result.errors) printFailure(terminal, error.location, error);
+      printFindings(
+        terminal,
+        result.findings.filter(({ code }) => code !== "not-covered"),
+      );
       failed = result.failed;
     }
     return failed > 0 ? EXIT.failure : EXIT.ok;

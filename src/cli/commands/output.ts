@@ -1,7 +1,7 @@
 import { isatty } from "node:tty";
+import { outputList } from "../../api/review.ts";
 import { refusal, TofucryptError } from "../../core/errors.ts";
 import { printableText } from "../../core/printable.ts";
-import { outputsOf } from "../../operations/outputs.ts";
 import { hasMask, isList, isMapping, textOf, visible } from "../../review/data.ts";
 import { writeJson } from "../../review/json.ts";
 import type { Output } from "../../review/model.ts";
@@ -9,8 +9,7 @@ import { expressionOf } from "../../review/output-text.ts";
 import { outputValue } from "../../review/tofu-json.ts";
 import { defineCommand, EXIT, usageError } from "../command.ts";
 import { BACKEND_FLAGS, FROM_FLAGS, KEY_FLAGS, TARGET_FLAG, text, toggle } from "../flags.ts";
-import { runFor } from "../run.ts";
-import { refToRead } from "../streams.ts";
+import { optionsFor } from "../run.ts";
 import type { Terminal } from "../terminal.ts";
 
 export const output = defineCommand({
@@ -33,23 +32,23 @@ export const output = defineCommand({
   ],
 
   async run(invocation) {
-    const { flags, operands, terminal, signal } = invocation;
+    const { flags, operands, terminal } = invocation;
     const [name] = operands;
     if (flags.raw && flags.json) throw usageError("--raw and --json exclude each other", "give one of them");
     if (flags.raw && name === undefined)
       throw usageError("--raw needs the name of an output", "usage: tofucrypt output --raw NAME");
     if (flags.state === "") throw usageError("--state is empty", "check the shell variable that should fill it");
-    const ref = await refToRead(invocation, await runFor(invocation, "reading"), flags.state ?? ".");
     // As for `tofu`, whoever names an output or asks for JSON asks for the secret.
     const showSensitive = name !== undefined || flags.json || flags["show-sensitive"];
-    const outputs = await outputsOf(ref, { target: flags.target, signal, showSensitive });
-    if (name !== undefined) await printOne(terminal, named(outputs, name, ref.label), flags);
+    const options = { ...(await optionsFor(invocation, "reading")), showSensitive };
+    const { location, outputs } = await outputList(flags.state ?? ".", options);
+    if (name !== undefined) await printOne(terminal, named(outputs, name, location), flags);
     else if (flags.json) await terminal.lines(writeJson(new Map(outputs.map(outputValue)), "  ").split("\n"));
     else
       await terminal.data(
         printableText(outputs.map((each) => `${each.name} = ${listed(each, showSensitive)}\n`).join("")),
       );
-    if (outputs.length === 0) terminal.warn(`${ref.label}: it has no outputs`);
+    if (outputs.length === 0) terminal.warn(`${location}: it has no outputs`);
     return EXIT.ok;
   },
 });

@@ -1,10 +1,12 @@
-import { discover } from "../../inventory/finding/discover.ts";
-import { type ScrubResult, scrub as scrubVersions } from "../../operations/scrub.ts";
-import { batchExit, plural, printFailure, tally } from "../batch-output.ts";
+import { scrub as start } from "../../api/folders.ts";
+import type { ScrubResult, ScrubSummary } from "../../operations/scrub.ts";
+import { runBatch } from "../batch.ts";
+import { plural, tally } from "../batch-output.ts";
 import { defineCommand } from "../command.ts";
 import {
   BACKEND_FLAGS,
   BATCH_FLAGS,
+  FINDING_FLAGS,
   FROM_FLAGS,
   JSON_FLAG,
   KEY_FLAGS,
@@ -14,9 +16,8 @@ import {
   WRITE_FLAGS,
   YES_FLAG,
 } from "../flags.ts";
-import { foresee } from "../foresee.ts";
-import { isInteractive, requireConsent } from "../prompt.ts";
-import { runFor, writeCall } from "../run.ts";
+import { requirePerson } from "../prompt.ts";
+import { optionsFor } from "../run.ts";
 
 export const scrub = defineCommand({
   name: "scrub",
@@ -28,6 +29,7 @@ export const scrub = defineCommand({
     ...JSON_FLAG,
     ...KEY_FLAGS,
     ...KEY_VERSION_FLAG,
+    ...FINDING_FLAGS,
     ...SAME_KEY_FLAG,
     ...FROM_FLAGS,
     ...BACKEND_FLAGS,
@@ -40,46 +42,34 @@ export const scrub = defineCommand({
   ],
 
   async run(invocation) {
-    const { flags, operands, terminal, signal } = invocation;
+    const { flags, operands } = invocation;
     const dryRun = flags["dry-run"] === true;
-    const run = await runFor(invocation, dryRun ? "reading" : "writing");
-    const discovery = await discover(run, operands.length > 0 ? operands : ["."], {
-      ...flags,
-      deleted: true,
-      signal,
+    if (!dryRun && !flags.yes) requirePerson();
+    const options = {
+      ...(await optionsFor(invocation, dryRun ? "reading" : "writing")),
+      discardUnreadable: flags["discard-unreadable"],
+      locations: operands.length > 0 ? operands : undefined,
+    };
+    const nameOf = ({ location, version }: ScrubResult): string =>
+      version === null ? location : `${location}@${version}`;
+    const isChange = ({ outcome }: ScrubResult): boolean => outcome !== "kept" && outcome !== "failed";
+    const { status } = await runBatch<ScrubResult, ScrubSummary>(invocation, options, {
+      start,
+      nameOf,
+      isChange,
+      line: (result, isForeseen) =>
+        isChange(result) ? `${isForeseen ? "would be " : ""}${result.outcome}  ${nameOf(result)}` : undefined,
+      lastLines: ({ versions, counts }) => [
+        `${dryRun ? "Dry run, nothing was changed. " : ""}${tally(versions, counts, "old version")}`,
+      ],
+      question(changes) {
+        const lost = changes.filter(({ outcome }) => outcome === "discarded").length;
+        return [
+          ...(lost > 0 ? [`${plural(lost, "old version")} that no given key opens will be deleted with no copy.`] : []),
+          `Archive, and then delete for good, ${plural(changes.length, "exposed old version")}?`,
+        ];
+      },
     });
-    const { concurrency, "discard-unreadable": discardUnreadable } = flags;
-    const command = ["scrub", ...(discardUnreadable ? ["--discard-unreadable"] : [])];
-    const options = { ...writeCall(invocation, command), concurrency, discardUnreadable };
-    if (!dryRun && !flags.yes) {
-      const doubts = isInteractive()
-        ? await foresee(terminal, scrubVersions(discovery, { ...options, dryRun: true }))
-        : [];
-      const question = `Archive, and then delete for good, the exposed old versions of ${plural(discovery.refs.length, "file")}?`;
-      const loss = discardUnreadable ? ["Old versions that no given key opens will be deleted with no copy."] : [];
-      await requireConsent([...doubts, ...loss, question], signal);
-    }
-
-    return invocation.protect(async () => {
-      const results: ScrubResult[] = [];
-      for await (const result of scrubVersions(discovery, options)) {
-        if (flags.json) await terminal.json(result);
-        if (result.type === "summary") {
-          for (const warning of result.warnings) terminal.warn(warning);
-          const total = `${dryRun ? "Dry run, nothing was changed. " : ""}${tally(result.versions, result.counts, "old version")}`;
-          if (!flags.json && !terminal.quiet) await terminal.lines([total]);
-          break;
-        }
-        const { location, version, outcome, survives, error } = result;
-        const name = version === null ? location : `${location}@${version}`;
-        results.push(result);
-        if (error) printFailure(terminal, name, error);
-        else if (!flags.json && !terminal.quiet && outcome !== "kept")
-          await terminal.lines([`${dryRun ? "would be " : ""}${outcome}  ${name}`]);
-        if (survives) terminal.warn(`${name} is not gone yet: it is still kept by ${survives}`);
-      }
-      const codes = results.flatMap(({ error }) => error?.code ?? []);
-      return batchExit(codes, dryRun && results.some(({ outcome }) => outcome !== "kept"));
-    });
+    return status;
   },
 });

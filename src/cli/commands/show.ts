@@ -1,12 +1,11 @@
-import { planJson, summarise } from "../../operations/show.ts";
+import { planJsonWithOutcome, show as summarise } from "../../api/review.ts";
 import type { PlanJson } from "../../review/plan-json.ts";
 import type { PlanSummary } from "../../review/plan-summary.ts";
 import { chooseFormat, defineCommand, EXIT, usageError } from "../command.ts";
 import { BACKEND_FLAGS, FROM_FLAGS, KEY_FLAGS, oneOf, TARGET_FLAG, toggle, VALUE_FLAGS, valued } from "../flags.ts";
 import { printPage } from "../review/layout.ts";
 import { summaryPage } from "../review/pages.ts";
-import { runFor } from "../run.ts";
-import { refToRead } from "../streams.ts";
+import { optionsFor } from "../run.ts";
 import type { Terminal } from "../terminal.ts";
 
 export const show = defineCommand({
@@ -38,25 +37,24 @@ export const show = defineCommand({
   ],
 
   async run(invocation) {
-    const { flags, operands, words, terminal, signal } = invocation;
+    const { flags, operands, words, terminal } = invocation;
     const format = chooseFormat(flags, "text");
     if (flags.strict && format !== "plan-json")
       throw usageError("--strict needs --format plan-json", "add it, or leave --strict out");
-    const run = await runFor(invocation, "reading");
-    const ref = await refToRead(invocation, run, operands[0] as string);
+    const location = operands[0] as string;
     const showSensitive = flags["show-sensitive"];
-    const call = { target: flags.target, signal, values: flags.values || showSensitive, showSensitive };
+    const call = { ...(await optionsFor(invocation, "reading")), values: flags.values || showSensitive, showSensitive };
     const exitFor = (plan: Pick<PlanSummary, "errored" | "hasChanges"> | undefined): number => {
       if (!flags["detailed-exitcode"] || !plan) return EXIT.ok;
       return plan.errored ? EXIT.failure : plan.hasChanges ? EXIT.findings : EXIT.ok;
     };
     if (format === "plan-json") {
-      const result = await planJson(ref, call);
+      const result = await planJsonWithOutcome(location, call);
       await terminal.lines([result.json]);
       explain(terminal, result, showSensitive === true);
       return exitFor(result.outcome) || (flags.strict && result.uncertain.length > 0 ? EXIT.findings : EXIT.ok);
     }
-    const summary = await summarise(ref, call);
+    const summary = await summarise(location, call);
     // Whoever spells the flag as for `tofu` expects its JSON, and a policy finds nothing to refuse in ours.
     if (words.includes("-json"))
       terminal.warn("this JSON is tofucrypt's own summary. For the JSON of `tofu show -json`, use --format plan-json");

@@ -1,11 +1,8 @@
-import { about } from "../../core/errors.ts";
-import { locate } from "../../inventory/finding/locate.ts";
-import { findLock } from "../../operations/unlock.ts";
-import { describeHolder } from "../../stores/lock-info.ts";
+import { lockWithId } from "../../api/states.ts";
 import { defineCommand, EXIT } from "../command.ts";
 import { BACKEND_FLAGS, KEY_FLAGS, WRITE_FLAGS, YES_FLAG } from "../flags.ts";
-import { requireConsent } from "../prompt.ts";
-import { runFor } from "../run.ts";
+import { consent } from "../prompt.ts";
+import { optionsFor } from "../run.ts";
 
 export const unlock = defineCommand({
   name: "unlock",
@@ -17,20 +14,12 @@ export const unlock = defineCommand({
   async run(invocation) {
     const { flags, operands, terminal, signal } = invocation;
     const [id = "", location = "."] = operands;
-    const state = await locate(await runFor(invocation, "reading"), location, "reading", invocation);
-    try {
-      const { holder, lift } = await findLock(state, id, invocation);
-      terminal.note(`${state.label} is locked by ${describeHolder(holder)}`);
-      if (flags["dry-run"]) return EXIT.findings;
-      if (!flags.yes)
-        await requireConsent(
-          ["If that run is still going, removing its lock can damage the state. Remove it?"],
-          signal,
-        );
-      await invocation.protect(lift);
-    } catch (error) {
-      throw about(state.label, error);
-    }
+    const lock = await lockWithId(id, location, await optionsFor(invocation, "reading"));
+    terminal.note(`${lock.location} is locked by ${lock.holder}`);
+    if (flags["dry-run"]) return EXIT.findings;
+    if (!flags.yes)
+      await consent(["If that run is still going, removing its lock can damage the state. Remove it?"], signal);
+    await lock.lift();
     terminal.note("The lock was removed.");
     return EXIT.ok;
   },

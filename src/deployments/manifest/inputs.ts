@@ -25,6 +25,7 @@ export interface Declaration {
   readonly name: string;
   readonly path: string;
   readonly workspace: string | undefined;
+  readonly runsTerraform: string | undefined;
   readonly attributes: Attributes;
   readonly previous: readonly Attributes[];
   evaluate(attribute: Attribute): Promise<Value>;
@@ -72,6 +73,7 @@ async function deploymentOf(base: Base, declaration: Declaration, runsCommands: 
     source: "manifest",
     selector,
     workspace,
+    runsTerraform: declaration.runsTerraform,
     backendFlags,
     variableFlags,
     envOrigins,

@@ -20,6 +20,7 @@ import {
   type Value,
 } from "../../hcl/index.ts";
 import type { Base, Candidate } from "../candidate.ts";
+import { type AcceptRule, readAccept, readGlobs } from "./exceptions.ts";
 import { INPUTS, manifestCandidate } from "./inputs.ts";
 
 export const MANIFEST = "tofucrypt.hcl";
@@ -29,6 +30,10 @@ export interface Manifest {
   readonly path: string;
   readonly folder: string;
   readonly byFolder: ReadonlyMap<string, readonly Candidate[]>;
+  /** Those of its deployments. */
+  readonly names: ReadonlySet<string>;
+  readonly exclude: readonly string[];
+  readonly accept: readonly AcceptRule[];
 }
 
 /** Finds and reads the manifest. Only the names, folders and workspaces of its deployments are evaluated here. */
@@ -37,10 +42,11 @@ export async function readManifest(base: Base): Promise<Manifest | undefined> {
   const file = await findManifest(base);
   if (!file) return undefined;
   const folder = realPath(dirname(file.path));
-  const { blocks } = (await site.inputFiles.body(file)).content({ blocks: { locals: 0, deployment: 1 } });
-  if (ofType(blocks, "deployment").length === 0)
+  const schema = { attributes: ["exclude"], blocks: { locals: 0, deployment: 1, accept: 1 } };
+  const { attributes: topLevel, blocks } = (await site.inputFiles.body(file)).content(schema);
+  if (topLevel.size === 0 && blocks.every(({ type }) => type === "locals"))
     throw configError(
-      `${file.label} has no deployment block`,
+      `${file.label} has no deployment block, accept block or exclude`,
       "add one, or remove the file. If it seems to have one, check that its lines end in LF or CRLF",
     );
   const locals = new Map<string, Attribute>();
@@ -62,7 +68,7 @@ export async function readManifest(base: Base): Promise<Manifest | undefined> {
   const byFolder = new Map<string, Candidate[]>();
   for (const block of ofType(blocks, "deployment")) {
     const content = block.body.content({
-      attributes: ["for_each", "dir", "workspace", "backend_config", ...INPUTS],
+      attributes: ["for_each", "dir", "workspace", "tool", "backend_config", ...INPUTS],
       blocks: { previous: 0 },
     });
     const { attributes } = content;
@@ -91,12 +97,28 @@ export async function readManifest(base: Base): Promise<Manifest | undefined> {
           "this is no workspace's name",
           "use one that `tofu workspace list` shows",
         );
+      const tool = await text(attributes.get("tool"));
+      if (tool !== undefined && tool !== "tofu" && tool !== "terraform")
+        throw errorAt((attributes.get("tool") as Attribute).at, "unknown tool", 'use "tofu" or "terraform"');
       const path = realPath(resolve(folder, dir));
-      const declaration = { name, path, workspace, attributes, previous, evaluate, manifest: file.label };
+      const runsTerraform = tool === "terraform" ? `tool = "terraform" in ${file.label}` : undefined;
+      const declaration = {
+        name,
+        path,
+        workspace,
+        runsTerraform,
+        attributes,
+        previous,
+        evaluate,
+        manifest: file.label,
+      };
       memo(byFolder, path, () => []).push(manifestCandidate(base, declaration));
     }
   }
-  return { path: realPath(file.path), folder, byFolder };
+  const accept: AcceptRule[] = [];
+  for (const block of ofType(blocks, "accept")) accept.push(await readAccept(block, scope));
+  const exclude = (await readGlobs(topLevel.get("exclude"), scope)) ?? [];
+  return { path: realPath(file.path), folder, byFolder, names: new Set(declaredAt.keys()), exclude, accept };
 }
 
 /** The name becomes part of a path, and perhaps of a key. */

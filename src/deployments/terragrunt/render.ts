@@ -1,12 +1,10 @@
-import { mkdtemp, rm } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { TofucryptError } from "../../core/errors.ts";
 import { decodeJson, isRecord } from "../../core/json.ts";
 import { MAX_CONFIG_BYTES } from "../../core/limits.ts";
-import { privatePlace } from "../../core/private-folder.ts";
+import { withPrivateFolder } from "../../core/private-folder.ts";
 import { ProgramMissing, runProgram } from "../../core/subprocess.ts";
-import { ioError } from "../../core/system-error.ts";
 import { atMost } from "../../core/turns.ts";
 import type { Base } from "../candidate.ts";
 
@@ -16,6 +14,8 @@ type Json = Readonly<Record<string, unknown>>;
 export interface Rendered {
   readonly remoteState: Json | undefined;
   readonly terraform: Json;
+  /** Its `terraform_binary`, or an empty string. */
+  readonly binary: string;
   readonly generate: ReadonlyMap<string, Json>;
   readonly inputs: ReadonlyMap<string, unknown>;
   readonly dependencies: readonly Json[];
@@ -41,35 +41,39 @@ const TIMEOUTS = 10;
  * ten times as fast, and a dependency's state may be the very one that `tofu` cannot open yet.
  */
 export function render({ site, inputs, runtime }: Base, folder: string, readDependencies: boolean): Promise<Rendered> {
-  return inTurn(async () => {
-    // Terragrunt generates its dependencies' files, keys included. They go to a private folder, in memory if possible.
-    const { parent } = await privatePlace(inputs.env, MAX_CONFIG_BYTES);
-    const scratch = await mkdtemp(join(parent, "tofucrypt-terragrunt-")).catch((error) =>
-      Promise.reject(ioError(`make a folder in ${parent}`, error)),
-    );
-    try {
-      const env = {
-        ...inputs.env,
-        TG_DOWNLOAD_DIR: scratch,
-        TG_NON_INTERACTIVE: "true",
-        ...(!readDependencies && { TG_TF_PATH: join(scratch, "no-tofu") }),
-        ...Object.fromEntries(NOT_PASSED_ON.map((name) => [name, undefined])),
-      };
-      const command = ["terragrunt", "render", "--json", "--with-metadata", "--log-format=json", "--log-level=warn"];
-      const timeoutMs = runtime.context(folder).timeoutMs * (readDependencies ? TIMEOUTS : 1);
-      const program = { name: "terragrunt render", command, folder, env, timeoutMs, maxOutputBytes: MAX_CONFIG_BYTES };
-      const hide = (stderr: string): string => summaryOf(stderr, (path) => site.files.label(path));
-      const { stdout, stderr } = await runProgram({ ...program, hide }, new Uint8Array(), site);
-      return readRendered(stdout, stderr);
-    } catch (error) {
-      if (!(error instanceof ProgramMissing)) throw error;
-      throw new TofucryptError("service", "it is a Terragrunt unit, and terragrunt is not on the path", {
-        hint: "install Terragrunt 1.0 or later, or pass --no-terragrunt to leave its units out",
-      });
-    } finally {
-      await rm(scratch, { recursive: true, force: true, maxRetries: 3 });
-    }
-  });
+  // Terragrunt generates its dependencies' files, keys included, so they go to a private folder.
+  const place = { prefix: "tofucrypt-terragrunt-", env: inputs.env, needed: MAX_CONFIG_BYTES };
+  return inTurn(() =>
+    withPrivateFolder(place, async (scratch) => {
+      try {
+        const env = {
+          ...inputs.env,
+          TG_DOWNLOAD_DIR: scratch,
+          TG_NON_INTERACTIVE: "true",
+          ...(!readDependencies && { TG_TF_PATH: join(scratch, "no-tofu") }),
+          ...Object.fromEntries(NOT_PASSED_ON.map((name) => [name, undefined])),
+        };
+        const command = ["terragrunt", "render", "--json", "--with-metadata", "--log-format=json", "--log-level=warn"];
+        const timeoutMs = runtime.context(folder).timeoutMs * (readDependencies ? TIMEOUTS : 1);
+        const program = {
+          name: "terragrunt render",
+          command,
+          folder,
+          env,
+          timeoutMs,
+          maxOutputBytes: MAX_CONFIG_BYTES,
+        };
+        const hide = (stderr: string): string => summaryOf(stderr, (path) => site.files.label(path));
+        const { stdout, stderr } = await runProgram({ ...program, hide }, new Uint8Array(), site);
+        return readRendered(stdout, stderr);
+      } catch (error) {
+        if (!(error instanceof ProgramMissing)) throw error;
+        throw new TofucryptError("service", "it is a Terragrunt unit, and terragrunt is not on the path", {
+          hint: "install Terragrunt 1.0 or later, or pass --no-terragrunt to leave its units out",
+        });
+      }
+    }),
+  );
 }
 
 /** Each would write the result to a file, render other units too, or silence the log. */
@@ -120,6 +124,7 @@ function readRendered(stdout: Uint8Array, stderr: string): Rendered {
   return {
     remoteState: record(unwrap(json.remote_state)),
     terraform: record(unwrap(json.terraform)) ?? {},
+    binary: text(json.terraform_binary),
     generate: new Map(each(json.generate).map(([name, block]) => [name, record(block) ?? {}])),
     inputs: new Map(each(json.inputs)),
     dependencies: each(json.dependency).map(([, block]) => record(block) ?? {}),

@@ -7,7 +7,7 @@ import { toUtf8 } from "../../core/bytes.ts";
 import { refusal, TofucryptError } from "../../core/errors.ts";
 import { isRecord } from "../../core/json.ts";
 import { once } from "../../core/memo.ts";
-import { factsOf } from "../../core/paths.ts";
+import { factsOf, realPath } from "../../core/paths.ts";
 import type { Environment } from "../../core/plugins.ts";
 import { ProgramExit } from "../../core/subprocess.ts";
 import type { Base, Candidate } from "../candidate.ts";
@@ -100,6 +100,8 @@ async function renderedUnit(base: Base, path: string): Promise<Deployment> {
     { ...env, ...(await roleKeys(base, path, rendered)) },
     {
       lateVariable,
+      runsTerraform: whyTerraform(rendered, base.inputs.env, label),
+      ...outputReading(rendered, path),
       variableFlags: extra.flatMap((block) => variablesOf(block, folder)),
       backendFlags: backendFlagsOf(rendered, path, label),
       envOrigins: Object.fromEntries([
@@ -108,6 +110,21 @@ async function renderedUnit(base: Base, path: string): Promise<Deployment> {
       ]),
     },
   );
+}
+
+/** TG_TF_PATH beats a unit's own setting. */
+function whyTerraform({ binary }: Rendered, { TG_TF_PATH: chosen }: Environment, label: string): string | undefined {
+  if (!/(^|[/\\])terraform([-_.]?[\d.]+)?(\.exe)?$/i.test(chosen || binary)) return undefined;
+  return chosen ? "TG_TF_PATH" : `terraform_binary in ${label}`;
+}
+
+/** To read a dependency's outputs, Terragrunt generates its `remote_state` in an empty folder, and nothing else. */
+function outputReading({ dependencies, remoteState }: Rendered, path: string): Partial<Declared> {
+  const read = dependencies.filter((block) => block.enabled !== false && block.skip !== true);
+  return {
+    dependencies: read.map((block) => realPath(resolve(path, String(block.config_path)))),
+    hidesBlock: Boolean(remoteState && !remoteState.disable_dependency_optimization && !remoteState.encryption),
+  };
 }
 
 type Json = Readonly<Record<string, unknown>>;

@@ -8,10 +8,11 @@ import { MANIFEST } from "../../deployments/manifest/manifest.ts";
 import { NotRendered } from "../../deployments/terragrunt/unit.ts";
 import { type Attribute, evaluate } from "../../hcl/index.ts";
 import type { Inventory } from "../inventory.ts";
+import { loadedBy } from "../owning/variable-files.ts";
 import type { NotCovered } from "../reference.ts";
 import type { Scope } from "./scope.ts";
 
-// Signs of states that a run does not reach. None is proof, so each is a warning and no failure.
+// Signs of states that a run does not reach. None is proof, so each is a note and no failure.
 
 const STACK_FILE = "terragrunt.stack.hcl";
 /** The arguments that say where a backend's states are. */
@@ -66,17 +67,12 @@ async function unusedSettings(inventory: Inventory, { found, deployments }: Scop
   const withBackend = found.signs.length > 0 ? deployments.filter(({ folder }) => folder.mentions()?.backend) : [];
   if (withBackend.length === 0) return [];
   const loaded = new Set<string | undefined>();
-  for (const { inputs, root } of withBackend) {
-    const sources = [
-      ...inputs.backendFlags,
-      ...(inputs.declared?.backendFlags ?? []),
-      ...(await root.variableSources().catch(() => [])),
-    ];
-    const earlier = [
-      ...(inputs.fromVarFiles ?? []),
-      ...(inputs.declared?.previous ?? []).flatMap(({ variableFlags }) => variableFlags),
-    ];
-    for (const source of [...sources, ...earlier]) if ("path" in source) loaded.add(factsOf(source.path)?.identity);
+  for (const deployment of withBackend) {
+    const { backendFlags, declared } = deployment.inputs;
+    const settings = [...backendFlags, ...(declared?.backendFlags ?? [])].flatMap((flag) =>
+      "path" in flag ? flag.path : [],
+    );
+    for (const path of [...settings, ...(await loadedBy(deployment))]) loaded.add(factsOf(path)?.identity);
   }
   const unused = found.signs.filter((path) => !loaded.has(factsOf(path)?.identity));
   if (unused.length === 0) return [];

@@ -7,7 +7,7 @@ import { auditIn, file, migrateIn, rewriteIn, rotateIn, sealWith } from "../../.
 import { needs } from "../../../test/support/platform.mjs";
 import { folderWith, ok, snapshot, tofucrypt, writeFiles } from "../../../test/support/run.ts";
 import { bothTargets, keyed, literalMethod, planArchive, state, terraform } from "../../../test/support/samples.ts";
-import { encryptFile } from "../../operations/rewrite/steps.ts";
+import { encryptInPlace } from "../../preflight/goals/rewrite.ts";
 
 const S = state();
 const local = (settings) => `terraform {\n  backend "local" {\n${settings}\n  }\n}\n`;
@@ -49,7 +49,7 @@ test("every copy is found by its content, and nothing else", async () => {
   const before = snapshot(folder);
   const { outcomes, summary } = await migrateIn(folder);
   assert.deepEqual(outcomes, Object.fromEntries(Object.keys(wanted).map((name) => [name, "encrypted"])));
-  assert.match(summary.warnings.join(), /show.json is the output of `show -json`/);
+  assert.match(summary.warnings.join(), /show.json: it is the output of `show -json`/);
   const changed = Object.entries(snapshot(folder)).filter(([name, bytes]) => !before[name]?.equals(bytes));
   assert.deepEqual(
     changed.map(([name]) => name),
@@ -157,7 +157,7 @@ test("a file is visited once whatever leads to it, and its links survive", needs
   symlinkSync(join(outside, "other"), join(folder, "away"));
   const { outcomes, summary } = await migrateIn(folder, { locations: [".", "a.tfstate", "loop"] });
   assert.deepEqual(outcomes, { "a.tfstate": "encrypted", "terraform.tfstate": "encrypted" });
-  assert.match(summary.warnings.join(), /away links to a folder outside/);
+  assert.match(summary.warnings.join(), /away: it links to a folder outside/);
   assert.ok(lstatSync(join(folder, "terraform.tfstate")).isSymbolicLink());
   for (const path of [join(folder, "hard.tfstate"), join(outside, "real.json")])
     assert.equal(file(readFileSync(path)).kind, "envelope");
@@ -297,7 +297,7 @@ test("a mistyped --workspace neither passes an audit nor becomes a key", async (
 
 test("encrypting one plan in place fails, instead of leaving another workspace's in plaintext", async () => {
   const folder = folderWith({ ...BY_WORKSPACE, tfplan: planArchive("prod") });
-  const encrypt = async (workspace) => (await rewriteIn(folder, encryptFile, { keys: { workspace } })).files.tfplan;
+  const encrypt = async (workspace) => (await rewriteIn(folder, encryptInPlace, { keys: { workspace } })).files.tfplan;
   assert.match((await encrypt("dev")).error.message, /planned in the workspace prod/);
   assert.equal((await encrypt("prod")).outcome, "encrypted");
 });

@@ -9,7 +9,7 @@ import { isUrl } from "../../core/url.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import type { Inventory } from "../inventory.ts";
 import { localRefs } from "../owning/local-files.ts";
-import type { Ownership } from "../owning/ownership.ts";
+import { Ownership } from "../owning/ownership.ts";
 import { settle } from "../owning/rivals.ts";
 import { expectManyListeners } from "../parallel.ts";
 import { type Failure, isFailure, type NotCovered, type StateRef } from "../reference.ts";
@@ -48,12 +48,13 @@ export interface Discovery {
   readonly failures: readonly Failure[];
   /** What was seen and passed over. The failures are not among it. */
   readonly notCovered: readonly NotCovered[];
-  readonly warnings: readonly string[];
+  /** The patterns of `exclude` that matched nothing. */
+  readonly unmatched: readonly string[];
   /** The deployments that lie wholly within the locations. */
   readonly deployments: readonly Deployment[];
   readonly ownership: Ownership;
-  /** Whether the files, those of the other shards included, are of more than one deployment. */
-  readonly several: boolean;
+  /** The references of all shards together. */
+  readonly allShards: readonly StateRef[];
   /** Whether a flag left anything out. */
   readonly filtered: boolean;
   /** Whether `exclude` lets this local file through. */
@@ -110,15 +111,14 @@ export async function discover(
     .filter((entry) => isFailure(entry) || !workspace || (entry.claim.workspace ?? workspace) === workspace)
     .sort((a, b) => (a.label < b.label ? -1 : 1));
   const notCovered = [...(await coverageOf(inventory, scope)), ...unlisted];
-  const warnings = notCovered.flatMap(({ location, reason, isChosen }) => (isChosen ? [] : [`${location} ${reason}`]));
   const wanted = new Map(
-    containers.flatMap((each) => (scope.isExcluded(each.label) ? [] : [[each.label, each] as const])),
+    containers.flatMap((each) => (scope.exclusions.hasLabel(each.label) ? [] : [[each.label, each] as const])),
   );
   const mayBeEmpty = selection.mayBeEmpty || notCovered.some(({ isUnit }) => isUnit);
   if (entries.length === 0 && !mayBeEmpty && !(await holdAnything(wanted.values(), selection))) {
     throw new TofucryptError("io", "no state or plan was found", {
-      details: warnings,
-      hint: "check the locations, and --workspace, --exclude and --local",
+      details: notCovered.flatMap(({ location, reason, isChosen }) => (isChosen ? [] : `${location} ${reason}`)),
+      hint: "check the locations, and --workspace, --exclude, --local and the manifest's exclude",
     });
   }
   const refs = entries.filter((entry): entry is StateRef => !isFailure(entry));
@@ -136,15 +136,31 @@ export async function discover(
     // Every shard reports these, since what could not be listed may belong to any of them.
     failures: entries.filter(isFailure),
     notCovered,
-    warnings,
+    unmatched: scope.exclusions.unmatched(),
     deployments: scope.deployments,
     ownership: scope.ownership,
-    several: new Set(refs.map(({ claim }) => claim.deployment)).size > 1,
+    allShards: refs,
     filtered: Boolean(
-      workspace || site.localOnly || exclude.length + source.patterns.length > 0 || (shard && shard.count > 1),
+      workspace ||
+        site.localOnly ||
+        scope.exclusions.hasLeftOut ||
+        source.patterns.length > 0 ||
+        (shard && shard.count > 1),
     ),
-    isWanted: scope.isWanted,
+    isWanted: (path) => !scope.exclusions.hasFile(path),
     isInShard,
+  };
+}
+
+/** The same for references that were each located alone. */
+export async function discoveryOf({ deployments }: Inventory, refs: readonly StateRef[]): Promise<Discovery> {
+  return {
+    ...{ locations: refs.map(({ label }) => label), selection: {}, refs, allShards: refs },
+    ...{ containers: [], checkouts: [], failures: [], notCovered: [], unmatched: [], deployments: [] },
+    ownership: await Ownership.of(deployments, { folders: [], inUse: [], holdingStates: [] }),
+    filtered: true,
+    isWanted: () => true,
+    isInShard: () => true,
   };
 }
 
@@ -154,15 +170,18 @@ async function holdAnything(containers: Iterable<Container>, call: ListCall): Pr
 }
 
 async function localEntries(inventory: Inventory, scope: Scope, alone: boolean, call: ListCall): Promise<Entry[]> {
-  const { found, ownership, folders, isWanted } = scope;
+  const { found, ownership, folders, exclusions } = scope;
   const deployments = new Set(scope.deployments);
   // A local backend may keep its states outside the folders, or under a name that says nothing.
   const claimed = [...ownership.claims.values()]
     .flat()
     .filter(({ claim, path }) => deployments.has(claim.deployment) || folders.some((folder) => isInside(folder, path)));
-  const paths = [...found.files, ...claimed.map(({ path }) => path)].filter(isWanted);
+  const paths = [...found.files, ...claimed.map(({ path }) => path)].filter((path) => !exclusions.hasFile(path));
+  // A root module that is left out takes its states with it, wherever they lie.
+  const isWanted = (entry: Entry): boolean =>
+    isFailure(entry) || !exclusions.hasFolder(entry.claim.deployment.folder.path);
   return [
-    ...(await localRefs(inventory, ownership, paths, alone, call)),
+    ...(await localRefs(inventory, ownership, paths, alone, call)).filter(isWanted),
     ...Array.from(found.unreadable, ([path, error]) => ({ label: inventory.site.files.label(path), error })),
   ];
 }
@@ -188,7 +207,7 @@ async function remoteEntries(
   // A state that several locations or deployments lead to counts once.
   const byLabel = new Map<string, Entry[]>();
   for (const entry of listed.flat())
-    if (!scope.isExcluded(entry.label)) memo(byLabel, entry.label, () => []).push(entry);
+    if (!scope.exclusions.hasLabel(entry.label)) memo(byLabel, entry.label, () => []).push(entry);
   const entries: Entry[] = [];
   for (const [label, twins] of byLabel) {
     const refs = new Map(

@@ -1,6 +1,5 @@
 import { statSync } from "node:fs";
-import { dirname, isAbsolute, join, relative, sep } from "node:path";
-import picomatch from "picomatch";
+import { dirname, join, relative } from "node:path";
 import { TofucryptError } from "../../core/errors.ts";
 import { givenPath } from "../../core/given-path.ts";
 import { factsOf, isInside, realPath } from "../../core/paths.ts";
@@ -13,6 +12,7 @@ import type { Inventory } from "../inventory.ts";
 import { Ownership } from "../owning/ownership.ts";
 import { surveyOwners } from "../owning/survey.ts";
 import type { Failure } from "../reference.ts";
+import { Exclusions } from "./exclusions.ts";
 import { type Found, findFiles, nothingFound } from "./find-files.ts";
 
 /** What local paths stand for, before any backend is asked. */
@@ -28,9 +28,7 @@ export interface Scope {
   /** The names of all that lie within them. */
   readonly available: readonly { readonly name: string }[];
   readonly failures: readonly Failure[];
-  /** Whether `exclude` lets a local path through. */
-  isWanted(path: string): boolean;
-  isExcluded(label: string): boolean;
+  readonly exclusions: Exclusions;
 }
 
 export async function scopeOf(
@@ -39,7 +37,6 @@ export async function scopeOf(
   options: Call & { readonly exclude?: readonly string[] | undefined },
 ): Promise<Scope> {
   const { site, deployments: source } = inventory;
-  const { files } = site;
   const { exclude = [] } = options;
   const [found, folders, failures] = [nothingFound(), [] as string[], [] as Failure[]];
   for (const location of locations) {
@@ -57,18 +54,12 @@ export async function scopeOf(
   const outside = [...declared].filter((path) => factsOf(path) && !folders.some((top) => isInside(top, path)));
   folders.push(...outside.filter((path) => !outside.some((other) => other !== path && isInside(other, path))));
 
-  const isExcluded = excluder(exclude.map((glob) => (isAbsolute(glob) ? files.label(glob) : glob)));
-  const isWanted = (path: string): boolean =>
-    exclude.length === 0 ||
-    ![
-      files.label(path),
-      files.label(realPath(path)),
-      ...folders.filter((top) => isInside(top, path)).map((top) => relative(top, path).replaceAll(sep, "/")),
-    ].some(isExcluded);
+  const exclusions = new Exclusions(inventory, exclude, folders);
+  const isWanted = (path: string): boolean => !exclusions.hasFile(path);
   for (const folder of folders) await findFiles(inventory, folder, found, { ...options, wanted: isWanted });
 
   const modules = new Set([...found.modules, ...declared, ...folders.flatMap((folder) => unitOfCache(folder) || [])]);
-  const wanted = [...modules].filter(isWanted);
+  const wanted = [...modules].filter((path) => !exclusions.hasFolder(path));
   // A run on URLs alone has no checkout.
   const ownership =
     folders.length + found.files.length > 0
@@ -83,18 +74,7 @@ export async function scopeOf(
   const deployments = opened.filter(
     ({ folder, inputs }) => inputs.declared || !sources.has(folder.path) || hasRun(folder.path),
   );
-  return { found, ownership, folders, named, deployments, available, failures, isWanted, isExcluded };
-}
-
-/** A pattern that matches a folder leaves out all that is in it. */
-function excluder(globs: readonly string[]): (label: string) => boolean {
-  const patterns = globs
-    .map((glob) => glob.replace(/^\.\//, "").replace(/\/+$/, ""))
-    .filter(Boolean)
-    .flatMap((glob) => (glob.includes("/") ? [glob] : [glob, `**/${glob}`]))
-    .flatMap((glob) => [glob, `${glob}/**`]);
-  const matches = picomatch(patterns, { dot: true, nonegate: true });
-  return (label) => matches(label) || matches(label.replace(/^(\w+:\/\/[^/]*\/|(\.\.\/)+|\/)/, ""));
+  return { found, ownership, folders, named, deployments, available, failures, exclusions };
 }
 
 function regularFile(path: string): string {

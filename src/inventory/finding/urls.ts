@@ -32,9 +32,10 @@ export async function openUrl(inventory: Inventory, url: string): Promise<OpenUr
   const location = type.parseUrl(url);
   const values = { ...(await working.backend.flagArguments(type.arguments)), ...location.implied };
   const store = once(() => location.open(values, working.runtime.context(site.folder)));
+  const unknownLockTable = location.lockTable && !values[location.lockTable] ? location.lockTable : undefined;
   const outside = ({ name, workspace, size }: Listed, { stale }: OwnStates): StateRef =>
     storedRef(
-      { store: store(), name, refusal: stale ?? whyReadOnly(working, location, values) },
+      { store: store(), name, refusal: stale ?? (working.hasOtherKeys ? undefined : keyUnknown()), unknownLockTable },
       { deployment: working, workspace, basis: "url", alone: location.name !== undefined },
       { size },
     );
@@ -98,20 +99,9 @@ async function ownStates(
   return { refs };
 }
 
-function whyReadOnly(
-  { hasOtherKeys, site }: Deployment,
-  { lockTable }: UrlLocation,
-  values: Record<string, unknown>,
-): TofucryptError | undefined {
-  if (!hasOtherKeys) {
-    return refusal(
-      "it is not a state of this folder's backend, so its key is unknown",
-      "run this in its root module, or give the key with --config or a passphrase flag",
-    );
-  }
-  if (!lockTable || values[lockTable] || site.noLockTable) return undefined;
+function keyUnknown(): TofucryptError {
   return refusal(
-    "a URL does not say whether the state has a lock table. If it has one that is not updated, tofu will refuse the state",
-    `pass --backend-config ${lockTable}=NAME, or --no-lock-table if there is none`,
+    "it is not a state of this folder's backend, so its key is unknown",
+    "run this in its root module, or give the key with --config or a passphrase flag",
   );
 }

@@ -108,6 +108,11 @@ export class Ownership {
     return new Ownership(deployments, survey, all);
   }
 
+  /** It knows no root module, as for a run on URLs or on files that were each located alone. */
+  get isEmpty(): boolean {
+    return this.#survey.folders.size === 0;
+  }
+
   isRoot(folder: string): Promise<boolean> {
     return memo(this.#isRoot, folder, () => this.#deployments.isRoot(folder, this.#survey.holdingStates.has(folder)));
   }

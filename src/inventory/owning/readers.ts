@@ -47,9 +47,10 @@ export async function findReaders(
   const own = new Set(inRun);
   const sources = new Set(inRun.flatMap(({ folder }) => folder.layers?.slice(0, -1) ?? []));
   const around = await ownership.everyDeployment();
-  const all = [...new Set([...inRun, ...around.filter(({ folder }) => !sources.has(folder.path))])].filter(
-    ({ folder }) => mayReadStates(folder, folderAt),
-  );
+  // A state that was located alone has its deployment opened, where the index may have only the outline.
+  const opened = new Map([...inRun, ...refs.map(({ claim }) => claim.deployment)].map((each) => [idOf(each), each]));
+  const outside = around.filter((each) => !sources.has(each.folder.path) && !opened.has(idOf(each)));
+  const all = [...opened.values(), ...outside].filter(({ folder }) => mayReadStates(folder, folderAt));
   if (all.length === 0) return readers;
 
   const keyOf = (label: string, path: string | undefined): string => (path && factsOf(path)?.identity) || label;
@@ -57,6 +58,8 @@ export async function findReaders(
   const workspaces = new Map<Deployment, Set<string>>();
   for (const { claim } of refs)
     if (claim.live && claim.workspace) memo(workspaces, claim.deployment, () => new Set()).add(claim.workspace);
+
+  const inRunAnywhere = new Set([...workspaces.values()].flatMap((names) => [...names]));
 
   for (const given of all) {
     const deployment = given.with({
@@ -66,7 +69,7 @@ export async function findReaders(
       workspace: undefined,
       declared: given.inputs.declared && { ...given.inputs.declared, previous: [] },
     });
-    for (const workspace of workspaces.get(given) ?? [await deployment.workspace().catch(() => "default")]) {
+    for (const workspace of await workspacesOf(deployment, workspaces.get(given), inRunAnywhere, inventory.site)) {
       for (const source of await dataSourcesOf(deployment, workspace, folderAt)) {
         if ("error" in source) {
           if (own.has(given))
@@ -83,12 +86,32 @@ export async function findReaders(
   return readers;
 }
 
+function idOf({ name, folder }: Deployment): string {
+  return `${name}\0${folder.path}`;
+}
+
+/** Those that it has in the run, or else its selected one, and those of its own that another module has in the run. */
+async function workspacesOf(
+  deployment: Deployment,
+  inRun: ReadonlySet<string> | undefined,
+  inRunAnywhere: ReadonlySet<string>,
+  call: Call,
+): Promise<Set<string>> {
+  const known = new Set(inRun ?? [await deployment.workspace().catch(() => "default")]);
+  if (inRun || [...inRunAnywhere].every((name) => known.has(name))) return known;
+  const { names = [] } = await deployment.workspaces(call).catch(() => ({ names: [] as string[] }));
+  return new Set([...known, ...names.filter((name) => inRunAnywhere.has(name))]);
+}
+
 /** Whether the reader's `tofu` would open this file. With `noKeys`, only a missing block shows. */
 export async function tryReader(
   { deployment, workspace, target }: Reader,
   file: Recognised,
   { signal }: Call,
 ): Promise<Verdict> {
+  const runsTerraform = deployment.inputs.declared?.runsTerraform;
+  if (runsTerraform && file.kind === "envelope")
+    return { kind: "cannot", reason: `${runsTerraform} says that it runs Terraform` };
   try {
     const engine = await deployment.keys(workspace);
     if (file.kind === "envelope" && !(await engine.settings.target(target)))

@@ -1,9 +1,10 @@
 import { hasCode, refusal, TofucryptError } from "../../core/errors.ts";
+import { decodeJson, isRecord } from "../../core/json.ts";
 import { memo } from "../../core/memo.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
-import { tryRecipe } from "../../deployments/key-recipe.ts";
-import { isEnvelope, recognise } from "../../format/recognise.ts";
+import { isSameKey, tryRecipe } from "../../deployments/key-recipe.ts";
+import { isEmpty, isEnvelope, recognise } from "../../format/recognise.ts";
 import { archiveOf } from "../../stores/archive.ts";
 import type { Inventory } from "../inventory.ts";
 import { decrypt } from "../read.ts";
@@ -11,6 +12,9 @@ import type { StateRef } from "../reference.ts";
 import type { Ownership } from "./ownership.ts";
 
 // One file that several deployments claim.
+
+/** A state with nothing in it is far shorter. */
+const VACANT_BYTES = 4096;
 
 /** The reference that counts, of several to one file. It may be of a deployment that the run leaves out. */
 export async function settle(
@@ -32,7 +36,11 @@ export async function settle(
     workspace,
   );
   if (!rival) return first;
-  if (basis === "backend" || !inOneFolder) throw twoClaim(deployment, rival);
+  if (basis === "backend" || !inOneFolder) {
+    const stored = await first.read(call);
+    if (stored && !isVacant(stored)) throw twoClaim(deployment, rival);
+    return { ...first, claim: { ...first.claim, doubt: { kind: "shared", deployment: rival } } };
+  }
   // A copy or a plan in a folder with several deployments is of whichever one opens it.
   const opener = site.withoutOpening ? undefined : await firstThatOpens(selected, call);
   if (opener || (alone && selected.length === 1)) return opener ?? first;
@@ -41,14 +49,35 @@ export async function settle(
   return (!alone && leftOut) || { ...first, claim: { ...first.claim, doubt } };
 }
 
-/** For a remote state: another deployment in the index whose backend names it too, and that has another key. */
-export async function rivalFor({ claim, slot }: StateRef, ownership: Ownership): Promise<Deployment | undefined> {
-  const { deployment, workspace, basis } = claim;
+/** Another deployment whose backend names this state too, and that has another key. */
+export async function rivalFor(
+  { claim, slot }: StateRef,
+  owners: () => Promise<Ownership>,
+): Promise<Deployment | undefined> {
+  const { deployment, workspace, basis, doubt } = claim;
+  if (doubt?.kind === "shared") return doubt.deployment;
+  // Discovery has compared all the claims on a local file, but on a remote one only those of the run.
   if (basis !== "backend" || !slot || slot.store.onDisk) return undefined;
   const label = slot.store.label(archiveOf(slot.name) ?? slot.name);
-  const claimants = (await remoteStatesIn(ownership, workspace ?? "default")).get(label) ?? [];
+  const claimants = (await remoteStatesIn(await owners(), workspace ?? "default")).get(label) ?? [];
   const others = claimants.filter((other) => !other.isSameAs(deployment));
   return others.length > 0 ? firstWithOtherKey(deployment, others, workspace) : undefined;
+}
+
+/** Several deployments name it, and it holds nothing. That is no conflict: no key is right for it, and it needs none. */
+export async function isContestedAndVacant(
+  ref: StateRef,
+  stored: Uint8Array,
+  owners: () => Promise<Ownership>,
+): Promise<boolean> {
+  return isVacant(stored) && (await rivalFor(ref, owners)) !== undefined;
+}
+
+/** Whether these bytes are no state, or a plaintext one with no resource and no output. Nobody's key matters to it. */
+export function isVacant(stored: Uint8Array): boolean {
+  const state = stored.length < VACANT_BYTES ? decodeJson(stored) : undefined;
+  const hasNone = (part: unknown): boolean => Object.keys(part ?? {}).length === 0;
+  return isEmpty(stored) || (isRecord(state) && state.version === 4 && [state.resources, state.outputs].every(hasNone));
 }
 
 export function twoClaim(first: Deployment, second: Deployment): TofucryptError {
@@ -69,10 +98,7 @@ async function firstWithOtherKey(
   for (const other of others) {
     const theirs = await tryRecipe(other, workspace, "state");
     if (!own || !theirs || own instanceof TofucryptError || theirs instanceof TofucryptError) return other;
-    // The same arguments can mean another key in another account, or to another folder's program.
-    const samePlace =
-      other.runtime === deployment.runtime && (!own.runsPrograms || other.folder.path === deployment.folder.path);
-    if (!own.equals(theirs) || !(own.isSelfContained || samePlace)) return other;
+    if (!isSameKey(own, deployment, theirs, other)) return other;
   }
   return undefined;
 }

@@ -1,13 +1,14 @@
 import { createReadStream } from "node:fs";
 import { Readable } from "node:stream";
-import { hasCode } from "../../core/errors.ts";
+import { hasCode, TofucryptError } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
-import { isArtifact } from "../../format/copies.ts";
+import { ioError } from "../../core/system-error.ts";
+import { type Copy, isArtifact } from "../../format/copies.ts";
 import { glance } from "../../format/glance.ts";
 import { recognise } from "../../format/recognise.ts";
 import { SNIFF_BYTES, sniff } from "../../format/sniff.ts";
 import { storedBytes } from "../read.ts";
-import type { Claim, StateRef } from "../reference.ts";
+import type { Claim, NotCovered, StateRef } from "../reference.ts";
 import type { Unpacked } from "./unpack.ts";
 
 /** A file that is no state or plan itself, and may hold some. It is a file on this machine, or else a reference. */
@@ -45,4 +46,37 @@ export async function* contentsOf(container: Container, call: Call): AsyncGenera
   } finally {
     stream.destroy();
   }
+}
+
+/**
+ * The copies in these files that a rewrite leaves exposed, found without a key: the plaintext ones, and once a key
+ * `hasChanged` the encrypted ones too. An interrupt ends the search quietly.
+ */
+export async function unreachableCopies(
+  containers: readonly Container[],
+  hasChanged: boolean,
+  call: Call,
+): Promise<NotCovered[]> {
+  const gaps: NotCovered[] = [];
+  for (const container of containers) {
+    try {
+      for await (const found of contentsOf(container, call)) {
+        const reason = "gap" in found ? found.gap : whyExposed(found.copy, hasChanged);
+        if (reason) gaps.push({ location: [container.label, ...found.names].join("!"), reason });
+      }
+    } catch (error) {
+      if (call.signal?.aborted) break;
+      const cause = ioError("read it", error);
+      const why = cause instanceof TofucryptError ? `: ${cause.message}` : "";
+      gaps.push({ location: container.label, reason: `was not examined${why}` });
+    }
+  }
+  return gaps;
+}
+
+function whyExposed({ form, kind, file }: Copy, hasChanged: boolean): string | undefined {
+  if (form === "dump") return "is the output of `show -json`: it may hold secrets, and cannot be encrypted";
+  if (file?.kind === "envelope" && !hasChanged) return undefined;
+  const what = file?.kind === "envelope" ? `a ${kind} that may be under an old key` : `a plaintext ${kind}`;
+  return `is ${what}, and cannot be rewritten where it is; extract it and run migrate on it, or delete it`;
 }

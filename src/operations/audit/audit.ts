@@ -1,34 +1,32 @@
 import { readSavedBackend } from "../../config/saved-backend.ts";
 import { hasCode } from "../../core/errors.ts";
-import { memo } from "../../core/memo.ts";
+import type { Concern } from "../../core/findings.ts";
 import { isUnencrypted } from "../../core/settings.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
-import { advice } from "../../engine/check.ts";
+import { advice, weakness } from "../../engine/check.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
 import { findReaders } from "../../inventory/owning/readers.ts";
-import { type Coverage, countBy, coverageReport } from "../report.ts";
+import { type Coverage, countBy, coverageReport, noteCoverage, noteGaps } from "../report.ts";
 import { CopyExaminer } from "./copies.ts";
 import { type Evidence, evidenceOf } from "./evidence.ts";
 import type { AuditOptions } from "./examine.ts";
-import { exposureFinder, savedCredentials } from "./exposure.ts";
+import { savedCredentials } from "./exposure.ts";
 import { auditFiles, withVersions } from "./files.ts";
 import type { GitHistory } from "./git-history.ts";
 import { checkPolicy } from "./policy.ts";
-import { auditReaders } from "./readers.ts";
-import { type AuditResult, couldNotJudge, FINDINGS, needsAttention, STATUSES, type Status } from "./result.ts";
+import { type AuditResult, couldNotJudge, needsAttention, STATUSES, type Status } from "./result.ts";
 import { type ExposedSecret, SecretList } from "./secrets.ts";
+import { Verdicts } from "./verdicts.ts";
 
 export interface AuditSummary extends Coverage, Evidence {
   readonly type: "summary";
   readonly files: number;
   readonly counts: Readonly<Record<Status, number>>;
-  /** Files that are plaintext, on a fallback, weak, unreadable, mid-rewrite or against a policy. */
+  /** The files that a stop names, unless it was accepted. */
   readonly needAttention: number;
   /** Files that could not be judged, as during an outage. They are counted as unreadable too. */
   readonly failed: number;
-  /** Advice about configurations, and what discovery passed over. */
-  readonly warnings: readonly string[];
   /** Null unless the run was unfiltered and covered everything. History, artifacts and other projects may still need them. */
   readonly unusedFallbacks: readonly UnusedFallback[] | null;
   /** With `secrets`: all that the plaintext files expose, each once. */
@@ -56,28 +54,26 @@ export async function* audit(
   const files = await withVersions(discovery, options);
   const examiner = new CopyExaminer(inventory, discovery, options);
   const secrets = new SecretList();
-  const unchecked = new Map<string, { first: string; count: number }>();
+  const verdicts = new Verdicts(inventory, discovery, await findReaders(inventory, discovery), options);
+  const { findings } = verdicts;
   const counts = countBy(STATUSES);
   const totals = { files: 0, needAttention: 0, failed: 0 };
   const uses = new Map(
     discovery.deployments.map(({ name }) => [name, { files: 0, methods: new Set<string | null>() }]),
   );
-  const counted = (result: AuditResult): AuditResult => {
+  const counted = (given: AuditResult): AuditResult => {
+    const result = verdicts.record(given);
     const use = uses.get(result.deployment ?? "");
     if (use) Object.assign(use, { files: use.files + 1, methods: use.methods.add(result.method) });
     counts[result.status]++;
     secrets.add(result);
-    for (const { code, message } of result.findings)
-      if (FINDINGS[code] === "unchecked")
-        memo(unchecked, message, () => ({ first: result.location, count: 0 })).count++;
     totals.files++;
     totals.needAttention += Number(needsAttention(result));
     totals.failed += Number(couldNotJudge(result));
     return result;
   };
 
-  for await (const result of auditFiles(files, examiner, exposureFinder(inventory.deployments.inputs.env), options))
-    yield counted(result);
+  for await (const result of auditFiles(files, examiner, verdicts, options)) yield counted(result);
   const repositories: GitHistory[] = [];
   if (options.gitHistory) {
     const { auditGitHistory } = await import("./git-history.ts");
@@ -89,14 +85,13 @@ export async function* audit(
   options.signal?.throwIfAborted();
 
   const met = new Set([...discovery.deployments, ...discovery.refs.map(({ claim }) => claim.deployment)]);
-  const readers = await auditReaders(await findReaders(inventory, discovery), options);
-  const partlyChecked = Array.from(unchecked, ([message, { first, count }]) => ({
-    location: count > 1 ? `${first} (and ${count - 1} more)` : first,
-    reason: `was not fully checked: ${message}`,
-  }));
-  const coverage = coverageReport(files, [...readers.notCovered, ...examiner.gaps, ...partlyChecked]);
-  const advised = new Set([...coverage.warnings, ...readers.warnings]);
-  for (const deployment of met) for (const line of await adviceOn(deployment)) advised.add(line);
+  noteCoverage(findings, files);
+  noteGaps(findings, [...verdicts.readers.unchecked, ...examiner.gaps]);
+  for (const deployment of met)
+    for (const concern of await adviceOn(deployment))
+      findings.add(concern, { location: deployment.name, deployment: deployment.name });
+  const coverage = coverageReport(files, findings);
+  const readerMethods = await verdicts.methodsOfReaders();
   const complete =
     !discovery.filtered &&
     !options.noKeys &&
@@ -105,7 +100,7 @@ export async function* audit(
   for (const deployment of complete ? discovery.deployments : []) {
     const { name, folder } = deployment;
     const { files = 0, methods } = uses.get(name) ?? {};
-    const isUnused = (method: string): boolean => !methods?.has(method) && !readers.methods.get(name)?.has(method);
+    const isUnused = (method: string): boolean => !methods?.has(method) && !readerMethods.get(name)?.has(method);
     const unused = files === 0 ? [] : (await fallbacksOf(deployment)).filter(isUnused);
     unusedFallbacks.push(...unused.map((method) => ({ root: folder.name, deployment: name, method, files })));
   }
@@ -115,36 +110,35 @@ export async function* audit(
     ...totals,
     counts,
     ...coverage,
-    warnings: [...advised],
     unusedFallbacks: complete ? unusedFallbacks : null,
     secrets: options.secrets ? secrets.entries() : null,
     repositories,
   };
 }
 
-async function adviceOn(deployment: Deployment): Promise<string[]> {
-  const { name, folder, inputs, site, backend } = deployment;
-  const lines: string[] = [];
+async function adviceOn(deployment: Deployment): Promise<Concern[]> {
+  const { folder, inputs, site, backend } = deployment;
+  const concerns: Concern[] = [];
   // That is reported as a failure, or as not covered.
-  if (inputs.declared?.failure) return lines;
+  if (inputs.declared?.failure) return concerns;
   try {
     const saved = await readSavedBackend(folder, inputs.env);
     const settings = saved && site.files.label(saved.path);
-    if (saved && !inputs.declared && saved.type !== "local" && (await backend.type()) === "local")
-      lines.push(
-        `${settings} names a ${saved.type} backend that is no longer configured, so its states were not examined`,
-      );
+    if (saved && !inputs.declared && saved.type !== "local" && (await backend.type()) === "local") {
+      const message = `${settings} names a ${saved.type} backend that is no longer configured, so its states were not examined`;
+      concerns.push({ code: "not-covered", message });
+    }
     const credentials = saved ? savedCredentials(saved) : [];
-    if (credentials.length > 0)
-      lines.push(
-        `${settings} holds credentials in plaintext (${credentials.join(", ")}); pass them in the environment`,
-      );
-    lines.push(...(await advice(await deployment.keys())).map((line) => (name === "." ? line : `${name}: ${line}`)));
+    if (credentials.length > 0) {
+      const message = `${settings} holds credentials in plaintext (${credentials.join(", ")}); pass them in the environment`;
+      concerns.push({ code: "saved-credentials", message });
+    }
+    concerns.push(...(await advice(await deployment.keys())).map(weakness));
   } catch (error) {
     if (!hasCode(error, "config", "missing-variable", "io", "limit", "service", "refused")) throw error;
-    lines.push(`the configuration could not be checked: ${error.message}`);
+    concerns.push(weakness(`the configuration could not be checked: ${error.message}`));
   }
-  return lines;
+  return concerns;
 }
 
 async function fallbacksOf(deployment: Deployment): Promise<string[]> {
@@ -157,7 +151,7 @@ async function fallbacksOf(deployment: Deployment): Promise<string[]> {
     const fallbacks = chains.flat().filter((method) => !primaries.includes(method) && !isUnencrypted(method));
     return [...new Set(fallbacks.map(({ address }) => address))];
   } catch {
-    // The warnings name what is wrong with it.
+    // A note says what is wrong with it.
     return [];
   }
 }

@@ -1,4 +1,5 @@
 import { dirname, join } from "node:path";
+import { errorReport } from "../../core/error-report.ts";
 import { TofucryptError } from "../../core/errors.ts";
 import { memo } from "../../core/memo.ts";
 import type { Copy } from "../../format/copies.ts";
@@ -10,15 +11,15 @@ import { inBatches } from "../../inventory/parallel.ts";
 import type { Claim, NotCovered } from "../../inventory/reference.ts";
 import { type Container, contentsOf } from "../../inventory/unpacking/containers.ts";
 import type { Unpacked } from "../../inventory/unpacking/unpack.ts";
-import { errorReport, reportOn } from "../report.ts";
+import { reportOn } from "../report.ts";
 import { type AuditOptions, statusOf } from "./examine.ts";
-import { type AuditResult, blank, type Finding } from "./result.ts";
+import { type AuditResult, blank, type Remark } from "./result.ts";
 import { secretNames } from "./secrets.ts";
 
 /** A copy, or a gap, with the path that it would have if it were unpacked or checked out. */
 export type Sighted = Unpacked & { readonly label: string; readonly path?: string; readonly claim?: Claim | undefined };
 
-const FORMS: Readonly<Record<Copy["form"], Finding[]>> = {
+const FORMS: Readonly<Record<Copy["form"], Remark[]>> = {
   file: [],
   embedded: [{ code: "other-text", message: "it is inside other text, such as a log" }],
   dump: [{ code: "show-json", message: "it is the output of `show -json`, which cannot be encrypted" }],

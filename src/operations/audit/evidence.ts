@@ -57,7 +57,8 @@ export async function evidenceOf(
     version: VERSION,
     commit: (isInGit(site.folder) && (await headOf({ folder: site.folder, env, signal }))) || null,
     scope: {
-      ...{ locations, deployments: deployments.patterns, workspace, exclude },
+      ...{ locations, deployments: deployments.patterns, workspace },
+      exclude: [...exclude, ...(deployments.manifest?.exclude ?? [])],
       shard: shard ? `${shard.index}/${shard.count}` : null,
       ...{ local: site.localOnly === true, noKeys: site.noKeys === true, history, gitHistory },
       ...{ allowKeys, minKeyVersion: site.minKeyVersion ?? null, maxAgeMs },

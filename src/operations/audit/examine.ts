@@ -1,18 +1,20 @@
+import { errorReport } from "../../core/error-report.ts";
 import { TofucryptError } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
+import type { Accepting } from "../../deployments/acceptance.ts";
 import { isCurrent, type TargetCall } from "../../engine/engine.ts";
 import { isArtifact } from "../../format/copies.ts";
 import { isEmpty, type Recognised, recognise } from "../../format/recognise.ts";
+import { isVacant } from "../../inventory/owning/rivals.ts";
 import type { BatchOptions } from "../../inventory/parallel.ts";
-import { decrypt, isMidRewrite, storedBytes } from "../../inventory/read.ts";
-import { lastWritten, originalOf, pathOf, type StateRef } from "../../inventory/reference.ts";
-import { errorReport, reportOn } from "../report.ts";
-import type { Exposure } from "./exposure.ts";
+import { type Decrypted, decrypt, isMidRewrite, storedBytes } from "../../inventory/read.ts";
+import { lastWritten, originalOf, type StateRef } from "../../inventory/reference.ts";
+import { reportOn } from "../report.ts";
 import { ageFindings, keyFindings, type Policy } from "./policy.ts";
-import { type AuditResult, blank, type Finding } from "./result.ts";
+import { type AuditResult, blank, type Remark } from "./result.ts";
 import { secretNames } from "./secrets.ts";
 
-export interface AuditOptions extends BatchOptions, TargetCall, Policy {
+export interface AuditOptions extends BatchOptions, TargetCall, Policy, Accepting {
   /** Classify without any key, and run no configured program. */
   readonly noKeys?: boolean | undefined;
   /** List the names of what is sensitive in plaintext files. */
@@ -23,11 +25,19 @@ export interface AuditOptions extends BatchOptions, TargetCall, Policy {
   readonly gitHistory?: boolean | undefined;
 }
 
+/** Further remarks on a stored file that has been recognised, and opened if it can be. */
+export type Surroundings = (
+  ref: StateRef,
+  stored: Uint8Array,
+  file: Recognised,
+  opened?: Decrypted,
+) => Promise<Remark[]>;
+
 /** All that is reported of one file. It does not throw. */
-export async function examine(ref: StateRef, options: AuditOptions, exposure?: Exposure): Promise<AuditResult> {
+export async function examine(ref: StateRef, options: AuditOptions, around?: Surroundings): Promise<AuditResult> {
   // A store that fails here fails the reading too, and says why there.
   const [result, written] = await Promise.all([
-    statusOf(ref, options, exposure).then((own) => withPlaintextBeside(own, ref, options)),
+    statusOf(ref, options, around).then((own) => withPlaintextBeside(own, ref, options)),
     lastWritten(ref, options).catch(() => undefined),
   ]);
   // Earlier versions and copies in archives are old by nature.
@@ -53,22 +63,22 @@ async function withPlaintextBeside(result: AuditResult, ref: StateRef, call: Cal
   }
 }
 
-export async function statusOf(ref: StateRef, options: AuditOptions, exposure?: Exposure): Promise<AuditResult> {
+export async function statusOf(ref: StateRef, options: AuditOptions, around?: Surroundings): Promise<AuditResult> {
   let file: Recognised | undefined;
   try {
     if (await isMidRewrite(ref)) return blank(reportOn(ref), "mid-rewrite");
     const stored = await storedBytes(ref, options);
-    if (isEmpty(stored)) return blank(reportOn(ref), "empty");
+    const isShared = ref.claim.doubt?.kind === "shared" && isVacant(stored);
+    if (isEmpty(stored) || isShared) return blank(reportOn(ref), "empty");
     const found = recognise(stored);
     if (isArtifact(found)) throw artifact();
     file = found;
-    const findings: Finding[] = file.savedAs
+    const findings: Remark[] = file.savedAs
       ? [{ code: "not-utf8", message: `saved as ${file.savedAs}, which OpenTofu does not read` }]
       : [];
 
+    if (file.kind !== "envelope" || options.noKeys) findings.push(...((await around?.(ref, stored, file)) ?? []));
     if (file.kind !== "envelope") {
-      const path = pathOf(ref);
-      if (path && exposure) findings.push(...(await exposure(path)));
       const secrets = options.secrets ? { secrets: secretNames(file) } : {};
       return { ...blank(reportOn(ref, file), "plaintext", file), findings, ...secrets };
     }
@@ -85,7 +95,11 @@ export async function statusOf(ref: StateRef, options: AuditOptions, exposure?: 
       members: result.members?.map((member) => ({ ...member, key: keys.get(member.name) ?? null })) ?? null,
       method: opened.method ?? null,
       key: opened.keyName ?? null,
-      findings: [...findings, ...keyFindings(ref.claim, opened, options)],
+      findings: [
+        ...findings,
+        ...keyFindings(ref.claim, opened, options),
+        ...((await around?.(ref, stored, file, opened)) ?? []),
+      ],
     };
   } catch (error) {
     return { ...blank(reportOn(ref, file), "unreadable", file), error: errorReport(error, ref.label) };

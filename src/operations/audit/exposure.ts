@@ -7,12 +7,12 @@ import { memo } from "../../core/memo.ts";
 import { realPath } from "../../core/paths.ts";
 import type { Environment } from "../../core/plugins.ts";
 import { askGit } from "../../inventory/unpacking/git/git.ts";
-import type { Finding } from "./result.ts";
+import type { Remark } from "./result.ts";
 
 // How far a plaintext file has spread.
 
 /** The findings about a plaintext file on this machine. */
-export type Exposure = (path: string) => Promise<Finding[]>;
+export type Exposure = (path: string) => Promise<Remark[]>;
 
 /** Asks git once per folder. Outside a checkout, or without git, nothing is tracked. */
 export function exposureFinder(env: Environment): Exposure {
@@ -23,7 +23,7 @@ export function exposureFinder(env: Environment): Exposure {
   };
   return async (given) => {
     const path = realPath(given);
-    const findings: Finding[] = [];
+    const findings: Remark[] = [];
     if (process.platform !== "win32" && ((await stat(path)).mode & 0o044) !== 0)
       findings.push({ code: "readable-by-others", message: "others can read it" });
     if ((await memo(tracked, dirname(path), () => list(dirname(path)))).has(basename(path)))

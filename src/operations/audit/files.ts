@@ -1,3 +1,4 @@
+import { errorReport } from "../../core/error-report.ts";
 import { factsOf } from "../../core/paths.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import { isEncryptedFragment } from "../../inventory/fragments.ts";
@@ -6,9 +7,9 @@ import { storedBytes } from "../../inventory/read.ts";
 import { pathOf, type StateRef } from "../../inventory/reference.ts";
 import type { Container } from "../../inventory/unpacking/containers.ts";
 import { hasRemoteHistory, mayHaveLeftovers, versionRef, versionsOf } from "../../inventory/versions.ts";
-import { errorReport, reportOn } from "../report.ts";
+import { reportOn } from "../report.ts";
 import type { CopyExaminer } from "./copies.ts";
-import { type AuditOptions, examine } from "./examine.ts";
+import { type AuditOptions, examine, type Surroundings } from "./examine.ts";
 import type { Exposure } from "./exposure.ts";
 import { type AuditResult, blank } from "./result.ts";
 
@@ -16,7 +17,7 @@ import { type AuditResult, blank } from "./result.ts";
 export async function* auditFiles(
   { refs, failures, containers }: Discovery,
   examiner: CopyExaminer,
-  exposure: Exposure,
+  { exposure, around }: { exposure: Exposure; around: Surroundings },
   options: AuditOptions,
 ): AsyncGenerator<AuditResult> {
   async function inContainer(container: Container): Promise<AuditResult[]> {
@@ -29,7 +30,7 @@ export async function* auditFiles(
   for (const failure of failures)
     yield { ...blank(reportOn(failure), "unreadable"), error: errorReport(failure.error, failure.label) };
   const strangers: (readonly [StateRef, AuditResult])[] = [];
-  const examined = inParallel(refs, options, async (ref) => [ref, await examine(ref, options, exposure)] as const);
+  const examined = inParallel(refs, options, async (ref) => [ref, await examine(ref, options, around)] as const);
   for await (const [ref, result] of examined) {
     options.signal?.throwIfAborted();
     examiner.noteState(ref.claim, result);
@@ -89,13 +90,17 @@ export async function withVersions(discovery: Discovery, options: AuditOptions):
   const all = {
     refs: states.filter((ref) => !isExpanded(ref)),
     failures: [...discovery.failures],
-    warnings: [...discovery.warnings],
+    notCovered: [...discovery.notCovered],
   };
   const expand = async (ref: StateRef): Promise<void> => {
     const { slot, label } = ref;
     try {
       const versions = hasRemoteHistory(ref) ? await versionsOf(ref, options) : undefined;
-      if (!slot?.store.history) all.warnings.push(`${label}: this backend keeps no history that tofucrypt can read`);
+      if (!slot?.store.history)
+        all.notCovered.push({
+          location: label,
+          reason: "is in a backend that keeps no history that tofucrypt can read",
+        });
       const deleted = versions?.length && !versions.some(({ current }) => current);
       all.refs.push(
         ...(deleted ? [] : [ref]),

@@ -3,7 +3,7 @@ import { TofucryptError } from "../../core/errors.ts";
 import type { Site } from "../../deployments/inputs.ts";
 import { type Decrypted, versionDoubt } from "../../inventory/read.ts";
 import type { Claim } from "../../inventory/reference.ts";
-import type { Finding } from "./result.ts";
+import type { Remark } from "./result.ts";
 
 /** What an organisation asks of its keys, beyond that they open the files. */
 export interface Policy {
@@ -24,18 +24,18 @@ export function checkPolicy({ allowKeys = [], maxAgeMs = 1 }: Policy, { noKeys, 
     );
 }
 
-export function keyFindings(claim: Claim, opened: Decrypted, { allowKeys = [] }: Policy): Finding[] {
+export function keyFindings(claim: Claim, opened: Decrypted, { allowKeys = [] }: Policy): Remark[] {
   const { keyName, weakness, usedForeignKey, isOutdated, group } = opened;
   // Any one member of a key group opens the file, so each must keep to the policy.
   const keys = group?.keys ?? (keyName ? [{ ...keyName, isOutdated }] : []);
   const isAllowed = (id: string): boolean => allowKeys.length === 0 || allowKeys.some((glob) => matches(id, glob));
-  const findings: (Finding | false)[] = [
+  const findings: (Remark | false)[] = [
     weakness !== undefined && { code: "weak-pbkdf2", message: `PBKDF2 with ${weakness}` },
     usedForeignKey === true && {
       code: "other-key",
       message: `${keyName?.id} opened it, which is not the configured key`,
     },
-    ...keys.flatMap(({ id, version, isOutdated }): (Finding | false)[] => [
+    ...keys.flatMap(({ id, version, isOutdated }): (Remark | false)[] => [
       !isAllowed(id) && { code: "key-not-allowed", message: `${id} is not an allowed key` },
       isOutdated === true && { code: "old-key-version", message: `its key version (${version}) is below the minimum` },
     ]),
@@ -48,7 +48,7 @@ export function keyFindings(claim: Claim, opened: Decrypted, { allowKeys = [] }:
   return findings.filter((finding) => finding !== false);
 }
 
-export function ageFindings(written: Date | undefined, { maxAgeMs }: Policy): Finding[] {
+export function ageFindings(written: Date | undefined, { maxAgeMs }: Policy): Remark[] {
   if (maxAgeMs === undefined) return [];
   if (!written) return [{ code: "age-unknown", message: "its backend does not tell when it was written" }];
   if (Date.now() - written.getTime() <= maxAgeMs) return [];

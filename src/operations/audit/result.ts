@@ -19,7 +19,7 @@ export const STATUSES = [
 export type Status = (typeof STATUSES)[number];
 
 /** "fails": the file needs attention, whatever its status. "unchecked": a check could not be made on it. */
-export const FINDINGS = {
+export const REMARKS = {
   "readable-by-others": "informs",
   "tracked-by-git": "informs",
   "not-utf8": "informs",
@@ -33,13 +33,18 @@ export const FINDINGS = {
   "old-key-version": "fails",
   "too-old": "fails",
   "other-members": "fails",
+  "key-in-git": "fails",
+  "reader-locked-out": "fails",
+  "digest-mismatch": "fails",
+  "digest-unchecked": "unchecked",
   "member-unchecked": "unchecked",
   "key-version-unknown": "unchecked",
   "age-unknown": "unchecked",
 } as const;
 
-export interface Finding {
-  readonly code: keyof typeof FINDINGS;
+/** What is worth saying of one file. Each that fails is part of a finding of the run. */
+export interface Remark {
+  readonly code: keyof typeof REMARKS;
   readonly message: string;
 }
 
@@ -65,7 +70,9 @@ export interface AuditResult extends FileReport {
   readonly keyVersion: string | null;
   /** For a key group's file: the members that it lists, with the key of each that was seen to open it. */
   readonly members: readonly (MemberName & { readonly key: KeyName | null })[] | null;
-  readonly findings: readonly Finding[];
+  readonly findings: readonly Remark[];
+  /** Why it does not fail the audit although it would: the flag that accepted that, or the manifest's reason. */
+  readonly accepted: string | null;
   readonly secrets?: readonly string[];
 }
 
@@ -87,8 +94,9 @@ export function placeOf({ git, container, version }: AuditResult): "git" | "vers
   return git ? "git" : version !== null ? "version" : container !== null ? "container" : "file";
 }
 
-export function needsAttention({ status, findings }: AuditResult): boolean {
-  return !["current", "encrypted", "empty"].includes(status) || findings.some(({ code }) => FINDINGS[code] === "fails");
+export function needsAttention({ status, findings, accepted }: AuditResult): boolean {
+  if (accepted !== null) return false;
+  return !["current", "encrypted", "empty"].includes(status) || findings.some(({ code }) => REMARKS[code] === "fails");
 }
 
 export function couldNotJudge({ error }: Pick<AuditResult, "error">): boolean {
@@ -109,5 +117,6 @@ export function blank(report: FileReport, status: Status, file?: Recognised): Au
     keyVersion: version ? String(version) : null,
     members: providers.find(({ members }) => members)?.members?.map((member) => ({ ...member, key: null })) ?? null,
     findings: [],
+    accepted: null,
   };
 }

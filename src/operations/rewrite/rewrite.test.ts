@@ -192,31 +192,34 @@ test("a passphrase flag keeps a file's provider name, and gives plaintext none t
   const config = { "main.tf": terraform(passphraseMethod("main") + bothTargets(["main"])) };
   const folder = folderWith({ ...config, [NAME]: await sealWith(config, S), copy: S });
   const { files } = await rotateIn(folder, { keys: { passphrase: PASSPHRASE }, fromPlaintext: true });
-  assert.match(files.copy.error.hint, /--key-name/);
+  assert.deepEqual(files.copy.stops, ["key-overridden", "tofu-would-fail"]);
   assert.deepEqual([files[NAME].outcome, (await auditIn(folder)).outcomes[NAME]], ["rekeyed", "current"]);
 });
 
-test("keys that bypass the owner's block are warned of, unless they are the same", async () => {
+test("keys that bypass the owner's block are stopped, unless they are the same", async () => {
   const config = (passphrase) => ({
     "main.tf": terraform(passphraseMethod("main", passphrase) + bothTargets(["main"])),
   });
-  const warned = async (keys) => {
-    const { summary } = await migrateIn(folderWith({ ...config(), [NAME]: S }), { keys });
-    return /replaces the key in the encryption block/.test(summary.warnings.join());
-  };
+  const stops = async (keys) => (await migrateIn(folderWith({ ...config(), [NAME]: S }), { keys })).files[NAME].stops;
   for (const passphrase of [PASSPHRASE, "another-made-up-passphrase"]) {
     const configFile = join(folderWith(config(JSON.stringify(passphrase))), "main.tf");
     for (const keys of [{ passphrase, keyName: "main" }, { configFile }])
-      assert.equal(await warned(keys), passphrase !== PASSPHRASE);
+      assert.deepEqual(await stops(keys), passphrase === PASSPHRASE ? [] : ["key-overridden"]);
   }
 });
 
-test("a mistyped variable, and plaintext encrypted under a key that opens nothing else, are warned of", async () => {
-  const warnings = async (files, keys) =>
-    (await migrateIn(folderWith({ [NAME]: S, ...files }), { keys })).summary.warnings;
-  const main = { "main.tf": `${keyed(1)}variable "right" {}` };
+test("a mistyped variable that no key uses is a note", async () => {
+  const folder = folderWith({ "main.tf": `${keyed(1)}variable "right" {}`, [NAME]: S });
   const variableFlags = ["right", "rigth"].map((name) => ({ name, assignment: { text: "x", origin: name } }));
-  assert.deepEqual(await warnings(main, { variableFlags }), ["no root module declares var.rigth, so it was ignored"]);
-  assert.match((await warnings({ ...main, a: await under(2) })).join(), /opens none of its encrypted files/);
-  assert.deepEqual(await warnings({ ...main, a: await under(2), b: await under(1) }), []);
+  const { outcomes, summary } = await migrateIn(folder, { keys: { variableFlags } });
+  assert.deepEqual([outcomes[NAME], summary.findings.map(({ code }) => code)], ["encrypted", ["unused-variable"]]);
+  assert.match(summary.warnings[0], /^no root module declares var.rigth/);
+});
+
+test("plaintext gets no key that opens none of its deployment's states", async () => {
+  const stops = async (files) =>
+    (await migrateIn(folderWith({ "main.tf": keyed(1), [NAME]: S, ...files }))).files[NAME].stops;
+  const [a, b] = ["a", "b"].map((name) => `terraform.tfstate.d/${name}/${NAME}`);
+  assert.deepEqual(await stops({ [a]: await under(2) }), ["key-unproven"]);
+  assert.deepEqual(await stops({ [a]: await under(2), [b]: await under(1) }), []);
 });

@@ -36,6 +36,7 @@ export async function readAll({ handle }: OpenFile): Promise<Uint8Array> {
 export async function overwrite(file: OpenFile, before: Uint8Array, after: Uint8Array): Promise<void> {
   const { handle, path } = file;
   const encrypted = isEnvelope(after);
+  if (before.length === 0 && !encrypted) return fill(file, after);
   const journal = makeJournal({ bytes: before, encrypted: isEnvelope(before) }, { bytes: after, encrypted });
   if (!safeCopy(journal)) {
     throw new TofucryptError("refused", "plaintext is never rewritten as plaintext", { hint: "encrypt it instead" });
@@ -64,6 +65,18 @@ export async function overwrite(file: OpenFile, before: Uint8Array, after: Uint8
   // The journal stays in this case, as the only whole copy that we know of.
   if (!(await holds(handle, after))) throw changedMeanwhile();
   await discardJournal(file);
+}
+
+/** Plaintext for an empty file. A journal would have no envelope to keep, and the file has nothing to lose. */
+async function fill({ handle, path }: OpenFile, bytes: Uint8Array): Promise<void> {
+  if (!(await isStillAt(handle, path)) || (await handle.stat()).size > 0) throw changedMeanwhile();
+  try {
+    await handle.chmod(0o600);
+    await writeInPlace(handle, bytes);
+  } catch (error) {
+    await handle.truncate(0);
+    throw error;
+  }
 }
 
 export type Repair = "none" | "finished" | "restored" | "unmatched";

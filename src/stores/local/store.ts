@@ -87,9 +87,7 @@ export class LocalStore implements Omit<Store, "list"> {
       if (create) await makeFolders(dirname(path), archiveOf(path) ? 0o700 : 0o777);
       locks.push(await lockFile(path, tryLock, create));
       const file = { handle: (locks.at(-1) as FileLock).handle, path: await realpath(path) };
-      // Windows refuses to rename over an open file, so the rename also fails if a tofu opens it first.
-      const beforeRename = process.platform === "win32" ? async () => locks.pop()?.release() : undefined;
-      return { ...(await openLocked(file)), release, beforeRename };
+      return { ...(await openLocked(file)), release };
     } catch (error) {
       await release();
       throw ioError("open it for writing", error);

@@ -99,7 +99,8 @@ describe("locks and the digest", () => {
 
   test("a backend without a lock says so, and never calls DynamoDB", async () => {
     const place = open({ use_lockfile: undefined, dynamodb_table: undefined });
-    assert.match(await write(place.store), /has no lock/);
+    assert.equal(place.store.lacksLock, true);
+    await write(place.store);
     assert.ok(!place.requests.some(({ step }) => /lock|digest/.test(step)));
   });
 

@@ -14,9 +14,6 @@ export interface LockKind {
   find(state: string, call: Call): Promise<{ holder: LockHolder; remove(): Promise<void> } | undefined>;
 }
 
-export const UNLOCKED =
-  "the backend has no lock, so a running tofu could overwrite this write; set use_lockfile = true";
-
 /** Takes all of `kinds` in their order or none of them, and resolves to what releases them. */
 export async function takeLocks(
   bucket: Bucket,
@@ -24,7 +21,6 @@ export async function takeLocks(
   state: string,
   { signal, notes, place = bucket.label(state) }: LockCall & { notes: Set<string> },
 ): Promise<() => Promise<void>> {
-  if (kinds.length === 0) notes.add(UNLOCKED);
   const { id, bytes } = newLockInfo(`${bucket.name}/${state}`);
   const taken: LockKind[] = [];
   const release = async (): Promise<void> => {

@@ -4,10 +4,10 @@ import { archiveOf } from "../archive.ts";
 import { Bucket } from "./bucket.ts";
 import { historyOf } from "./history.ts";
 import { lockFile } from "./lock-file.ts";
-import { orphansOf, takeLocks, UNLOCKED } from "./locks.ts";
+import { orphansOf, takeLocks } from "./locks.ts";
 import { rewriter } from "./rewrite.ts";
 import type { S3Settings } from "./settings.ts";
-import { openTable } from "./table.ts";
+import { digestOf, openTable } from "./table.ts";
 
 const UNLISTED = "any archive copies of it were left out, for lack of s3:ListBucket on its key";
 
@@ -44,10 +44,14 @@ export function openStore(
       };
     },
 
-    rehearseLock: async (name) => [
-      ...listingNotes(name),
-      ...(kinds.length === 0 && !archiveOf(name) ? [UNLOCKED] : []),
-    ],
+    rehearseLock: async (name) => listingNotes(name),
+    lacksLock: kinds.length === 0,
+    ...(table && {
+      async digestMatches(name, bytes, call) {
+        const digest = archiveOf(name) ? undefined : await table.digest(name, call);
+        return !digest || digest === digestOf(bytes);
+      },
+    }),
     history: historyOf(bucket),
     orphans: orphansOf(kinds),
   };

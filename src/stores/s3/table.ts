@@ -5,7 +5,7 @@ import type { Action } from "../../cloud/aws/errors.ts";
 import { serviceError } from "../../cloud/faults.ts";
 import { fromUtf8 } from "../../core/bytes.ts";
 import { importOptional } from "../../core/optional.ts";
-import type { PluginContext } from "../../core/plugins.ts";
+import type { Call, PluginContext } from "../../core/plugins.ts";
 import { readLockInfo } from "../lock-info.ts";
 import type { LockKind } from "./locks.ts";
 import { isRefusal, Refusal, tolerate } from "./refusals.ts";
@@ -14,6 +14,7 @@ import type { S3Settings } from "./settings.ts";
 /** The DynamoDB table. It holds a state's lock, and a digest without whose match OpenTofu refuses the state. */
 export interface Table {
   readonly lock: LockKind;
+  digest(state: string, call: Call): Promise<string | undefined>;
   /** Resolves to the digest that was there. */
   dropDigest(state: string): Promise<string | undefined>;
   setDigest(state: string, digest: string): Promise<void>;
@@ -70,6 +71,13 @@ export function openTable(TableName: string, settings: S3Settings, context: Plug
     },
   };
 
+  async function digest(state: string, call: Call): Promise<string | undefined> {
+    const { Item } = await request(action("GetItem"), call, (db, options) =>
+      db.getItem({ TableName, Key: keyOf(`${state}-md5`), ConsistentRead: true }, options),
+    );
+    return Item?.Digest?.S;
+  }
+
   async function dropDigest(state: string): Promise<string | undefined> {
     const { Attributes } = await request(action("DeleteItem"), {}, (db, options) =>
       db.deleteItem({ TableName, Key: keyOf(`${state}-md5`), ReturnValues: "ALL_OLD" }, options),
@@ -93,5 +101,5 @@ export function openTable(TableName: string, settings: S3Settings, context: Plug
     }
   }
 
-  return { lock, dropDigest, setDigest };
+  return { lock, digest, dropDigest, setDigest };
 }

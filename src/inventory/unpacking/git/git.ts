@@ -78,3 +78,12 @@ export async function askGit(place: GitPlace, ...args: string[]): Promise<string
   if (error) throw error;
   return output;
 }
+
+/** The names that a search prints, each ended by a zero byte. Such commands exit 1 when they find nothing. */
+export async function searchGit(place: GitPlace, args: readonly string[], input: string): Promise<string[]> {
+  const { child, failure } = (await gitIn(place))(args);
+  child.stdin?.end(input);
+  const [output, error] = await Promise.all([text(child.stdout), failure]);
+  if (error && child.exitCode !== 1) throw error;
+  return output.split("\0").filter(Boolean);
+}

@@ -1,0 +1,150 @@
+import { about, TofucryptError } from "../core/errors.ts";
+import type { Finding } from "../core/findings.ts";
+import { locate } from "../inventory/finding/locate.ts";
+import type { StateRef } from "../inventory/reference.ts";
+import { findVersion } from "../inventory/versions.ts";
+import { runOne } from "../operations/batch.ts";
+import { type ExecCall, type ExecResult, exec as lend } from "../operations/exec/exec.ts";
+import { type HistoryEntry, type HistorySummary, history as versionsOf } from "../operations/history.ts";
+import { type PushResult, push as store } from "../operations/push.ts";
+import type { Run } from "../operations/run.ts";
+import { findLock } from "../operations/unlock.ts";
+import { decryptInPlace, encryptInPlace, type Outcome } from "../preflight/goals/rewrite.ts";
+import { describeHolder } from "../stores/lock-info.ts";
+import { checkArgument } from "./checks.ts";
+import type { PushOptions, ReadOptions } from "./options.ts";
+import { jobCall, protect, type Source, sourceRef, useRun, withRun } from "./run.ts";
+
+export { sweep as sweepExecFolders } from "../transaction/scratch.ts";
+
+// The part of the library that works on one stored state at a time.
+
+/**
+ * Yields a state's versions and archive copies, the one in use first and then the newest, and last a summary. Each is
+ * decrypted to find its status. One that cannot be is a result with `error`. It takes no lock and changes nothing.
+ * The iteration throws a TofucryptError: "io" if there is no such state, and "refused" for a backend with no history.
+ */
+export async function* history(
+  location = ".",
+  options: ReadOptions = {},
+): AsyncIterable<HistoryEntry | HistorySummary> {
+  const { run, release } = await useRun(options, "working");
+  try {
+    const state = await sourceRef(run, location, options);
+    const entries = await versionsOf(state, { signal: options.signal }).catch(rethrowAbout(state));
+    yield* entries;
+    yield { type: "summary", location: state.label, deployment: state.claim.deployment.name, versions: entries.length };
+  } finally {
+    await release();
+  }
+}
+
+/**
+ * Stores a state, plain or encrypted, at `location` under its deployment's primary method and OpenTofu's lock. It keeps
+ * the state that it replaces, encrypted.
+ * Throws a TofucryptError, and then has changed nothing: "refused" with `findings` if a finding holds it back, such as
+ * older-state or other-lineage; "locked" or "conflict" if another run is in the way; and otherwise as `readState` does.
+ */
+export function push(source: Source, location = ".", options: PushOptions = {}): Promise<PushResult> {
+  return withRun(options, "working", async (run) => {
+    const destination = await toWrite(run, location, options);
+    const from = await sourceRef(run, source, options);
+    return protect(options, () => store(run, from, destination, jobCall(options)));
+  });
+}
+
+/** As `push`, for one of the state's own versions, as `history` names it. An older serial is no obstacle here. */
+export function restore(version: string, location = ".", options: PushOptions = {}): Promise<PushResult> {
+  return withRun(options, "working", async (run) => {
+    const destination = await toWrite(run, location, options);
+    const from = await findVersion(destination, version, options).catch(rethrowAbout(destination));
+    return protect(options, () => store(run, from, destination, jobCall(options), true));
+  });
+}
+
+export interface InPlaceResult {
+  readonly location: string;
+  readonly outcome: Outcome;
+  readonly findings: readonly Finding[];
+}
+
+export function rewriteInPlace(
+  direction: "encrypt" | "decrypt",
+  location: string,
+  options: PushOptions,
+): Promise<InPlaceResult> {
+  return withRun(options, "working", async (run) => {
+    const ref = await toWrite(run, location, options);
+    const goal = direction === "encrypt" ? encryptInPlace : decryptInPlace;
+    const { effect, findings } = await protect(options, () => runOne(run, ref, goal, jobCall(options)));
+    return { location: ref.label, outcome: effect.action.outcome, findings };
+  });
+}
+
+export interface ExecRequest extends Pick<ExecCall, "write" | "run" | "report"> {
+  readonly locations: readonly string[];
+  /** Each has no entry, one for all the locations, or one for each. */
+  readonly workspaces: readonly string[];
+  readonly deployments: readonly string[];
+}
+
+/** Lends the plaintext of some states to a command, and with `write` stores what it changes. */
+export function exec(request: ExecRequest, options: PushOptions): Promise<ExecResult> {
+  return withRun(options, "working", async (run) => {
+    const refs: StateRef[] = [];
+    for (const i of request.locations.keys()) refs.push(await execLocation(run, request, i, options));
+    return protect(options, () => lend(run, refs, { ...jobCall(options), ...request }));
+  });
+}
+
+async function execLocation(run: Run, request: ExecRequest, i: number, options: PushOptions): Promise<StateRef> {
+  const { locations, workspaces, deployments, write } = request;
+  const location = locations[i] as string;
+  const find = async (selection?: {
+    workspace?: string | undefined;
+    deployments: readonly string[];
+  }): Promise<StateRef> => {
+    const inventory = selection ? await run.selecting(selection) : run;
+    return write ? locate(inventory, location, "writing", options) : sourceRef(inventory, location, options);
+  };
+  if (locations.length === 1 || (workspaces.length <= 1 && deployments.length <= 1)) return find();
+  for (const [flag, given] of Object.entries({ "--workspace": workspaces, "--deployment": deployments })) {
+    if (given.length <= 1 || given.length === locations.length) continue;
+    throw new TofucryptError("usage", `${flag} is given ${given.length} times, for ${locations.length} locations`, {
+      hint: "give it once for all of them, or once for each, in their order",
+    });
+  }
+  const own = (given: readonly string[]): string[] => (given.length > 1 ? given.slice(i, i + 1) : [...given]);
+  return find({ workspace: own(workspaces)[0], deployments: own(deployments) });
+}
+
+export interface FoundLock {
+  readonly location: string;
+  /** Who holds it, and since when. */
+  readonly holder: string;
+  lift(): Promise<void>;
+}
+
+/** The lock with this ID. Its `lift` needs the command's run to be still open. */
+export function lockWithId(id: string, location: string, options: ReadOptions): Promise<FoundLock> {
+  return withRun(options, "working", async (run) => {
+    const state = await locate(run, location, "reading", options);
+    const { holder, lift } = await findLock(state, id, { signal: options.signal }).catch(rethrowAbout(state));
+    return {
+      location: state.label,
+      holder: describeHolder(holder),
+      lift: () => protect(options, lift).catch(rethrowAbout(state)),
+    };
+  });
+}
+
+function toWrite(run: Run, location: string, options: ReadOptions): Promise<StateRef> {
+  checkArgument(typeof location === "string" && location !== "", "a location must be a path or a URL");
+  return locate(run, location, "writing", options);
+}
+
+function rethrowAbout({ label }: StateRef): (error: unknown) => never {
+  return (error) => {
+    throw about(label, error);
+  };
+}

@@ -1,0 +1,9 @@
+import picomatch from "picomatch";
+
+/** Matches names, paths and URLs. `*` crosses slashes, and a pattern that matches a folder covers all below it. */
+export function globMatcher(pattern: string): (text: string) => boolean {
+  const glob = pattern.replace(/^\.\/(?=.)|(?<=.)\/+$/g, "");
+  if (glob === "") return () => false;
+  const matches = picomatch([glob, `${glob}/**`], { bash: true, dot: true, nonegate: true });
+  return (text) => text === glob || matches(text);
+}

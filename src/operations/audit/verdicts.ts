@@ -1,0 +1,151 @@
+import { TofucryptError } from "../../core/errors.ts";
+import { asNote, type Concern, type FindingCode, Findings } from "../../core/findings.ts";
+import { memo } from "../../core/memo.ts";
+import { acceptanceOf } from "../../deployments/acceptance.ts";
+import type { Deployment } from "../../deployments/deployment.ts";
+import { recipeOf } from "../../deployments/key-recipe.ts";
+import type { Recognised } from "../../format/recognise.ts";
+import type { Discovery } from "../../inventory/finding/discover.ts";
+import type { Inventory } from "../../inventory/inventory.ts";
+import { type Readers, tryReader } from "../../inventory/owning/readers.ts";
+import { type Decrypted, hasWrongDigest } from "../../inventory/read.ts";
+import { pathOf, type StateRef, subjectOf } from "../../inventory/reference.ts";
+import { workTrees } from "../../inventory/unpacking/git/work-tree.ts";
+import { perRecipe } from "../../preflight/checks/checks.ts";
+import { keyInGit } from "../../preflight/checks/key-in-git.ts";
+import { dependencyConcerns, dependentsAmong, readerConcerns } from "../../preflight/checks/readers.ts";
+import { DIGEST_MISMATCH } from "../../preflight/checks/store.ts";
+import { invalidValues, unrunnable } from "../../preflight/checks/tofu.ts";
+import { unchangedKey } from "../../preflight/checks/unchanged.ts";
+import type { ConfiguredKey } from "../../preflight/key.ts";
+import type { AuditOptions, Surroundings } from "./examine.ts";
+import { type Exposure, exposureFinder } from "./exposure.ts";
+import { type AuditResult, couldNotJudge, REMARKS, type Remark } from "./result.ts";
+
+const PROBLEMS = {
+  plaintext: "it is not encrypted",
+  fallback: "it opens only with an old key",
+  unreadable: "it is damaged, or no key opens it",
+  "mid-rewrite": "a rewrite of it was interrupted",
+} as const;
+
+/** Turns what an audit sees of each file into the run's findings. It uses the preflight's own checks. */
+export class Verdicts {
+  readonly findings: Findings;
+  readonly readers: Readers;
+  readonly exposure: Exposure;
+  readonly #options: AuditOptions;
+  readonly #dependents: ReadonlyMap<string, Deployment>;
+  readonly #ofKey: (key: ConfiguredKey) => Promise<Concern[]>;
+  /** By a remark's message. */
+  readonly #hints = new Map<string, string | undefined>();
+  /** By a deployment's name: the methods with which its readers opened a state. */
+  readonly #readerMethods = new Map<string, Set<string>>();
+
+  constructor({ site, deployments }: Inventory, discovery: Discovery, readers: Readers, options: AuditOptions) {
+    const accepts = acceptanceOf(options, deployments.manifest, site);
+    const onTerraform = new Map(
+      discovery.refs.flatMap(({ claim: { deployment } }) => {
+        const { source, runsTerraform } = deployment.inputs.declared ?? {};
+        return source === "manifest" && runsTerraform ? [[deployment.name, runsTerraform]] : [];
+      }),
+    );
+    this.findings = new Findings(
+      (concern, subject) =>
+        accepts(concern, subject) ??
+        (concern.code === "plaintext" ? onTerraform.get(subject?.deployment ?? "") : undefined),
+    );
+    this.readers = readers;
+    this.exposure = exposureFinder(deployments.inputs.env);
+    this.#options = options;
+    this.#dependents = dependentsAmong(discovery.deployments);
+    const git = workTrees({ env: deployments.inputs.env, signal: options.signal });
+    // A key that its own tofu cannot use exposes nothing, so that is a note here.
+    this.#ofKey = perRecipe(async (key) => [
+      ...(await keyInGit(key, git)),
+      ...[...(await invalidValues(key)), ...(await unrunnable(key, git, options)), ...(await unchangedKey(key))].map(
+        asNote,
+      ),
+    ]);
+  }
+
+  readonly around: Surroundings = async (ref, stored, file, opened) => {
+    const path = file.kind === "envelope" ? undefined : pathOf(ref);
+    const remarks: Remark[] = path ? await this.exposure(path) : [];
+    const concerns = [...(opened ? await this.#aboutKey(ref, opened) : []), ...(await this.#aboutReaders(ref, file))];
+    try {
+      if (await hasWrongDigest(ref, stored, this.#options)) concerns.push(DIGEST_MISMATCH);
+    } catch (error) {
+      if (!(error instanceof TofucryptError)) throw error;
+      remarks.push({
+        code: "digest-unchecked",
+        message: `its lock table's digest could not be read: ${error.message}`,
+      });
+    }
+    for (const concern of concerns) {
+      const { code, message, hint } = concern;
+      if (this.findings.judge(concern).level === "note") this.findings.add(concern, subjectOf(ref));
+      else remarks.push({ code: code as Remark["code"], message });
+      this.#hints.set(message, hint);
+    }
+    return remarks;
+  };
+
+  /** Adds a file's stops and notes to the run's, and gives its result with what was accepted. */
+  record(result: AuditResult): AuditResult {
+    const { status, location, deployment } = result;
+    const stops: Concern[] = Object.hasOwn(PROBLEMS, status)
+      ? [{ code: status as keyof typeof PROBLEMS, message: PROBLEMS[status as keyof typeof PROBLEMS] }]
+      : [];
+    for (const { code, message } of result.findings) {
+      if (REMARKS[code] === "fails") stops.push({ code: code as FindingCode, message, hint: this.#hints.get(message) });
+      if (REMARKS[code] === "unchecked")
+        this.findings.add(
+          { code: "not-covered", message: `it was not fully checked: ${message}` },
+          { location, deployment },
+        );
+    }
+    // An outage is a failure of the run, which nobody can accept.
+    if (couldNotJudge(result)) return result;
+    const reasons = stops.map((stop) => this.findings.add(stop, { location, deployment }).accepted);
+    return reasons.length > 0 && !reasons.includes(null)
+      ? { ...result, accepted: [...new Set(reasons)].join("; ") }
+      : result;
+  }
+
+  /** By a deployment's name, the methods that its readers use or may use. */
+  async methodsOfReaders(): Promise<ReadonlyMap<string, ReadonlySet<string>>> {
+    // A state that was not examined may need any method that its reader has.
+    for (const { deployment, workspace, target } of this.readers.outward) {
+      const chain = await deployment
+        .keys(workspace)
+        .then(({ settings }) => settings.target(target))
+        .catch(() => undefined);
+      for (const { address } of chain?.methods ?? []) this.#uses(deployment, address);
+    }
+    return this.#readerMethods;
+  }
+
+  async #aboutKey({ claim }: StateRef, { engine, workspace, usedFallback, plaintext }: Decrypted): Promise<Concern[]> {
+    const target = this.#options.target ?? plaintext.kind;
+    const recipe = engine && !usedFallback ? await recipeOf(engine, target) : undefined;
+    return engine && recipe ? this.#ofKey({ deployment: claim.deployment, workspace, target, engine, recipe }) : [];
+  }
+
+  async #aboutReaders(ref: StateRef, file: Recognised): Promise<Concern[]> {
+    const { deployment, live } = ref.claim;
+    const concerns = live && file.kind === "envelope" ? dependencyConcerns(deployment, this.#dependents) : [];
+    for (const reader of this.readers.of.get(ref) ?? []) {
+      const verdict = await tryReader(reader, file, this.#options);
+      if (verdict.kind === "opens" && verdict.method) this.#uses(reader.deployment, verdict.method);
+      if (verdict.kind !== "unchecked" || !this.#options.noKeys)
+        concerns.push(...readerConcerns(reader, verdict, "cannot open it"));
+    }
+    // A hook has no TF_ENCRYPTION, in which a reader's block may be.
+    return this.#options.noKeys ? concerns.map(asNote) : concerns;
+  }
+
+  #uses({ name }: Deployment, method: string): void {
+    memo(this.#readerMethods, name, () => new Set()).add(method);
+  }
+}

@@ -1,0 +1,139 @@
+import { type ErrorReport, errorReport } from "../core/error-report.ts";
+import { about } from "../core/errors.ts";
+import { type Finding, Stopped } from "../core/findings.ts";
+import { type Accepting, acceptanceOf } from "../deployments/acceptance.ts";
+import { type Discovery, discoveryOf } from "../inventory/finding/discover.ts";
+import type { Inventory } from "../inventory/inventory.ts";
+import type { Failure, StateRef } from "../inventory/reference.ts";
+import type { Goal, PreflightCall } from "../preflight/goal.ts";
+import { preflight } from "../preflight/preflight.ts";
+import { changesStore, goesAhead, type Task, type Worklist } from "../preflight/worklist.ts";
+import type { WriteCall } from "../transaction/call.ts";
+import { asPlanned, type Completed, carryOut } from "../transaction/carry-out.ts";
+import type { Effect } from "../transaction/writes.ts";
+import { type ListedDeployment, listDeployments } from "./list.ts";
+import { countBy, noteCoverage } from "./report.ts";
+
+// How every command that writes runs: one worklist, which is shown and then carried out.
+
+export interface JobCall extends PreflightCall, WriteCall, Accepting {}
+
+export interface BatchCall<Result> extends JobCall {
+  /** Sees the worklist before anything is written, also in a dry run. It ends the run by throwing. */
+  readonly onWorklist?: ((preview: Preview<Result>) => Promise<void>) | undefined;
+  /** Sees each result that is yielded. */
+  readonly onResult?: ((result: Result) => void) | undefined;
+}
+
+/** A worklist as plain data. */
+export interface Preview<Result> {
+  /** What a dry run yields. */
+  readonly results: readonly Result[];
+  readonly findings: readonly Finding[];
+  /** A state is to get a passphrase that has opened nothing yet. */
+  readonly hasUntriedPassphrase: boolean;
+  /** Those in which something is to be written, with where their keys come from. */
+  deployments(): Promise<ListedDeployment[]>;
+}
+
+/** A goal, and how its tasks are reported. */
+export interface Job<Outcome extends string, Result> {
+  readonly goal: Goal<Outcome>;
+  readonly outcomes: readonly Outcome[];
+  /** For one action that was carried out, or in a dry run would be. */
+  done(effect: Effect<Outcome>, completed: Completed<Outcome>): Result;
+  failed(subject: StateRef | Failure, failure: Failed): Result;
+}
+
+export interface Failed {
+  readonly error: ErrorReport;
+  /** The codes of the findings that held it back. */
+  readonly stops: readonly string[];
+}
+
+export interface Totals<Outcome extends string> {
+  readonly worklist: Worklist<Outcome>;
+  readonly counts: Record<Outcome, number>;
+  /** How many files an interrupt kept us from. */
+  readonly notReached: number;
+}
+
+export function makeWorklist<Outcome>(
+  inventory: Inventory,
+  discovery: Discovery,
+  goal: Goal<Outcome>,
+  call: JobCall,
+): Promise<Worklist<Outcome>> {
+  const acceptance = acceptanceOf(call, inventory.deployments.manifest, inventory.site);
+  return preflight(inventory, discovery, goal, { ...call, acceptance });
+}
+
+/** Yields a result for each file or version as it ends. One failure stops nothing else. */
+export async function* runBatch<Outcome extends string, Result extends { readonly outcome: Outcome }>(
+  inventory: Inventory,
+  discovery: Discovery,
+  job: Job<Outcome, Result>,
+  call: BatchCall<Result>,
+): AsyncGenerator<Result, Totals<Outcome>> {
+  const worklist = await makeWorklist(inventory, discovery, job.goal, call);
+  const { tasks, failures, findings, hasUntriedPassphrase } = worklist;
+  noteCoverage(findings, discovery);
+  const unlisted = failures.map((each) => job.failed(each, { error: errorReport(each.error, each.label), stops: [] }));
+  if (call.onWorklist) {
+    const results = [...unlisted, ...tasks.flatMap((task) => resultsOf(job, asPlanned(task)))];
+    const refs = tasks.filter((task) => goesAhead(task) && changesStore(task)).map(({ ref }) => ref);
+    const deployments = (): Promise<ListedDeployment[]> => listDeployments({ refs, deployments: [], failures: [] });
+    await call.onWorklist({ results, findings: findings.list(), hasUntriedPassphrase, deployments });
+  }
+
+  const counts = countBy(job.outcomes);
+  const counted = (result: Result): Result => {
+    counts[result.outcome]++;
+    call.onResult?.(result);
+    return result;
+  };
+  let notReached = tasks.length;
+  for (const result of unlisted) yield counted(result);
+  for await (const completed of carryOut(worklist, call)) {
+    notReached--;
+    for (const result of resultsOf(job, completed)) yield counted(result);
+  }
+  return { worklist, counts, notReached };
+}
+
+function resultsOf<Outcome extends string, Result>(job: Job<Outcome, Result>, completed: Completed<Outcome>): Result[] {
+  const { task, effects } = completed;
+  const error = completed.error ?? stoppedBy(task);
+  if (error === undefined) return effects.map((effect) => job.done(effect, completed));
+  const stops = completed.error === undefined ? [...new Set(task.stops.map(({ code }) => code))] : [];
+  // The versions that were dealt with before a failure stay reported.
+  const versions = effects.filter(({ action }) => action.version).map((effect) => job.done(effect, completed));
+  return [...versions, job.failed(task.ref, { error: errorReport(error, task.ref.label), stops })];
+}
+
+/** The error of a task that its findings hold back. */
+export function stoppedBy({ stops: [first, ...more] }: Task<unknown>): Stopped | undefined {
+  return first && new Stopped([first, ...more]);
+}
+
+export interface Single<Outcome> extends Completed<Outcome> {
+  readonly effect: Effect<Outcome>;
+  readonly findings: Finding[];
+}
+
+/** The same for one state. Throws if it fails or is held back. */
+export async function runOne<Outcome>(
+  inventory: Inventory,
+  ref: StateRef,
+  goal: Goal<Outcome>,
+  call: JobCall,
+): Promise<Single<Outcome>> {
+  const worklist = await makeWorklist(inventory, await discoveryOf(inventory, [ref]), goal, call);
+  for await (const completed of carryOut(worklist, call)) {
+    if (completed.error !== undefined) throw about(ref.label, completed.error);
+    const [effect] = completed.effects;
+    if (!effect) throw stoppedBy(completed.task);
+    return { ...completed, effect, findings: worklist.findings.list() };
+  }
+  throw call.signal?.reason;
+}

@@ -1,0 +1,90 @@
+import { resolve } from "node:path";
+import { DEFAULT_VALUE } from "../../config/variables.ts";
+import { fromUtf8 } from "../../core/bytes.ts";
+import { hasCode } from "../../core/errors.ts";
+import type { Concern } from "../../core/findings.ts";
+import type { Ingredient } from "../../deployments/key-recipe.ts";
+import type { WorkTrees } from "../../inventory/unpacking/git/work-tree.ts";
+import type { ConfiguredKey } from "../key.ts";
+
+// A key protects nothing from whoever can read the repository that holds it.
+
+/** OpenTofu takes no shorter passphrase, and a shorter line could stand in any file by chance. */
+const SHORTEST_LINE = 16;
+/** Strings that are shorter than this together only label a passphrase, as an environment's name does. */
+const SHORTEST_SECRET = 12;
+
+const HINT = "choose a new one, and give it in TF_VAR_NAME, in TF_ENCRYPTION, or in a file that git ignores";
+
+/** One of the values that a secret is computed from. */
+interface Part {
+  /** Where anyone can read it. Undefined for a private value. */
+  readonly exposedIn: string | undefined;
+  /** Its text, if that stands in the passphrase as it is. */
+  readonly text?: string | undefined;
+}
+
+export async function keyInGit(key: ConfiguredKey, git: WorkTrees): Promise<Concern[]> {
+  try {
+    const message = (await byOrigin(key, git)) ?? (await byValue(key, git));
+    return message ? [{ code: "key-in-git", message, hint: HINT }] : [];
+  } catch (error) {
+    if (!hasCode(error, "io")) throw error;
+    return [{ code: "not-covered", message: `it is not known whether git holds its key: ${error.message}` }];
+  }
+}
+
+/** The secret is computed from nothing but defaults and tracked files. */
+async function byOrigin(key: ConfiguredKey, git: WorkTrees): Promise<string | undefined> {
+  const secret = key.recipe.ingredients.find(({ isSecret }) => isSecret);
+  if (!secret?.writtenIn) return undefined;
+  const { site } = key.deployment;
+  const tracked = async (name: string): Promise<string | undefined> => {
+    const path = resolve(site.folder, name);
+    return (await git(path)?.exposes(path)) ? `${site.files.label(path)}, which git tracks` : undefined;
+  };
+  const parts = await partsOf(secret, key, tracked);
+  const isLabel = (some: readonly Part[]): boolean =>
+    some.reduce((sum, { text }) => sum + (text?.length ?? SHORTEST_SECRET), 0) < SHORTEST_SECRET;
+  if (!isLabel(parts.filter(({ exposedIn }) => !exposedIn))) return undefined;
+
+  const texts = await Promise.all(secret.writtenIn.map(tracked));
+  const exposed = parts.find((part) => part.exposedIn && !isLabel([part]))?.exposedIn;
+  // Where the expression is in a private file, the secret may be written out there.
+  const place = exposed ?? (texts.every(Boolean) ? texts.at(-1) : undefined);
+  return place && `its ${key.recipe.passphrase ? "passphrase" : "key"} comes from ${place}`;
+}
+
+async function partsOf(
+  { variables, files = [] }: Ingredient,
+  { deployment: { root }, recipe }: ConfiguredKey,
+  tracked: (name: string) => Promise<string | undefined>,
+): Promise<Part[]> {
+  const passphrase = recipe.passphrase && fromUtf8(recipe.passphrase.reveal());
+  const ofVariable = async (name: string): Promise<Part> => {
+    const [origin, text] = [await root.originOf(name), await root.textOf(name)];
+    const inFile = origin.file?.path ? await tracked(origin.file.path) : undefined;
+    return {
+      exposedIn: origin === DEFAULT_VALUE ? `the default of var.${name}` : inFile,
+      text: text !== undefined && passphrase?.includes(text) ? text : undefined,
+    };
+  };
+  return Promise.all([
+    ...variables.map(ofVariable),
+    ...files.map(async (path) => ({ exposedIn: await tracked(path) })),
+  ]);
+}
+
+/** A passphrase stands in a tracked file of any kind, such as a script that exports it. */
+async function byValue({ deployment, engine, recipe }: ConfiguredKey, git: WorkTrees): Promise<string | undefined> {
+  const tree = git(deployment.folder.path);
+  if (!tree) return undefined;
+  const passphrases = recipe.groupProgram ? await engine.groupPassphrases() : [recipe.passphrase ?? []].flat();
+  const lines = passphrases.map((each) => fromUtf8(each.reveal()).trim()).filter((text) => !/[\n\0]/.test(text));
+  const files = await Promise.all(
+    lines.filter(({ length }) => length >= SHORTEST_LINE).map((line) => tree.fileWith(line)),
+  );
+  const path = files.find(Boolean);
+  const whose = recipe.groupProgram ? "a passphrase of its key group" : "its passphrase";
+  return path && `${whose} stands in ${deployment.site.files.label(path)}, which git tracks`;
+}

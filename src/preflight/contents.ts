@@ -1,0 +1,106 @@
+import { createHash } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import { hasCode } from "../core/errors.ts";
+import { LARGE_BYTES } from "../core/in-pieces.ts";
+import type { Metadata } from "../core/settings.ts";
+import type { TargetCall } from "../engine/engine.ts";
+import type { Identity } from "../format/members.ts";
+import { claimedKind, isEmpty, type Plaintext, type Recognised } from "../format/recognise.ts";
+import { type Decrypted, decrypt, type Stored } from "../inventory/read.ts";
+import type { Claim } from "../inventory/reference.ts";
+
+/** What the preflight remembers of a stored file. If it does not open, its kind, serial and lineage are only claimed. */
+export interface Found extends Identity {
+  /** Undefined when it is damaged. */
+  readonly kind: Plaintext["kind"] | undefined;
+  /** Set for an envelope. */
+  readonly meta: Metadata | undefined;
+  /** Set for an envelope that opened. */
+  readonly opened: Omit<Decrypted, "plaintext"> | undefined;
+  /** Why there is no plaintext. */
+  readonly error?: unknown;
+  /** The user brought the recovery key, and so says that the key of this envelope is gone. */
+  readonly isLost?: boolean;
+  readonly expect: Expectation;
+}
+
+/** How to tell under the lock that a file is still the one that was checked, with no key provider. */
+export type Expectation =
+  /** An envelope is the same if it has this metadata and identity, and the same key opens it. */
+  | (Identity & { readonly meta: Metadata; readonly reopen: NonNullable<Decrypted["reopen"]> })
+  /** Anything else must be the same bytes. What a program decrypted is `kept` if it is small. */
+  | { readonly digest: string; readonly isPlaintext: boolean; readonly kept?: Plaintext | undefined };
+
+export interface Contents {
+  readonly found: Found;
+  /** Undefined when it is damaged or under another key. */
+  readonly plaintext: Plaintext | undefined;
+}
+
+/** Opens what is stored. Undefined when there is no state. A file that no key opens is no error here. */
+export async function open(claim: Claim, stored: Stored, call: TargetCall): Promise<Contents | undefined> {
+  const { bytes } = stored;
+  if (!bytes || isEmpty(bytes)) return undefined;
+  let file: Recognised | undefined;
+  const outside = (): Pick<Found, "kind" | "meta" | "serial" | "lineage"> => ({
+    ...{ kind: file && claimedKind(file), serial: file?.serial, lineage: file?.lineage },
+    meta: file?.kind === "envelope" ? file.meta : undefined,
+  });
+  try {
+    file = stored.file();
+    if (file.kind !== "envelope") {
+      const expect = { digest: digestOf(bytes), isPlaintext: true };
+      return { plaintext: file, found: { ...outside(), opened: undefined, expect } };
+    }
+    const { plaintext, ...opened } = await decrypt(claim, file, { ...call, everyMember: true });
+    const { kind, serial, lineage } = plaintext;
+    const expect: Expectation = opened.reopen
+      ? { serial, lineage, meta: file.meta, reopen: opened.reopen }
+      : { digest: digestOf(bytes), isPlaintext: false, kept: bytes.length < LARGE_BYTES ? plaintext : undefined };
+    return { plaintext, found: { kind, serial, lineage, meta: file.meta, opened, expect } };
+  } catch (error) {
+    // To whoever brings the recovery key, a service that fails is a key that is gone.
+    const isLost =
+      hasCode(error, "service", "wrong-key") && claim.deployment.runtime.context("").recoveryKey !== undefined;
+    if (!isLost && !hasCode(error, "wrong-key", "malformed", "config", "missing-variable")) throw error;
+    const expect = { digest: digestOf(bytes), isPlaintext: false };
+    return { plaintext: undefined, found: { ...outside(), opened: undefined, error, isLost, expect } };
+  }
+}
+
+/** The content of a file that is still as it was `found`, if it opened then. Undefined for a file to be checked again. */
+export async function recall(
+  found: Found | undefined,
+  stored: Stored,
+): Promise<{ plaintext: Plaintext | undefined } | undefined> {
+  const { bytes } = stored;
+  const expect = found?.expect;
+  if (!bytes || isEmpty(bytes)) return expect ? undefined : { plaintext: undefined };
+  if (!expect) return undefined;
+  if ("digest" in expect) {
+    if (digestOf(bytes) !== expect.digest || (found?.opened && !expect.kept)) return undefined;
+    return { plaintext: expect.isPlaintext ? (stored.file() as Plaintext) : expect.kept };
+  }
+  try {
+    const file = stored.file();
+    if (file.kind !== "envelope" || !isDeepStrictEqual(file.meta, expect.meta)) return undefined;
+    const plaintext = await expect.reopen(file);
+    return plaintext.serial === expect.serial && plaintext.lineage === expect.lineage ? { plaintext } : undefined;
+  } catch (error) {
+    if (hasCode(error, "wrong-key", "malformed", "limit")) return undefined;
+    throw error;
+  }
+}
+
+/** Whether the key that a write would use is the one that it has already. */
+export function hasPrimaryKey(found: Found | undefined): boolean {
+  return found?.opened?.usedFallback === false;
+}
+
+export function expectBytes(bytes: Uint8Array): Expectation {
+  return { digest: digestOf(bytes), isPlaintext: false };
+}
+
+function digestOf(bytes: Uint8Array): string {
+  return createHash("sha256").update(bytes).digest("hex");
+}

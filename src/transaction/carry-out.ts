@@ -1,0 +1,87 @@
+import { hasCode } from "../core/errors.ts";
+import { inParallel } from "../inventory/parallel.ts";
+import { originalOf, subjectOf } from "../inventory/reference.ts";
+import { backendCaveat } from "../preflight/checks/store.ts";
+import { changesStore, goesAhead, type Task, type Worklist } from "../preflight/worklist.ts";
+import type { WriteCall } from "./call.ts";
+import { type Hold, holding, withoutLock } from "./hold.ts";
+import { type Effect, perform } from "./writes.ts";
+
+// The transaction is the one place that changes a store or a user's files. It has no rules: it carries out the
+// preflight's worklist, each task under its state's lock, and hands a state that has changed back to the preflight.
+
+export interface Completed<Outcome> {
+  /** As it was carried out. For a state that had changed, it is not the worklist's own. */
+  readonly task: Task<Outcome>;
+  /** One for each action that was reached. */
+  readonly effects: readonly Effect<Outcome>[];
+  /** Why the task failed as a whole, or its lock could not be released. */
+  readonly error: unknown;
+  /** The messages of its notes. */
+  readonly notes: readonly string[];
+}
+
+/**
+ * The batch loop of every command. It yields each task as it ends, and one failure stops no other. After an abort, or
+ * when the consumer stops, the tasks in hand are finished and their locks released.
+ */
+export async function* carryOut<Outcome>(
+  worklist: Worklist<Outcome>,
+  call: WriteCall,
+): AsyncGenerator<Completed<Outcome>> {
+  const hasWork = (task: Task): boolean =>
+    !call.dryRun && (task.isUnsettled || (goesAhead(task) && task.actions.some(({ op }) => op !== "none")));
+  // A state that gets archive copies takes their locks too.
+  const archiving = worklist.tasks.filter(({ actions }) => actions.some(({ op }) => op === "archive-version"));
+  const groups = new Map<string | undefined, string>(archiving.map(({ ref }) => [ref.label, ref.group]));
+  const items = worklist.tasks.map((task) => {
+    return { task, group: groups.get(originalOf(task.ref)) ?? task.ref.group, size: task.ref.size };
+  });
+  const work = async ({ task }: { task: Task<Outcome> }): Promise<Completed<Outcome> | undefined> =>
+    hasWork(task) ? attempt(worklist, task, call) : asPlanned(task);
+  for await (const completed of inParallel(items, call, work)) if (completed) yield completed;
+}
+
+/** A task as it will end if nothing changes or fails. */
+export function asPlanned<Outcome>(task: Task<Outcome>): Completed<Outcome> {
+  const effects = goesAhead(task) ? task.actions.map((action) => ({ action, error: action.error })) : [];
+  return { task, effects, error: task.error, notes: notesOf(task, []) };
+}
+
+/** Undefined for a task that an interrupt kept us from. */
+async function attempt<Outcome>(
+  worklist: Worklist<Outcome>,
+  given: Task<Outcome>,
+  call: WriteCall,
+): Promise<Completed<Outcome> | undefined> {
+  const effects: Effect<Outcome>[] = [];
+  let held: Hold<Outcome> | undefined;
+  let error: unknown;
+  try {
+    await (given.isUnsettled || changesStore(given) ? holding : withoutLock)(worklist, given, call, async (hold) => {
+      held = hold;
+      if (hold.task.error !== undefined) throw hold.task.error;
+      for (const action of goesAhead(hold.task) ? hold.task.actions : []) {
+        // A version fails alone.
+        const alone = (cause: unknown): Effect<Outcome> | Promise<never> =>
+          action.version && !call.signal?.aborted ? { action, error: cause } : Promise.reject(cause);
+        effects.push(await perform(hold, action, call).catch(alone));
+      }
+    });
+  } catch (thrown) {
+    if (!call.signal?.aborted || hasCode(thrown, "service", "io", "conflict")) error = thrown;
+    else if (effects.length === 0) return undefined;
+  }
+  const task = held?.task ?? given;
+  return { task, effects, error, notes: notesOf(task, recordNotes(worklist, held)) };
+}
+
+/** Adds what a store said during a write to the run's findings, and gives it. */
+export function recordNotes({ findings }: Worklist<unknown>, hold: Hold<unknown> | undefined): string[] {
+  for (const note of hold?.notes ?? []) findings.add(backendCaveat(note), subjectOf((hold as Hold<unknown>).task.ref));
+  return hold?.notes ?? [];
+}
+
+function notesOf({ findings }: Task<unknown>, more: readonly string[]): string[] {
+  return [...new Set([...more, ...findings.flatMap(({ level, message }) => (level === "note" ? message : []))])];
+}
