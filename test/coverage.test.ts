@@ -113,17 +113,47 @@ describe("readers", () => {
 
   test("migrate and rotate strand no reader, also from the producer's folder", async () => {
     for (const rewriteIn of [migrateIn, rotateIn]) {
-      const cwd = await checkout({ "app/main.tf": withFallback(reads("old")) + source() }, 2);
+      // The backup is held back with its state.
+      const files = {
+        "app/main.tf": withFallback(reads("old")) + source(),
+        "net/terraform.tfstate.backup": await under(2),
+      };
+      const cwd = await checkout(files, 2);
       const before = snapshot(cwd);
       for (const dryRun of [true, false]) {
         const { summary } = await rewriteIn(join(cwd, "net"), { dryRun });
         assert.match(
           lockedOut(summary).join(),
-          /^terraform.tfstate: \.\.\/app: data.terraform_remote_state.net would not be able to open it/,
+          /^terraform.tfstate and 1 more: \.\.\/app: data.terraform_remote_state.net would not be able to open it/,
         );
       }
       assert.deepEqual(snapshot(cwd), before);
     }
+  });
+
+  test("the run's variable file does not stand in for the key that a reader outside it has", async () => {
+    const byVariable = (more) =>
+      `variable "k" { type = number }\n${withFallback(more).replaceAll(/\[1(,1)+\]/g, "[for i in range(32) : var.k]")}`;
+    for (const [theirs, stops] of [
+      [{ "app/terraform.tfvars": "k = 3" }, ["reader-locked-out"]],
+      [{}, []],
+    ]) {
+      const files = {
+        "net/main.tf": byVariable(),
+        "net/next.tfvars": "k = 4",
+        "app/main.tf": byVariable(reads("main")) + source(),
+      };
+      const cwd = await checkout({ ...files, ...theirs }, 2);
+      const keys = { variableFlags: [{ path: join(cwd, "net/next.tfvars"), label: "next.tfvars" }] };
+      assert.deepEqual((await migrateIn(join(cwd, "net"), { keys })).files["terraform.tfstate"].stops, stops);
+    }
+  });
+
+  test("a reader outside the run that cannot be evaluated is a note when a key changes", async () => {
+    const cwd = await checkout({ "app/main.tf": `variable "at" {}\n${source("", "var.at")}` }, 2);
+    const said = async () => (await migrateIn(join(cwd, "net"))).summary.warnings.join();
+    assert.match(await said(), /app: data.terraform_remote_state.net may read it, and is unchecked/);
+    assert.equal(await said(), "");
   });
 
   test("a reader of plaintext needs an unencrypted fallback", async () => {

@@ -72,13 +72,19 @@ describe("-o", { concurrency: 2 }, () => {
     assert.deepEqual(snapshot(cwd), before);
   });
 
-  test("a state that no backend names is not lost under it either", async () => {
+  test("a scratch file is no stored state, and what it holds is not lost either", async () => {
     const other = state({ lineage: "other" });
-    const cwd = folderWith({ "main.tf": keyed(1), in: S, "pulled.json": other });
-    const words = ["encrypt", "in", "-o", "pulled.json"];
-    assertRefused(await tofucrypt(words, { cwd }), 1, /\[other-lineage\]/);
-    const { err } = await ok(tofucrypt([...words, "--allow-other-lineage"], { cwd }));
+    const cwd = folderWith({
+      "main.tf": keyed(1),
+      in: await under(1),
+      next: await under(1, state({ serial: 4 })),
+      "s.json": other,
+    });
+    const { err } = await ok(tofucrypt(["decrypt", "in", "-o", "s.json"], { cwd }));
     assert.equal((await ok(tofucrypt(["decrypt", /encrypted, in (.*)/.exec(err)[1]], { cwd }))).out, other);
+    // An earlier version of the same state needs no copy.
+    assert.equal((await ok(tofucrypt(["decrypt", "next", "-o", "s.json"], { cwd }))).err, "");
+    assert.equal(String(snapshot(cwd)["s.json"]), state({ serial: 4 }));
   });
 
   test("another root module's state does not begin under this folder's key", async () => {
@@ -185,6 +191,9 @@ describe("a variable file that no deployment loads", { concurrency: 2 }, () => {
     ["beside the loaded one", ["app/a.tfvars", "app/b.tfvars"], true],
     ["outside the root module", ["vars/a.tfvars", "vars/b.tfvars"], true],
     ["in folders outside it", ["vars/a/app.tfvars", "vars/b/app.tfvars"], true],
+    ["below a top folder that has a versions.tf", ["app/terraform.tfvars", "vars/b.tfvars"], true],
+    ["beside the loaded one in another module", ["lib/a.tfvars", "lib/b.tfvars"], true],
+    ["with a placeholder", ["app/terraform.tfvars", "app/b.tfvars", 'p = "CHANGEME"'], false],
     ["as JSON", ["app/a.tfvars", "app/b.tfvars.json", json], true],
     ["beside one that tofu loads itself", ["app/terraform.tfvars", "app/b.tfvars"], true],
     ["with the same key", ["app/a.tfvars", "app/b.tfvars", other], false],
@@ -194,7 +203,13 @@ describe("a variable file that no deployment loads", { concurrency: 2 }, () => {
     ["in another module", ["app/terraform.tfvars", "lib/b.tfvars"], false],
   ]) {
     test(`${what} ${stops ? "stops the run" : "is no doubt"}`, async () => {
-      const files = { "app/main.tf": byVariable(), "lib/main.tf": "", [loaded]: other, [unloaded]: text };
+      const files = {
+        "app/main.tf": byVariable(),
+        "lib/main.tf": "",
+        "versions.tf": "",
+        [loaded]: other,
+        [unloaded]: text,
+      };
       const folder = folderWith({ ...files, [DEV]: S, [PROD]: state({ lineage: "prod" }) });
       const isNamed = !loaded.endsWith("terraform.tfvars");
       const keys = { variableFlags: isNamed ? [{ path: join(folder, loaded), label: loaded }] : [] };
@@ -206,6 +221,58 @@ describe("a variable file that no deployment loads", { concurrency: 2 }, () => {
       assert.deepEqual(await stopsFor({ locations: [PROD] }), [isNamed ? [] : expected]);
     });
   }
+});
+
+test("a variable file that selects a key which is not on this machine is a doubt too", async () => {
+  const main = terraform(passphraseMethod("main", 'file("${var.env}.key")') + bothTargets(["main"]));
+  const files = { "main.tf": `variable "env" { default = "dev" }\n${main}`, "dev.key": PASSPHRASE, [NAME]: S };
+  const run = await migrateIn(folderWith({ ...files, "prod.tfvars": 'env = "prod"' }));
+  assert.deepEqual(run.files[NAME].stops, ["key-ambiguous"]);
+});
+
+describe("a rightful run goes ahead", { concurrency: 2 }, () => {
+  const MIGRATE = ["migrate", "--from-plaintext", "--yes"];
+  const [own, other] = [`p = "${PASSPHRASE}"`, 'p = "another-made-up-passphrase"'];
+
+  test("for one workspace with its variable file, where the others' files are not at hand", async () => {
+    const dev = await sealWith({ "main.tf": byVariable(), "terraform.tfvars": other }, S);
+    const states = { [`terraform.tfstate.d/dev/${NAME}`]: dev, [`terraform.tfstate.d/prod/${NAME}`]: S };
+    const cwd = folderWith({ "main.tf": byVariable(), "x.tfvars": own, ...states });
+    await ok(tofucrypt([...MIGRATE, "--strict", "--workspace=prod", "--var-file=x.tfvars"], { cwd }));
+  });
+
+  test("for the workspace default of several root modules, as for any other", async () => {
+    const roots = ["a", "b"].flatMap((name) => [
+      [`${name}/main.tf`, byVariable()],
+      [`${name}/${NAME}`, S],
+    ]);
+    const cwd = folderWith({ ...Object.fromEntries(roots), "x.tfvars": own, "y.tfvars": other });
+    await ok(tofucrypt([...MIGRATE, "--strict", "--workspace=default", "--var-file=x.tfvars"], { cwd }));
+  });
+
+  test("for a fleet on TF_ENCRYPTION in which one block says only enforced", async () => {
+    const roots = { "a/main.tf": terraform("state { enforced = true }"), "b/main.tf": "" };
+    const cwd = folderWith({ ...roots, [`a/${NAME}`]: S, [`b/${NAME}`]: S });
+    const env = { TF_ENCRYPTION: literalMethod("main") + target("state", ["main"]) };
+    assert.match((await ok(tofucrypt([...MIGRATE, "--strict"], { cwd, env }))).out, /2 encrypted/);
+  });
+
+  test("for a backup under a passphrase of its own", async () => {
+    const cwd = folderWith({ "main.tf": byVariable(), "x.tfvars": own, "y.tfvars": other, [NAME]: S });
+    const env = { P: "a-made-up-passphrase-for-backups" };
+    assert.match(
+      (await ok(tofucrypt(["backup", "-o", folderWith(), "--passphrase-env=P"], { cwd, env }))).out,
+      /1 copied/,
+    );
+  });
+
+  test("with --config for a module that has no block, which says that tofu needs one, and back", async () => {
+    const cwd = folderWith({ "main.tf": "", [NAME]: S });
+    const config = ["--config", join(folderWith({ "k.tf": keyed(1) }), "k.tf")];
+    const { err } = await ok(tofucrypt([...MIGRATE, ...config], { cwd }));
+    assert.match(err, /^note: .*has no encryption block, so tofu cannot read it yet/);
+    await ok(tofucrypt(["decrypt", "--in-place", NAME, "--strict", ...config], { cwd }));
+  });
 });
 
 describe("a state that may be another's", { concurrency: 2 }, () => {

@@ -30,10 +30,9 @@ const SHORTHANDS: Partial<Record<FindingCode, readonly [option: keyof Accepting,
 };
 
 export function checkCodes({ accept = [] }: Accepting): void {
-  const unknown = accept.find((code) => !isFindingCode(code));
-  if (unknown === undefined) return;
-  const shown = /^[a-z][a-z0-9-]{0,24}$/.test(unknown) ? `the code ${unknown}` : "the code that is to be accepted";
-  throw new TofucryptError("usage", `no finding has ${shown}`, {
+  // The word is not repeated, since it may be a secret in the wrong place.
+  if (accept.every(isFindingCode)) return;
+  throw new TofucryptError("usage", "no finding has the code that is to be accepted", {
     hint: "give one code for each --accept. A finding ends with its code, and docs/findings.md lists them all",
   });
 }

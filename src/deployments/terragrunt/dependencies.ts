@@ -1,6 +1,10 @@
+import { resolve } from "node:path";
 import { parseSource } from "../../config/source.ts";
+import { TofucryptError } from "../../core/errors.ts";
+import { realPath } from "../../core/paths.ts";
 import { type Body, type Expression, nodesOf } from "../../hcl/index.ts";
 import { textOf } from "../root-folder.ts";
+import { unitFile } from "./layout.ts";
 import type { Rendered } from "./render.ts";
 
 // Where Terragrunt cannot read a dependency's outputs, it renders a mock or an empty string, and exits 0. So we read
@@ -19,13 +23,13 @@ export const NO_RELIANCE: Reliance = { setting: undefined, generated: new Set(),
 
 const BEARS_ON_KEYS = /\b(encryption|backend)\b|\.tfvars/;
 
-export function relianceOf(rendered: Rendered, unitFile: string): Reliance {
+export function relianceOf(rendered: Rendered, ownFile: string): Reliance {
   const consulted = rendered.dependencies.length > 0 || rendered.logged.size > 0;
   const settings: string[] = [];
   const generated = new Set<string>();
   const inputs: ((name: string) => boolean)[] = [];
 
-  for (const path of new Set([unitFile, ...rendered.files])) {
+  for (const path of new Set([ownFile, ...rendered.files])) {
     const text = textOf(path) ?? "";
     if (!/\b(dependency|outputs|inputs)\b/.test(text)) continue;
     const { attributes, blocks } = parseSource({ name: path, text }).content({
@@ -119,4 +123,23 @@ export function isResolved({ dependencies, logged }: Rendered): boolean {
         block.enabled === false),
   );
   return logged.size === 0 && !merges;
+}
+
+/** For a unit that is not rendered: the folders that its own file names, in plain text, as its dependencies. */
+export function writtenDependencies(folder: string): string[] {
+  const path = unitFile(folder);
+  const text = (path && textOf(path)) ?? "";
+  if (!path || !/\bdependency\b/.test(text)) return [];
+  try {
+    const { blocks } = parseSource({ name: path, text }).content({ blocks: { dependency: 1 }, partial: true });
+    return blocks.flatMap(({ body }) => {
+      const { attributes } = body.content({ attributes: ["config_path", "enabled", "skip_outputs"], partial: true });
+      const named = attributes.get("config_path")?.expression;
+      // With either of the other two it may read nothing.
+      return named?.kind === "string" && attributes.size === 1 ? realPath(resolve(folder, named.text)) : [];
+    });
+  } catch (error) {
+    if (error instanceof TofucryptError) return [];
+    throw error;
+  }
 }

@@ -5,6 +5,7 @@ import type { Call } from "../../core/plugins.ts";
 import type { TargetName } from "../../core/settings.ts";
 import { dataSourcesOf, mayReadStates } from "../../deployments/data-sources.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
+import { writtenDependencies } from "../../deployments/terragrunt/dependencies.ts";
 import type { Recognised } from "../../format/recognise.ts";
 import type { Inventory } from "../inventory.ts";
 import { type NotCovered, pathOf, type StateRef } from "../reference.ts";
@@ -26,6 +27,10 @@ export interface Readers {
   readonly outward: readonly Reader[];
   /** The run's own data sources that could not be evaluated. */
   readonly unchecked: readonly NotCovered[];
+  /** The same elsewhere in the checkout. Any of them may read a state of the run. */
+  readonly uncheckedElsewhere: readonly NotCovered[];
+  /** By a Terragrunt unit's folder: a unit that has a `dependency` on it. */
+  readonly dependents: ReadonlyMap<string, Deployment>;
 }
 
 export type Verdict =
@@ -41,7 +46,6 @@ export async function findReaders(
     ownership,
   }: { refs: readonly StateRef[]; deployments: readonly Deployment[]; ownership: Ownership },
 ): Promise<Readers> {
-  const readers = { of: new Map<StateRef, Reader[]>(), outward: [] as Reader[], unchecked: [] as NotCovered[] };
   const folderAt = (path: string): ReturnType<typeof inventory.deployments.folderAt> =>
     inventory.deployments.folderAt(path);
   const own = new Set(inRun);
@@ -50,7 +54,16 @@ export async function findReaders(
   // A state that was located alone has its deployment opened, where the index may have only the outline.
   const opened = new Map([...inRun, ...refs.map(({ claim }) => claim.deployment)].map((each) => [idOf(each), each]));
   const outside = around.filter((each) => !sources.has(each.folder.path) && !opened.has(idOf(each)));
-  const all = [...opened.values(), ...outside].filter(({ folder }) => mayReadStates(folder, folderAt));
+  const readers = {
+    ...{ of: new Map<StateRef, Reader[]>(), outward: [] as Reader[] },
+    ...{ unchecked: [] as NotCovered[], uncheckedElsewhere: [] as NotCovered[] },
+    dependents: dependentsAmong([...opened.values()].some(isUnit) ? [...opened.values(), ...outside] : []),
+  };
+  const mayRead = ({ folder }: Deployment): boolean => mayReadStates(folder, folderAt);
+  const all = [
+    ...[...opened.values()].filter(mayRead),
+    ...(await Promise.all(outside.filter(mayRead).map(withAndWithoutFlags))).flat(),
+  ];
   if (all.length === 0) return readers;
 
   const keyOf = (label: string, path: string | undefined): string => (path && factsOf(path)?.identity) || label;
@@ -72,8 +85,8 @@ export async function findReaders(
     for (const workspace of await workspacesOf(deployment, workspaces.get(given), inRunAnywhere, inventory.site)) {
       for (const source of await dataSourcesOf(deployment, workspace, folderAt)) {
         if ("error" in source) {
-          if (own.has(given))
-            readers.unchecked.push(unchecked({ deployment, workspace, ...source }, source.error.message));
+          const gap = unchecked({ deployment, workspace, ...source }, source.error.message);
+          readers[own.has(given) ? "unchecked" : "uncheckedElsewhere"].push(gap);
           continue;
         }
         const reader = { deployment, workspace, address: source.address, target: source.target };
@@ -84,6 +97,32 @@ export async function findReaders(
     }
   }
   return readers;
+}
+
+/** The run's variable flags may not be meant for a module outside it. Where they beat its own files, both count. */
+async function withAndWithoutFlags(deployment: Deployment): Promise<Deployment[]> {
+  if (deployment.inputs.variableFlags.length === 0) return [deployment];
+  const [flagged, alone] = [deployment.with({}), deployment.with({ variableFlags: [] })];
+  const isOwn = ({ root }: Deployment, name: string): Promise<boolean> =>
+    root.textOf(name).then(
+      async () => (await root.originOf(name)).declared === true,
+      () => false,
+    );
+  for (const name of (await deployment.folder.module().catch(() => undefined))?.variables.keys() ?? [])
+    if ((await isOwn(alone, name)) && !(await isOwn(flagged, name))) return [deployment, alone];
+  return [deployment];
+}
+
+function isUnit({ inputs }: Deployment): boolean {
+  return inputs.declared?.source === "terragrunt";
+}
+
+function dependentsAmong(deployments: readonly Deployment[]): Map<string, Deployment> {
+  const dependents = new Map<string, Deployment>();
+  for (const unit of deployments.filter(isUnit))
+    for (const path of unit.inputs.declared?.dependencies ?? writtenDependencies(unit.folder.path))
+      memo(dependents, path, () => unit);
+  return dependents;
 }
 
 function idOf({ name, folder }: Deployment): string {

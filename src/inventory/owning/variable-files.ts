@@ -25,8 +25,8 @@ interface Surroundings {
 }
 
 /**
- * Those below the deployment's folder, in the checkout outside every module, and beside a file that it loads from
- * elsewhere. Each comes with the deployment as it would be with that file.
+ * Those below the deployment's folder, in the checkout outside every other root module, and beside a file that it loads
+ * from elsewhere. Each comes with the deployment as it would be with that file.
  */
 export async function unloadedFiles(
   deployment: Deployment,
@@ -39,16 +39,24 @@ export async function unloadedFiles(
   const own = await loadedBy(deployment);
   // Beside a loaded file, and in the folders beside its folder, as for envs/dev/x.tfvars.
   const beside = own
-    .filter((path) => !isInside(top, path) && isVariableFile(path))
-    .flatMap((path) => [
-      ...namesIn(dirname(path)).map((name) => join(dirname(path), name)),
-      ...namesIn(dirname(dirname(path))).map((name) => join(dirname(dirname(path)), name, basename(path))),
-    ])
+    .filter((path) => !isInside(folder.path, path) && isVariableFile(path))
+    .flatMap((path) =>
+      [
+        ...namesIn(dirname(path)).map((name) => join(dirname(path), name)),
+        ...namesIn(dirname(dirname(path))).map((name) => join(dirname(dirname(path)), name, basename(path))),
+      ].filter((other) => isInside(top, other) || !isInside(top, path)),
+    )
     .filter((path) => isVariableFile(path) && !SAMPLE.test(basename(path)));
+
+  // A folder above with no key of its own, such as the top with a versions.tf, hides nothing.
+  const above = ancestors(dirname(folder.path)).filter(
+    (path) => byModule.has(path) && !inventory.deployments.folderAt(path).mentions()?.encryption,
+  );
+  const inCheckout = [folder.path, ...above, undefined].flatMap((module) => byModule.get(module) ?? []);
 
   const found: UnloadedFile[] = [];
   const isOwn = identities(own);
-  for (const path of new Set([...(byModule.get(folder.path) ?? []), ...(byModule.get(undefined) ?? []), ...beside])) {
+  for (const path of new Set([...inCheckout, ...beside])) {
     const file = isOwn(path) ? undefined : await described(inventory, path);
     if (file && matters(file)) found.push(file);
   }

@@ -1,12 +1,8 @@
 import { stat } from "node:fs/promises";
-import { basename, dirname } from "node:path";
 import { isCredential } from "../../config/backend.ts";
 import type { SavedBackend } from "../../config/saved-backend.ts";
 import { isRecord } from "../../core/json.ts";
-import { memo } from "../../core/memo.ts";
-import { realPath } from "../../core/paths.ts";
-import type { Environment } from "../../core/plugins.ts";
-import { askGit } from "../../inventory/unpacking/git/git.ts";
+import type { WorkTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import type { Remark } from "./result.ts";
 
 // How far a plaintext file has spread.
@@ -14,22 +10,18 @@ import type { Remark } from "./result.ts";
 /** The findings about a plaintext file on this machine. */
 export type Exposure = (path: string) => Promise<Remark[]>;
 
-/** Asks git once per folder. Outside a checkout, or without git, nothing is tracked. */
-export function exposureFinder(env: Environment): Exposure {
-  const tracked = new Map<string, Promise<Set<string>>>();
-  const list = async (folder: string): Promise<Set<string>> => {
-    const names = askGit({ folder, env, signal: AbortSignal.timeout(30_000) }, "ls-files", "-z", "--", ":(glob)*");
-    return new Set((await names.catch(() => "")).split("\0"));
-  };
-  return async (given) => {
-    const path = realPath(given);
-    const findings: Remark[] = [];
-    if (process.platform !== "win32" && ((await stat(path)).mode & 0o044) !== 0)
-      findings.push({ code: "readable-by-others", message: "others can read it" });
-    if ((await memo(tracked, dirname(path), () => list(dirname(path)))).has(basename(path)))
-      findings.push({ code: "tracked-by-git", message: "git tracks it" });
-    return findings;
-  };
+/** Outside a checkout, or without git, nothing is tracked. */
+export async function exposureOf(path: string, git: WorkTrees): Promise<Remark[]> {
+  const remarks: Remark[] = [];
+  if (process.platform !== "win32" && ((await stat(path)).mode & 0o044) !== 0)
+    remarks.push({ code: "readable-by-others", message: "others can read it" });
+  if (
+    await git(path)
+      ?.tracks(path)
+      .catch(() => false)
+  )
+    remarks.push({ code: "tracked-by-git", message: "git tracks it" });
+  return remarks;
 }
 
 /** The names of the settings in `.terraform/terraform.tfstate` that hold a credential. */

@@ -13,13 +13,13 @@ import { pathOf, type StateRef, subjectOf } from "../../inventory/reference.ts";
 import { workTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import { perRecipe } from "../../preflight/checks/checks.ts";
 import { keyInGit } from "../../preflight/checks/key-in-git.ts";
-import { dependencyConcerns, dependentsAmong, readerConcerns } from "../../preflight/checks/readers.ts";
+import { dependencyConcerns, readerConcerns } from "../../preflight/checks/readers.ts";
 import { DIGEST_MISMATCH } from "../../preflight/checks/store.ts";
 import { invalidValues, unrunnable } from "../../preflight/checks/tofu.ts";
 import { unchangedKey } from "../../preflight/checks/unchanged.ts";
 import type { ConfiguredKey } from "../../preflight/key.ts";
 import type { AuditOptions, Surroundings } from "./examine.ts";
-import { type Exposure, exposureFinder } from "./exposure.ts";
+import { type Exposure, exposureOf } from "./exposure.ts";
 import { type AuditResult, couldNotJudge, REMARKS, type Remark } from "./result.ts";
 
 const PROBLEMS = {
@@ -35,7 +35,6 @@ export class Verdicts {
   readonly readers: Readers;
   readonly exposure: Exposure;
   readonly #options: AuditOptions;
-  readonly #dependents: ReadonlyMap<string, Deployment>;
   readonly #ofKey: (key: ConfiguredKey) => Promise<Concern[]>;
   /** By a remark's message. */
   readonly #hints = new Map<string, string | undefined>();
@@ -56,10 +55,9 @@ export class Verdicts {
         (concern.code === "plaintext" ? onTerraform.get(subject?.deployment ?? "") : undefined),
     );
     this.readers = readers;
-    this.exposure = exposureFinder(deployments.inputs.env);
     this.#options = options;
-    this.#dependents = dependentsAmong(discovery.deployments);
     const git = workTrees({ env: deployments.inputs.env, signal: options.signal });
+    this.exposure = (path) => exposureOf(path, git);
     // A key that its own tofu cannot use exposes nothing, so that is a note here.
     this.#ofKey = perRecipe(async (key) => [
       ...(await keyInGit(key, git)),
@@ -134,7 +132,7 @@ export class Verdicts {
 
   async #aboutReaders(ref: StateRef, file: Recognised): Promise<Concern[]> {
     const { deployment, live } = ref.claim;
-    const concerns = live && file.kind === "envelope" ? dependencyConcerns(deployment, this.#dependents) : [];
+    const concerns = live && file.kind === "envelope" ? dependencyConcerns(deployment, this.readers.dependents) : [];
     for (const reader of this.readers.of.get(ref) ?? []) {
       const verdict = await tryReader(reader, file, this.#options);
       if (verdict.kind === "opens" && verdict.method) this.#uses(reader.deployment, verdict.method);

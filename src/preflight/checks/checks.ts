@@ -1,16 +1,16 @@
 import { type Concern, type Findings, fails } from "../../core/findings.ts";
 import { memo } from "../../core/memo.ts";
 import { type KeyRecipe, recipeOf } from "../../deployments/key-recipe.ts";
-import { subjectOf } from "../../inventory/reference.ts";
+import { originalOf, subjectOf } from "../../inventory/reference.ts";
 import { workTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import type { Goal, RunView } from "../goal.ts";
 import type { ConfiguredKey, Key } from "../key.ts";
-import { goesAhead, keyOf, type Task } from "../worklist.ts";
+import { changesStore, goesAhead, keyOf, type Task } from "../worklist.ts";
 import { keyInGit } from "./key-in-git.ts";
 import { type Override, overrides, runInputsOf } from "./overridden.ts";
 import { ownerDoubts } from "./owner.ts";
 import { readerCheck } from "./readers.ts";
-import { guessedName, invalidValues, unrunnable } from "./tofu.ts";
+import { guessedName, invalidValues, missingBlock, unrunnable } from "./tofu.ts";
 import { unchangedKey } from "./unchanged.ts";
 import { KeyEvidence } from "./unproven.ts";
 import { undeclaredVariables, variableFileCheck } from "./variable-files.ts";
@@ -22,7 +22,7 @@ import { undeclaredVariables, variableFileCheck } from "./variable-files.ts";
 export interface Checks {
   /** What speaks against one task. */
   of(task: Task): Promise<Concern[]>;
-  /** The stops that other tasks raised about an input of the whole run, which this task gets too. Ask after `of`. */
+  /** The stops of other tasks that hold this one back too: its state's, and those about an input that it gets. Ask after `of`. */
   sharedWith(task: Task): Promise<Concern[]>;
   hasUntriedPassphrase(tasks: readonly Task[]): boolean;
   /** Notes the inputs that went into nothing, unless a stop has said so. */
@@ -39,8 +39,10 @@ export function checksFor(
   const git = workTrees({ env: inventory.deployments.inputs.env, signal: call.signal });
   const evidence = new KeyEvidence(run, drafts);
   const variableFiles = variableFileCheck(run, drafts);
-  const readers = readerCheck(run, drafts, git);
+  const readers = readerCheck(run, git);
   const stoppedInputs = new Map<string, Concern>();
+  const stopsByLabel = new Map<string | undefined, Concern[]>();
+  const isStop = (concern: Concern, { ref }: Task): boolean => fails(findings.judge(concern, subjectOf(ref)), false);
 
   // Many files have one recipe, so what depends on nothing else is asked once.
   const ofOverrides = perRecipe((key) => overrides(key, run));
@@ -52,20 +54,21 @@ export function checksFor(
     const { claim } = task.ref;
     // One plan that is encrypted on its own is an artifact, which need not be for this root module's tofu.
     if (key.kind === "plan" && claim.alone && !task.found?.opened) return ofSecret(key);
-    const isForTofu = destination !== "backup" && claim.basis !== "url";
     // Whoever gives a backup another key means that.
-    const mayOverride = isForTofu || (destination === "backup" && !key.deployment.hasOtherKeys);
-    const overridden: Override[] = mayOverride ? await ofOverrides(key) : [];
+    if (destination === "backup" && key.deployment.hasOtherKeys) return ofSecret(key);
+    const isForTofu = destination !== "backup" && claim.basis !== "url";
+    const overridden: Override[] = isForTofu || destination === "backup" ? await ofOverrides(key) : [];
     for (const { input, ...concern } of overridden)
-      if (input && fails(findings.judge(concern, subjectOf(task.ref)), false))
-        memo(stoppedInputs, input, () => concern);
+      if (input && isStop(concern, task)) memo(stoppedInputs, input, () => concern);
     const all = await Promise.all([
       ownerDoubts(task, key, run),
       variableFiles(task, key),
       evidence.concerns(task, key),
       ofSecret(key),
       isForTofu ? ofModule(key) : [],
-      destination === "backup" ? [] : guessedName(task.ref, key),
+      // Of an output under another key, one note says enough.
+      destination === "output" && overridden.length > 0 ? [] : guessedName(task.ref, key),
+      isForTofu && !task.found?.meta ? missingBlock(task.ref) : [],
     ]);
     return [...overridden, ...all.flat()];
   }
@@ -74,17 +77,25 @@ export function checksFor(
     async of(task) {
       const key = newKeyOf(task);
       const primary = await primaryOf(task, run);
-      return [
+      const concerns = [
         ...(key ? await ofNewKey(task, key) : []),
         ...(primary && destination === "store" ? await ofOldKeys(primary) : []),
         ...(await readers(task)),
       ];
+      stopsByLabel.set(
+        task.ref.label,
+        [...(task.concerns ?? []), ...concerns].filter((each) => isStop(each, task)),
+      );
+      return concerns;
     },
 
     async sharedWith(task) {
       const key = newKeyOf(task);
-      if (!key || stoppedInputs.size === 0 || task.concerns?.some(({ code }) => code === "key-overridden")) return [];
-      return (await runInputsOf(key)).flatMap((input) => stoppedInputs.get(input) ?? []);
+      const inputs = key && stoppedInputs.size > 0 ? await runInputsOf(key) : [];
+      return [
+        ...inputs.flatMap((input) => stoppedInputs.get(input) ?? []),
+        ...((changesStore(task) && stopsByLabel.get(originalOf(task.ref))) || []),
+      ].filter(({ code }) => !task.concerns?.some((own) => own.code === code));
     },
 
     async noteUnused() {

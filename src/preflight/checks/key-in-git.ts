@@ -12,7 +12,7 @@ import type { ConfiguredKey } from "../key.ts";
 /** OpenTofu takes no shorter passphrase, and a shorter line could stand in any file by chance. */
 const SHORTEST_LINE = 16;
 /** Strings that are shorter than this together only label a passphrase, as an environment's name does. */
-const SHORTEST_SECRET = 12;
+export const SHORTEST_SECRET = 12;
 
 const HINT = "choose a new one, and give it in TF_VAR_NAME, in TF_ENCRYPTION, or in a file that git ignores";
 

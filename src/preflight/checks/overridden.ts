@@ -101,7 +101,9 @@ function hasNeighbourWithBlock(run: RunView): Promise<boolean> {
   return memo(neighbours, run, async () => {
     for (const { folder } of deploymentsIn(run)) {
       const module = folder.mentions()?.encryption ? await folder.module().catch(() => undefined) : undefined;
-      if (module?.encryption.length) return true;
+      // A block may only say `enforced`, and leave the key to TF_ENCRYPTION.
+      if (module?.encryption.some((body) => body.content({ blocks: { method: 2 }, partial: true }).blocks.length > 0))
+        return true;
     }
     return false;
   });

@@ -26,9 +26,8 @@ export async function plaintextConcerns(
       "decrypt it to standard output, or to another file",
     );
   }
-  const target = own ?? (deployment.inputs.passphrase ? undefined : inUse);
   const isLeftOver = pathOf(ref) && (await deployment.backend.type().catch(() => "local")) !== "local";
-  const isRead = !target || isLeftOver || target.methods.some(isUnencrypted);
+  const isRead = !own || isLeftOver || own.methods.some(isUnencrypted);
   if (isRead) return [];
   const message = `OpenTofu refuses it as plaintext, since ${kind} has no unencrypted method`;
   const hint = "add an unencrypted method as a fallback, or decrypt it to another file";

@@ -1,5 +1,5 @@
 import type { Concern } from "../../core/findings.ts";
-import { memo, once } from "../../core/memo.ts";
+import { once } from "../../core/memo.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { isSameKey, KeyRecipe } from "../../deployments/key-recipe.ts";
@@ -14,21 +14,19 @@ import { ignoredBlock, UNIGNORE, wouldFail } from "./tofu.ts";
 
 // Whether those who read a state's outputs could still do so after the write.
 
-export function readerCheck(run: RunView, drafts: readonly Task[], git: WorkTrees): (task: Task) => Promise<Concern[]> {
-  const { discovery, call, readers } = run;
-  const units = once(async () =>
-    dependentsAmong([...drafts.map(({ ref }) => ref.claim.deployment), ...discovery.deployments]),
-  );
-
+export function readerCheck({ call, readers }: RunView, git: WorkTrees): (task: Task) => Promise<Concern[]> {
   return async (task) => {
     const { ref, actions, found } = task;
     const action = actions.find(({ op }) => op === "seal" || op === "decrypt" || op === "replace");
     const key = action && keyOf(action);
     // A fresh key under the same method locks nobody out, and nor does plaintext in place of plaintext.
     if (!action || (key ? !key.isNew || key.kind !== "state" : !found?.meta)) return [];
-    const concerns = key && ref.claim.live ? dependencyConcerns(ref.claim.deployment, await units()) : [];
+    const { of, dependents, uncheckedElsewhere } = await readers();
+    const concerns = key && ref.claim.live ? dependencyConcerns(ref.claim.deployment, dependents) : [];
+    for (const { location, reason } of ref.claim.live ? uncheckedElsewhere : [])
+      concerns.push({ code: "not-covered", message: `${location} may read it, and ${reason}` });
     const sample = once(async () => (key ? recognise(await (await key.sealer()).seal(SAMPLE)) : SAMPLE));
-    for (const reader of (await readers()).of.get(ref) ?? []) {
+    for (const reader of of.get(ref) ?? []) {
       const verdict = await verdictOn(reader, key, sample, call);
       concerns.push(...readerConcerns(reader, verdict, "would not be able to open it"));
       for (const label of key && verdict.kind === "opens" ? await ignoredBlock(reader.deployment, git) : [])
@@ -68,14 +66,6 @@ async function verdictOn(
       return { kind: "opens", method: method.address };
   }
   return tryReader(reader, await sample(), call);
-}
-
-/** By a Terragrunt unit's folder: a unit that has a `dependency` on it. */
-export function dependentsAmong(deployments: readonly Deployment[]): Map<string, Deployment> {
-  const dependents = new Map<string, Deployment>();
-  for (const deployment of deployments)
-    for (const path of deployment.inputs.declared?.dependencies ?? []) memo(dependents, path, () => deployment);
-  return dependents;
 }
 
 /** For a unit whose state is, or is about to be, encrypted. */

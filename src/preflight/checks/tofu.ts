@@ -1,7 +1,7 @@
 import { basename, resolve } from "node:path";
 import { isConfigFile } from "../../config/folder.ts";
 import { hasCode } from "../../core/errors.ts";
-import type { Concern } from "../../core/findings.ts";
+import { asNote, type Concern } from "../../core/findings.ts";
 import { factsOf, namesIn } from "../../core/paths.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
@@ -139,6 +139,15 @@ export async function guessedName({ claim }: StateRef, key: Key): Promise<Concer
       "give the provider's name with --key-name",
     ),
   ];
+}
+
+/** `tofu` never sees `--config` or a passphrase flag. Its own job may have a TF_ENCRYPTION that we do not see. */
+export async function missingBlock({ claim: { deployment, live } }: StateRef): Promise<Concern[]> {
+  const { folder, inputs } = deployment;
+  if (!live || !folder.mentions() || folder.isPartial || inputs.env.TF_ENCRYPTION?.trim()) return [];
+  if ((await folder.module().catch(() => undefined))?.encryption.length !== 0) return [];
+  const hint = "add the block, or set TF_ENCRYPTION in every job that runs tofu there";
+  return [asNote(wouldFail("its root module has no encryption block, so tofu cannot read it yet", hint))];
 }
 
 export function wouldFail(message: string, hint: string): Concern {

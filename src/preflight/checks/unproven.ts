@@ -20,7 +20,7 @@ import type { Task } from "../worklist.ts";
 const MOST_WITNESSES = 5;
 
 const CHECK_THE_KEY =
-  "check the passphrase and the variables. If that state is under an old key, give it with a --from flag";
+  "check the passphrase and the variables. Give an old key with a --from flag. If each workspace has a key of its own, declare them in a manifest";
 
 /** What the encrypted states of each deployment say of its keys. */
 export class KeyEvidence {
@@ -54,6 +54,9 @@ export class KeyEvidence {
     }
     // An old key shows that the inputs are this file's. To replace a file that does not open has a stop of its own.
     if (!ref.slot || found?.opened || found?.error || key.openedSource || this.#opensAny(deployment)) return [];
+    // A workspace's own variable file is what its tofu gets too, and the other workspaces' files may not be here.
+    const origins = await Promise.all(recipe.variables.map((name) => deployment.root.originOf(name)));
+    if (deployment.inputs.workspace && origins.some(({ file, declared }) => file && !declared)) return [];
     const own = await this.#closedStateOf(deployment);
     if (own) {
       const message = `no key of this run opens ${own.label}, an encrypted state of the same deployment`;

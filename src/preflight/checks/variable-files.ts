@@ -1,3 +1,4 @@
+import { fromUtf8 } from "../../core/bytes.ts";
 import { TofucryptError } from "../../core/errors.ts";
 import type { Concern } from "../../core/findings.ts";
 import { memo, once } from "../../core/memo.ts";
@@ -8,6 +9,7 @@ import { originalOf } from "../../inventory/reference.ts";
 import type { RunView } from "../goal.ts";
 import type { Key } from "../key.ts";
 import type { Task } from "../worklist.ts";
+import { SHORTEST_SECRET } from "./key-in-git.ts";
 import { deploymentsIn } from "./overridden.ts";
 import { ambiguous } from "./owner.ts";
 import { isSameSecret } from "./renewal.ts";
@@ -16,7 +18,7 @@ import { isSameSecret } from "./renewal.ts";
 // depends on what a file or a workspace is called.
 
 const SEPARATELY =
-  "declare each environment in a manifest (`tofucrypt init --fleet`), or run once for each state, with its --workspace and its --var-file";
+  "run once for each state, with its --workspace and its --var-file, or declare each in a manifest (docs/fleets.md#the-manifest)";
 
 /** What the files that nobody loads say of one key. */
 interface Others {
@@ -39,9 +41,8 @@ export function variableFileCheck(run: RunView, drafts: readonly Task[]): (task:
 
   /** Whether the run is about one state, and this file is that state, a copy of it or a plan. */
   function isOnlyState({ ref, found }: Task, { deployment, kind }: Key): boolean {
-    const { workspace = "default" } = deployment.inputs;
     // One named workspace is one environment, in however many root modules.
-    if (states.length > 1 && workspace === "default") return false;
+    if (states.length > 1 && deployment.inputs.workspace === undefined) return false;
     const isCopy =
       originalOf(ref) !== undefined || inUse.get(deployment)?.some((own) => own.found?.lineage === found?.lineage);
     return Boolean(ref.claim.live || kind === "plan" || isCopy || lineages.size <= 1);
@@ -91,6 +92,7 @@ async function compareWithUnloaded(key: Key, run: RunView): Promise<Others> {
   const others = { differing: [] as string[], agree: false };
   for (const { file, deployment: withFile } of await unloadedFiles(own, matters, run)) {
     const theirs = await tryRecipe(withFile, workspace, target);
+    if (theirs instanceof TofucryptError && (await selectsOtherKey(key, withFile))) others.differing.push(file.label);
     if (!theirs || theirs instanceof TofucryptError) continue;
     const origins = await Promise.all(theirs.variables.map((name) => withFile.root.originOf(name)));
     if (!origins.some((origin) => origin.file === file)) continue;
@@ -98,6 +100,22 @@ async function compareWithUnloaded(key: Key, run: RunView): Promise<Others> {
     else others.differing.push(file.label);
   }
   return others;
+}
+
+/**
+ * For a file with which the key cannot be evaluated. A passphrase that is too short is a placeholder. Another value of a
+ * variable that only selects the key, as in `file("${var.env}.key")`, stands for a key that is not on this machine.
+ */
+async function selectsOtherKey({ deployment, recipe }: Key, withFile: Deployment): Promise<boolean> {
+  const passphrase = recipe.passphrase && fromUtf8(recipe.passphrase.reveal());
+  for (const name of recipe.variables) {
+    const [ours, theirs] = await Promise.all(
+      [deployment, withFile].map(({ root }) => root.textOf(name).catch(() => "")),
+    );
+    if (ours && theirs && ours !== theirs && !(ours.length >= SHORTEST_SECRET && passphrase?.includes(ours)))
+      return true;
+  }
+  return false;
 }
 
 /** A `--var` that no root module declares is ignored, so the variable that was meant keeps another value. */

@@ -55,8 +55,11 @@ export function overwrite(next: Plaintext, encrypted: boolean): Goal<Outcome> {
       const isSame = holds(current, next);
       if (isSame && (encrypted ? hasPrimaryKey(found) : !found?.meta) && !entry.stored.file().savedAs)
         return stays(found, "identical");
-      const concerns = isSame ? [] : successionConcerns(found, next);
-      if (!claim.live && concerns.length === 0 && !isStateName(ref.label)) return stays(found, "disposable");
+      const doubts = isSame ? [] : successionConcerns(found, next);
+      // A scratch file is no stored state, so what it holds needs only a copy, and an earlier output not even that.
+      const isScratch = !claim.live && !isStateName(ref.label);
+      if (isScratch && doubts.length === 0) return stays(found, "disposable");
+      const concerns = isScratch ? [] : doubts;
       if (claim.live && !encrypted) concerns.push(...(await plaintextConcerns(ref, "state", found, run.call)));
       const key = encrypted ? await chooseKey(claim, { content: next, found }, run.call) : undefined;
       const content = claim.live && !isSame ? asSuccessor(found, next) : next;

@@ -5,7 +5,7 @@ import { checkoutOf, factsOf, realPath } from "../../../core/paths.ts";
 import { type GitPlace, searchGit } from "./git.ts";
 
 /** What git says of the files in one checkout. Each method throws "io" if git fails. Paths are absolute. */
-export class WorkTree {
+class WorkTree {
   readonly #place: GitPlace;
   readonly #tracked: () => Promise<Set<string>> = once(async () => new Set(await this.#ask(["ls-files", "-z"], [])));
 
@@ -13,16 +13,18 @@ export class WorkTree {
     this.#place = place;
   }
 
+  async tracks(path: string): Promise<boolean> {
+    return (await this.#tracked()).has(this.#nameOf(path));
+  }
+
   /** Whether git stores the file as it is. A filter such as git-crypt's may encrypt it. */
   async exposes(path: string): Promise<boolean> {
-    const name = this.#nameOf(path);
-    return (await this.#tracked()).has(name) && !(await this.#hasFilter(name));
+    return (await this.tracks(path)) && !(await this.#hasFilter(this.#nameOf(path)));
   }
 
   /** Whether git would leave the file out of a commit. A tracked file is never ignored. */
   async ignores(path: string): Promise<boolean> {
-    const name = this.#nameOf(path);
-    return !(await this.#tracked()).has(name) && this.#isIgnored(name);
+    return !(await this.tracks(path)) && this.#isIgnored(this.#nameOf(path));
   }
 
   /** A file that git stores as it is, and in which this line of text stands. */
