@@ -192,10 +192,10 @@ describe("fleets", { concurrency: 2 }, () => {
     const [old, fresh] = ["old", "new"].map((age) => ({ TF_VAR_passphrase: passphrase(age, "all") }));
     writeFiles(cwd, Object.fromEntries(roots.map((root) => [`${root}/encryption.tofu`, encryption()])));
     const { err } = await ours("migrate --from-plaintext --dry-run", old);
-    assert.deepEqual(err.match(/(?<=^warning: ).*(?= will not be able to open s3:.*\/net: )/gm), [
-      "app: data.terraform_remote_state.net",
-      "db: module.lookup.data.terraform_remote_state.net",
-    ]);
+    assert.deepEqual(
+      err.match(/(?<=^tofucrypt: s3:.*\/net: ).*(?= would not be able to open it.*\[reader-locked-out\])/gm),
+      ["app: data.terraform_remote_state.net", "db: module.lookup.data.terraform_remote_state.net"],
+    );
 
     const reads = (block) => encryption(`remote_state_data_sources {\n${target(block, ["main"])}}`);
     writeFiles(cwd, {

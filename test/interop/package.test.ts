@@ -127,8 +127,9 @@ test("installed from a registry, with the tested versions and without the option
       .map(({ path }) => path)
       .filter(
         (path) =>
-          !/^(dist\/|docs\/[\w-]+\.md$|README.md$|LICENSE$|package.json$|npm-shrinkwrap.json$)/.test(path) ||
-          /test|vector/.test(path.replace("testing.md", "")),
+          !/^(dist\/|docs\/[\w-]+\.md$|README.md$|CHANGELOG.md$|LICENSE$|package.json$|npm-shrinkwrap.json$)/.test(
+            path,
+          ) || /test|vector/.test(path.replace("testing.md", "")),
       ),
     [],
   );

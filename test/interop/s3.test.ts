@@ -155,15 +155,16 @@ describe("on moto, every command that writes meets the stops of a bucket", async
   const next = join(folderWith(), "next");
   const plain = (await ok(theirs("state", "pull"))).out;
   writeFileSync(next, plain.replace(/"serial": ?\d+/, '"serial":50'));
+  await ok(theirs("apply", "-auto-approve", "-var=generation=2"));
   writeFiles(cwd, ENCRYPTION);
   await ok(ours("migrate", "--from-plaintext"));
-  const { version } = jsonLines(await ok(ours("history", "--json"))).find(({ status }) => status === "plaintext");
+  const { version } = jsonLines(await ok(ours("history", "--json"))).findLast(({ status }) => status === "plaintext");
   const REPAIRING = [
     ["push", next],
     ["restore", version],
   ];
   const OTHERS = [
-    ["migrate", "--passphrase-env=P", "--key-name=main"],
+    ["migrate", "--passphrase-env=P", "--from-config=encryption.tf", "--accept=key-overridden"],
     ["rotate"],
     ["scrub", "--yes"],
     ["exec", "--write", ".", "--", "cp", next, "{}"],
@@ -172,7 +173,7 @@ describe("on moto, every command that writes meets the stops of a bucket", async
   async function assertStops(code, commands, folder) {
     const before = await versions();
     for (const words of commands) {
-      const { status, err } = await tofucrypt(words, { cwd: folder, env: { ...env, P: PASSPHRASE } });
+      const { status, err } = await tofucrypt(words, { cwd: folder, env: { ...env, P: `next-${PASSPHRASE}` } });
       assert.deepEqual([status, err.includes(`[${code}]`)], [1, true], `${words[0]}: ${err}`);
     }
     assert.deepEqual(await versions(), before);
@@ -181,7 +182,7 @@ describe("on moto, every command that writes meets the stops of a bucket", async
   test("no-lock, in a checkout that lacks the table of -backend-config", async () => {
     const backend = readFileSync(join(cwd, "backend.tf"), "utf8").replace(/dynamodb_table =/, "bucket =");
     await assertStops("no-lock", [...REPAIRING, ...OTHERS], folderWith({ ...ENCRYPTION, "backend.tf": backend }));
-    await ok(theirs("plan", "-detailed-exitcode"));
+    await ok(theirs("plan", "-detailed-exitcode", "-var=generation=2"));
   });
 
   test("digest-mismatch, which push and restore repair", async () => {

@@ -75,7 +75,7 @@ describe("a key", { concurrency: 2 }, () => {
     test(name, async () => {
       const { cwd, ours, assertOpens } = checkout(files);
       const names = Object.keys(snapshot(cwd));
-      assert.equal((await ok(ours("migrate", "--from-plaintext"))).err, "");
+      assert.equal((await ok(ours("migrate", "--from-plaintext", "--yes"))).err, "");
       assert.deepEqual(Object.keys(snapshot(cwd)), names);
       await assertOpens();
     });
@@ -108,12 +108,39 @@ describe("a key that rests on a dependency", { concurrency: 2 }, () => {
 });
 
 describe("units", { concurrency: 2 }, () => {
+  test("a dependency that would get no outputs stops the write, also from outside the run", async () => {
+    const unit = (more = "") =>
+      SOURCE + remoteState(`generate = { path = "backend.tf", if_exists = "overwrite" }\n${more}`) + generate(block());
+    const web = `${remoteState()}dependency "app" { config_path = "../app" }\ninputs = { x = dependency.app.outputs.password }`;
+    const files = {
+      ".git/HEAD": "",
+      "app/terragrunt.hcl": unit(),
+      "web/terragrunt.hcl": web,
+      "web/main.tf": 'variable "x" {}',
+    };
+    const { cwd, ours, theirs } = checkout(files);
+    for (const words of [[], ["app"], ["-d", "app"], ["-C", "app"]]) {
+      const { status, err } = await ours("migrate", "--from-plaintext", ...words);
+      assert.deepEqual([status, /dependency of .*web on it.*\[reader-locked-out\]/.test(err)], [1, true], err);
+    }
+    writeFiles(cwd, { "app/terragrunt.hcl": unit("disable_dependency_optimization = true") });
+    await ok(ours("migrate", "--from-plaintext", "app"));
+    await theirs("web", "plan");
+  });
+
+  test("one that runs Terraform is not encrypted", async () => {
+    const unit = `terraform_binary = "terraform"\n${SOURCE + remoteState() + generate(block())}`;
+    const { cwd, ours } = checkout({ "app/terragrunt.hcl": unit }, { TG_TF_PATH: "" });
+    assert.match((await ours("migrate", "--from-plaintext")).err, /terraform_binary in app.*\[runs-terraform\]/);
+    assert.equal(readFileSync(join(cwd, "states/app.tfstate"), "utf8"), state());
+  });
+
   test("one that does not render fails alone, with its place and no source line", async () => {
     const { ours, assertOpens } = checkout({
       "app/terragrunt.hcl": SOURCE + remoteState() + generate(block()),
       "bad/terragrunt.hcl": `${SOURCE}inputs = { p = "${PASSPHRASE}" + local.missing }`,
     });
-    const { status, err } = await ours("migrate", "--from-plaintext");
+    const { status, err } = await ours("migrate", "--from-plaintext", "--yes");
     assert.match(err, /^tofucrypt: bad: terragrunt render failed.*at bad\/terragrunt.hcl:2/s);
     assert.equal(status, 1);
     await assertOpens();
