@@ -111,6 +111,16 @@ describe("the manifest", { concurrency: 2 }, () => {
     await ok(tofucrypt(["audit", "a"], { cwd }));
   });
 
+  test("leaves a deployment to Terraform, which then fails no run over the fleet", async () => {
+    const manifest = 'deployment "old" {\ndir = "old"\ntool = "terraform"\n}\n';
+    const legacy = { ...roots("", "old"), [`old/${NAME}.backup`]: S };
+    const cwd = folderWith({ "tofucrypt.hcl": manifest, ...legacy, ...roots(keyed(1), "a") });
+    const before = snapshot(join(cwd, "old"));
+    for (const words of [MIGRATE, ["scrub", "--yes"], ["audit", "--history"], ["check"]])
+      assert.doesNotMatch((await ok(tofucrypt([...words, "--strict"], { cwd }))).err, /old versions? remain/);
+    assert.deepEqual([encryptedIn(cwd), snapshot(join(cwd, "old"))], [["a"], before]);
+  });
+
   test("needs a known code and a reason", async () => {
     for (const [manifest, cause] of [
       [accept("key-in-gti", ""), /no finding has this code/],

@@ -4,6 +4,7 @@ import { type Acceptance, type Concern, type FindingCode, isFindingCode } from "
 import { globMatcher } from "../core/glob.ts";
 import { isInside } from "../core/paths.ts";
 import { isUrl } from "../core/url.ts";
+import type { Deployment } from "./deployment.ts";
 import type { Site } from "./inputs.ts";
 import type { Manifest } from "./manifest/manifest.ts";
 
@@ -58,6 +59,11 @@ export function acceptanceOf(given: Accepting, manifest: Manifest | undefined, s
     );
     return rule?.reason ?? flagFor(concern, given);
   };
+}
+
+/** The manifest's own words, if it says that this deployment stays on Terraform. That accepts its plaintext. */
+export function leftToTerraform({ inputs: { declared } }: Deployment): string | undefined {
+  return declared?.source === "manifest" ? declared.runsTerraform : undefined;
 }
 
 function flagFor({ code, isAboutSharing }: Concern, given: Accepting): string | undefined {

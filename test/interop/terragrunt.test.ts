@@ -132,6 +132,11 @@ describe("units", { concurrency: 2 }, () => {
     const unit = `terraform_binary = "terraform"\n${SOURCE + remoteState() + generate(block())}`;
     const { cwd, ours } = checkout({ "app/terragrunt.hcl": unit }, { TG_TF_PATH: "" });
     assert.match((await ours("migrate", "--from-plaintext")).err, /terraform_binary in app.*\[runs-terraform\]/);
+    writeFiles(cwd, { "app/terragrunt.hcl": unit.replace(generate(block()), "") });
+    assert.match(
+      (await ok(ours("migrate", "--from-plaintext"))).err,
+      /^note: .*stays plaintext, since terraform_binary/,
+    );
     assert.equal(readFileSync(join(cwd, "states/app.tfstate"), "utf8"), state());
   });
 

@@ -1,7 +1,7 @@
 import { TofucryptError } from "../../core/errors.ts";
 import { asNote, type Concern, type FindingCode, Findings } from "../../core/findings.ts";
 import { memo } from "../../core/memo.ts";
-import { acceptanceOf } from "../../deployments/acceptance.ts";
+import { acceptanceOf, leftToTerraform } from "../../deployments/acceptance.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { recipeOf } from "../../deployments/key-recipe.ts";
 import type { Recognised } from "../../format/recognise.ts";
@@ -44,10 +44,7 @@ export class Verdicts {
   constructor({ site, deployments }: Inventory, discovery: Discovery, readers: Readers, options: AuditOptions) {
     const accepts = acceptanceOf(options, deployments.manifest, site);
     const onTerraform = new Map(
-      discovery.refs.flatMap(({ claim: { deployment } }) => {
-        const { source, runsTerraform } = deployment.inputs.declared ?? {};
-        return source === "manifest" && runsTerraform ? [[deployment.name, runsTerraform]] : [];
-      }),
+      discovery.refs.map(({ claim: { deployment } }) => [deployment.name, leftToTerraform(deployment)]),
     );
     this.findings = new Findings(
       (concern, subject) =>

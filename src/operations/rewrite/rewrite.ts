@@ -4,7 +4,7 @@ import type { Failure, StateRef } from "../../inventory/reference.ts";
 import { unreachableCopies } from "../../inventory/unpacking/containers.ts";
 import type { Goal } from "../../preflight/goal.ts";
 import { OUTCOMES, type Outcome } from "../../preflight/goals/rewrite.ts";
-import { keyOf } from "../../preflight/worklist.ts";
+import { goesAhead, keyOf } from "../../preflight/worklist.ts";
 import { BackupFolder } from "../../transaction/backup-folder.ts";
 import { type BatchCall, type Job, runBatch } from "../batch.ts";
 import { type Coverage, coverageReport, type FileReport, noteGaps, reportOn } from "../report.ts";
@@ -57,7 +57,9 @@ export async function* rewrite(
   const dryRun = call.dryRun === true;
   noteGaps(findings, await worklist.uncheckedReaders());
   if (!call.toPlaintext) noteGaps(findings, await unreachableCopies(discovery.containers, counts.rekeyed > 0, call));
-  const dealtWith = tasks.filter(({ error, stops }) => error === undefined && stops.length === 0).map(({ ref }) => ref);
+  const dealtWith = tasks.flatMap((task) =>
+    goesAhead(task) && task.actions[0]?.outcome !== "skipped" ? task.ref : [],
+  );
   const oldVersions = dryRun ? 0 : await countOldVersions(dealtWith, call);
   yield {
     type: "summary",

@@ -1,6 +1,7 @@
 import { refusal } from "../../core/errors.ts";
 import type { Concern } from "../../core/findings.ts";
 import { isUnencrypted, type TargetName } from "../../core/settings.ts";
+import { leftToTerraform } from "../../deployments/acceptance.ts";
 import { workspaceToWrite } from "../../deployments/workspace-keys.ts";
 import { alreadyEncrypted, type Engine, isCurrent } from "../../engine/engine.ts";
 import { ownPassphraseWarning, stalePlanWarning } from "../../engine/plan-secrets.ts";
@@ -108,8 +109,11 @@ async function towardsPrimary(
 
   // A root module with no encryption block reads plaintext and nothing else.
   const staysOnTerraform = !found.opened && claim.deployment.inputs.declared?.runsTerraform;
-  if ((toPlaintext || staysOnTerraform) && (await claim.deployment.keys(workspace)).settings.absent)
-    return found.opened ? decrypted(entry, current, run) : stays(found, toPlaintext ? "current" : "skipped");
+  if ((toPlaintext || staysOnTerraform) && (await claim.deployment.keys(workspace)).settings.absent) {
+    if (toPlaintext) return found.opened ? decrypted(entry, current, run) : stays(found, "current");
+    const why = leftAsIs(`it stays plaintext, since ${staysOnTerraform} says that it runs Terraform`);
+    return stays(found, "skipped", ...(leftToTerraform(claim.deployment) ? [] : [why]));
+  }
   const engine = found.opened?.engine ?? (await claim.deployment.keys(await workspaceToWrite(claim, name, call)));
   const [primary] = (await engine.requireTarget(name)).methods;
   if (isUnencrypted(primary)) {

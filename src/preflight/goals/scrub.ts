@@ -3,6 +3,7 @@ import { hasCode, refusal, TofucryptError } from "../../core/errors.ts";
 import type { Concern } from "../../core/findings.ts";
 import { once } from "../../core/memo.ts";
 import type { Version } from "../../core/store.ts";
+import { leftToTerraform } from "../../deployments/acceptance.ts";
 import { isCurrent } from "../../engine/engine.ts";
 import { isEmpty, isEnvelope } from "../../format/recognise.ts";
 import { wrapFragment } from "../../inventory/fragments.ts";
@@ -48,6 +49,9 @@ export function scrub(discardUnreadable: boolean | undefined): Goal<Outcome> {
       // A state with no old version is opened only to say whether it has been migrated.
       const current = await entry.contents().catch((error) => (old.length > 0 ? Promise.reject(error) : undefined));
       const found = current?.found;
+      // What the manifest leaves to Terraform has no key for an archive copy.
+      if (leftToTerraform(ref.claim.deployment) && !found?.meta)
+        return { found, actions: old.map((version) => ({ op: "none", outcome: "kept", version })) };
       const concerns = current?.plaintext && !hasPrimaryKey(found) && !isVacant ? [NOT_MIGRATED] : [];
       const proof = once(async () => (found ? provenByState(found) : provenByVersion(entry, all, run)));
       const job = { entry, run, discardUnreadable, concerns, proof };
