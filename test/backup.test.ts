@@ -5,7 +5,17 @@ import { describe, test } from "node:test";
 import { sealWith } from "./support/engine.ts";
 import { recoveryKey } from "./support/groups.ts";
 import { assertRefused, folderWith, jsonLines, ok, ROOT, snapshot, tofucrypt, writeFiles } from "./support/run.ts";
-import { keyed, planArchive, STATE_SECRET, state } from "./support/samples.ts";
+import {
+  bothTargets,
+  keyed,
+  literalMethod,
+  PASSPHRASE,
+  passphraseMethod,
+  planArchive,
+  STATE_SECRET,
+  state,
+  terraform,
+} from "./support/samples.ts";
 
 const officer = await recoveryKey();
 const under = (byte, content = state()) => sealWith({ "main.tf": keyed(byte) }, content);
@@ -56,6 +66,14 @@ describe("backup", { concurrency: 2 }, () => {
       const made = await backedUp(files, ...flags);
       assert.deepEqual([made.status, ...outcomes(made)], [status, outcome]);
     }
+  });
+
+  test("copies a state as it is where a finding stops the new key", async () => {
+    const methods = passphraseMethod("main", "var.p") + literalMethod("old");
+    const main = `variable "p" { default = "${PASSPHRASE}" }\n${terraform(methods + bothTargets(["main", "old"]))}`;
+    const sealed = await under(1);
+    const made = await backedUp({ "main.tf": main, "terraform.tfstate": sealed });
+    assert.deepEqual([made.status, made.copies["default.tfstate"]], [0, sealed]);
   });
 
   test("refuses a bad recipient before it makes a folder", async () => {

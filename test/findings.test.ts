@@ -5,7 +5,8 @@ import { describe, test } from "node:test";
 import { FINDING_LEVELS } from "../src/core/findings.ts";
 import { startS3 } from "./stand-ins/s3.ts";
 import { sealWith } from "./support/engine.ts";
-import { assertRefused, folderWith, jsonLines, ok, ROOT, snapshot, tofucrypt } from "./support/run.ts";
+import { needs } from "./support/platform.mjs";
+import { assertRefused, folderWith, jsonLines, ok, ROOT, run, snapshot, tofucrypt } from "./support/run.ts";
 import {
   bothTargets,
   keyed,
@@ -79,6 +80,19 @@ describe("a stop", { concurrency: 2 }, () => {
     const options = { cwd: folderWith({ "main.tf": BY_DEFAULT }), input: S };
     assert.match((await ok(tofucrypt(["encrypt"], options))).err, /^note: .*\[key-in-git\]/);
     assertRefused(await tofucrypt(["encrypt", "--strict"], options), 1, /\[key-in-git\]/);
+  });
+
+  test("for a key in git spares a file only if its filter really hides it", needs("sh"), async () => {
+    for (const [clean, status] of [
+      ["cat", 1],
+      ["tr a-z b-za", 0],
+    ]) {
+      const main = BY_DEFAULT.replace(/default = "[^"]*"/, "");
+      const files = { "terraform.tfvars": `p = "${PASSPHRASE}"`, ".gitattributes": "*.tfvars filter=crypt" };
+      const cwd = folderWith({ "main.tf": main, ...files });
+      await ok(run("sh", ["-ec", `git init -q; git config filter.crypt.clean "${clean}"; git add .`], { cwd }));
+      assert.equal((await tofucrypt(["check"], { cwd })).status, status);
+    }
   });
 
   test("in check names a key that differs every run", async () => {

@@ -6,7 +6,7 @@ import { startS3 } from "./stand-ins/s3.ts";
 import { migrateIn, runIn, sealWith } from "./support/engine.ts";
 import { pathWith } from "./support/guide.ts";
 import { needs } from "./support/platform.mjs";
-import { assertRefused, folderWith, ok, run, snapshot, tofucrypt } from "./support/run.ts";
+import { assertRefused, folderWith, ok, run, snapshot, tofucrypt, writeFiles } from "./support/run.ts";
 import {
   bothTargets,
   keyed,
@@ -351,6 +351,17 @@ describe("scrub", { concurrency: 2 }, () => {
     const { status, err } = await tofucrypt(["scrub", "--yes", "--from-passphrase-env", "OLD"], { cwd, env });
     assert.match(err, /only an old key opens .*nothing was deleted\nhint: run `tofucrypt migrate` first/);
     assert.deepEqual([status, snapshot(cwd)[`${NAME}.backup`].toString()], [1, S]);
+  });
+
+  test("of an emptied state, the passphrase must have opened something", async () => {
+    const cwd = folderWith({ "main.tf": byVariable(), [NAME]: "", [`${NAME}.backup`]: S });
+    const [before, env] = [snapshot(cwd), { TF_VAR_p: PASSPHRASE }];
+    for (const flag of ["--dry-run", "--yes"])
+      assert.match((await tofucrypt(["scrub", flag], { cwd, env })).err, /has opened nothing \[key-unproven\]/);
+    assert.deepEqual(snapshot(cwd), before);
+    const other = await sealWith({ "main.tf": byVariable() }, S, { env });
+    writeFiles(cwd, { [`terraform.tfstate.d/dev/${NAME}`]: other });
+    assert.match((await ok(tofucrypt(["scrub", "--yes", NAME], { cwd, env }))).out, /1 archived/);
   });
 
   test("of an emptied state, the newest envelope must open", async () => {

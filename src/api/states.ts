@@ -30,6 +30,7 @@ export async function* history(
 ): AsyncIterable<HistoryEntry | HistorySummary> {
   const { run, release } = await useRun(options, "working");
   try {
+    checkArgument(typeof location === "string", "a location must be a path or a URL");
     const state = await sourceRef(run, location, options);
     const entries = await versionsOf(state, { signal: options.signal }).catch(rethrowAbout(state));
     yield* entries;
@@ -57,6 +58,7 @@ export function push(source: Source, location = ".", options: PushOptions = {}):
 export function restore(version: string, location = ".", options: PushOptions = {}): Promise<PushResult> {
   return withRun(options, "working", async (run) => {
     const destination = await toWrite(run, location, options);
+    checkArgument(typeof version === "string" && version !== "", "a version must be a name that history gives");
     const from = await findVersion(destination, version, options).catch(rethrowAbout(destination));
     return protect(options, () => store(run, from, destination, jobCall(options), true));
   });

@@ -22,5 +22,9 @@ export async function rewriteInPlace(invocation: InPlaceInvocation, name: "encry
 }
 
 export function refuseDryRun({ flags }: RunInvocation): void {
-  if (flags["dry-run"]) throw usageError("--dry-run needs --in-place", "without --in-place no stored file changes");
+  if (flags["dry-run"])
+    throw usageError(
+      "--dry-run needs --in-place",
+      "to rehearse replacing a state with another, use `tofucrypt push --dry-run`",
+    );
 }

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
 import { test } from "node:test";
 import { startAws } from "../../test/stand-ins/aws.ts";
+import { KEY, startS3 } from "../../test/stand-ins/s3.ts";
 import { keysInEnv } from "../../test/support/aws-sign-ins.ts";
 import { countingPrimitives, file, migrateIn, rotateIn, runIn, sealWith } from "../../test/support/engine.ts";
 import { folderWith, snapshot, writeFiles } from "../../test/support/run.ts";
@@ -13,6 +15,8 @@ import {
   target,
   terraform,
 } from "../../test/support/samples.ts";
+import { discover } from "../inventory/finding/discover.ts";
+import { scrub } from "../operations/scrub.ts";
 
 const NAME = "terraform.tfstate";
 const under = (byte, content = state()) => sealWith({ "main.tf": keyed(byte) }, content);
@@ -75,6 +79,8 @@ test("a state that changes between the preflight and its lock is checked again",
   const newer = state({ serial: 4, secret: "newer" });
   for (const [rewriteIn, first, then, outcome] of [
     [migrateIn, state(), newer, "encrypted"],
+    [migrateIn, await under(1), newer, "encrypted"],
+    [migrateIn, "", newer, "encrypted"],
     [migrateIn, state(), await under(1, newer), "current"],
     [migrateIn, state(), await under(2, newer), "failed"],
     [rotateIn, await under(1), await under(1, newer), "rekeyed"],
@@ -93,4 +99,35 @@ test("a state that changes between the preflight and its lock is checked again",
         /newer/,
       );
   }
+});
+
+test("a digest is judged under the lock: one that goes wrong meanwhile stops, and one that is on its way does not", async (t) => {
+  const s3 = await startS3();
+  t.after(s3.close);
+  for (const isWrongAtFirst of [false, true]) {
+    const [place, sealed] = [s3.fresh(), await under(1)];
+    const folder = folderWith({ "main.tf": `${keyed(1)}terraform {\n${place.backend}\n}\n` });
+    const id = `${place.name}/${KEY}-md5`;
+    const setDigest = (bytes) =>
+      place.table.set(id, { LockID: { S: id }, Digest: { S: createHash("md5").update(bytes).digest("hex") } });
+    place.put("default", sealed);
+    setDigest(isWrongAtFirst ? "another state" : sealed);
+    const holder = runIn(folder, { env: place.env });
+    t.after(holder.close);
+    const locked = await (await holder.slot()).store.lock(KEY, {});
+    const onWorklist = () => setDigest(isWrongAtFirst ? sealed : "another state") && locked.release();
+    const [result] = Object.values((await rotateIn(folder, { keys: { env: place.env }, onWorklist })).files);
+    assert.deepEqual([result.outcome, ...result.stops], isWrongAtFirst ? ["rekeyed"] : ["failed", "digest-mismatch"]);
+  }
+});
+
+test("scrub discards no version that its worklist did not show", async () => {
+  const folder = folderWith({ "main.tf": keyed(1), [NAME]: await under(1), [`${NAME}.backup`]: state() });
+  const later = { [NAME]: await under(1, state({ serial: 5 })), [`${NAME}.1700000001.backup`]: await under(2) };
+  const run = await runIn(folder).opened;
+  const call = { discardUnreadable: true, onWorklist: async () => writeFiles(folder, later) };
+  let summary;
+  for await (summary of scrub(run, await discover(run, ["."], {}), call));
+  assert.deepEqual([summary.counts.archived, summary.counts.discarded, summary.counts.failed], [1, 0, 1]);
+  assert.ok(`${NAME}.1700000001.backup` in snapshot(folder));
 });

@@ -10,10 +10,10 @@ import { surveyOwners } from "../inventory/owning/survey.ts";
 import { inParallel } from "../inventory/parallel.ts";
 import { isMidRewrite, readToOpen, type Stored, storedAs } from "../inventory/read.ts";
 import { type StateRef, subjectOf } from "../inventory/reference.ts";
-import { OUR_OPERATION } from "../stores/lock-info.ts";
+import { changedMeanwhile } from "../stores/lock-info.ts";
 import { type Checks, checksFor } from "./checks/checks.ts";
 import { renewalNotes } from "./checks/renewal.ts";
-import { storeConcerns } from "./checks/store.ts";
+import { DIGEST_MISMATCH, storeConcerns } from "./checks/store.ts";
 import { type Contents, open, recall } from "./contents.ts";
 import type { Goal, PreflightCall, RunView } from "./goal.ts";
 import { type Action, changesStore, keyOf, type Task, type Worklist } from "./worklist.ts";
@@ -54,11 +54,19 @@ export async function preflight<Outcome>(
     failures: discovery.failures,
     hasUntriedPassphrase: checks.hasUntriedPassphrase(tasks),
     uncheckedReaders: async () => (discovery.ownership.isEmpty ? [] : (await readers()).unchecked),
-    async checkAgain(ref, stored) {
-      const { task, plaintext } = await draft(ref, stored, false, goal, run);
-      return { task: await settle(await check(task)), plaintext };
+    async checkAgain(planned, stored) {
+      const { task, plaintext } = await draft(planned.ref, stored, false, goal, run);
+      const actions = task.actions.map((action) => asShown(action, planned));
+      return { task: await settle(await check({ ...task, actions })), plaintext };
     },
   };
+}
+
+/** No version goes without a copy unless the worklist showed that. */
+function asShown<Outcome>(action: Action<Outcome>, { actions }: Task<Outcome>): Action<Outcome> {
+  const isShown = actions.some(({ op, version }) => op === action.op && version?.id === action.version?.id);
+  if (action.op !== "delete-version" || isShown) return action;
+  return { op: "none", outcome: action.outcome, version: action.version, error: changedMeanwhile() };
 }
 
 /** Keeps the order of `items`. After an abort it throws the signal's reason. */
@@ -82,14 +90,14 @@ async function readAndDraft<Outcome>(ref: StateRef, goal: Goal<Outcome>, run: Ru
   const writes = goal.destination === "store";
   const refused = writes && whyUnwritable(ref);
   if (refused) return failed(ref, refused);
-  // A running `tofu` empties a local state before it writes it, and on Windows its lock keeps readers out.
+  // A running `tofu` writes a local state in place, and on Windows its lock keeps readers out.
   const mayBeBusy = writes && !call.dryRun && ref.slot?.store.onDisk === true;
   try {
     const isTorn = writes && (await isMidRewrite(ref));
     const stored = goal.opensInPlace ? await readToOpen(ref, call) : storedAs(await ref.read(call));
-    const isCutOff = isTorn || !isWhole(stored);
+    const isCutOff = mayBeBusy && (isTorn || isDamaged(stored));
     const { task } = await draft(ref, stored, isTorn, goal, run);
-    return { ...task, isUnsettled: mayBeBusy && (isCutOff || (!changesStore(task) && (await hasOurLock(ref, call)))) };
+    return { ...task, isUnsettled: isCutOff || (!call.dryRun && (await awaitsDigest(task, call))) };
   } catch (error) {
     return { ...failed(ref, error), isUnsettled: mayBeBusy && hasCode(error, "io") };
   }
@@ -100,17 +108,18 @@ function whyUnwritable({ slot }: StateRef): TofucryptError | undefined {
   return new TofucryptError("usage", "it cannot be rewritten", { hint: "name a file, a folder or a URL" });
 }
 
-/** A run that was killed after its write leaves its lock's info, which the next lock removes. */
-async function hasOurLock({ slot }: StateRef, call: PreflightCall): Promise<boolean> {
-  const holders = (await slot?.store.orphans?.holders(slot.name, call)) ?? [];
-  return holders.some(({ operation }) => operation === OUR_OPERATION);
+/** A running `tofu` stores a state first, and its digest afterwards. */
+async function awaitsDigest({ ref: { slot }, concerns }: Task, call: PreflightCall): Promise<boolean> {
+  if (!concerns?.includes(DIGEST_MISMATCH)) return false;
+  return Boolean((await slot?.store.orphans?.holders(slot.name, call))?.length);
 }
 
-function isWhole(stored: Stored): boolean {
+function isDamaged(stored: Stored): boolean {
   try {
-    return !stored.bytes || (!isEmpty(stored.bytes) && Boolean(stored.file()));
-  } catch {
+    if (stored.bytes && !isEmpty(stored.bytes)) stored.file();
     return false;
+  } catch {
+    return true;
   }
 }
 
@@ -149,6 +158,8 @@ async function decide<Outcome>(
   const raised = [...(task.concerns ?? []), ...(await checks.sharedWith(task))];
   const concerns = goal.destination === "output" ? raised.map(asNote) : raised;
   const isStop = (concern: Concern): boolean => fails(findings.judge(concern, subject), false);
+  if (task.instead && concerns.some(isStop))
+    return decide({ ...task, instead: undefined, ...task.instead }, goal, checks, findings, call);
   // The notes describe a write, so they go unsaid for one that is held back.
   const said = concerns.some(isStop) ? concerns.filter(isStop) : [...concerns, ...(await makeKeys(task, call))];
   const own = said.map((concern) => findings.add(concern, subject));

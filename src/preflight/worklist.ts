@@ -46,6 +46,10 @@ export interface Draft<Outcome = unknown> {
   /** In their order, and under one lock. */
   readonly actions: readonly Action<Outcome>[];
   readonly concerns?: readonly Concern[];
+  /** It needs no write, but the report says what it holds, and whoever has its lock may be about to change that. */
+  readonly needsConfirming?: boolean;
+  /** What to do, in place of failing, if a stop holds this back. */
+  readonly instead?: Draft<Outcome> | undefined;
 }
 
 /** A draft that has been checked, with its keys made. It holds no large file. */
@@ -73,7 +77,10 @@ export interface Worklist<Outcome = unknown> {
   /** The run's own `terraform_remote_state` blocks that cannot be evaluated. */
   uncheckedReaders(): Promise<readonly NotCovered[]>;
   /** For a state that is not as the preflight found it: its task anew, after every check, and its content. */
-  checkAgain(ref: StateRef, stored: Stored): Promise<{ task: Task<Outcome>; plaintext: Plaintext | undefined }>;
+  checkAgain(
+    planned: Task<Outcome>,
+    stored: Stored,
+  ): Promise<{ task: Task<Outcome>; plaintext: Plaintext | undefined }>;
 }
 
 export function keyOf(action: Action<unknown>): Key | undefined {

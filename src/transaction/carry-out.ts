@@ -30,7 +30,8 @@ export async function* carryOut<Outcome>(
   call: WriteCall,
 ): AsyncGenerator<Completed<Outcome>> {
   const hasWork = (task: Task): boolean =>
-    !call.dryRun && (task.isUnsettled || (goesAhead(task) && task.actions.some(({ op }) => op !== "none")));
+    !call.dryRun &&
+    (task.isUnsettled || (goesAhead(task) && (task.needsConfirming || task.actions.some(({ op }) => op !== "none"))));
   // A state that gets archive copies takes their locks too.
   const archiving = worklist.tasks.filter(({ actions }) => actions.some(({ op }) => op === "archive-version"));
   const groups = new Map<string | undefined, string>(archiving.map(({ ref }) => [ref.label, ref.group]));
@@ -58,7 +59,8 @@ async function attempt<Outcome>(
   let held: Hold<Outcome> | undefined;
   let error: unknown;
   try {
-    await (given.isUnsettled || changesStore(given) ? holding : withoutLock)(worklist, given, call, async (hold) => {
+    const needsLock = given.isUnsettled || given.needsConfirming || changesStore(given);
+    await (needsLock ? holding : withoutLock)(worklist, given, call, async (hold) => {
       held = hold;
       if (hold.task.error !== undefined) throw hold.task.error;
       for (const action of goesAhead(hold.task) ? hold.task.actions : []) {

@@ -2,7 +2,7 @@ import { hasCode, TofucryptError } from "../core/errors.ts";
 import { LARGE_BYTES } from "../core/in-pieces.ts";
 import type { LockedState } from "../core/store.ts";
 import { isEmpty, type Plaintext, recogniseInto } from "../format/recognise.ts";
-import { isMidRewrite, storedAs } from "../inventory/read.ts";
+import { hasWrongDigest, isMidRewrite, storedAs } from "../inventory/read.ts";
 import type { Slot } from "../inventory/reference.ts";
 import { recall } from "../preflight/contents.ts";
 import { changesStore, type Task, type Worklist } from "../preflight/worklist.ts";
@@ -44,17 +44,17 @@ export async function holding<Outcome, T>(
   try {
     locked = await acquire(ref.slot as Slot, { ...call, create, place: unlockPlace(ref) });
   } catch (error) {
-    if (!task.isUnsettled || !hasCode(error, "io") || (await isMidRewrite(ref))) throw error;
+    if (!(task.isUnsettled || task.needsConfirming) || !hasCode(error, "io") || (await isMidRewrite(ref))) throw error;
     // A file that cannot be locked may need no writing.
     const bytes = await ref.read(call).catch(() => Promise.reject(error));
-    const hold = await holdOn(worklist, task, bytes, undefined);
+    const hold = await holdOn(worklist, task, bytes, undefined, call);
     if (changesStore(hold.task)) throw error;
     return work(hold);
   }
   return releasing(
     () => locked.release(),
     async () => {
-      const hold = await holdOn(worklist, task, await locked.read(), locked);
+      const hold = await holdOn(worklist, task, await locked.read(), locked, call);
       if (locked.discardJournal && !hold.plaintext && !isPassedOver(hold)) throw unmatchedJournal(hold.task.error);
       const result = await work(hold);
       // The state opened, so OpenTofu rewrote it after our crash. The old journal is no longer needed.
@@ -71,7 +71,7 @@ export async function withoutLock<Outcome, T>(
   call: WriteCall,
   work: Work<Outcome, T>,
 ): Promise<T> {
-  return work(await holdOn(worklist, task, await task.ref.read(call), undefined));
+  return work(await holdOn(worklist, task, await task.ref.read(call), undefined, call));
 }
 
 async function holdOn<Outcome>(
@@ -79,6 +79,7 @@ async function holdOn<Outcome>(
   planned: Task<Outcome>,
   bytes: Uint8Array | undefined,
   locked: LockedState | undefined,
+  call: WriteCall,
 ): Promise<Hold<Outcome>> {
   let room: Uint8Array | undefined;
   const stored = storedAs(bytes, (file) =>
@@ -87,11 +88,12 @@ async function holdOn<Outcome>(
       return room;
     }),
   );
-  const known = planned.isUnsettled ? undefined : await recall(planned.found, stored);
+  // The same object under another digest means that a newer state was written and lost.
+  const isInDoubt =
+    planned.isUnsettled || (bytes && changesStore(planned) && (await hasWrongDigest(planned.ref, bytes, call)));
+  const known = isInDoubt ? undefined : await recall(planned.found, stored);
   if (!known) room = undefined;
-  const { task, plaintext } = known
-    ? { ...known, task: planned }
-    : await worklist.checkAgain(planned.ref, storedAs(bytes));
+  const { task, plaintext } = known ? { ...known, task: planned } : await worklist.checkAgain(planned, storedAs(bytes));
   const own = new Set<string>();
   return {
     ...{ task, plaintext, room, stored: bytes },

@@ -124,7 +124,8 @@ async function removeVersion(
     copy = kept.label;
   } else if (action.op === "archive-version") throw changedMeanwhile();
   const { history, name } = historyOf(ref);
-  return { copy, survives: await history.deleteVersion(name, version.id, call) };
+  // An interrupt must not leave it unknown whether the version is gone.
+  return { copy, survives: await history.deleteVersion(name, version.id, {}) };
 }
 
 /** Throws unless the version is still the one that the preflight judged. A local backup can change. */

@@ -422,7 +422,8 @@ for (const [what, given] of Object.entries(CASES)) {
         // Beside a plaintext state scrub refuses before any check, so it meets the checks where the state was deleted.
         const isDeleted = name === "scrub" && content === STATE;
         if (isDeleted) writeFiles(cwd, { [state]: "", ...(more && !given.only && { [more]: "" }) });
-        const line = `tofucrypt ${COMMANDS[name](state, more)}`;
+        const accepting = isDeleted && verdict !== "key-unproven" ? "--accept key-unproven" : "";
+        const line = `tofucrypt ${COMMANDS[name](state, more)} ${accepting}`;
         const attempt = ({ flags = given.flags ?? "", env = given.env }, extra = "") =>
           shell((line.includes("FLAGS") ? line : `${line} FLAGS`).replace("FLAGS", `${flags} ${extra}`), cwd, env);
 

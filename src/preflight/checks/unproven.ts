@@ -51,6 +51,13 @@ export class KeyEvidence {
         const message = "it was deleted, and the configured key opens none of its deployment's states in use";
         return [{ code: "key-unproven", message, hint: "run `tofucrypt migrate` first" }];
       }
+      if (this.isUntried(key) && !(await this.#isProvenOutsideRun(key))) {
+        const message =
+          "it was deleted, and its last versions would be kept only under a passphrase that has opened nothing";
+        return [
+          { code: "key-unproven", message, hint: "make sure that the passphrase is the one in your secret store" },
+        ];
+      }
     }
     // An old key shows that the inputs are this file's. To replace a file that does not open has a stop of its own.
     if (!ref.slot || found?.opened || found?.error || key.openedSource || this.#opensAny(deployment)) return [];
@@ -67,6 +74,11 @@ export class KeyEvidence {
     if (!other) return [];
     const message = `its passphrase should open ${other.label} too, but opens no state at all`;
     return [{ code: "key-unproven", message, hint: CHECK_THE_KEY }];
+  }
+
+  async #isProvenOutsideRun(key: Key): Promise<boolean> {
+    await this.#closedStateOf(key.deployment);
+    return !this.isUntried(key);
   }
 
   #opensAny(deployment: Deployment): boolean {

@@ -42,7 +42,8 @@ export function backUp(recipients: readonly string[]): Goal<Outcome> {
       try {
         const key = await chooseKey(ref.claim, { content: plaintext, found }, call);
         await key.sealer();
-        return copied({ key }, note);
+        const instead = opened && copied({}, "its copy is under an old key, since a finding stops the new one");
+        return { ...copied({ key }, note), instead };
       } catch (cause) {
         if (opened && cause instanceof TofucryptError)
           return copied({}, `its copy is under an old key: ${cause.message}`);

@@ -139,5 +139,5 @@ async function keyForCopy({ ref }: Entry, found: Found, { call }: RunView): Prom
 }
 
 function stays(found: Found | undefined, outcome: Outcome): Draft<Outcome> {
-  return { found, actions: [{ op: "none", outcome }] };
+  return { found, actions: [{ op: "none", outcome }], needsConfirming: outcome === "identical" };
 }

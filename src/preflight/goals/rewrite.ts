@@ -48,8 +48,10 @@ type Rewrite = (entry: Entry, run: RunView) => Promise<Draft<Outcome>>;
 export function toPrimary(direction: Direction, renew: boolean): Goal<Outcome> {
   return goalOf(async (entry, run) => {
     const { ref, stored } = entry;
-    if (stored.bytes && (isEmpty(stored.bytes) || (await isContestedAndVacant(ref, stored.bytes, run.owners))))
-      return stays(undefined, "empty");
+    // A running `tofu` empties a local state before it writes it.
+    if (stored.bytes && isEmpty(stored.bytes))
+      return { ...stays(undefined, "empty"), needsConfirming: ref.slot?.store.onDisk === true };
+    if (stored.bytes && (await isContestedAndVacant(ref, stored.bytes, run.owners))) return stays(undefined, "empty");
     const passed = otherTarget(entry, run);
     const file = stored.file();
     const skipped = { op: "none", outcome: "skipped", kind: claimedKind(file) } as const;
@@ -212,7 +214,7 @@ async function opened({ stored, contents }: Entry): Promise<Opened> {
 }
 
 function stays(found: Found | undefined, outcome: Outcome, ...concerns: Concern[]): Draft<Outcome> {
-  return { found, concerns, actions: [{ op: "none", outcome }] };
+  return { found, concerns, actions: [{ op: "none", outcome }], needsConfirming: outcome === "current" };
 }
 
 function leftAsIs(message: string): Concern {

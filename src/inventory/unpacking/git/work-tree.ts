@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join, relative, sep } from "node:path";
 import { memo, once } from "../../../core/memo.ts";
 import { checkoutOf, factsOf, realPath } from "../../../core/paths.ts";
-import { type GitPlace, searchGit } from "./git.ts";
+import { askGit, type GitPlace, searchGit } from "./git.ts";
 
 /** What git says of the files in one checkout. Each method throws "io" if git fails. Paths are absolute. */
 class WorkTree {
@@ -19,7 +19,7 @@ class WorkTree {
 
   /** Whether git stores the file as it is. A filter such as git-crypt's may encrypt it. */
   async exposes(path: string): Promise<boolean> {
-    return (await this.tracks(path)) && !(await this.#hasFilter(this.#nameOf(path)));
+    return (await this.tracks(path)) && this.#stores(this.#nameOf(path), () => readFileSync(path, "utf8"));
   }
 
   /** Whether git would leave the file out of a commit. A tracked file is never ignored. */
@@ -30,8 +30,15 @@ class WorkTree {
   /** A file that git stores as it is, and in which this line of text stands. */
   async fileWith(line: string): Promise<string | undefined> {
     for (const name of await this.#filesWith(line))
-      if (!(await this.#hasFilter(name))) return join(this.#place.folder, name);
+      if (await this.#stores(name, () => line)) return join(this.#place.folder, name);
     return undefined;
+  }
+
+  /** A filter may be named and not set up, so the stored file decides. */
+  async #stores(name: string, text: () => string): Promise<boolean> {
+    return (
+      !(await this.#hasFilter(name)) || (await askGit(this.#place, "cat-file", "blob", `:0:${name}`)).includes(text())
+    );
   }
 
   readonly #isIgnored = batched(async (names) => {
