@@ -69,8 +69,8 @@ const { serial: _, ...forged } = JSON.parse(await sealed(OTHER, "plans"));
 /**
  * `env` and `flags` are the run's. `theirs` has the environment and the flags of the state's own tofu, where they
  * differ. `init` runs before `edits` are made, and with `git` the files are tracked. The verdict is the code of a stop,
- * "refuses" for what cannot be accepted, "writes" for a write with nothing to say, or "notes". `fix` has what a
- * rightful run changes, after which every command must write.
+ * "refuses" for what cannot be accepted, "writes" for a write with nothing to say, "notes", or "leaves" for exit 0 with
+ * no change. `fix` has what a rightful run changes, after which every command must write.
  */
 const CASES = {
   "a block that was edited after init": {
@@ -286,6 +286,7 @@ const CASES = {
     files: { ...root(), "tofucrypt.hcl": 'deployment "old" {\ndir = "."\ntool = "terraform"\n}\n' },
     env: own,
     verdict: "runs-terraform",
+    but: { scrub: "leaves" },
   },
   "a reader that lacks the key": {
     files: { ...root(), ...reader(["unencrypted.plain"]) },
@@ -463,6 +464,7 @@ for (const [what, given] of Object.entries(CASES)) {
           return assertWritten(result, theirs.env ?? given.env);
         }
         assert.deepEqual(snapshot(cwd), before);
+        if (verdict === "leaves") return assert.match(result.status + result.out, /^0.*1 kept/s);
         if (verdict === "refuses") {
           assert.ok([1, 3].includes(result.status), result.err);
           return assert.match(result.err, new RegExp(`^tofucrypt: ${state}.*^hint: `, "ms"));
