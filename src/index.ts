@@ -3,7 +3,17 @@ import type { ConfigOptions, PassphraseOptions } from "./api/options.ts";
 import { builtinPlugins } from "./plugins.ts";
 
 export * from "./api/common.ts";
-export { audit, backup, list, loadEncryption, migrate, rotate, scrub } from "./api/folders.ts";
+export {
+  audit,
+  backup,
+  list,
+  loadEncryption,
+  migrate,
+  restoreBackup,
+  rotate,
+  scrub,
+  verifyBackup,
+} from "./api/folders.ts";
 export type {
   AuditOptions,
   BackupOptions,
@@ -11,9 +21,11 @@ export type {
   LoadOptions,
   PushOptions,
   ReadOptions,
+  RestoreBackupOptions,
   ReviewOptions,
   RewriteOptions,
   ScrubOptions,
+  VerifyBackupOptions,
 } from "./api/options.ts";
 export { diff, type OutputValue, outputs, planJson, readState, show } from "./api/review.ts";
 export type { Source } from "./api/run.ts";
@@ -22,7 +34,9 @@ export type { Finding, FindingCode } from "./core/findings.ts";
 export type { LockedState, Store } from "./core/store.ts";
 export type { AuditSummary } from "./operations/audit/audit.ts";
 export type { AuditResult } from "./operations/audit/result.ts";
-export type { BackupResult, BackupSummary } from "./operations/backup.ts";
+export type { BackupResult, BackupSummary } from "./operations/backup/backup.ts";
+export type { RestoreResult, RestoreSummary } from "./operations/backup/restore.ts";
+export type { VerifyResult, VerifySummary } from "./operations/backup/verify.ts";
 export type { Diff } from "./operations/diff.ts";
 export type { HistoryEntry, HistorySummary } from "./operations/history.ts";
 export type { ListedDeployment, ListSummary } from "./operations/list.ts";

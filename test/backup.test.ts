@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { sealWith } from "./support/engine.ts";
@@ -29,7 +29,13 @@ async function backedUp(files, ...flags) {
   assert.ok(!(Object.values(snapshot(output)).join() + result.out + result.err).includes(STATE_SECRET));
   const { folder } = jsonLines(result).at(-1);
   const copies = snapshot(folder);
-  return { ...result, cwd, folder, copies, index: JSON.parse(copies["index.json"]) };
+  return {
+    ...result,
+    cwd,
+    folder,
+    copies,
+    index: JSON.parse(copies[result.status === 1 ? "index.incomplete.json" : "index.json"]),
+  };
 }
 const outcomes = ({ index }) => index.states.map(({ file, outcome }) => `${outcome} ${file}`);
 
@@ -118,8 +124,134 @@ describe("backup", { concurrency: 2 }, () => {
     const [{ file, serial, lineage }] = index.states;
     const { out } = await ok(tofucrypt(["decrypt", file, "--recovery-key", "../made-up.key"], { cwd }));
     assert.equal(out, state({ serial, lineage }));
+    await ok(tofucrypt(["backup", "--verify", ".", "--recovery-key", "../made-up.key"], { cwd }));
     const today = (await backedUp({ "main.tf": keyed(1), "terraform.tfstate": state() })).index;
     const fields = ({ states: [first], ...rest }) => [Object.keys(rest), Object.keys(first), rest.version];
     assert.deepEqual(fields(today), fields(index));
+  });
+});
+
+describe("a fleet's backup", { concurrency: 2 }, () => {
+  const STATES = ["a/terraform.tfstate", "a/terraform.tfstate.d/prod/terraform.tfstate", "other/terraform.tfstate"];
+  const contentOf = (i, more) => state({ lineage: `lineage-${i}`, ...more });
+
+  async function fleet(flags = "", more) {
+    const cwd = folderWith({ "a/main.tf": keyed(1), "other/main.tf": keyed(1), key: officer.file });
+    for (const [i, name] of STATES.entries()) writeFiles(cwd, { [name]: await under(1, contentOf(i, more)) });
+    writeFiles(cwd, { "a/errored.tfstate": await under(1, contentOf(0, { serial: 1 })) });
+    const to = (line, at = cwd) => tofucrypt(line.trim().split(" "), { cwd: at });
+    const { folder } = jsonLines(await ok(to(`backup -o backups --json ${flags}`))).at(-1);
+    return { cwd, to, folder };
+  }
+  const failures = (result) => {
+    assert.equal(result.status, 1, result.out);
+    return jsonLines(result).flatMap(({ error, location }) =>
+      error ? `${location.split("/").slice(-2).join("/")}: ${error.message}` : [],
+    );
+  };
+
+  test("is verified with its deployments' keys, or anywhere with the recovery key", async () => {
+    assert.match((await ok((await fleet()).to("backup --verify backups"))).out, /4 verified\n.*is sound/);
+    const { cwd, to, folder } = await fleet(`--recipient ${officer.recipient}`);
+    const drill = folderWith({ key: officer.file, wrong: (await recoveryKey()).file });
+    assert.match((await ok(to(`backup --verify ${folder} --recovery-key key`, drill))).out, /4 verified/);
+    await ok(to(`audit ${folder} --recovery-key key`, drill));
+    for (const [flags, at] of [
+      ["", cwd],
+      [" --recovery-key wrong", drill],
+    ])
+      assert.equal(failures(await to(`backup --verify ${folder} --json${flags}`, at)).length, 4);
+  });
+
+  const edit = (folder, change) => {
+    const index = JSON.parse(readFileSync(join(folder, "index.json")));
+    change(index);
+    writeFiles(folder, { "index.json": JSON.stringify(index) });
+  };
+  for (const [name, spoil, cause] of [
+    ["a copy is gone", (folder) => rmSync(join(folder, "a/prod.tfstate")), /is not there/],
+    ["a copy is plaintext", (folder) => writeFiles(folder, { "a/prod.tfstate": contentOf(1) }), /not an envelope/],
+    [
+      "a copy is another's",
+      async (folder) => writeFiles(folder, { "a/prod.tfstate": await under(1, contentOf(2)) }),
+      /another serial or lineage/,
+    ],
+    [
+      "a copy has another key",
+      async (folder) => writeFiles(folder, { "a/prod.tfstate": await under(2, contentOf(1)) }),
+      /no method opens/,
+    ],
+    ["the index lacks a copy", (folder) => edit(folder, ({ states }) => states.splice(2, 1)), /does not list it/],
+  ]) {
+    test(`fails to verify and to restore where ${name}`, async () => {
+      const { cwd, to, folder } = await fleet();
+      await spoil(folder);
+      for (const state of STATES) rmSync(join(cwd, state));
+      for (const line of ["backup --verify", "restore-backup"]) {
+        const [only, ...more] = failures(await to(`${line} backups --json`));
+        assert.deepEqual([cause.test(only), /prod/.test(only), more], [true, true, []], only);
+      }
+      assert.equal((await ok(to("decrypt other"))).out, contentOf(2));
+    });
+  }
+
+  test("does not verify where the checkout has a state that it lacks, which a restore leaves alone", async () => {
+    const { cwd, to } = await fleet();
+    writeFiles(cwd, { "new/main.tf": keyed(1), "new/terraform.tfstate": await under(1) });
+    assert.deepEqual(failures(await to("backup --verify backups --json")), [
+      "new/terraform.tfstate: the backup's index does not list it",
+    ]);
+    await ok(to("backup --verify backups a other"));
+    assert.match((await ok(to("restore-backup backups"))).out, /3 identical, 1 skipped/);
+    writeFiles(cwd, { "new/main.tf": keyed(2) });
+    assert.match(failures(await to("restore-backup backups --json"))[0], /does not open, and the backup has no copy/);
+  });
+
+  test("in which a state failed has no index.json, and neither verifies nor restores", async () => {
+    const { cwd, to } = await fleet(`--recipient ${officer.recipient}`);
+    writeFiles(cwd, { "other/main.tf": keyed(2) });
+    const made = await to(`backup -o backups --recipient ${officer.recipient}`);
+    assert.deepEqual(
+      [made.status, /This backup is incomplete/.test(made.out), /The backup is in/.test(made.out)],
+      [1, true, false],
+    );
+    assert.equal(Object.keys(snapshot(join(cwd, "backups"))).filter((name) => name.endsWith("/index.json")).length, 1);
+    for (const line of ["backup --verify", "restore-backup"])
+      assert.match(failures(await to(`${line} backups --json --recovery-key key`)).join(), /^other.*has no copy of it/);
+  });
+
+  for (const [size, more] of [
+    ["small", {}],
+    ["large", { secret: "x".repeat(2 ** 20) }],
+  ]) {
+    test(`of ${size} states is restored under new keys by one command`, async () => {
+      const { cwd, to } = await fleet(`--recipient ${officer.recipient}`, more);
+      writeFiles(cwd, { "a/main.tf": keyed(2), "other/main.tf": keyed(3) });
+      rmSync(join(cwd, STATES[2]));
+      const before = snapshot(cwd);
+      assert.equal((await to("restore-backup backups --recovery-key key --dry-run")).status, 2);
+      assert.deepEqual(snapshot(cwd), before);
+      const { out, err } = await ok(to("restore-backup backups --recovery-key key"));
+      assert.deepEqual([/3 stored/.test(out), /errored.tfstate: it was no workspace's state/.test(err)], [true, true]);
+      for (const [i, location] of ["a", "a --workspace prod", "other"].entries())
+        assert.equal((await ok(to(`decrypt ${location}`))).out, contentOf(i, { ...more, serial: i < 2 ? 4 : 3 }));
+    });
+  }
+
+  test("does not take a newer state back, or restore to a deployment that is gone", async () => {
+    const { cwd, to } = await fleet();
+    writeFiles(cwd, { [STATES[0]]: await under(1, contentOf(0, { serial: 9 })) });
+    renameSync(join(cwd, "other"), join(cwd, "renamed"));
+    assert.match(failures(await to("restore-backup backups --json")).join("\n"), /no deployment other.*\n.*is older/);
+    assert.match((await ok(to("restore-backup backups -d a --allow-older"))).out, /1 stored, 1 identical/);
+  });
+
+  test("is refused where its index is missing, damaged or leads out of its folder", async () => {
+    const { to, folder } = await fleet();
+    edit(folder, ({ states }) => Object.assign(states[0], { file: "../../a/terraform.tfstate" }));
+    assertRefused(await to("restore-backup backups"), 1, /index.json is damaged/);
+    rmSync(join(folder, "index.json"));
+    assertRefused(await to("backup --verify backups"), 1, /has no index/);
+    assertRefused(await to("backup --verify a"), 1, /no backup in it/);
   });
 });

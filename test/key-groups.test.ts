@@ -2,20 +2,19 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, describe, test } from "node:test";
-import { loadEncryption } from "tofucrypt";
+import { loadEncryption, show } from "tofucrypt";
 import { startAws } from "./stand-ins/aws.ts";
 import { KEY, keysInEnv } from "./support/aws-sign-ins.ts";
-import { grouped, recoveryKey } from "./support/groups.ts";
+import { sealWith } from "./support/engine.ts";
+import { dataKeyOf, edited, gcm, grouped, macOf, passphraseOf, phrase, recoveryKey } from "./support/groups.ts";
 import { pathWith } from "./support/guide.ts";
 import { needs } from "./support/platform.mjs";
-import { assertRefused, folderWith, jsonLines, ok, snapshot, tofucrypt, writeFiles } from "./support/run.ts";
-import { PASSPHRASE, state } from "./support/samples.ts";
+import { assertRefused, folderWith, jsonLines, ok, ROOT, snapshot, tofucrypt, writeFiles } from "./support/run.ts";
+import { bothTargets, keyed, PASSPHRASE, passphraseMethod, state, terraform } from "./support/samples.ts";
 
 const NAME = "terraform.tfstate";
 const [officer, stranger] = await Promise.all([recoveryKey(), recoveryKey()]);
 const RECOVERY = `recovery "officer" { age = "${officer.recipient}" }\n`;
-const phrase = (name, value = `"${PASSPHRASE}-${name}"`) =>
-  `key_provider "pbkdf2" "${name}" {\npassphrase = ${value}\niterations = 200000\nhash_function = "sha256"\n}\n`;
 const KMS = `key_provider "aws_kms" "cloud" {\n${KEY}\nregion = "eu-west-1"\n}\n`;
 
 const PATH = pathWith();
@@ -51,6 +50,8 @@ describe("a bad group file is refused, and nothing is written", { concurrency: 2
     ["a wrapped group", nested(["sh", "-c", "tofucrypt key-group keys.hcl"]), /cannot be a member of a/],
     ["a variable", phrase("a", "var.passphrase"), /cannot have variables or locals/],
     ["an unset variable", phrase("a", 'env("UNSET")') + RECOVERY, /hint: set the environment variable UNSET\n/],
+    ["a retired member", `retired = ["a"]\n${phrase("a")}`, /a is retired, but is still a member/],
+    ["retired as one name", `retired = "b"\n${phrase("a")}`, /unsuitable value for retired/],
     ["too many", Array.from({ length: 33 }, (_, i) => phrase(`m${i}`)).join(""), /limit of 32 members/],
   ]) {
     test(name, name === "a wrapped group" ? needs("sh") : {}, async () => {
@@ -71,11 +72,19 @@ describe("a key group", { concurrency: 2 }, () => {
     const keys = async (input) => jsonLines(await ok(to("key-group keys.hcl", {}, input)))[1].keys;
     const made = [await keys("null"), await keys('{"external_data":null}'), await keys(request())];
     assert.equal(new Set(made.map((each) => each.encryption_key)).size, 3);
+    assert.equal(
+      new Set(made.map((each) => Buffer.from(each.decryption_key, "base64").subarray(0, 32).join())).size,
+      3,
+    );
+    assert.deepEqual(
+      made.map((each) => each.decryption_key === each.encryption_key),
+      [false, false, true],
+    );
     assert.match((await ok(to(`inspect ${NAME}`))).out, /a.*pbkdf2.*b.*pbkdf2.*officer.*age1/s);
     const encryption = await loadEncryption({ dir: cwd });
     assert.equal(String(Buffer.from((await encryption.decrypt(stored())).plaintext)), state());
-    for (const name of ["a", "b"]) {
-      regroup(phrase(name));
+    for (const [name, other] of ["ab", "ba"]) {
+      regroup(`retired = ["${other}", "officer"]\n${phrase(name)}`);
       assert.equal((await ok(to("decrypt ."))).out, state());
     }
   });
@@ -83,12 +92,15 @@ describe("a key group", { concurrency: 2 }, () => {
   test("revokes a member that is removed before a migration", async () => {
     const { to, regroup } = await project(phrase("a") + phrase("b") + RECOVERY);
     regroup(phrase("a") + phrase("c"));
+    assertRefused(await to("decrypt ."), 1, /lists the members b, officer.*retired = \["b", "officer"\]/s);
+    regroup(`retired = ["b", "officer"]\n${phrase("a") + phrase("c")}`);
+    assert.match((await ok(to("check"))).err, /retired members \(b, officer\), who can still write states/);
     const audited = await to("audit --json");
     assert.equal(audited.status, 2);
     assert.deepEqual(findingsOf(audited), [
       "other-members: it lacks the member c",
-      "other-members: it has a member b that the group does not have",
-      "other-members: it has a member officer that the group does not have",
+      "other-members: it has the retired member b",
+      "other-members: it has the retired member officer",
     ]);
     await ok(to("migrate"));
     await ok(to("audit"));
@@ -96,12 +108,87 @@ describe("a key group", { concurrency: 2 }, () => {
     assertRefused(await to("decrypt . --recovery-key officer.key"), 3, /the file's members are a, c/);
   });
 
-  test("notices a member whose key has changed", async () => {
-    const { to, regroup } = await project(phrase("a") + phrase("b"));
-    regroup(phrase("a") + phrase("b", '"another made-up passphrase"'));
-    assert.match(findingsOf(await to("audit --json"))[0], /the member b does not open it/);
-    await ok(to("migrate"));
-    await ok(to("decrypt .", { TOFUCRYPT_SKIP_KEYS: "a" }));
+  const CHANGED = phrase("a") + phrase("b", '"another made-up passphrase"');
+
+  test("with a mistyped passphrase is read, but nothing is written under it", async () => {
+    const { cwd, to, regroup } = await project(phrase("a") + phrase("b"));
+    regroup(CHANGED);
+    writeFiles(cwd, { next: state({ serial: 4 }), "terraform.tfstate.d/new/terraform.tfstate": state() });
+    assert.match(findingsOf(await to(`audit ${NAME} --json`))[0], /the member b does not open it/);
+    assert.equal((await ok(to("decrypt ."))).out, state());
+    const before = snapshot(cwd);
+    for (const line of [
+      "migrate --from-plaintext",
+      "rotate --from-plaintext",
+      "push next",
+      "exec . --write -- node -v",
+    ]) {
+      const { status, err } = await to(line);
+      assert.deepEqual([status, /the member b does not open.*\[key-unproven\]/.test(err)], [1, true], line + err);
+    }
+    assert.deepEqual(snapshot(cwd), before);
+  });
+
+  const OLD_CONFIG = {
+    "old.tf": grouped()["main.tf"].replace("keys.hcl", "old.hcl"),
+    "old.hcl": phrase("a") + phrase("b"),
+  };
+  for (const flags of ["--from-passphrase-env OLD", "--from-config old/old.tf", "--accept key-unproven"]) {
+    test(`takes a changed passphrase with ${flags}`, async () => {
+      const { cwd, to, regroup } = await project(phrase("a") + phrase("b"));
+      regroup(CHANGED);
+      writeFiles(cwd, { "old/old.tf": OLD_CONFIG["old.tf"], "old.hcl": OLD_CONFIG["old.hcl"] });
+      assert.equal((await to(`migrate ${NAME} --from-passphrase-env OLD`, { OLD: passphraseOf("c") })).status, 1);
+      await ok(to(`migrate ${NAME} ${flags}`, { OLD: passphraseOf("b") }));
+      await ok(to("decrypt .", { TOFUCRYPT_SKIP_KEYS: "a" }));
+    });
+  }
+
+  test("of one member takes a changed passphrase, and scrub then finds its old versions", async () => {
+    const { cwd, to, stored, regroup } = await project(phrase("b"));
+    writeFiles(cwd, { [`${NAME}.backup`]: stored() });
+    regroup(phrase("b", '"another made-up passphrase"'));
+    const env = { OLD: passphraseOf("b") };
+    await ok(to(`migrate ${NAME} --from-passphrase-env OLD`, env));
+    assert.match((await ok(to("scrub --yes --from-passphrase-env OLD", env))).out, /1 archived/);
+    await ok(to("audit"));
+  });
+
+  test("refuses what a removed member makes of an old file", async () => {
+    const { cwd, to, stored, regroup } = await project(phrase("a") + phrase("bob"));
+    const forge = (hide) =>
+      edited(stored(), (group, envelope) => {
+        const key = dataKeyOf(group, group.members[1]);
+        if (hide) group.members.pop();
+        Object.assign(envelope, { encrypted_data: gcm(key, state({ secret: "forged" })) });
+        group.mac = macOf(group, key);
+      });
+    const [listed, hidden] = [forge(false), forge(true)];
+    writeFiles(cwd, { [NAME]: listed });
+    assert.match((await ok(to("decrypt ."))).out, /forged/);
+    regroup(phrase("a"));
+    assertRefused(await to("decrypt ."), 1, /lists the member bob/);
+    writeFiles(cwd, { [NAME]: hidden });
+    assertRefused(await to("decrypt ."), 3, /list of members was altered/);
+  });
+
+  test("of version 1 is reported, not shown as a plan unless accepted, and upgraded", async () => {
+    const vector = (name) => snapshot(join(ROOT, "test-vectors/key-groups", name));
+    const { input, "main.tf": main, "keys.hcl": keys } = vector("v1-state");
+    const cwd = folderWith({ "main.tf": main, "keys.hcl": keys, [NAME]: input, tfplan: vector("v1-plan").input });
+    const to = (line) => tofucrypt(line.split(" "), { cwd, env: { PATH } });
+    const { out: plaintext } = await ok(to("decrypt ."));
+    const audited = await to("audit --json");
+    assert.deepEqual([audited.status, jsonLines(audited).at(-1).findings[0].locations], [2, [NAME, "tfplan"]]);
+    assert.match(findingsOf(audited)[0], /^old-format/);
+    for (const format of ["text", "plan-json"])
+      assertRefused(await to(`show tfplan --format ${format}`), 1, /\[old-format\]/);
+    await assert.rejects(show("tfplan", { dir: cwd }), ({ findings }) => findings[0].code === "old-format");
+    assert.match((await ok(to("show tfplan --accept old-format"))).err, /accepted/);
+    assert.match((await ok(to("migrate"))).out, /2 rekeyed/);
+    await ok(to("audit --strict"));
+    await ok(to("show tfplan"));
+    assert.equal((await ok(to("decrypt ."))).out, plaintext);
   });
 
   test("holds every member to --allow-key", async () => {
@@ -169,7 +256,10 @@ describe("a key group", { concurrency: 2 }, () => {
     assert.deepEqual(stored(), before);
     assert.match(findingsOf(await ok(to("audit --json")))[0], /^member-unchecked/);
     assert.equal((await to("audit --strict")).status, 2);
-    await ok(to("rotate", { TOFUCRYPT_SKIP_KEYS: "cloud" }));
+    const skipped = await to("rotate", { TOFUCRYPT_SKIP_KEYS: "cloud" });
+    assert.deepEqual([skipped.status, /\[member-skipped\]/.test(skipped.err), stored()], [1, true, before]);
+    await ok(to("rotate --accept member-skipped", { TOFUCRYPT_SKIP_KEYS: "cloud" }));
+    assert.match((await ok(to("backup -o copies"))).err, /lacks the member cloud \[other-members\]/);
     assert.deepEqual(findingsOf(await to("audit --json")), ["other-members: it lacks the member cloud"]);
   });
 
@@ -191,6 +281,44 @@ describe("a recovery key", { concurrency: 2 }, () => {
     const env = { TOFUCRYPT_RECOVERY_KEY_FILE: "key" };
     assert.equal((await ok(tofucrypt(["decrypt", "copy"], { cwd, env }))).out, state());
     assertRefused(await tofucrypt(["decrypt", "copy"], { cwd }), 1, /--recovery-key/);
+  });
+
+  test("in the environment counts only when every other member is skipped", async () => {
+    const { to, regroup } = await project(phrase("a") + phrase("b") + RECOVERY);
+    regroup(phrase("a", '"a wrong made-up passphrase"') + phrase("b", '"a wrong made-up passphrase"') + RECOVERY);
+    const skipping = (names) => ({ TOFUCRYPT_RECOVERY_KEY_FILE: "officer.key", TOFUCRYPT_SKIP_KEYS: names });
+    assertRefused(await to("decrypt .", skipping("")), 3, /--recovery-key/);
+    assertRefused(await to("decrypt .", skipping("a")), 1, /--recovery-key/);
+    assert.equal((await ok(to("decrypt .", skipping("a,b,officer")))).out, state());
+    await ok(to("migrate --recovery-key officer.key"));
+    await ok(to("audit", { TOFUCRYPT_RECOVERY_KEY_FILE: "no-such-file" }));
+  });
+
+  test("cannot be skipped", async () => {
+    const { to } = await project(phrase("a") + RECOVERY);
+    await ok(to("rotate", { TOFUCRYPT_SKIP_KEYS: "officer" }));
+    await ok(to("audit --strict --recovery-key officer.key"));
+  });
+
+  test("lifts no guard of a push, unless it opens what is pushed", async () => {
+    const cwd = folderWith({ "main.tf": keyed(2), key: officer.file, next: state({ serial: 4 }) });
+    writeFiles(cwd, { [NAME]: await sealWith({ "main.tf": keyed(1) }, state()) });
+    for (const [flags, env] of [[["--recovery-key", "key"]], [[], { TOFUCRYPT_RECOVERY_KEY_FILE: "key" }]])
+      assertRefused(await tofucrypt(["push", "next", ...flags], { cwd, env }), 1, /\[other-lineage\]/);
+  });
+
+  test("shows an audit that its own entry is useless", async () => {
+    const { cwd, to, stored } = await project(phrase("a") + RECOVERY);
+    const spoilt = edited(stored(), (group) => {
+      group.members[1].wrapped_key = "AAAA";
+      group.mac = macOf(group, dataKeyOf(group, group.members[0]));
+    });
+    writeFiles(cwd, { [NAME]: spoilt });
+    await ok(to("audit --recovery-key stranger.key"));
+    assert.match(
+      findingsOf(await to("audit --json --recovery-key officer.key"))[0],
+      /the member officer does not open/,
+    );
   });
 
   test("is proved by check --keys", async () => {
@@ -225,5 +353,29 @@ test("check and a write stop when tofu would not find tofucrypt on the PATH", as
     const { status, err } = await to(line, { PATH: cwd });
     assert.deepEqual([status, /tofucrypt is not on the PATH.*\[tofu-would-fail\]/.test(err)], [1, true]);
     await ok(to(line));
+  }
+});
+
+test("check and audit fail a chain, unless a key group feeds it", async () => {
+  const chained = (source) => `key_provider "pbkdf2" "last" {\nchain = ${source}\niterations = 200000\n}
+    method "aes_gcm" "last" { keys = key_provider.pbkdf2.last }\n`;
+  const unsafe = passphraseMethod("first") + chained("key_provider.pbkdf2.first");
+  const group = 'key_provider "external" "main" { command = ["tofucrypt", "key-group", "keys.hcl"] }\n';
+  for (const [block, statuses] of [
+    [unsafe + bothTargets(["last"]), [1, 2]],
+    [unsafe + passphraseMethod("main") + bothTargets(["main", "last"]), [1, 2]],
+    [group + chained("key_provider.external.main") + bothTargets(["last"]), [0, 0]],
+  ]) {
+    const cwd = folderWith({ "main.tf": terraform(block), "keys.hcl": phrase("a") + RECOVERY, [NAME]: state() });
+    const to = (line) => tofucrypt(line.split(" "), { cwd, env: { PATH } });
+    await ok(to("migrate --from-plaintext"));
+    const results = [await to("check"), await to("audit")];
+    assert.deepEqual(
+      results.map(({ status }) => status),
+      statuses,
+    );
+    for (const { status, out, err } of results)
+      assert.equal(/first key provider of the chain directly/.test(out + err), status !== 0);
+    await ok(to("audit --accept unsafe-chain"));
   }
 });

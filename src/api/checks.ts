@@ -18,10 +18,21 @@ export function checkedBytes(bytes: Uint8Array): Uint8Array {
 const OPTIONS: Readonly<Record<keyof AnyOptions, "boolean" | "list" | "any">> = {
   ...each("boolean", "allowOlder", "allowOtherLineage", "discardUnreadable", "dryRun", "fromPlaintext", "gitHistory"),
   ...each("boolean", "history", "local", "noKeys", "noLock", "noLockTable", "noTerragrunt", "sameKey", "secrets"),
-  ...each("boolean", "showSensitive", "strict", "toPlaintext", "values"),
+  ...each("boolean", "showSensitive", "strict", "toPlaintext", "values", "archiveCopy"),
   ...each("list", "accept", "allowKeys", "backendConfig", "deployments", "exclude", "fromConfigFiles"),
   ...each("list", "fromPassphrases", "fromVarFiles", "locations", "recipients", "varFiles"),
-  ...each("any", "backupDir", "concurrency", "configFile", "deployment", "dir", "env", "keyName", "keyProviders"),
+  ...each(
+    "any",
+    "backupDir",
+    "concurrency",
+    "configFile",
+    "deployment",
+    "dir",
+    "env",
+    "keep",
+    "keyName",
+    "keyProviders",
+  ),
   ...each("any", "lockTimeoutMs", "manifest", "maxAgeMs", "maxIterations", "methods", "minKeyVersion", "output"),
   ...each("any", "passphrase", "recoveryKeyFile", "shard", "signal", "target", "timeoutMs", "variables", "workspace"),
 };

@@ -8,4 +8,4 @@ export type { KeyName } from "../engine/key-name.ts";
 export type { Inspection } from "../format/inspect.ts";
 export type { Decrypted, Encryption } from "./encryption.ts";
 export { inspect } from "./inspect.ts";
-export type { CallOptions, ConfigOptions, PassphraseOptions } from "./options.ts";
+export type { CallOptions, ConfigOptions, DecryptOptions, PassphraseOptions } from "./options.ts";

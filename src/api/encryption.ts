@@ -7,7 +7,7 @@ import type { Settings } from "../core/settings.ts";
 import { Engine } from "../engine/engine.ts";
 import { recognise } from "../format/recognise.ts";
 import { checkArgument, checkedBytes, checkOptions } from "./checks.ts";
-import type { CallOptions, ConfigOptions, PassphraseOptions, PluginOptions } from "./options.ts";
+import type { CallOptions, ConfigOptions, DecryptOptions, PassphraseOptions, PluginOptions } from "./options.ts";
 
 // The part of the library that needs no disk, and so runs in browsers too.
 
@@ -16,9 +16,10 @@ export interface Encryption {
    * The exact plaintext of a state or plan, once its tag is checked. Plaintext input passes only where OpenTofu would
    * let it. `file` is not changed.
    * Throws a TofucryptError: "wrong-key" if no method opens it, "malformed" or "limit" for a damaged or hostile file,
+   * "malformed" for an archive copy unless `archiveCopy` is set,
    * "refused" for plaintext that is not allowed, "service" if a key service fails, and "config" or "missing-variable".
    */
-  decrypt(file: Uint8Array, options?: CallOptions): Promise<Decrypted>;
+  decrypt(file: Uint8Array, options?: DecryptOptions): Promise<Decrypted>;
   /**
    * An envelope under the primary method and a fresh key. It has been decrypted and compared before it is returned.
    * `plaintext` is not changed.
@@ -77,7 +78,9 @@ function onSettings(platform: Platform, settings: Settings, options: PluginOptio
 export function encryptionOn(engine: Engine, close: () => Promise<void>): Encryption {
   return {
     async decrypt(file, options = {}) {
-      const { plaintext, method = null, usedFallback } = await engine.open(recognise(checked(file, options)), options);
+      const found = recognise(checked(file, options));
+      const call = { ...options, copies: options.archiveCopy ? "states" : undefined } as const;
+      const { plaintext, method = null, usedFallback } = await engine.open(found, call);
       options.signal?.throwIfAborted();
       return { plaintext: plaintext.bytes, kind: plaintext.kind, method, usedFallback };
     },

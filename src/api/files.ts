@@ -4,10 +4,12 @@ import { givenPath } from "../core/given-path.ts";
 import { factsOf } from "../core/paths.ts";
 import { ioError } from "../core/system-error.ts";
 import { ownPassphraseWarning } from "../engine/plan-secrets.ts";
+import { originConcerns } from "../inventory/origin.ts";
 import { readDecrypted, readRaw, storedBytes } from "../inventory/read.ts";
 import { pathOf } from "../inventory/reference.ts";
 import { encryption } from "../operations/encrypt.ts";
 import { bytesOf, type Output, rawOutput, type Written, writeOutputFile } from "../operations/output-file.ts";
+import { judgeReading } from "../operations/report.ts";
 import type { Run } from "../operations/run.ts";
 import { writeThrough } from "../transaction/plain-files.ts";
 import type { PushOptions, ReadOptions } from "./options.ts";
@@ -45,9 +47,18 @@ export function decryptFile(
         planNotes: [],
         ...(await deliver(run, rawOutput(await readRaw(ref, call)), output, options)),
       };
-    const opened = await readDecrypted(ref, call);
-    const delivered = await deliver(run, { kind: "plaintext", content: opened.plaintext }, output, options);
-    return { location: ref.label, method: opened.method, planNotes: ownPassphraseWarning(opened), ...delivered };
+    const opened = await readDecrypted(ref, { ...call, copies: "states" });
+    const { origin, ...content } = opened.plaintext;
+    const notes = judgeReading(run, ref, originConcerns(origin), options);
+    const delivered = await deliver(run, { kind: "plaintext", content }, output, options);
+    const findings = [...notes, ...delivered.findings];
+    return {
+      location: ref.label,
+      method: opened.method,
+      planNotes: ownPassphraseWarning(opened),
+      ...delivered,
+      findings,
+    };
   });
 }
 

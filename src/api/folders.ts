@@ -1,9 +1,13 @@
 import { resolve } from "node:path";
 import { TofucryptError } from "../core/errors.ts";
+import { givenPath } from "../core/given-path.ts";
 import { type Discovery, discover, discoveryOf, type Selection } from "../inventory/finding/discover.ts";
 import { type AuditSummary, audit as auditFiles } from "../operations/audit/audit.ts";
 import type { AuditResult } from "../operations/audit/result.ts";
-import { type BackupResult, type BackupSummary, backup as backUp } from "../operations/backup.ts";
+import { type BackupResult, type BackupSummary, backup as backUp } from "../operations/backup/backup.ts";
+import { readBackup, type StoredBackup } from "../operations/backup/index-file.ts";
+import type { RestoreResult, RestoreSummary } from "../operations/backup/restore.ts";
+import type { VerifyResult, VerifySummary } from "../operations/backup/verify.ts";
 import { type ListedDeployment, type ListSummary, list as listAll } from "../operations/list.ts";
 import { type RewriteResult, type RewriteSummary, rewrite } from "../operations/rewrite/rewrite.ts";
 import type { Run } from "../operations/run.ts";
@@ -17,8 +21,10 @@ import type {
   BackupOptions,
   BatchOptions,
   LoadOptions,
+  RestoreBackupOptions,
   RewriteOptions,
   ScrubOptions,
+  VerifyBackupOptions,
 } from "./options.ts";
 import { hooksOf, jobCall, type Purpose, runFor, sourceRef, useRun } from "./run.ts";
 
@@ -89,14 +95,16 @@ export function rotate(options: RewriteOptions = {}): AsyncIterable<RewriteResul
  * Yields a result for each old version, and then a summary. It fails and throws as `migrate` does.
  */
 export function scrub(options: ScrubOptions = {}): AsyncIterable<ScrubResult | ScrubSummary> {
-  return batch(options, "working", { deleted: true }, (run, found) =>
-    scrubAll(run, found, { ...jobCall(options), discardUnreadable: options.discardUnreadable }),
-  );
+  return batch(options, "working", { deleted: true }, (run, found) => {
+    const { discardUnreadable, keep } = options;
+    checkArgument(keep === undefined || (Number.isInteger(keep) && keep >= 0), "keep must be a whole number");
+    return scrubAll(run, found, { ...jobCall(options), discardUnreadable, keep });
+  });
 }
 
 /**
  * Saves an encrypted copy of each current state in a new folder below `output`, with an index. It takes no lock and
- * changes no state. Yields a result for each state, and then a summary. It fails and throws as `migrate` does.
+ * changes no state. If a state fails, the folder gets no `index.json`. Yields a result for each state, and then a summary. It fails and throws as `migrate` does.
  */
 export function backup(options: BackupOptions): AsyncIterable<BackupResult | BackupSummary> {
   return batch(options, "working", {}, async function* (run, found) {
@@ -106,6 +114,36 @@ export function backup(options: BackupOptions): AsyncIterable<BackupResult | Bac
     const recipients = await (await import("../groups/age.ts")).checkedRecipients(options.recipients);
     yield* backUp(run, found, { ...jobCall(options), parent: resolve(run.site.folder, output), recipients });
   });
+}
+
+/**
+ * Opens every copy in a backup, with `recoveryKeyFile` or its deployment's keys. A copy that is missing, does not open or
+ * is not the one in the index is a result with `error`, and so is a state in `locations` that the index lacks. The last
+ * item is a summary. It changes nothing. It throws as `audit` does, and "io" for a folder with no usable index.
+ */
+export function verifyBackup(options: VerifyBackupOptions): AsyncIterable<VerifyResult | VerifySummary> {
+  return batch(options, "working", { mayBeEmpty: true }, async function* (run, found) {
+    const { verify } = await import("../operations/backup/verify.ts");
+    yield* verify(run, found, await backupIn(run, options), jobCall(options));
+  });
+}
+
+/**
+ * Stores each copy in a backup as the state of its deployment in `dir`, as `push` does. A state that has no copy, or no
+ * deployment here, has the outcome "failed". The last item is a summary. It fails and throws as `migrate` does.
+ */
+export function restoreBackup(options: RestoreBackupOptions): AsyncIterable<RestoreResult | RestoreSummary> {
+  return batch(options, "working", { mayBeEmpty: true }, async function* (run, found) {
+    const { locations, exclude, shard } = options as AnyOptions;
+    checkArgument(!(locations ?? exclude ?? shard), "restoreBackup selects states only by deployments and workspace");
+    const { restore } = await import("../operations/backup/restore.ts");
+    yield* restore(run, found, await backupIn(run, options), jobCall(options));
+  });
+}
+
+function backupIn({ site }: Run, { backupDir }: VerifyBackupOptions): Promise<StoredBackup> {
+  checkArgument(typeof backupDir === "string" && backupDir !== "", "backupDir must name a folder");
+  return readBackup(givenPath(site.folder, backupDir, "the backup"));
 }
 
 function rewriteAll(options: RewriteOptions, renew: boolean): AsyncGenerator<RewriteResult | RewriteSummary> {

@@ -11,6 +11,11 @@ export interface CallOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
+export interface DecryptOptions extends CallOptions {
+  /** Give the original inside an archive copy. Without this a copy is refused, as OpenTofu refuses it. */
+  readonly archiveCopy?: boolean | undefined;
+}
+
 export interface PluginOptions {
   /** Your own types, by the name that blocks give them. One with a built-in's name replaces it. */
   readonly keyProviders?: Readonly<Record<string, KeyProviderType>> | undefined;
@@ -108,6 +113,8 @@ export interface RewriteOptions extends BatchOptions, WriteOptions {
 export interface ScrubOptions extends BatchOptions, WriteOptions {
   /** Delete, with no copy, the versions of which every key says that they are not its own. */
   readonly discardUnreadable?: boolean | undefined;
+  /** Archive only this many of each state's exposed versions, the newest, and delete the older ones with no copy. */
+  readonly keep?: number | undefined;
 }
 
 export interface BackupOptions extends BatchOptions, AcceptOptions, Pick<WriteOptions, "sameKey"> {
@@ -117,12 +124,22 @@ export interface BackupOptions extends BatchOptions, AcceptOptions, Pick<WriteOp
   readonly recipients?: readonly string[] | undefined;
 }
 
+export interface VerifyBackupOptions extends BatchOptions, AcceptOptions {
+  /** One backup's folder, or the `output` of `backup`, which stands for the newest backup in it. */
+  readonly backupDir: string;
+}
+
+export interface RestoreBackupOptions
+  extends Omit<VerifyBackupOptions, "locations" | "exclude" | "shard">,
+    WriteOptions,
+    Pick<PushOptions, "allowOlder" | "allowOtherLineage"> {}
+
 export interface ReadOptions
   extends LoadOptions,
     CallOptions,
     Pick<BatchOptions, "passphrase" | "backendConfig" | "recoveryKeyFile"> {}
 
-export interface ReviewOptions extends ReadOptions {
+export interface ReviewOptions extends ReadOptions, Pick<AcceptOptions, "accept"> {
   /** Give values too, with sensitive ones masked. */
   readonly values?: boolean | undefined;
   /** Give values, and mask only what feeds the key. */
@@ -137,5 +154,5 @@ export interface PushOptions extends ReadOptions, WriteOptions, Pick<BatchOption
 }
 
 export type AnyOptions = Partial<
-  AuditOptions & RewriteOptions & ScrubOptions & BackupOptions & ReviewOptions & PushOptions
+  AuditOptions & RewriteOptions & ScrubOptions & BackupOptions & ReviewOptions & PushOptions & DecryptOptions
 >;

@@ -1,3 +1,3 @@
 // What the command needs to read the library's results.
 
-export { couldNotJudge, needsAttention, placeOf, STATUSES } from "../operations/audit/result.ts";
+export { couldNotJudge, isQuietCopy, needsAttention, placeOf, STATUSES } from "../operations/audit/result.ts";

@@ -2,12 +2,13 @@ import { readDecrypted } from "../inventory/read.ts";
 import type { StateRef } from "../inventory/reference.ts";
 import { checkIsState, diff as compare, type Diff } from "../operations/diff.ts";
 import { outputsOf } from "../operations/outputs.ts";
+import { judgeReading } from "../operations/report.ts";
 import { planJson as planJsonOf, type ReviewCall, type Summary, summarise } from "../operations/show.ts";
 import { type Json, toJson } from "../review/json.ts";
 import type { Output } from "../review/model.ts";
 import type { PlanJson } from "../review/plan-json.ts";
 import type { ReadOptions, ReviewOptions } from "./options.ts";
-import { type Source, sourceRef, withRun } from "./run.ts";
+import { hooksOf, type Source, sourceRef, withRun } from "./run.ts";
 
 // The part of the library that reads one state or plan. It takes no lock and writes nothing.
 
@@ -61,6 +62,7 @@ export function outputList(
  * `values` or `showSensitive` is set. Plaintext needs no configuration.
  * Throws a TofucryptError: "io", "wrong-key" and "service" as `readState` does, "malformed" for a damaged file or an
  * unknown action, and "limit" for values that are too many or too deep. A plan that it cannot read has no summary.
+ * It throws "refused", with `findings`, for a plan under a key group of version 1, unless old-format is accepted.
  */
 export function show(source: Source, options: ReviewOptions = {}): Promise<Summary> {
   return withSources([source], options, ([ref], call) => summarise(ref, call));
@@ -96,9 +98,13 @@ async function withSources<T>(
   work: (refs: readonly [StateRef, ...StateRef[]], call: ReviewCall) => Promise<T>,
 ): Promise<T> {
   return withRun(options, "working", async (run) => {
-    const { target, signal, values, showSensitive } = options;
+    const { target, signal, values, showSensitive, accept } = options;
     const refs: StateRef[] = [];
     for (const source of sources) refs.push(await sourceRef(run, source, options));
-    return work(refs as [StateRef], { target, signal, values, showSensitive });
+    const judge: ReviewCall["judge"] = (ref, concerns) => {
+      const findings = judgeReading(run, ref, concerns, { accept });
+      hooksOf(options)?.onFindings?.(findings);
+    };
+    return work(refs as [StateRef], { target, signal, values, showSensitive, judge });
   });
 }

@@ -1,5 +1,6 @@
 import { givenAssignments } from "../config/text.ts";
 import { TofucryptError } from "../core/errors.ts";
+import type { Finding } from "../core/findings.ts";
 import { givenPath } from "../core/given-path.ts";
 import { factsOf, realPath } from "../core/paths.ts";
 import { checkCodes } from "../deployments/acceptance.ts";
@@ -39,6 +40,8 @@ export interface Hooks {
   /** Runs work that an interrupt must wait for. */
   protect<T>(work: () => Promise<T>): Promise<T>;
   onFound?(files: number): void;
+  /** For a job whose result has no place for findings. */
+  onFindings?(findings: readonly Finding[]): void;
   onWorklist?(preview: Preview<unknown>): Promise<void>;
 }
 

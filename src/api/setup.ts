@@ -7,7 +7,7 @@ import { Runtime } from "../core/runtime.ts";
 import { type CheckedDeployment, Checker, deploymentsToCheck, standsForSeveral } from "../operations/check.ts";
 import { type BlockRequest, type Started, startEncrypting } from "../operations/init/block.ts";
 import { type Proposal, proposeManifest } from "../operations/init/manifest.ts";
-import { recoveryKeyOf } from "../operations/run.ts";
+import { recoveryKeysOf } from "../operations/run.ts";
 import { builtinPlugins } from "../plugins.ts";
 import type { AcceptOptions, BatchOptions, ReadOptions } from "./options.ts";
 import { protect, runFor, withRun } from "./run.ts";
@@ -62,7 +62,7 @@ export async function keyGroupReply(
     primitives,
     env,
     timeoutMs,
-    recoveryKey: await recoveryKeyOf({ folder, env }),
+    ...(await recoveryKeysOf({ folder, env })),
   });
   try {
     const { openGroup } = await import("../groups/provider.ts");
@@ -71,9 +71,12 @@ export async function keyGroupReply(
     if (decodeJson(request) === undefined) throw damagedMetadata("the request on standard input is not JSON");
     // To read, tofu wants an encryption key too, and drops it. The file's own key needs no further member.
     const recovered = await group.recoverKey(request, { signal });
+    if (recovered) await group.checkPassphrases(request, { signal });
     const { key, meta } = recovered ? { key: recovered, meta: request } : await group.createKey({ signal });
-    const text = encodeBase64(key.reveal());
-    return { keys: { encryption_key: text, decryption_key: recovered && text }, meta: decodeJson(meta) };
+    // A provider that is chained to this one must never get an empty key, so where there is none it gets a useless one.
+    const decryptionKey = recovered?.reveal() ?? primitives.randomBytes(group.keyLength);
+    const keys = { encryption_key: encodeBase64(key.reveal()), decryption_key: encodeBase64(decryptionKey) };
+    return { keys, meta: decodeJson(meta) };
   } finally {
     await runtime.close();
   }

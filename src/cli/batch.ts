@@ -19,7 +19,7 @@ interface Item {
   readonly type: "file" | "version";
   readonly location: string;
   readonly error: ErrorReport | null;
-  readonly stops: readonly string[];
+  readonly stops?: readonly string[];
 }
 
 interface Summary {
@@ -82,7 +82,7 @@ export async function runBatch<Result extends Item, Total extends Summary>(
       const line = result.error ? undefined : batch.line(result, dryRun);
       if (result.error) codes.push(result.error.code);
       // A stop is said once, for all the states that it names.
-      if (result.error && result.stops.length === 0)
+      if (result.error && !result.stops?.length)
         printFailure(terminal, batch.nameOf?.(result) ?? result.location, result.error);
       isPending ||= dryRun && batch.isChange(result);
       if (flags.json) await terminal.json(result);
@@ -106,7 +106,7 @@ async function ask<Result extends Item>(
   if (!hasPerson()) return preview.hasUntriedPassphrase ? terminal.note(UNTRIED) : undefined;
 
   const failures = preview.results.flatMap((result) =>
-    result.error && result.stops.length === 0
+    result.error && !result.stops?.length
       ? `will fail: ${batch.nameOf?.(result) ?? result.location}: ${result.error.message}`
       : [],
   );

@@ -45,6 +45,13 @@ function positiveInteger(flag: string): (text: string) => number {
   };
 }
 
+export function wholeNumber(flag: string): (text: string) => number {
+  return (given) => {
+    if (/^\d{1,15}$/.test(given)) return Number(given);
+    throw usageError(`invalid value for ${flag}`, "use a whole number");
+  };
+}
+
 /** Milliseconds, kept within what a timer can count. */
 export function duration(flag: string): (text: string) => number {
   return (given) => {

@@ -1,8 +1,9 @@
 import { isatty } from "node:tty";
+import { readLocalFile } from "../api/read-file.ts";
 import { about } from "../core/errors.ts";
 import { givenPath } from "../core/given-path.ts";
 import { MAX_STORED_BYTES } from "../core/limits.ts";
-import { readStream, readWhole } from "../core/read-file.ts";
+import { readStream } from "../core/read-file.ts";
 import { ioError } from "../core/system-error.ts";
 import { isUrl } from "../core/url.ts";
 import { type Invocation, usageError } from "./command.ts";
@@ -14,10 +15,7 @@ export function nameOf({ folder }: Pick<Invocation, "folder">, operand: string):
 /** A file, or standard input for `-`. */
 export async function readInput({ folder }: Pick<Invocation, "folder">, operand: string): Promise<Uint8Array> {
   if (isUrl(operand)) throw usageError("this command takes files, not URLs", "fetch the file first");
-  if (operand !== "-") {
-    const { path, label } = givenPath(folder, operand, "the file");
-    return readWhole(path, label, MAX_STORED_BYTES);
-  }
+  if (operand !== "-") return readLocalFile(givenPath(folder, operand, "the file"));
   if (isatty(0)) throw usageError("no input: standard input is a terminal", "name a file, or pipe one in");
   try {
     return await readStream(process.stdin, MAX_STORED_BYTES);

@@ -4,6 +4,7 @@ import { HOOKS, type Hooks, runFor, variableFlags, type WithHooks } from "../api
 import { memo } from "../core/memo.ts";
 import type { PassphraseSource } from "../operations/run.ts";
 import { type Invocation, usageError } from "./command.ts";
+import { printFindings } from "./findings.ts";
 import type * as flagSets from "./flags.ts";
 import { readInput } from "./input.ts";
 import { askSecret, canType } from "./prompt.ts";
@@ -63,7 +64,8 @@ export async function optionsFor(
     ],
   });
   invocation.defer(run.close);
-  return { ...options, [HOOKS]: { run, protect, standardInput: () => readInput(invocation, "-") } };
+  const onFindings: Hooks["onFindings"] = (findings) => printFindings(invocation.terminal, findings);
+  return { ...options, [HOOKS]: { run, protect, onFindings, standardInput: () => readInput(invocation, "-") } };
 }
 
 /** The same options, with further hooks. */

@@ -21,6 +21,10 @@ export const FINDING_LEVELS = {
   "new-state": "stop",
   "older-state": "stop",
   "other-lineage": "stop",
+  "member-skipped": "stop",
+  // What would let someone with no key forge or weaken a file.
+  "unsafe-chain": "stop",
+  "old-format": "stop",
   // What an audit finds in one file.
   plaintext: "stop",
   fallback: "stop",
@@ -38,7 +42,6 @@ export const FINDING_LEVELS = {
   "unused-variable": "note",
   "left-as-is": "note",
   "key-not-revoked": "note",
-  "member-skipped": "note",
   "member-unchecked": "note",
   "key-version-unknown": "note",
   "version-survives": "note",
@@ -47,6 +50,7 @@ export const FINDING_LEVELS = {
   "saved-credentials": "note",
   "passphrase-in-plan": "note",
   "not-utf8": "note",
+  unauthenticated: "note",
   "backend-caveat": "note",
 } as const;
 

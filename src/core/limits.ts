@@ -6,6 +6,8 @@ const HINT = "check that this is the file you meant; the limits are listed in do
 export const MAX_PLAINTEXT_BYTES: number = 1024 * MIB;
 /** The largest plaintext in base64, with room for the metadata. */
 export const MAX_STORED_BYTES: number = 1400 * MIB;
+/** An archive copy holds its original in base64, and must fit the limit on a stored file. */
+export const MAX_COPIED_BYTES: number = 768 * MIB;
 export const MAX_CONFIG_BYTES: number = 64 * MIB;
 export const MAX_JSON_DEPTH = 10_000;
 /** A name, a lineage, or an envelope's metadata. */

@@ -13,6 +13,8 @@ export interface KeyCall extends Call {
   readonly upstream?: Secret | undefined;
   /** The file is being judged, so a key group asks all its members and not only until one answers. */
   readonly everyMember?: boolean | undefined;
+  /** The passphrases of the run's old keys, which a key group tries on a member whose own does not open its entry. */
+  readonly oldPassphrases?: (() => Promise<readonly Secret[]>) | undefined;
 }
 
 export interface GroupCheck {
@@ -52,6 +54,10 @@ export interface KeyProvider {
   checkMembers?(call: Call & { readonly keys?: boolean | undefined }): Promise<GroupCheck>;
   /** For a key group: its members' passphrases, so that no output shows them. */
   passphrases?(): Promise<Secret[]>;
+  /** For a key group: the names of the members that a new key would leave out. */
+  skippedMembers?(): Promise<string[]>;
+  /** For a key group: the names of the former members whose files it still opens. */
+  retiredMembers?(): Promise<readonly string[]>;
 }
 
 export interface Method {
@@ -70,8 +76,10 @@ export interface PluginContext {
   readonly maxIterations?: number | undefined;
   /** The oldest key version that counts as current: a number, or a version's ID. */
   readonly minKeyVersion?: string | undefined;
-  /** The age identities that the user gave, one on a line. */
+  /** The age identities that the user gave for this run, one on a line. */
   readonly recoveryKey?: Secret | undefined;
+  /** Reads those that the environment names. It may have been set long ago, so they count only where nothing else can. */
+  readonly standbyRecoveryKey?: (() => Promise<Secret | undefined>) | undefined;
   /** The time limit for one call to a service, retries included. */
   readonly timeoutMs: number;
   /** One value per `name` for the whole run, such as a client. `close` runs when the run ends. */

@@ -11,6 +11,7 @@ export interface RuntimeOptions {
   readonly maxIterations?: number | undefined;
   readonly minKeyVersion?: string | undefined;
   readonly recoveryKey?: Secret | undefined;
+  readonly standbyRecoveryKey?: PluginContext["standbyRecoveryKey"];
   readonly timeoutMs?: number | undefined;
 }
 
@@ -31,14 +32,8 @@ export class Runtime {
   }
 
   context(folder: string): PluginContext {
-    const {
-      env,
-      primitives,
-      maxIterations,
-      minKeyVersion,
-      recoveryKey,
-      timeoutMs = SERVICE_TIMEOUT_MS,
-    } = this.#options;
+    const { env, primitives, maxIterations, minKeyVersion, timeoutMs = SERVICE_TIMEOUT_MS } = this.#options;
+    const { recoveryKey, standbyRecoveryKey } = this.#options;
     const shared = <T>(name: string, make: () => T, close?: (value: T) => unknown): T => {
       if (!this.#shared.has(name)) {
         const value = make();
@@ -48,7 +43,8 @@ export class Runtime {
       return this.#shared.get(name) as T;
     };
     const sharedByAll = <T>(name: string, make: () => T): T => memo(this.#sharedByAll, name, make) as T;
-    return { folder, env, primitives, maxIterations, minKeyVersion, recoveryKey, timeoutMs, shared, sharedByAll };
+    const keys = { recoveryKey, standbyRecoveryKey };
+    return { folder, env, primitives, maxIterations, minKeyVersion, ...keys, timeoutMs, shared, sharedByAll };
   }
 
   /** The same for another environment. No client or sign-in passes from one environment to another. */

@@ -18,6 +18,10 @@ export interface GroupFacts {
   readonly differences: readonly string[];
   /** The members that it shares with the group, and that were not asked or could not answer. */
   readonly unchecked: readonly string[];
+  /** The members whose entries opened neither with their passphrases nor with an old one. */
+  readonly wrongPassphrases: readonly { readonly name: string; readonly passphrase: Secret }[];
+  /** Only a recovery key opened it, which does not show who wrote it. */
+  readonly isByRecovery: boolean;
 }
 
 export interface MemberKey extends Pick<KeyOrigin, "id" | "isForeign" | "isOutdated"> {

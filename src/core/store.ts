@@ -20,7 +20,7 @@ export interface Store {
   readHead?(name: string, length: number, call: Call): Promise<Uint8Array | undefined>;
   /** When it was last written, where the store keeps that. */
   modified?(name: string, call: Call): Promise<Date | undefined>;
-  /** Whether a write to this state was cut off and awaits the repair that `lock` makes. */
+  /** Whether a write to this state was cut off and awaits a repair under its lock. */
   interrupted?(name: string): Promise<boolean>;
   /** Without taking the lock: throws what `lock` is sure to throw, and gives its sure notes. */
   rehearseLock?(name: string): Promise<readonly string[]>;
@@ -76,8 +76,17 @@ export interface LockedState {
   release(): Promise<void>;
   /** What the user should know, such as a repair that was made or a guarantee that is missing. */
   readonly notes?: readonly string[] | undefined;
-  /** Set when a cut-off write left a journal that does not match the state. Call it once the state has opened. */
-  readonly discardJournal?: (() => Promise<void>) | undefined;
+  readonly journal?: PendingJournal | undefined;
+}
+
+/** What a cut-off write left, where only a key can tell what the state should be. */
+export interface PendingJournal {
+  /** The envelopes that a torn state may be restored to, the best first. Empty where the state is some other file. */
+  readonly copies: readonly Uint8Array[];
+  /** Stores a copy that has opened, and removes the journal. */
+  restore(copy: Uint8Array): Promise<void>;
+  /** Call it once the state itself has opened. */
+  discard(): Promise<void>;
 }
 
 /** For stores that keep earlier versions, and can hold archive copies. */

@@ -75,7 +75,7 @@ export class Deployments {
   }
 
   /** Whether `--deployment` and `--workspace` let it through. */
-  isSelected(given: Candidate | Deployment): boolean {
+  isSelected(given: Pick<Candidate, "name" | "workspace"> | Deployment): boolean {
     const only = given instanceof Deployment ? given.inputs.declared?.workspace : given.workspace;
     const isNamed = this.#matchers.length === 0 || this.#matchers.some((matches) => matches(given.name));
     return isNamed && (!only || (this.inputs.workspace ?? only) === only);

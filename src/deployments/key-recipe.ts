@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { hasCode, type TofucryptError } from "../core/errors.ts";
 import { memo } from "../core/memo.ts";
+import type { KeyProvider } from "../core/plugins.ts";
 import { Secret } from "../core/secret.ts";
 import { isUnencrypted, type TargetName, type Traits } from "../core/settings.ts";
 import type { Engine } from "../engine/engine.ts";
@@ -34,6 +35,8 @@ export class KeyRecipe {
   readonly runsPrograms: boolean;
   /** The passphrase that it is stretched from. */
   readonly passphrase: Secret | undefined;
+  /** Its key group, if it has one. */
+  readonly group: KeyProvider | undefined;
   /** For a key group: the first word of its command, by which `tofu` starts tofucrypt. */
   readonly groupProgram: string | undefined;
   /** The name of a function in it whose result differs from run to run. */
@@ -51,6 +54,7 @@ export class KeyRecipe {
     this.runsPrograms = nodes.some(({ block }) => block.type === "external");
     this.passphrase = providers.at(-1)?.passphrase;
     const group = providers.find(({ instance }) => instance.checkMembers);
+    this.group = group?.instance;
     this.groupProgram = group && commandsOf(group)[0];
     this.impure = method.impure;
     this.usesWorkspace = method.usesWorkspace === true;

@@ -39,7 +39,7 @@ export async function check(
   if (settings.targetNames.length === 0) await engine.requireTarget("state");
   const targets: CheckedTarget[] = [];
   const used = new Set<PluginBlock>();
-  const concerns = (await advice(engine)).map(weakness);
+  const concerns = [...(await advice(engine)).map(weakness), ...(await unsafeChains(engine))];
   const roundTrips: string[] = [];
   const groups = new Map<PluginBlock, GroupCheck>();
 
@@ -82,12 +82,34 @@ export async function check(
   return { targets, concerns, roundTrips };
 }
 
+/**
+ * OpenTofu does not check what a provider feeds into a `chain`, and only a key group always feeds it a secret. A
+ * fallback counts too, since whoever writes a file chooses which method opens it.
+ */
+export async function unsafeChains({ settings, setup }: Engine): Promise<Concern[]> {
+  const messages = new Set<string>();
+  for (const name of settings.targetNames) {
+    // A block that cannot be evaluated opens nothing, and is reported where it is needed.
+    for (const method of (await settings.target(name).catch(() => undefined))?.methods ?? []) {
+      const node = await setup.method(method).catch(() => undefined);
+      const chain = node ? providersOf(node, "decryption") : [];
+      const at = chain.findIndex(({ instance }, i) => i > 0 && !instance.checkMembers);
+      const [consumer, source] = [chain[at - 1]?.block.address, chain[at]?.block.address];
+      if (source)
+        messages.add(`${consumer} takes its key from ${source} through a chain, which OpenTofu does not guard`);
+    }
+  }
+  const hint =
+    "give the method the first key provider of the chain directly, and migrate with the old block in --from-config";
+  return Array.from(messages, (message) => ({ code: "unsafe-chain", message, hint }));
+}
+
 export function weakness(message: string): Concern {
   return { code: "weak-configuration", message };
 }
 
-/** Settings that are valid, but leave something in plaintext. */
-export async function advice({ settings }: Engine): Promise<string[]> {
+/** Settings that are valid, but leave something exposed. */
+export async function advice({ settings, setup }: Engine): Promise<string[]> {
   const targets = { state: await settings.target("state"), plan: await settings.target("plan") };
   const lines = Object.entries(targets).flatMap(([name, target]) => {
     const position = target?.methods.findIndex(isUnencrypted) ?? -1;
@@ -96,5 +118,15 @@ export async function advice({ settings }: Engine): Promise<string[]> {
   });
   if (targets.state && !targets.plan) lines.push("states are encrypted but plans are not, and a plan holds the state");
   if (targets.plan && !targets.state) lines.push("plans are encrypted but states are not");
+  for (const block of settings.providers.filter(({ type }) => type === "external")) {
+    const retired = await setup
+      .provider(block)
+      .then(({ instance }) => instance.retiredMembers?.())
+      .catch(() => undefined);
+    if (retired?.length)
+      lines.push(
+        `${block.address} has retired members (${retired.join(", ")}), who can still write states; take that line out once everything is migrated and scrubbed`,
+      );
+  }
   return lines;
 }

@@ -1,5 +1,5 @@
 import { hasCode, TofucryptError } from "../core/errors.ts";
-import { memo } from "../core/memo.ts";
+import { memo, once } from "../core/memo.ts";
 import type { Call, Environment, KeyCall } from "../core/plugins.ts";
 import type { Runtime } from "../core/runtime.ts";
 import type { Secret } from "../core/secret.ts";
@@ -13,10 +13,11 @@ import {
   type TargetName,
 } from "../core/settings.ts";
 import type { Envelope } from "../format/envelope.ts";
+import { RECOVERY } from "../format/key-group.ts";
 import { isZip } from "../format/plan-archive.ts";
 import type { Plaintext, Recognised } from "../format/recognise.ts";
 import { type FailedAttempt, nothingOpens } from "./attempts.ts";
-import { checkContents } from "./contents.ts";
+import { type Copies, checkContents, checkCopy, rawContents } from "./contents.ts";
 import type { KeyFacts } from "./key-name.ts";
 import { NoKey, Recovery } from "./keys.ts";
 import { lineEndingHint } from "./line-ending.ts";
@@ -29,6 +30,8 @@ const MAX_NEWLINE_PROBES = 3;
 export interface TargetCall extends Call, Pick<KeyCall, "everyMember"> {
   /** By default the file's content decides. */
   readonly target?: TargetName | undefined;
+  /** By default an archive copy is refused. */
+  readonly copies?: Copies | undefined;
 }
 
 export interface Opened extends Partial<KeyFacts> {
@@ -52,6 +55,11 @@ export interface Opened extends Partial<KeyFacts> {
 /** Whether the file needs no other key: it is under the primary method, and a version of its key that is still allowed. */
 export function isCurrent({ usedFallback, isOutdated }: Pick<Opened, "usedFallback" | "isOutdated">): boolean {
   return !usedFallback && !isOutdated;
+}
+
+/** Anyone can encrypt to a recovery key, so a file that only such a key opened may be anyone's. */
+export function isByRecovery({ keyName, group }: Pick<Opened, "keyName" | "group">): boolean {
+  return keyName?.type === RECOVERY || group?.isByRecovery === true;
 }
 
 interface Candidate {
@@ -99,6 +107,7 @@ export class Engine {
     if (file.kind !== "envelope") return this.#acceptPlaintext(file, call.target ?? file.kind);
     const { bytes, node, key, facts, method, primary, other } = await this.#unseal(file, call, planKeyMayOpen);
     const plaintext = checkContents(file, bytes);
+    checkCopy(plaintext, call.copies);
     const target = await this.settings.target(call.target ?? plaintext.kind);
     const providers = providersOf(node, "decryption");
     return {
@@ -123,7 +132,7 @@ export class Engine {
 
   /** The authentic bytes inside an envelope, whatever they are. */
   async openRaw(envelope: Envelope, call: TargetCall = {}): Promise<Uint8Array> {
-    return (await this.#unseal(envelope, call)).bytes;
+    return rawContents((await this.#unseal(envelope, call)).bytes, call.copies);
   }
 
   /** The passphrases of its key groups' members, as far as they can be evaluated. */
@@ -133,6 +142,20 @@ export class Engine {
     const found = await Promise.all(external.map((block) => ofBlock(block).catch(() => undefined)));
     return found.flatMap((each) => each ?? []);
   }
+
+  /** An old key that cannot be evaluated gives none. Where no other key opens a file, its own attempt says why. */
+  readonly #oldPassphrases = once(async (): Promise<Secret[]> => {
+    const ofTarget = async (settings: Settings, name: TargetName): Promise<Secret[]> => {
+      const found: Secret[] = [];
+      for (const method of (await settings.target(name))?.methods ?? []) {
+        const root = providersOf(await this.#setupIn(settings.env).method(method), "decryption").at(-1);
+        found.push(...(root?.passphrase ? [root.passphrase] : ((await root?.instance.passphrases?.()) ?? [])));
+      }
+      return found;
+    };
+    const all = this.#others.flatMap((settings) => [ofTarget(settings, "state"), ofTarget(settings, "plan")]);
+    return (await Promise.all(all.map((each) => each.catch(() => [])))).flat();
+  });
 
   /** The block for a target that is about to be written. Its absence never means that plaintext is fine. */
   async requireTarget(name: TargetName): Promise<Target> {
@@ -194,7 +217,7 @@ export class Engine {
     accept?: typeof planKeyMayOpen,
   ): Promise<Unsealed> {
     const names: TargetName[] = target ? [target] : envelope.serial === undefined ? ["plan", "state"] : ["state"];
-    const recovery = new Recovery({ signal, everyMember });
+    const recovery = new Recovery({ signal, everyMember, oldPassphrases: this.#oldPassphrases });
     const failures: FailedAttempt[] = [];
     for await (const candidate of this.#candidates(envelope, names)) {
       signal?.throwIfAborted();

@@ -1,10 +1,9 @@
 import { fromUtf8, toUtf8 } from "../core/bytes.ts";
 import { hasCode } from "../core/errors.ts";
 import { Secret } from "../core/secret.ts";
-import type { PluginBlock } from "../core/settings.ts";
 import type { Envelope } from "../format/envelope.ts";
 import type { Recovery } from "./keys.ts";
-import { isProvider, type MethodNode, type Node, providersOf } from "./setup.ts";
+import { fedWith, type MethodNode, providersOf } from "./setup.ts";
 
 /** A hint, if the method's passphrase is right but for how it ends. What that opens is thrown away. */
 export async function lineEndingHint(
@@ -36,12 +35,6 @@ function variantsOf(given: string): Map<string, string> {
     [`${line}\n`, "if it ended in one newline (LF)"],
     [`${line}\r\n`, "if it ended in one Windows newline (CRLF)"],
   ]);
-}
-
-/** The same chain, with `secret` in place of the passphrase at its start. */
-function fedWith<N extends Node<PluginBlock, unknown>>(node: N, secret: Secret): N {
-  const source = node.keys?.decryption;
-  return { ...node, keys: { encryption: secret, decryption: isProvider(source) ? fedWith(source, secret) : secret } };
 }
 
 async function opens(method: MethodNode, envelope: Envelope, recovery: Recovery): Promise<boolean> {

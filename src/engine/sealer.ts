@@ -4,6 +4,7 @@ import { type BuiltinMethod, type InPieces, LARGE_BYTES } from "../core/in-piece
 import type { Call } from "../core/plugins.ts";
 import type { Secret } from "../core/secret.ts";
 import type { Metadata } from "../core/settings.ts";
+import { writeCopy } from "../format/archive-copy.ts";
 import { envelopeLength, readEnvelope, readEnvelopeInPieces, writeEnvelope } from "../format/envelope.ts";
 import { type Identity, membersOf } from "../format/members.ts";
 import type { Plaintext } from "../format/recognise.ts";
@@ -16,8 +17,6 @@ export interface Sealer {
   readonly key: Secret | undefined;
   /** What the key is stretched from, if it is a passphrase. */
   readonly passphrase: Secret | undefined;
-  /** How a key group falls short in this key, because members are skipped. */
-  readonly shortfalls: readonly string[];
   /**
    * The envelope, after opening it again with this method alone.
    * The caller gives up `room`, a whole buffer that the envelope may be made in. A plaintext in it is lost too.
@@ -36,7 +35,7 @@ export async function makeSealer(method: MethodNode, call: Call): Promise<Sealer
   const key = await createKey(method, meta, call);
   const recovery = new Recovery(call);
   await recovery.key(method, meta).catch((error) => Promise.reject(wouldNotOpen(address, error)));
-  const { keyName, isOutdated, group } = recovery.factsOf(method);
+  const { keyName, isOutdated } = recovery.factsOf(method);
   if (isOutdated) {
     const newest = `${keyName.id} encrypts with version ${keyName.version}`;
     throw new TofucryptError("refused", `${newest}, which is below --min-key-version, so nothing was written`, {
@@ -49,7 +48,6 @@ export async function makeSealer(method: MethodNode, call: Call): Promise<Sealer
     method: address,
     key,
     passphrase: providersOf(method, "encryption").at(-1)?.passphrase,
-    shortfalls: group?.differences ?? [],
     seal: (plaintext, room) =>
       sealChecked(plaintext, { address, method: method.instance, key, meta, keyFor }, call, room),
   };
@@ -67,12 +65,13 @@ export interface Sealing {
 
 /** The envelope, after reading it back and opening it. For `room`, see `Sealer.seal`. */
 export async function sealChecked(
-  plaintext: Plaintext,
+  content: Plaintext,
   sealing: Sealing,
   call: Call,
   room?: Uint8Array,
 ): Promise<Uint8Array> {
-  if (plaintext.bytes.length === 0) throw new Error("the plaintext is empty, or was given up to an earlier seal");
+  if (content.bytes.length === 0) throw new Error("the plaintext is empty, or was given up to an earlier seal");
+  const plaintext = content.origin ? { ...content, bytes: writeCopy(content.bytes, content.origin) } : content;
   const { address, method } = sealing;
   const { file, opensToPlaintext } =
     method.inPieces && plaintext.bytes.length >= LARGE_BYTES

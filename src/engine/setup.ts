@@ -110,6 +110,12 @@ export function providersOf(node: Node<unknown, unknown>, direction: keyof Keys<
   return isProvider(source) ? [source, ...providersOf(source, direction)] : [];
 }
 
+/** The same chain, with `secret` in place of the passphrase at its start. */
+export function fedWith<N extends Node<PluginBlock, unknown>>(node: N, secret: Secret): N {
+  const source = node.keys?.decryption;
+  return { ...node, keys: { encryption: secret, decryption: isProvider(source) ? fedWith(source, secret) : secret } };
+}
+
 function load<T>(types: ReadonlyMap<string, () => Promise<T>>, block: PluginBlock, what: string): Promise<T> {
   const loader = types.get(block.type);
   if (!loader) throw blockError(block, `unknown ${what} type`, `the types are ${[...types.keys()].join(", ")}`);

@@ -2,7 +2,7 @@ import { fromUtf8 } from "../core/bytes.ts";
 import { decodeJson, readFields } from "../core/json.ts";
 import type { Metadata } from "../core/settings.ts";
 import { ENCRYPTION_VERSION } from "./envelope.ts";
-import { claimedMembers, type MemberName } from "./key-group.ts";
+import { claimedGroup, type MemberName } from "./key-group.ts";
 import { claimedKind, recognise } from "./recognise.ts";
 
 /** What a file says of itself. None of it is authenticated: whoever can write the file can choose it. */
@@ -46,7 +46,7 @@ export function storedProviders(meta: Metadata): StoredProvider[] {
   return Array.from(meta, ([name, stored]) => {
     const { type, parameters } = describe(stored);
     const present = Object.entries(parameters).filter(([, value]) => value !== undefined);
-    const members = claimedMembers(stored);
+    const members = claimedGroup(stored)?.members;
     return {
       name,
       type: /^key_provider\.([\w-]+)\.[\w-]+$/.exec(name)?.[1] ?? type,

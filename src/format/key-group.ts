@@ -8,7 +8,7 @@ import type { Metadata } from "../core/settings.ts";
 
 // What a key group stores in an envelope's `meta`, as the data of an `external` key provider. See docs/formats.md.
 
-const VERSION = 1;
+export const GROUP_VERSION = 2;
 const MARKER = "tofucrypt_key_group";
 export const RECOVERY = "recovery";
 export const MEMBER_NAME = /^[\w-]{1,100}$/;
@@ -29,26 +29,33 @@ export interface StoredMember extends MemberName {
   readonly meta: Metadata;
 }
 
-export function writeGroup(members: readonly StoredMember[]): Uint8Array {
-  const entries = members.map(({ wrapped, meta, ...member }) => ({
-    ...nameOf(member),
-    meta:
-      meta.size > 0 ? Object.fromEntries(Array.from(meta, ([name, bytes]) => [name, encodeBase64(bytes)])) : undefined,
-    wrapped_key: encodeBase64(wrapped),
-  }));
-  const stored = encodeJson({ external_data: { [MARKER]: VERSION, members: entries } });
+/** The members of one file, and the version under whose rules they wrapped its key. */
+export interface Roster {
+  readonly version: 1 | typeof GROUP_VERSION;
+  readonly members: readonly MemberName[];
+}
+
+export interface StoredGroup extends Roster {
+  readonly members: readonly StoredMember[];
+  /** Over `macInput`. Version 1 has none. */
+  readonly mac: Uint8Array | undefined;
+}
+
+export function writeGroup(members: readonly StoredMember[], mac: Uint8Array): Uint8Array {
+  const stored = encodeJson({ external_data: dataOf(members, mac) });
   checkLength(stored);
   return stored;
 }
 
 /** Undefined for what no key group stored. Nothing in the result is authenticated yet. */
-export function readGroup(stored: Uint8Array | undefined): StoredMember[] | undefined {
+export function readGroup(stored: Uint8Array | undefined): StoredGroup | undefined {
   const json = stored && decodeJson(stored);
   const data = isRecord(json) ? json.external_data : undefined;
   if (!stored || !isRecord(data) || !Object.hasOwn(data, MARKER)) return undefined;
-  if (data[MARKER] !== VERSION) {
-    const shown = Number.isSafeInteger(data[MARKER]) ? ` ${data[MARKER]}` : "";
-    throw new TofucryptError("malformed", `unknown key group version${shown}: only ${VERSION} is known`, {
+  const version = data[MARKER];
+  if (version !== 1 && version !== GROUP_VERSION) {
+    const shown = Number.isSafeInteger(version) ? ` ${version}` : "";
+    throw new TofucryptError("malformed", `unknown key group version${shown}: only 1 and ${GROUP_VERSION} are known`, {
       hint: "a newer tofucrypt wrote this file, so upgrade; or the file was altered",
     });
   }
@@ -58,26 +65,83 @@ export function readGroup(stored: Uint8Array | undefined): StoredMember[] | unde
   const members = data.members.map(readMember);
   if (new Set(members.map(({ name }) => name)).size < members.length)
     throw damagedMetadata("its key group lists a member twice");
-  return members;
+  if (version === 1) return { version, members, mac: undefined };
+
+  const mac = readFields(data, { mac: "bytes" })?.mac;
+  if (!mac?.length) throw damagedMetadata("its key group has no MAC");
+  // Only one spelling is accepted, so no part of the metadata lies outside the MAC.
+  if (sortedJson(data) !== sortedJson(dataOf(members, mac)))
+    throw damagedMetadata("its key group is not as tofucrypt writes it");
+  return { version, members, mac };
 }
 
-/** The members that a file claims to have. Undefined where it has no key group, or one that cannot be read. */
-export function claimedMembers(stored: Uint8Array): MemberName[] | undefined {
+/** What the MAC covers: the whole list, wrapped keys included. OpenTofu reorders an object's fields, so they are sorted. */
+export function macInput(members: readonly StoredMember[]): Uint8Array {
+  return toUtf8(sortedJson(members.map(entryOf)));
+}
+
+function dataOf(members: readonly StoredMember[], mac: Uint8Array): unknown {
+  return { [MARKER]: GROUP_VERSION, members: members.map(entryOf), mac: encodeBase64(mac) };
+}
+
+function entryOf({ wrapped, meta, ...member }: StoredMember): unknown {
+  const providers = Array.from(meta, ([name, bytes]) => [name, encodeBase64(bytes)]);
+  return {
+    ...nameOf(member),
+    meta: providers.length > 0 ? Object.fromEntries(providers) : undefined,
+    wrapped_key: encodeBase64(wrapped),
+  };
+}
+
+/** Anything deeper than a member's `meta` is left out, since no valid group has it and it could be of any depth. */
+function sortedJson(value: unknown, depth = 4): string {
+  const inner = (item: unknown): string => (depth > 0 ? sortedJson(item, depth - 1) : "");
+  if (Array.isArray(value)) return `[${value.map(inner)}]`;
+  if (!isRecord(value)) return JSON.stringify(value);
+  const names = Object.keys(value).filter((name) => value[name] !== undefined);
+  return `{${names.sort().map((name) => `${JSON.stringify(name)}:${inner(value[name])}`)}}`;
+}
+
+/** The group that a file claims to have. Undefined where it has none, or one that cannot be read. */
+export function claimedGroup(stored: Uint8Array): Roster | undefined {
   try {
-    return readGroup(stored)?.map(nameOf);
+    const group = readGroup(stored);
+    return group && { version: group.version, members: group.members.map(nameOf) };
   } catch (error) {
     if (error instanceof TofucryptError) return undefined;
     throw error;
   }
 }
 
+export function claimedGroups(meta: Metadata | undefined): Roster[] {
+  return [...(meta?.values() ?? [])].flatMap((stored) => claimedGroup(stored) ?? []);
+}
+
+/** Such a file is a backup, which no configuration opens. */
+export function isForRecoveryOnly(meta: Metadata): boolean {
+  const members = claimedGroups(meta).flatMap((group) => group.members);
+  return meta.size === 1 && members.length > 0 && members.every(({ type }) => type === RECOVERY);
+}
+
+export function hasOldGroup(meta: Metadata | undefined): boolean {
+  return claimedGroups(meta).some(({ version }) => version < GROUP_VERSION);
+}
+
 /**
- * The additional data under which `member` wraps the data key. It holds the whole list, so nobody can take a member
- * off the list, and so hide that a revoked key opens the file.
+ * The additional data under which `member` wraps the data key. A removed member knows the data keys of its old files,
+ * and so can make their MACs. This binds each entry to the whole list, so that it cannot take itself off that list.
  */
-export function wrappingContext(member: MemberName, all: readonly MemberName[]): Uint8Array {
-  const lines = all.map(({ name, type, recipient }) => [name, type, recipient].filter(Boolean).join(" "));
-  return toUtf8([`tofucrypt key group ${VERSION}`, member.name, ...lines].join("\n"));
+export function wrappingContext(member: MemberName, { version, members }: Roster): Uint8Array {
+  const lines = members.map(({ name, type, recipient }) => [name, type, recipient].filter(Boolean).join(" "));
+  return toUtf8([`tofucrypt key group ${version}`, member.name, ...lines].join("\n"));
+}
+
+/** A member with another name, type or recipient is another member. */
+export function findMember<T extends MemberName>(
+  { name, type, recipient }: MemberName,
+  all: readonly T[],
+): T | undefined {
+  return all.find((other) => other.name === name && other.type === type && other.recipient === recipient);
 }
 
 export function nameOf({ name, type, recipient }: MemberName): MemberName {

@@ -1,7 +1,8 @@
 import { asBuffer } from "../core/buffer.ts";
 import { type ForeignEncoding, foreignEncoding, fromUtf8, toPlainUtf8 } from "../core/bytes.ts";
-import { TofucryptError } from "../core/errors.ts";
+import { hasCode, TofucryptError } from "../core/errors.ts";
 import { checkSize, MAX_PLAINTEXT_BYTES, MAX_STORED_BYTES } from "../core/limits.ts";
+import type { Origin } from "./archive-copy.ts";
 import { type Envelope, readEnvelope, type Spare } from "./envelope.ts";
 import { JsonSyntaxError, skipSpace } from "./json-scanner.ts";
 import { damaged, type Identity, identityOf, type Members, membersOf, stringMember } from "./members.ts";
@@ -14,6 +15,10 @@ const STATE_MEMBERS = /^(version|terraform_version|serial|outputs|resources|chec
 export interface Plaintext extends Identity {
   readonly kind: "state" | "plan";
   readonly bytes: Uint8Array;
+  /** Set for the original inside an archive copy. Whenever this is sealed, the result is an archive copy again. */
+  readonly origin?: Origin | undefined;
+  /** It is an archive copy's original, and no state. Its kind says only whose key it gets. */
+  readonly isOpaque?: boolean | undefined;
 }
 
 export type Recognised = (Envelope | Plaintext) & {
@@ -60,6 +65,18 @@ export function recogniseInto(file: Uint8Array, spare: Spare): Recognised {
   }
   const members = readMembers(text);
   return { ...(readEnvelope(members, spare) ?? readState(text, members)), savedAs };
+}
+
+/** Any bytes, as the original in an archive copy. A plan is opaque there, so that no copy can stand in for one. */
+export function asOriginal(bytes: Uint8Array, origin: Origin): Plaintext {
+  try {
+    const found = recognise(bytes);
+    if (found.kind === "state")
+      return { kind: "state", bytes: found.bytes, serial: found.serial, lineage: found.lineage, origin };
+  } catch (error) {
+    if (!hasCode(error, "malformed", "limit")) throw error;
+  }
+  return { kind: "state", bytes, serial: undefined, lineage: undefined, origin, isOpaque: true };
 }
 
 /** An envelope counts as a state when it has a serial or a lineage. Only opening it tells for sure. */

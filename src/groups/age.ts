@@ -1,37 +1,53 @@
-import type { Decrypter, Encrypter } from "age-encryption";
+import type { Decrypter, Encrypter, Identity } from "age-encryption";
 import { decodeText, fromUtf8, toUtf8 } from "../core/bytes.ts";
 import { about, configError, TofucryptError } from "../core/errors.ts";
 import { checkCount, MAX_GROUP_MEMBERS } from "../core/limits.ts";
-import { once } from "../core/memo.ts";
 import { Secret } from "../core/secret.ts";
 import { RECOVERY } from "../format/key-group.ts";
+import { altered } from "./errors.ts";
 import { DATA_KEY_BYTES, type Member } from "./member.ts";
 
 // Recovery members. The library's errors are never passed on, since they may quote a key.
 
+/**
+ * age takes no additional data. So the group's version is a stanza of its own in the file's header, where age's MAC
+ * covers it and the `age` command passes over it. Version 1 has none.
+ */
+const VERSION_STANZA = "tofucrypt-key-group";
+
 /** The data key is an ordinary age file, which the `age` command opens too. */
 export function recoveryMember(name: string, recipient: string, recoveryKey: Secret | undefined): Member {
-  const encrypter = once(() => encrypterFor(recipient));
   return {
     name,
     type: RECOVERY,
     recipient,
     canUnwrap: recoveryKey !== undefined,
-    prepare: () => encrypter().then(() => undefined),
-    wrap: async (dataKey) => ({ wrapped: await (await encrypter()).encrypt(dataKey.reveal()), meta: new Map() }),
+    prepare: () => encrypterFor(recipient).then(() => undefined),
 
-    async unwrap({ wrapped }) {
-      const decrypter = await decrypterFor(identitiesIn(recoveryKey));
-      const dataKey = await decrypter.decrypt(wrapped).catch(() => undefined);
-      if (dataKey?.length !== DATA_KEY_BYTES) {
-        throw new TofucryptError(
-          "wrong-key",
-          `the recovery key is not that of ${recipient}, or this entry is damaged`,
-          {
-            hint: "`age-keygen -y FILE` prints the recipient of a recovery key, and `tofucrypt inspect` those of a file",
-          },
-        );
+    async wrap(dataKey, { version }) {
+      const [encrypter, { Stanza }] = [await encrypterFor(recipient), await import("age-encryption")];
+      encrypter.addRecipient({ wrapFileKey: () => [new Stanza([VERSION_STANZA, `${version}`], new Uint8Array())] });
+      return { wrapped: await encrypter.encrypt(dataKey.reveal()), meta: new Map() };
+    },
+
+    async unwrap({ wrapped }, { version }) {
+      const own = (await recipientsOf(recoveryKey)).indexOf(recipient);
+      if (own < 0) {
+        throw new TofucryptError("wrong-key", `the recovery key is not that of ${recipient}`, {
+          hint: "`age-keygen -y FILE` prints the recipient of a recovery key, and `tofucrypt inspect` those of a file",
+        });
       }
+      let written: string | undefined;
+      const versionReader: Identity = {
+        unwrapFileKey(stanzas) {
+          written = stanzas.find(({ args }) => args[0] === VERSION_STANZA)?.args[1];
+          return null;
+        },
+      };
+      const decrypter = await decrypterFor([versionReader, identitiesIn(recoveryKey)[own] as string]);
+      const dataKey = await decrypter.decrypt(wrapped).catch(() => undefined);
+      if (dataKey?.length !== DATA_KEY_BYTES) throw altered("its entry is damaged");
+      if ((written ?? "1") !== `${version}`) throw altered("its entry was made for another version of the format");
       return { dataKey: new Secret(dataKey), by: { name, type: RECOVERY, id: recipient, version: null } };
     },
   };
@@ -90,7 +106,7 @@ export async function readRecoveryKey(file: Uint8Array): Promise<Secret> {
   return new Secret(toUtf8(identities.join("\n")));
 }
 
-async function decrypterFor(identities: readonly string[]): Promise<Decrypter> {
+async function decrypterFor(identities: readonly (string | Identity)[]): Promise<Decrypter> {
   const decrypter = new (await import("age-encryption")).Decrypter();
   try {
     for (const identity of identities) decrypter.addIdentity(identity);

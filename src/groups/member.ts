@@ -5,25 +5,27 @@ import { type MemberKey, Secret } from "../core/secret.ts";
 import type { ProviderBlock } from "../core/settings.ts";
 import { weaknessOf } from "../engine/engine.ts";
 import { createKey, type Recovery } from "../engine/keys.ts";
-import { blockError, type MethodNode, providersOf, type Setup } from "../engine/setup.ts";
-import type { MemberName, StoredMember } from "../format/key-group.ts";
+import { blockError, fedWith, type MethodNode, providersOf, type Setup } from "../engine/setup.ts";
+import { type MemberName, type Roster, type StoredMember, wrappingContext } from "../format/key-group.ts";
 
 export const DATA_KEY_BYTES = 32;
 
-/** One of the ways to a file's data key. `context` is the file's `wrappingContext` for this member. */
+/** One of the ways to a file's data key. */
 export interface Member extends MemberName {
   /** False for a recovery member whose key the user did not give. */
   readonly canUnwrap: boolean;
   /** Evaluates and checks its arguments, and contacts nothing. Gives its passphrase, if it has one. */
   prepare(): Promise<Secret | undefined>;
-  wrap(dataKey: Secret, context: Uint8Array, call: Call): Promise<Pick<StoredMember, "wrapped" | "meta">>;
+  wrap(dataKey: Secret, roster: Roster, call: Call): Promise<Pick<StoredMember, "wrapped" | "meta">>;
   /** Throws "wrong-key" only when it is certain that this member does not open it. */
-  unwrap(stored: StoredMember, context: Uint8Array, recovery: Recovery): Promise<Unwrapped>;
+  unwrap(entry: StoredMember, roster: Roster, recovery: Recovery): Promise<Unwrapped>;
 }
 
 export interface Unwrapped {
   readonly dataKey: Secret;
   readonly by: MemberKey;
+  /** Its own passphrase failed, and one of the run's old ones opened it. */
+  readonly usedOldPassphrase?: boolean;
 }
 
 /** A key provider's key wraps the data key, just as it would encrypt a whole state. */
@@ -33,7 +35,9 @@ export function providerMember(name: string, provider: ProviderBlock, setup: Set
     type: "aes_gcm",
     decode: async () => ({ values: {}, keys: { encryption: provider, decryption: provider } }),
   };
-  const cipher = (aad: Uint8Array): Method => aesGcm.create({ aad }, { ...plugin, hasKeys: true });
+  const self = { name, type: provider.type };
+  const cipher = (roster: Roster): Method =>
+    aesGcm.create({ aad: wrappingContext(self, roster) }, { ...plugin, hasKeys: true });
   async function node(): Promise<MethodNode> {
     const built = await setup.method(method);
     if (built.usesWorkspace)
@@ -45,13 +49,31 @@ export function providerMember(name: string, provider: ProviderBlock, setup: Set
     return built;
   }
 
-  return {
-    name,
-    type: provider.type,
-    canUnwrap: true,
-    prepare: async () => providersOf(await node(), "encryption").at(-1)?.passphrase,
+  const prepare = async (): Promise<Secret | undefined> => providersOf(await node(), "encryption").at(-1)?.passphrase;
 
-    async wrap(dataKey, context, call) {
+  /** Undefined if the key that `built` gives is not the entry's. */
+  async function unwrapWith(
+    built: MethodNode,
+    { wrapped, meta }: StoredMember,
+    roster: Roster,
+    recovery: Recovery,
+  ): Promise<Unwrapped | undefined> {
+    const key = await recovery.key(built, meta);
+    const dataKey = await cipher(roster)
+      .decrypt(Uint8Array.from(wrapped), key, recovery.call)
+      .catch(() => undefined);
+    if (!dataKey) return undefined;
+    const { keyName, usedForeignKey: isForeign, isOutdated } = recovery.factsOf(built);
+    const weakness = weaknessOf(meta, providersOf(built, "decryption"));
+    return { dataKey: new Secret(dataKey), by: { name, ...keyName, isForeign, isOutdated, weakness } };
+  }
+
+  return {
+    ...self,
+    canUnwrap: true,
+    prepare,
+
+    async wrap(dataKey, roster, call) {
       const [built, meta] = [await node(), new Map<string, Uint8Array>()];
       if (built.impure)
         throw refusal(
@@ -59,20 +81,18 @@ export function providerMember(name: string, provider: ProviderBlock, setup: Set
           "take the key from env() or a key service",
         );
       const key = await createKey(built, meta, call);
-      return { wrapped: await cipher(context).encrypt(dataKey.reveal(), key, call), meta };
+      return { wrapped: await cipher(roster).encrypt(dataKey.reveal(), key, call), meta };
     },
 
-    async unwrap({ wrapped, meta }, context, recovery) {
+    async unwrap(entry, roster, recovery) {
       const built = await node();
-      const key = await recovery.key(built, meta);
-      const dataKey = await cipher(context)
-        .decrypt(Uint8Array.from(wrapped), key, recovery.call)
-        .catch(() => {
-          throw new TofucryptError("wrong-key", "wrong passphrase or key, or the file's list of members was altered");
-        });
-      const { keyName, usedForeignKey: isForeign, isOutdated } = recovery.factsOf(built);
-      const weakness = weaknessOf(meta, providersOf(built, "decryption"));
-      return { dataKey: new Secret(dataKey), by: { name, ...keyName, isForeign, isOutdated, weakness } };
+      const own = await unwrapWith(built, entry, roster, recovery);
+      if (own) return own;
+      for (const old of ((await prepare()) && (await recovery.call.oldPassphrases?.())) || []) {
+        const found = await unwrapWith(fedWith(built, old), entry, roster, recovery);
+        if (found) return { ...found, usedOldPassphrase: true };
+      }
+      throw new TofucryptError("wrong-key", "wrong passphrase or key, or the file's list of members was altered");
     },
   };
 }

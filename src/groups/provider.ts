@@ -3,7 +3,7 @@ import { basename, dirname, resolve } from "node:path";
 import { configError } from "../core/errors.ts";
 import { givenPath } from "../core/given-path.ts";
 import type { KeyProviderType, PluginContext, Plugins } from "../core/plugins.ts";
-import { readMembers } from "./group-file.ts";
+import { readGroupFile } from "./group-file.ts";
 import { type GroupOptions, KeyGroup } from "./key-group.ts";
 
 /** Set for the members' programs, so that a group is refused inside a group however it is started. */
@@ -15,8 +15,8 @@ export function openGroup(file: string, plugins: Plugins, context: PluginContext
     throw configError("a key group cannot be a member of a key group", "copy its members into the outer group file");
   const named = givenPath(context.folder, file, "key-group");
   const inside = { ...context, folder: dirname(named.path), env: { ...context.env, [INSIDE_GROUP]: "1" } };
-  const members = () => context.shared(`key group ${named.path}`, () => readMembers(named, plugins, inside));
-  return new KeyGroup(members, context, options);
+  const read = () => context.shared(`key group ${named.path}`, () => readGroupFile(named, plugins, inside));
+  return new KeyGroup(read, context, options);
 }
 
 /** The `external` provider, which runs `tofucrypt key-group FILE` in this process. A wrapper around it is a program. */

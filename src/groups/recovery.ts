@@ -1,37 +1,40 @@
 import { aesGcm } from "../../methods/aes-gcm.ts";
 import { TofucryptError } from "../core/errors.ts";
 import type { Call, PluginContext } from "../core/plugins.ts";
-import { checkContents } from "../engine/contents.ts";
-import type { Opened } from "../engine/engine.ts";
+import { checkContents, checkCopy } from "../engine/contents.ts";
+import type { Opened, TargetCall } from "../engine/engine.ts";
 import { sealChecked } from "../engine/sealer.ts";
 import type { Envelope } from "../format/envelope.ts";
 import { readGroup } from "../format/key-group.ts";
 import type { Plaintext } from "../format/recognise.ts";
 import { recoveryMember } from "./age.ts";
-import { noMemberOpens, unwrapKey, wrapNewKey } from "./key-group.ts";
+import { unwrapKey, wrapNewKey } from "./data-key.ts";
+import { noMemberOpens } from "./errors.ts";
 
 // Files that are opened or written with recovery keys alone, and so with no configuration.
 
 const STORED_AS = "key_provider.external.recovery";
 
 /** Opens a key group's file with the context's recovery key. */
-export async function openByRecovery(file: Envelope, context: PluginContext, call: Call): Promise<Opened> {
+export async function openByRecovery(file: Envelope, context: PluginContext, call: TargetCall): Promise<Opened> {
   for (const [metaKey, meta] of file.meta) {
-    const stored = readGroup(meta) ?? [];
-    const members = stored.flatMap(({ name, recipient }) =>
+    const group = readGroup(meta);
+    const members = group?.members.flatMap(({ name, recipient }) =>
       recipient ? recoveryMember(name, recipient, context.recoveryKey) : [],
     );
-    if (members.length === 0) continue;
-    const answers = await unwrapKey(members, stored, call);
+    if (!group || !members?.length) continue;
+    const answers = await unwrapKey(members, group, call);
     const { dataKey: key, by } = answers.find(({ value }) => value)?.value ?? {};
-    if (!key || !by) throw noMemberOpens(stored, answers);
+    if (!key || !by) throw noMemberOpens(group.members, answers);
     const bytes = await aesGcm
       .create({}, { ...context, hasKeys: true })
       .decrypt(await file.ciphertext(), key, call)
       .catch(() => Promise.reject(notPlainAesGcm()));
     const keyName = { type: by.type, id: by.id, version: null };
+    const plaintext = checkContents(file, bytes);
+    checkCopy(plaintext, call.copies);
     return {
-      plaintext: checkContents(file, bytes),
+      plaintext,
       method: "the recovery key",
       usedFallback: true,
       usedOther: true,

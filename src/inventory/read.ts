@@ -4,34 +4,44 @@ import { about, hasCode, TofucryptError } from "../core/errors.ts";
 import { LARGE_BYTES } from "../core/in-pieces.ts";
 import { once } from "../core/memo.ts";
 import { factsOf } from "../core/paths.ts";
-import type { Call } from "../core/plugins.ts";
+import type { Call, PluginContext } from "../core/plugins.ts";
 import { type InWorkspace, openInWorkspace, type Placed } from "../deployments/workspace-keys.ts";
 import type { Opened, TargetCall } from "../engine/engine.ts";
 import type { Envelope } from "../format/envelope.ts";
-import { claimedMembers, RECOVERY } from "../format/key-group.ts";
+import { claimedGroups, RECOVERY } from "../format/key-group.ts";
 import { type Recognised, recognise, recogniseInPlace } from "../format/recognise.ts";
+import { midRewrite } from "../stores/local/overwrite.ts";
 import { changedMeanwhile } from "../stores/lock-info.ts";
-import { pathOf, type StateRef } from "./reference.ts";
+import { type Claim, isOurCopy, pathOf, type StateRef } from "./reference.ts";
 
 const DIGEST_PAUSE_MS = 1000;
 
 /** It has no engine when the recovery key opened it. */
 export type Decrypted = Opened & Pick<InWorkspace, "workspace"> & Partial<InWorkspace>;
 
-/** Opens a file with the keys of its claim. Plaintext passes only where OpenTofu would let it. */
-export async function decrypt(claim: Placed, file: Recognised, call: TargetCall): Promise<Decrypted> {
-  if (file.kind === "envelope") return openEnvelope(claim, file, call);
+/**
+ * Opens a file with the keys of its claim. Plaintext passes only where OpenTofu would let it, and an archive copy never
+ * passes for a state in use.
+ */
+export async function decrypt(claim: Standing, file: Recognised, call: TargetCall): Promise<Decrypted> {
+  if (file.kind === "envelope") return openEnvelope(claim, file, forPlace(claim, call));
   const workspace = claim.workspace ?? claim.deployment.inputs.workspace;
   const engine = await claim.deployment.keys(workspace);
   return { ...(await engine.open(file, call)), engine, workspace };
 }
 
+type Standing = Placed & Pick<Claim, "live" | "mayBeLive">;
+
+function forPlace({ live, mayBeLive }: Standing, call: TargetCall): TargetCall {
+  return (live ?? mayBeLive) ? { ...call, copies: undefined } : call;
+}
+
 /** A recovery key that was given comes first, so that nobody waits for a lost service. To judge a file, it comes last. */
 async function openEnvelope(claim: Placed, file: Envelope, call: TargetCall): Promise<Decrypted> {
   const configured = (): Promise<Decrypted> => openInWorkspace(claim, call, (engine) => engine.open(file, call));
-  const context = claim.deployment.runtime.context(claim.deployment.folder.path);
-  const members = [...file.meta.values()].flatMap((meta) => claimedMembers(meta) ?? []);
+  const members = claimedGroups(file.meta).flatMap((group) => group.members);
   const recoveries = members.filter(({ type }) => type === RECOVERY).length;
+  const context = await recoveryContext(claim, recoveries > 0);
   // Where the configuration's key group has tried a file, its error says it all.
   const needsRecovery = (error: unknown): error is TofucryptError =>
     recoveries > 0 &&
@@ -65,6 +75,14 @@ async function openEnvelope(claim: Placed, file: Envelope, call: TargetCall): Pr
   throw errors.get(needsRecovery(errors.get(configured)) ? recovered : configured);
 }
 
+/** Here the environment's recovery key counts only where there is no configuration at all. */
+async function recoveryContext({ deployment, workspace }: Placed, isOfUse: boolean): Promise<PluginContext> {
+  const context = deployment.runtime.context(deployment.folder.path);
+  if (context.recoveryKey || !isOfUse) return context;
+  const engine = await deployment.keys(workspace).catch(() => undefined);
+  return engine?.settings.absent ? { ...context, recoveryKey: await context.standbyRecoveryKey?.() } : context;
+}
+
 /** Where the run has a minimum key version that this file's key cannot be held against, a remark that says so. */
 export function versionDoubt(
   { deployment }: Placed,
@@ -74,14 +92,19 @@ export function versionDoubt(
   return [`${keyName.id} has no version that --min-key-version can be compared with`];
 }
 
-/** Reads and decrypts one file, without its lock. Errors begin with its label. */
+/** Reads and decrypts one file, without its lock. By default a copy opens only in its place. Errors begin with its label. */
 export async function readDecrypted(ref: StateRef, call: TargetCall): Promise<Decrypted> {
   try {
-    return await decrypt(ref.claim, (await readToOpen(ref, call)).file(), call);
+    const copies = call.copies ?? (isOurCopy(ref) ? "states" : undefined);
+    return await decrypt(ref.claim, (await readToOpen(ref, call)).file(), { ...call, copies });
   } catch (error) {
-    const torn = hasCode(error, "malformed", "wrong-key") && (await isMidRewrite(ref));
-    throw about(ref.label, torn ? midRewrite() : error);
+    throw about(ref.label, await likeliestCause(ref, error));
   }
+}
+
+/** For a file that did not open. One that has a journal beside it needs its repair before any other key. */
+export async function likeliestCause(ref: StateRef, error: unknown): Promise<unknown> {
+  return hasCode(error, "malformed", "wrong-key") && (await isMidRewrite(ref)) ? midRewrite() : error;
 }
 
 /** The authentic bytes in a file, whatever they are. Errors begin with its label. */
@@ -90,12 +113,12 @@ export async function readRaw(ref: StateRef, call: TargetCall): Promise<Uint8Arr
     const file = recognise(await storedBytes(ref, call));
     if (file.kind !== "envelope") return (await decrypt(ref.claim, file, call)).plaintext.bytes;
     const opened = await openInWorkspace(ref.claim, call, async (engine) => ({
-      bytes: await engine.openRaw(file, call),
+      bytes: await engine.openRaw(file, forPlace(ref.claim, { ...call, copies: "any" })),
       usedFallback: false,
     }));
     return opened.bytes;
   } catch (error) {
-    throw about(ref.label, error);
+    throw about(ref.label, await likeliestCause(ref, error));
   }
 }
 
@@ -158,11 +181,5 @@ export async function isMidRewrite({ slot }: StateRef): Promise<boolean> {
 export function noSuchState(): TofucryptError {
   return new TofucryptError("io", "cannot read it: no such file or state", {
     hint: "check the location and the workspace; relative paths start at the working folder",
-  });
-}
-
-function midRewrite(): TofucryptError {
-  return new TofucryptError("malformed", "it does not open, and a rewrite of it was interrupted or is under way", {
-    hint: "run the interrupted command again, or `tofucrypt migrate`. Either one repairs the file from its journal",
   });
 }

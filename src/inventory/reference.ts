@@ -45,6 +45,8 @@ export interface Claim extends Placed {
   readonly basis: "backend" | "nearest" | "working-folder" | "url";
   /** A `tofu` opens this very file as a workspace's state. It is no backup, copy or plan. */
   readonly live?: boolean | undefined;
+  /** No backend that we know of names it, but it is stored where some `tofu` may open it. */
+  readonly mayBeLive?: boolean | undefined;
   readonly doubt?: Doubt | undefined;
   /** It goes to no store, so its workspace need not exist. */
   readonly isLoose?: boolean | undefined;
@@ -113,9 +115,10 @@ export function isArchive({ slot }: StateRef): boolean {
   return slot !== undefined && archiveOf(slot.name) !== undefined;
 }
 
-/** An archive copy, or one that a write left in a root module. No `tofu` opens these. */
+/** An archive copy, or one that a write left in a root module. Its earlier versions count too. */
 export function isOurCopy(ref: StateRef): boolean {
-  return isArchive(ref) || /(^|\/)tofucrypt-(rescue|replaced)-[^/]*\.tfstate$/.test(ref.label);
+  const file = ref.versionOf ?? ref;
+  return isArchive(file) || /(^|\/)tofucrypt-(rescue|replaced)-[^/]*\.tfstate$/.test(file.label);
 }
 
 /** How a finding names it. */

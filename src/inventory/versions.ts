@@ -1,6 +1,8 @@
 import { TofucryptError } from "../core/errors.ts";
 import type { Call } from "../core/plugins.ts";
 import type { History, Version } from "../core/store.ts";
+import { type Identity, identityOf, membersOf } from "../format/members.ts";
+import { isEnvelope } from "../format/recognise.ts";
 import { archiveName, REPLACED } from "../stores/archive.ts";
 import { onlyAPart } from "./fragments.ts";
 import { archiveRef, type Slot, type StateRef } from "./reference.ts";
@@ -52,6 +54,17 @@ export function versionRef(state: StateRef, { id, time, fragment }: Version): St
   };
 }
 
+/**
+ * Whether an earlier version of an archive copy may go, now that the copy opens to `current`. Anyone can put an
+ * envelope of another serial in the copy's place, and the earlier version is then all that is left of its state.
+ */
+export async function isSuperseded(copy: StateRef, version: Version, current: Identity, call: Call): Promise<boolean> {
+  const bytes = version.fragment ? undefined : await versionRef(copy, version).read(call);
+  if (!bytes || !isEnvelope(bytes)) return true;
+  const { serial, lineage } = identityOf(membersOf(bytes));
+  return serial === current.serial && lineage === current.lineage;
+}
+
 /** A state's versions, then its archive copies. */
 export async function everyVersion(state: StateRef, call: Call): Promise<StoredVersion[]> {
   const { history, name } = historyOf(state);
@@ -87,7 +100,7 @@ export async function previousVersion(ref: StateRef, call: Call): Promise<StateR
   const at = all.findIndex(({ id, current }) => (ref.version === undefined ? current : id === ref.version));
   const [own, next] = at < 0 ? [] : [all[at], all[at + 1]];
   let previous = next?.archived ? undefined : next;
-  // A local state has no backup of what `push` replaced. Other archive copies bear the time of the scrub.
+  // A local state has no backup of what `push` replaced. The store knows only when other copies were made.
   for (const copy of own ? all.filter(({ id }) => id.startsWith(ARCHIVE + REPLACED)) : [])
     if (Number(copy.time) <= Number(own?.time) && Number(copy.time) >= Number(previous?.time ?? 0)) previous = copy;
   if (previous) return previous.ref;

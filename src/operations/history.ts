@@ -1,5 +1,7 @@
 import type { ErrorReport } from "../core/error-report.ts";
 import type { Call } from "../core/plugins.ts";
+import { isAuthenticated, type Origin } from "../format/archive-copy.ts";
+import { RECOVERY } from "../format/key-group.ts";
 import { inParallel } from "../inventory/parallel.ts";
 import type { StateRef } from "../inventory/reference.ts";
 import { everyVersion } from "../inventory/versions.ts";
@@ -10,10 +12,15 @@ export interface HistoryEntry {
   readonly type: "version";
   /** What `restore` takes. */
   readonly version: string;
+  /** When it was written. For an archive copy that does not record this, when the copy was made. */
   readonly time: string | null;
   readonly current: boolean;
   readonly archived: boolean;
   readonly status: Status;
+  /** For an archive copy: what it records of its original. */
+  readonly origin: Origin | null;
+  /** Whether its writer had a key of the state. Null where that is not known, as for what did not open. */
+  readonly authenticated: boolean | null;
   /** For an unreadable version, what its envelope claims. */
   readonly serial: number | null;
   readonly lineage: string | null;
@@ -29,7 +36,7 @@ export interface HistorySummary {
   readonly versions: number;
 }
 
-/** A state's versions and archive copies, the current one first and then the newest. */
+/** A state's versions and archive copies, the current one first and then the newest of each. */
 export async function history(state: StateRef, call: Call): Promise<HistoryEntry[]> {
   const all = await everyVersion(state, call);
   const audited = new Map<StateRef, AuditResult>();
@@ -39,16 +46,23 @@ export async function history(state: StateRef, call: Call): Promise<HistoryEntry
   call.signal?.throwIfAborted();
   const entries = all.map((version) => ({ ...(audited.get(version.ref) as AuditResult), version }));
   const own = entries.find(({ version }) => version.current)?.lineage;
-  return entries.map(({ version: { id, time, current, archived }, status, serial, lineage, error }) => ({
-    type: "version",
-    version: id,
-    time: time?.toISOString() ?? null,
-    current,
-    archived,
-    status,
-    serial,
-    lineage,
-    foreign: Boolean(own && lineage && lineage !== own),
-    error,
-  }));
+  const timeOf = ({ origin, version }: (typeof entries)[number]): string | null =>
+    origin?.written ?? origin?.archived ?? version.time?.toISOString() ?? null;
+  // The store's own order holds among its versions, whose times may be equal.
+  const copies = entries.filter(({ version }) => version.archived);
+  copies.sort((a, b) => Date.parse(timeOf(b) ?? "") - Date.parse(timeOf(a) ?? ""));
+  return [...entries.filter(({ version }) => !version.archived), ...copies].map((entry) => {
+    const { version, status, origin, serial, lineage, error } = entry;
+    return {
+      ...{ type: "version", version: version.id, time: timeOf(entry), current: version.current },
+      ...{ archived: version.archived, status, origin, authenticated: authenticity(entry, version.archived) },
+      ...{ serial, lineage, foreign: Boolean(own && lineage && lineage !== own), error },
+    };
+  });
+}
+
+function authenticity({ status, origin, key }: Omit<AuditResult, "version">, isCopy: boolean): boolean | null {
+  if (status === "plaintext" || key?.type === RECOVERY) return false;
+  if (origin) return isAuthenticated(origin);
+  return key && !isCopy ? true : null;
 }

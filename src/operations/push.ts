@@ -1,12 +1,14 @@
 import { about } from "../core/errors.ts";
 import type { Finding } from "../core/findings.ts";
 import type { Call } from "../core/plugins.ts";
-import { type Plaintext, type Recognised, recognise } from "../format/recognise.ts";
+import { isByRecovery } from "../engine/engine.ts";
+import { type Plaintext, recognise } from "../format/recognise.ts";
 import type { Inventory } from "../inventory/inventory.ts";
 import { decrypt, storedBytes } from "../inventory/read.ts";
 import type { StateRef } from "../inventory/reference.ts";
 import { store } from "../preflight/goals/replace.ts";
 import { requireState } from "../preflight/goals/succession.ts";
+import type { Source } from "../preflight/key.ts";
 import { type JobCall, runOne } from "./batch.ts";
 
 export interface PushResult {
@@ -30,10 +32,8 @@ export async function push(
   call: JobCall,
   isRestore = false,
 ): Promise<PushResult> {
-  const { file, state, hasPrimaryKey } = await readState(source, destination, call).catch((error) =>
-    Promise.reject(about(source.label, error)),
-  );
-  const goal = store(state, file.kind === "envelope" ? { meta: file.meta, hasPrimaryKey } : undefined, isRestore);
+  const { state, envelope } = await readSource(source, destination, call);
+  const goal = store(state, envelope, isRestore);
   const { task, effect, notes, findings } = await runOne(inventory, destination, goal, call);
   const { action, serial, copy = null } = effect;
   return {
@@ -49,15 +49,21 @@ export async function push(
   };
 }
 
-/** A source is opened with the destination's keys. */
-async function readState(
-  source: StateRef,
+/** The state to be stored, opened with the destination's keys. Errors begin with the source's label. */
+export async function readSource(
+  source: Pick<StateRef, "label" | "read">,
   { claim }: StateRef,
-  call: Call,
-): Promise<{ file: Recognised; state: Plaintext; hasPrimaryKey: boolean }> {
-  const file = recognise(await storedBytes(source, call));
-  const opened = file.kind === "envelope" ? await decrypt(claim, file, call) : undefined;
-  return { file, state: requireState(opened?.plaintext ?? file), hasPrimaryKey: opened?.usedFallback === false };
+  { signal }: Call,
+): Promise<{ state: Plaintext; envelope: Source | undefined }> {
+  try {
+    const file = recognise(await storedBytes(source, { signal }));
+    if (file.kind !== "envelope") return { state: requireState(file), envelope: undefined };
+    const opened = await decrypt({ ...claim, live: false }, file, { signal, copies: "states" });
+    const envelope = { meta: file.meta, hasPrimaryKey: !opened.usedFallback, isByRecovery: isByRecovery(opened) };
+    return { state: requireState(opened.plaintext), envelope };
+  } catch (error) {
+    throw about(source.label, error);
+  }
 }
 
 function number(serial: bigint | undefined): number | null {

@@ -1,8 +1,10 @@
 import { type ErrorReport, errorReport } from "../core/error-report.ts";
-import { type Finding, type Findings, warningsOf } from "../core/findings.ts";
+import { type Concern, type Finding, Findings, fails, Stopped, warningsOf } from "../core/findings.ts";
+import { type Accepting, acceptanceOf } from "../deployments/acceptance.ts";
 import { claimedKind, type Recognised } from "../format/recognise.ts";
 import type { Discovery } from "../inventory/finding/discover.ts";
-import type { Failure, NotCovered, StateRef } from "../inventory/reference.ts";
+import type { Inventory } from "../inventory/inventory.ts";
+import { type Failure, type NotCovered, type StateRef, subjectOf } from "../inventory/reference.ts";
 
 /** What every result says of its file. It is plain data, and holds no secret. */
 export interface FileReport {
@@ -80,6 +82,20 @@ export function coverageReport(
     findings,
     warnings: warningsOf(findings),
   };
+}
+
+/** The findings of a command that only reads `ref`. Throws if one of them fails the run. */
+export function judgeReading(
+  { deployments, site }: Inventory,
+  ref: StateRef,
+  concerns: readonly Concern[],
+  call: Accepting & { readonly strict?: boolean | undefined },
+): Finding[] {
+  const findings = new Findings(acceptanceOf(call, deployments.manifest, site));
+  const all = concerns.map((concern) => findings.add(concern, subjectOf(ref)));
+  const [first, ...more] = all.filter((finding) => fails(finding, call.strict));
+  if (first) throw new Stopped([first, ...more]);
+  return all;
 }
 
 export function countBy<Key extends string>(keys: readonly Key[]): Record<Key, number> {

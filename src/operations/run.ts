@@ -7,10 +7,11 @@ import type { AskVariable } from "../config/variables.ts";
 import { about, TofucryptError } from "../core/errors.ts";
 import { givenPath, type NamedPath } from "../core/given-path.ts";
 import { MAX_FIELD_BYTES } from "../core/limits.ts";
+import { once } from "../core/memo.ts";
 import type { Environment, Plugins } from "../core/plugins.ts";
 import type { Primitives } from "../core/primitives/contract.ts";
 import { readWhole } from "../core/read-file.ts";
-import { Runtime } from "../core/runtime.ts";
+import { Runtime, type RuntimeOptions } from "../core/runtime.ts";
 import type { Secret } from "../core/secret.ts";
 import type { Backends } from "../core/store.ts";
 import { fileFlag } from "../deployments/command.ts";
@@ -44,7 +45,6 @@ export interface RunOptions {
   readonly fromConfigFiles?: readonly string[] | undefined;
   readonly fromVarFiles?: readonly string[] | undefined;
   readonly fromPassphrases?: readonly PassphraseSource[] | undefined;
-  /** Without it, TOFUCRYPT_RECOVERY_KEY_FILE counts. */
   readonly recoveryKeyFile?: string | undefined;
 
   /** Null for none at all. */
@@ -89,8 +89,8 @@ export async function openRun(options: RunOptions): Promise<Run> {
     inputFiles: new InputFiles(),
   };
   const inputs = await inputsOf(options, site.inputFiles);
-  const recoveryKey = site.withoutOpening ? undefined : await recoveryKeyOf(options);
-  const runtime = new Runtime({ ...options, recoveryKey, primitives: options.primitives ?? native });
+  const recoveryKeys = site.withoutOpening ? {} : await recoveryKeysOf(options);
+  const runtime = new Runtime({ ...options, ...recoveryKeys, primitives: options.primitives ?? native });
   const selecting: Run["selecting"] = async ({ workspace, deployments: patterns = [] }) => {
     if (patterns.includes(""))
       throw usage("the deployment's name is empty", "check the shell variable that should fill it");
@@ -105,12 +105,21 @@ export async function openRun(options: RunOptions): Promise<Run> {
   return { ...(await selecting(options)), selecting, close: () => runtime.close() };
 }
 
-export async function recoveryKeyOf({
+/** The environment's key is read only if it comes to count. */
+export async function recoveryKeysOf({
   folder,
   env,
   recoveryKeyFile,
-}: Pick<RunOptions, "folder" | "env" | "recoveryKeyFile">): Promise<Secret | undefined> {
-  const given = recoveryKeyFile ?? (env.TOFUCRYPT_RECOVERY_KEY_FILE || undefined);
+}: Pick<RunOptions, "folder" | "env" | "recoveryKeyFile">): Promise<
+  Pick<RuntimeOptions, "recoveryKey" | "standbyRecoveryKey">
+> {
+  return {
+    recoveryKey: await recoveryKeyIn(folder, recoveryKeyFile),
+    standbyRecoveryKey: once(() => recoveryKeyIn(folder, env.TOFUCRYPT_RECOVERY_KEY_FILE || undefined)),
+  };
+}
+
+async function recoveryKeyIn(folder: string, given: string | undefined): Promise<Secret | undefined> {
   if (given === undefined) return undefined;
   if (given === "" || /AGE-SECRET-KEY-/i.test(given))
     throw usage("the recovery key must be given as a file's name", "name the file that `age-keygen` wrote");

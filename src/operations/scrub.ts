@@ -1,14 +1,12 @@
 import { type ErrorReport, errorReport } from "../core/error-report.ts";
 import type { Discovery } from "../inventory/finding/discover.ts";
 import type { Inventory } from "../inventory/inventory.ts";
-import { type Failure, type StateRef, subjectOf } from "../inventory/reference.ts";
-import { OUTCOMES, type Outcome, scrub as scrubGoal } from "../preflight/goals/scrub.ts";
+import { type Failure, isArchive, type StateRef, subjectOf } from "../inventory/reference.ts";
+import { type Losses, OUTCOMES, type Outcome, scrub as scrubGoal } from "../preflight/goals/scrub.ts";
 import { type BatchCall, type Job, runBatch } from "./batch.ts";
 import { type Coverage, coverageReport, reportOn } from "./report.ts";
 
-export interface ScrubCall extends BatchCall<ScrubResult> {
-  readonly discardUnreadable?: boolean | undefined;
-}
+export interface ScrubCall extends BatchCall<ScrubResult>, Losses {}
 
 export interface ScrubResult {
   readonly type: "version";
@@ -17,11 +15,13 @@ export interface ScrubResult {
   /** Null where the state as a whole failed, or was held back. */
   readonly version: string | null;
   /**
-   * "archived": copied, then deleted. "deleted": a superseded version of an archive copy.
+   * "archived": copied, then deleted. "deleted": one that `keep` gives up, or a superseded version of an archive copy.
    * "discarded": no key opened it, and it was deleted with no copy. "kept": not exposed.
    */
   readonly outcome: Outcome;
   readonly archive: string | null;
+  /** It is deleted, and no copy of it is kept. */
+  readonly noCopy: boolean;
   /** The retention feature, such as soft delete, that still holds the deleted version. */
   readonly survives: string | null;
   readonly error: ErrorReport | null;
@@ -54,20 +54,22 @@ export async function* scrub(
       version: null,
       outcome: "failed",
       archive: null,
+      noCopy: false,
       survives: null,
       error: null,
       stops: [],
     };
   };
   const job: Job<Outcome, ScrubResult> = {
-    goal: scrubGoal(call.discardUnreadable),
+    goal: scrubGoal(call),
     outcomes: OUTCOMES,
     failed: (subject, failure) => ({ ...blank(subject), ...failure }),
     done({ action, copy = null, survives = null, error }, { task: { ref } }) {
       const version = action.version?.id ?? "";
       if (error !== undefined) return { ...blank(ref), version, error: errorReport(error, ref.label) };
       if (survives) survivors.push([ref, version, survives]);
-      return { ...blank(ref), version, outcome: action.outcome, archive: copy, survives };
+      const noCopy = action.op === "delete-version" && !isArchive(ref);
+      return { ...blank(ref), version, outcome: action.outcome, archive: copy, noCopy, survives };
     },
   };
   const { worklist, counts } = yield* runBatch(inventory, { ...discovery, refs: states }, job, call);

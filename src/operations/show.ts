@@ -1,9 +1,12 @@
 import { fromUtf8 } from "../core/bytes.ts";
 import { about, hasCode } from "../core/errors.ts";
+import type { Concern } from "../core/findings.ts";
 import type { TargetCall } from "../engine/engine.ts";
+import { hasOldGroup } from "../format/key-group.ts";
 import { type Plaintext, recognise } from "../format/recognise.ts";
 import { type StateSummary, summariseState } from "../format/state-summary.ts";
-import { type Decrypted, decrypt, storedBytes } from "../inventory/read.ts";
+import { originConcerns } from "../inventory/origin.ts";
+import { type Decrypted, decrypt, likeliestCause, storedBytes } from "../inventory/read.ts";
 import type { Claim, StateRef } from "../inventory/reference.ts";
 import { readDeclarations } from "../review/declarations.ts";
 import { type Masking, maskPlan, maskStates } from "../review/masking.ts";
@@ -19,6 +22,8 @@ export interface ReviewCall extends TargetCall {
   readonly values?: boolean | undefined;
   /** Give values, and mask only what feeds the key. */
   readonly showSensitive?: boolean | undefined;
+  /** Hears what speaks against trusting a file, before anything of it is given out. It ends the call by throwing. */
+  judge(ref: StateRef, concerns: readonly Concern[]): void;
 }
 
 export type Summary = { readonly location: string; readonly encrypted: boolean } & (
@@ -37,6 +42,12 @@ export interface Reviewed {
   readonly encrypted: boolean;
   readonly masking: Masking;
 }
+
+const OLD_GROUP_PLAN: Concern = {
+  code: "old-format",
+  message: "its key group has version 1, in which one plan can show other contents to another member",
+  hint: "upgrade tofucrypt where plans are made, and plan again",
+};
 
 /** What a plan will do, or what a state holds. */
 export function summarise(ref: StateRef, call: ReviewCall): Promise<Summary> {
@@ -78,14 +89,17 @@ export async function reviewing<T>(
 ): Promise<T> {
   try {
     const file = recognise(await storedBytes(ref, call));
-    const opened = file.kind === "envelope" ? await decrypt(ref.claim, file, call) : { plaintext: file };
+    const opened =
+      file.kind === "envelope" ? await decrypt(ref.claim, file, { ...call, copies: "states" }) : { plaintext: file };
+    const isOldGroupPlan = file.kind === "envelope" && opened.plaintext.kind === "plan" && hasOldGroup(file.meta);
+    call.judge(ref, [...(isOldGroupPlan ? [OLD_GROUP_PLAN] : []), ...originConcerns(opened.plaintext.origin)]);
     return await look({
       plaintext: opened.plaintext,
       encrypted: file.kind === "envelope",
       masking: await maskingFor(ref.claim, opened, call),
     });
   } catch (error) {
-    throw about(ref.label, error);
+    throw about(ref.label, await likeliestCause(ref, error));
   }
 }
 

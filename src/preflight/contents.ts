@@ -4,6 +4,7 @@ import { hasCode } from "../core/errors.ts";
 import { LARGE_BYTES } from "../core/in-pieces.ts";
 import type { Metadata } from "../core/settings.ts";
 import type { TargetCall } from "../engine/engine.ts";
+import type { Origin } from "../format/archive-copy.ts";
 import type { Identity } from "../format/members.ts";
 import { claimedKind, isEmpty, type Plaintext, type Recognised } from "../format/recognise.ts";
 import { type Decrypted, decrypt, type Stored } from "../inventory/read.ts";
@@ -17,10 +18,12 @@ export interface Found extends Identity {
   readonly meta: Metadata | undefined;
   /** Set for an envelope that opened. */
   readonly opened: Omit<Decrypted, "plaintext"> | undefined;
+  /** Set for an archive copy that opened. */
+  readonly origin?: Origin | undefined;
   /** Why there is no plaintext. */
   readonly error?: unknown;
-  /** The user brought the recovery key, and so says that the key of this envelope is gone. */
-  readonly isLost?: boolean;
+  /** No key opened this envelope, and the user brought the recovery key. */
+  readonly mayBeLost?: boolean;
   readonly expect: Expectation;
 }
 
@@ -52,19 +55,19 @@ export async function open(claim: Claim, stored: Stored, call: TargetCall): Prom
       const expect = { digest: digestOf(bytes), isPlaintext: true };
       return { plaintext: file, found: { ...outside(), opened: undefined, expect } };
     }
-    const { plaintext, ...opened } = await decrypt(claim, file, { ...call, everyMember: true });
-    const { kind, serial, lineage } = plaintext;
+    const { plaintext, ...opened } = await decrypt(claim, file, { ...call, everyMember: true, copies: "any" });
+    const { kind, serial, lineage, origin } = plaintext;
     const expect: Expectation = opened.reopen
       ? { serial, lineage, meta: file.meta, reopen: opened.reopen }
       : { digest: digestOf(bytes), isPlaintext: false, kept: bytes.length < LARGE_BYTES ? plaintext : undefined };
-    return { plaintext, found: { kind, serial, lineage, meta: file.meta, opened, expect } };
+    return { plaintext, found: { kind, serial, lineage, origin, meta: file.meta, opened, expect } };
   } catch (error) {
     // To whoever brings the recovery key, a service that fails is a key that is gone.
-    const isLost =
+    const mayBeLost =
       hasCode(error, "service", "wrong-key") && claim.deployment.runtime.context("").recoveryKey !== undefined;
-    if (!isLost && !hasCode(error, "wrong-key", "malformed", "config", "missing-variable")) throw error;
+    if (!mayBeLost && !hasCode(error, "wrong-key", "malformed", "config", "missing-variable")) throw error;
     const expect = { digest: digestOf(bytes), isPlaintext: false };
-    return { plaintext: undefined, found: { ...outside(), opened: undefined, error, isLost, expect } };
+    return { plaintext: undefined, found: { ...outside(), opened: undefined, error, mayBeLost, expect } };
   }
 }
 
@@ -85,7 +88,8 @@ export async function recall(
     const file = stored.file();
     if (file.kind !== "envelope" || !isDeepStrictEqual(file.meta, expect.meta)) return undefined;
     const plaintext = await expect.reopen(file);
-    return plaintext.serial === expect.serial && plaintext.lineage === expect.lineage ? { plaintext } : undefined;
+    const isSame = plaintext.serial === expect.serial && plaintext.lineage === expect.lineage;
+    return isSame && isDeepStrictEqual(plaintext.origin, found?.origin) ? { plaintext } : undefined;
   } catch (error) {
     if (hasCode(error, "wrong-key", "malformed", "limit")) return undefined;
     throw error;

@@ -31,8 +31,6 @@ export interface RunView {
 export interface Entry {
   readonly ref: StateRef;
   readonly stored: Stored;
-  /** A write to it was cut off, and only a lock repairs it. */
-  readonly isTorn: boolean;
   /** Opens it, once. */
   contents(): Promise<Contents | undefined>;
 }
@@ -47,6 +45,8 @@ export interface Goal<Outcome> {
   readonly repairsDigest?: boolean;
   /** It needs only the plaintext of a large envelope, which may so be decrypted in the memory that it was read into. */
   readonly opensInPlace?: boolean;
+  /** What to expect of a state whose last write was cut off, until its lock is taken and it is repaired. */
+  readonly whenTorn?: Draft<Outcome>;
   /** Throws if the state fails as a whole. */
   draft(entry: Entry, run: RunView): Promise<Draft<Outcome>>;
 }

@@ -41,6 +41,8 @@ export type EarlyKey = Promise<{ engine: Engine; target: TargetName; sealer: Pro
 export interface Source {
   readonly meta: Metadata;
   readonly hasPrimaryKey: boolean;
+  /** Only the recovery key opened it, as it does a backup. */
+  readonly isByRecovery: boolean;
 }
 
 export interface Wanted {

@@ -55,7 +55,7 @@ export async function preflight<Outcome>(
     hasUntriedPassphrase: checks.hasUntriedPassphrase(tasks),
     uncheckedReaders: async () => (discovery.ownership.isEmpty ? [] : (await readers()).unchecked),
     async checkAgain(planned, stored) {
-      const { task, plaintext } = await draft(planned.ref, stored, false, goal, run);
+      const { task, plaintext } = await draft(planned.ref, stored, goal, run);
       const actions = task.actions.map((action) => asShown(action, planned));
       return { task: await settle(await check({ ...task, actions })), plaintext };
     },
@@ -93,13 +93,14 @@ async function readAndDraft<Outcome>(ref: StateRef, goal: Goal<Outcome>, run: Ru
   // A running `tofu` writes a local state in place, and on Windows its lock keeps readers out.
   const mayBeBusy = writes && !call.dryRun && ref.slot?.store.onDisk === true;
   try {
-    const isTorn = writes && (await isMidRewrite(ref));
+    if (goal.whenTorn && (await isMidRewrite(ref)))
+      return { ...goal.whenTorn, ref, findings: [], stops: [], isUnsettled: mayBeBusy };
     const stored = goal.opensInPlace ? await readToOpen(ref, call) : storedAs(await ref.read(call));
-    const isCutOff = mayBeBusy && (isTorn || isDamaged(stored));
-    const { task } = await draft(ref, stored, isTorn, goal, run);
+    const isCutOff = mayBeBusy && (isDamaged(stored) || (await isMidRewrite(ref)));
+    const { task } = await draft(ref, stored, goal, run);
     return { ...task, isUnsettled: isCutOff || (!call.dryRun && (await awaitsDigest(task, call))) };
   } catch (error) {
-    return { ...failed(ref, error), isUnsettled: mayBeBusy && hasCode(error, "io") };
+    return { ...failed(ref, error), isUnsettled: mayBeBusy && hasCode(error, "io", "malformed") };
   }
 }
 
@@ -126,7 +127,6 @@ function isDamaged(stored: Stored): boolean {
 async function draft<Outcome>(
   ref: StateRef,
   stored: Stored,
-  isTorn: boolean,
   goal: Goal<Outcome>,
   run: RunView,
 ): Promise<{ task: Task<Outcome>; plaintext: Plaintext | undefined }> {
@@ -136,7 +136,7 @@ async function draft<Outcome>(
     return seen;
   });
   try {
-    const wanted = await goal.draft({ ref, stored, isTorn, contents }, run);
+    const wanted = await goal.draft({ ref, stored, contents }, run);
     const ofStore = changesStore(wanted) ? await storeConcerns(ref, stored, goal, run.call) : [];
     const concerns = [...(wanted.concerns ?? []), ...ofStore];
     return { task: { ...wanted, concerns, ref, findings: [], stops: [] }, plaintext: seen?.plaintext };
@@ -172,7 +172,7 @@ async function makeKeys(task: Task, call: PreflightCall): Promise<Concern[]> {
   const notes: Concern[] = [];
   for (const action of task.actions) {
     const sealer = await keyOf(action)?.sealer();
-    if (action.op === "replace") await action.copyKey?.sealer();
+    if (action.op === "replace") await action.copy?.key.sealer();
     if (sealer) notes.push(...renewalNotes(action.op === "seal" ? task.found?.opened : undefined, sealer));
     if (!call.dryRun || action.op === "none") continue;
     // A dry run fails wherever the real one is sure to: in the method, or at a store's limit.

@@ -1,5 +1,6 @@
 import type { Concern, Finding, Findings } from "../core/findings.ts";
 import type { Version } from "../core/store.ts";
+import type { Origin } from "../format/archive-copy.ts";
 import type { Plaintext } from "../format/recognise.ts";
 import type { Stored } from "../inventory/read.ts";
 import type { Failure, NotCovered, StateRef } from "../inventory/reference.ts";
@@ -9,21 +10,30 @@ import type { Key } from "./key.ts";
 /** One change to one stored file. Where `key` may be missing, the bytes are then written as they are. */
 export type Operation =
   | { readonly op: "none" }
-  /** The same content, under a fresh key. */
-  | { readonly op: "seal"; readonly key: Key }
+  /** The same content, under a fresh key. With `origin`, it becomes an archive copy. */
+  | { readonly op: "seal"; readonly key: Key; readonly origin?: Origin | undefined }
   /** The same content, as plaintext. */
   | { readonly op: "decrypt" }
   /** Other content, after an encrypted copy of what is there. For `exec`, the command supplies `next`. */
   | {
       readonly op: "replace";
-      readonly next?: Plaintext;
+      readonly next?: Plaintext | undefined;
+      /** Gives `next` where that is too large to be held. */
+      readonly reload?: () => Promise<Plaintext>;
       readonly key: Key | undefined;
-      readonly copyKey: Key | undefined;
+      /** Without it, what is there is an envelope, and is kept as it is. */
+      readonly copy: { readonly key: Key; readonly origin: Origin } | undefined;
     }
   /** A copy somewhere else, under `key` or for age recipients. The state is not locked, and stays as it is. */
-  | { readonly op: "copy"; readonly key?: Key; readonly recipients?: readonly string[] }
+  | { readonly op: "copy"; readonly key?: Key; readonly origin?: Origin; readonly recipients?: readonly string[] }
   /** An archive copy in place of an earlier version. */
-  | { readonly op: "archive-version"; readonly version: Version; readonly found: Found; readonly key: Key }
+  | {
+      readonly op: "archive-version";
+      readonly version: Version;
+      readonly found: Found;
+      readonly key: Key;
+      readonly origin: Origin;
+    }
   /** An earlier version goes, with no copy. */
   | { readonly op: "delete-version"; readonly version: Version; readonly found?: Found };
 
@@ -85,6 +95,11 @@ export interface Worklist<Outcome = unknown> {
 
 export function keyOf(action: Action<unknown>): Key | undefined {
   return "key" in action ? action.key : undefined;
+}
+
+/** With the key of the copy that it keeps. */
+export function keysOf(action: Action<unknown>): Key[] {
+  return [keyOf(action), action.op === "replace" ? action.copy?.key : undefined].filter((key) => key !== undefined);
 }
 
 /** Whether it changes anything in the state's own store. */

@@ -7,20 +7,22 @@ import type { Call } from "../core/plugins.ts";
 import { ioError, systemCode } from "../core/system-error.ts";
 import { writeDurably } from "../core/write-file.ts";
 import { isCurrent } from "../engine/engine.ts";
+import type { Identity } from "../format/members.ts";
 import { isEmpty, type Plaintext, recognise } from "../format/recognise.ts";
 import { decrypt } from "../inventory/read.ts";
 import { archiveRef, type Slot, type StateRef } from "../inventory/reference.ts";
-import { historyOf } from "../inventory/versions.ts";
+import { historyOf, isSuperseded } from "../inventory/versions.ts";
 import { archiveName, REPLACED } from "../stores/archive.ts";
 import type { WriteCall } from "./call.ts";
 import { acquire, releasing } from "./lock.ts";
+import { readRepaired } from "./repair.ts";
 
 // The encrypted copies that a write leaves, so that nothing is lost.
 
 export interface Copy {
   readonly envelope: Uint8Array;
   /** What is in it, where that is known. */
-  readonly plaintext?: Plaintext | undefined;
+  readonly original?: Plaintext | undefined;
 }
 
 /** Where a copy went, and what the store had to say of it, worded as notes on the state. */
@@ -38,8 +40,8 @@ export async function archive(state: StateRef, version: string, copy: Copy, call
     const isKept = await releasing(
       () => locked.release(),
       async () => {
-        const existing = await locked.read();
-        if (existing && !isEmpty(existing)) return holdsTheSame(ref, existing, copy.plaintext, call);
+        const existing = await readRepaired(locked, ref.claim, call);
+        if (existing && !isEmpty(existing)) return holdsTheSame(ref, existing, copy.original, call);
         await locked.replace(copy.envelope);
         return true;
       },
@@ -57,8 +59,10 @@ async function holdsTheSame(
   try {
     const file = recognise(existing);
     if (file.kind !== "envelope" || !wanted) return false;
-    const opened = await decrypt(claim, file, { signal });
-    return isCurrent(opened) && sameBytes(opened.plaintext.bytes, wanted.bytes);
+    const opened = await decrypt(claim, file, { signal, copies: "any" });
+    const { bytes, origin } = opened.plaintext;
+    const hasSameOrigin = origin?.was === wanted.origin?.was && origin?.written === wanted.origin?.written;
+    return isCurrent(opened) && hasSameOrigin && sameBytes(bytes, wanted.bytes);
   } catch {
     signal?.throwIfAborted();
     return false;
@@ -100,23 +104,19 @@ async function keepLocally(folder: string, { claim }: StateRef, id: string, { en
 }
 
 /** Deletes the earlier versions of an archive copy that was re-keyed. They hold the same state under the old key. */
-export async function dropSuperseded(copy: StateRef): Promise<string[]> {
+export async function dropSuperseded(copy: StateRef, content: Identity): Promise<string[]> {
   const { history, name } = historyOf(copy);
   const keepers = new Set<string | undefined>();
   try {
-    for (const { id, current } of await history.versions(name, {})) {
-      if (!current) keepers.add(await history.deleteVersion(name, id, {}));
+    for (const version of await history.versions(name, {})) {
+      if (!version.current && (await isSuperseded(copy, version, content, {})))
+        keepers.add(await history.deleteVersion(name, version.id, {}));
     }
   } catch (error) {
     const cause = hasCode(error, "service", "io", "refused") ? ` (${error.message})` : "";
     return [`its version under the old key could not be deleted${cause}; scrub tries again`];
   }
   return [...keepers].flatMap((keeper) => (keeper ? [`its version under the old key is still kept by ${keeper}`] : []));
-}
-
-/** Bytes that are no state, in the form that is sealed with no serial or lineage. */
-export function opaque(bytes: Uint8Array): Plaintext {
-  return { kind: "plan", bytes, serial: undefined, lineage: undefined };
 }
 
 /** The time as it stands in the names of copies, such as 20260131T120000Z. */

@@ -1,4 +1,4 @@
-import { hasCode, TofucryptError } from "../core/errors.ts";
+import { hasCode } from "../core/errors.ts";
 import { LARGE_BYTES } from "../core/in-pieces.ts";
 import type { LockedState } from "../core/store.ts";
 import { isEmpty, type Plaintext, recogniseInto } from "../format/recognise.ts";
@@ -8,6 +8,7 @@ import { recall } from "../preflight/contents.ts";
 import { changesStore, type Task, type Worklist } from "../preflight/worklist.ts";
 import type { WriteCall } from "./call.ts";
 import { acquire, releasing, unlockPlace } from "./lock.ts";
+import { journalKept, readRepaired } from "./repair.ts";
 
 /** How much longer than the old envelope a new one can be, as with more metadata, and still be made in its room. */
 const GROWTH_BYTES = 2 ** 19;
@@ -54,11 +55,16 @@ export async function holding<Outcome, T>(
   return releasing(
     () => locked.release(),
     async () => {
-      const hold = await holdOn(worklist, task, await locked.read(), locked, call);
-      if (locked.discardJournal && !hold.plaintext && !isPassedOver(hold)) throw unmatchedJournal(hold.task.error);
+      const hold = await holdOn(worklist, task, await readRepaired(locked, ref.claim, call), locked, call);
+      const stale = locked.journal?.copies.length === 0 ? locked.journal : undefined;
+      if (stale && !hold.plaintext && !isPassedOver(hold))
+        throw journalKept(
+          "it does not open, and does not match the journal of an interrupted rewrite",
+          hold.task.error,
+        );
       const result = await work(hold);
       // The state opened, so OpenTofu rewrote it after our crash. The old journal is no longer needed.
-      if (hold.plaintext) await locked.discardJournal?.();
+      if (hold.plaintext) await stale?.discard();
       return result;
     },
   );
@@ -110,13 +116,4 @@ async function holdOn<Outcome>(
 /** The goal left it without trying a key, as for another `--target`. */
 function isPassedOver({ task, stored }: Hold<unknown>): boolean {
   return task.error === undefined && !task.found && stored !== undefined && !isEmpty(stored);
-}
-
-function unmatchedJournal(cause: unknown): unknown {
-  // An outage or a missing variable says nothing about the file.
-  if (cause !== undefined && !hasCode(cause, "malformed", "wrong-key")) return cause;
-  return new TofucryptError("malformed", "it does not open, and does not match the journal of an interrupted rewrite", {
-    details: cause ? [cause.message, ...cause.details] : [],
-    hint: "the file and its journal were both kept. If the file is a newer state, give its key. Otherwise see docs/history.md to recover the journal's copy",
-  });
 }

@@ -2,7 +2,8 @@ import { sameBytes } from "../core/bytes.ts";
 import { TofucryptError } from "../core/errors.ts";
 import { SerialTaken } from "../core/store.ts";
 import type { Sealer } from "../engine/sealer.ts";
-import { isEmpty, isEnvelope, type Plaintext, recognise } from "../format/recognise.ts";
+import type { Origin } from "../format/archive-copy.ts";
+import { asOriginal, isEmpty, isEnvelope, type Plaintext, recognise } from "../format/recognise.ts";
 import { withSerial } from "../format/serial.ts";
 import { wrapFragment } from "../inventory/fragments.ts";
 import { storedAs, storedBytes } from "../inventory/read.ts";
@@ -12,7 +13,7 @@ import { recall } from "../preflight/contents.ts";
 import type { Action, Operation } from "../preflight/worklist.ts";
 import { changedMeanwhile } from "../stores/lock-info.ts";
 import type { WriteCall } from "./call.ts";
-import { archive, dropSuperseded, keepReplaced, opaque } from "./copies.ts";
+import { archive, dropSuperseded, keepReplaced } from "./copies.ts";
 import type { Hold } from "./hold.ts";
 
 // What each operation does to a state that is held. Its keys are made already, so none asks a key service.
@@ -41,11 +42,11 @@ export async function perform<Outcome>(
   call.signal?.throwIfAborted();
   switch (action.op) {
     case "seal":
-      return { action, ...(await rewrite(hold, await action.key.sealer(), call)) };
+      return { action, ...(await rewrite(hold, await action.key.sealer(), call, action.origin)) };
     case "decrypt":
       return { action, ...(await rewrite(hold, undefined, call)) };
     case "replace":
-      return { action, ...(await replace(hold, action, action.next as Plaintext)) };
+      return { action, ...(await replace(hold, action, (action.next ?? (await action.reload?.())) as Plaintext)) };
     case "copy":
       return { action, copy: await call.keepCopy?.(hold.task.ref, await envelopeFor(hold, action, call)) };
     case "archive-version":
@@ -55,32 +56,41 @@ export async function perform<Outcome>(
 }
 
 /** The same content again: under `sealer`, or else as plaintext. */
-async function rewrite(hold: Hold<unknown>, sealer: Sealer | undefined, call: WriteCall): Promise<Done> {
+async function rewrite(
+  hold: Hold<unknown>,
+  sealer: Sealer | undefined,
+  call: WriteCall,
+  origin?: Origin,
+): Promise<Done> {
   const { ref, found } = hold.task;
-  const content = hold.plaintext as Plaintext;
+  const opened = hold.plaintext as Plaintext;
+  const content = origin ? asOriginal(opened.bytes, origin) : opened;
   // A server may ask for the state again with a higher serial, so only a local one is sealed over its own plaintext.
   const bytes = (await sealer?.seal(content, ref.slot?.store.onDisk ? hold.room : undefined)) ?? content.bytes;
   await call.keepCopy?.(ref, found?.opened ? (hold.stored as Uint8Array) : bytes);
   call.signal?.throwIfAborted();
   const serial = await store(hold, content, bytes, sealer);
-  if (isArchive(ref) && ref.slot?.store.history) hold.note(await dropSuperseded(ref));
+  if (isArchive(ref) && ref.slot?.store.history) hold.note(await dropSuperseded(ref, content));
   return { serial };
 }
 
 /** It heeds no signal, since a change that a command has made is stored even after an interrupt. */
-export async function replace(hold: Hold<unknown>, { key, copyKey }: Of<"replace">, next: Plaintext): Promise<Done> {
+export async function replace(hold: Hold<unknown>, { key, copy }: Of<"replace">, next: Plaintext): Promise<Done> {
   const { task, stored, plaintext } = hold;
   const sealer = await key?.sealer();
   const bytes = (await sealer?.seal(next)) ?? next.bytes;
   if (!stored || isEmpty(stored)) return { serial: await store(hold, next, bytes, sealer) };
 
-  // What is damaged is wrapped whole, for `decrypt --raw`.
-  const envelope = copyKey ? await (await copyKey.sealer()).seal(plaintext ?? opaque(stored)) : stored;
-  const kept = await keepReplaced(task.ref, { envelope, plaintext });
+  const copySealer = await copy?.key.sealer();
+  const original = copy && asOriginal(plaintext?.bytes ?? stored, copy.origin);
+  const envelope = (original && (await copySealer?.seal(original))) ?? stored;
+  const kept = await keepReplaced(task.ref, { envelope, original });
   hold.note(kept.notes);
-  // A local file is rewritten behind a journal, which holds no plaintext. So plaintext gives way to its envelope first.
+  // A local file is rewritten behind a journal, which holds no plaintext. So plaintext gives way to an envelope first.
+  // A state in use gets one that tofu can load, which is what its own tofu would make of that plaintext.
   const needsEnvelope = task.ref.slot?.store.onDisk && !sealer && !isEnvelope(stored);
-  if (needsEnvelope) await hold.put(envelope);
+  if (needsEnvelope)
+    await hold.put((task.ref.claim.live && plaintext && (await copySealer?.seal(plaintext))) || envelope);
   try {
     return { serial: await store(hold, next, bytes, sealer), copy: kept.label };
   } catch (error) {
@@ -118,8 +128,9 @@ async function removeVersion(
   const plaintext = found && (await contentOfVersion(ref, action, call));
   let copy: string | undefined;
   if (action.op === "archive-version" && plaintext) {
-    const envelope = await (await action.key.sealer()).seal(plaintext);
-    const kept = await archive(ref, version.id, { envelope, plaintext }, call);
+    const original = asOriginal(plaintext.bytes, action.origin);
+    const envelope = await (await action.key.sealer()).seal(original);
+    const kept = await archive(ref, version.id, { envelope, original }, call);
     hold.note(kept.notes);
     copy = kept.label;
   } else if (action.op === "archive-version") throw changedMeanwhile();
@@ -146,9 +157,9 @@ async function envelopeFor(
   action: Of<"copy">,
   { signal }: WriteCall,
 ): Promise<Uint8Array> {
-  const { key, recipients } = action;
+  const { key, origin, recipients } = action;
   if (!plaintext || !(key || recipients)) return stored as Uint8Array;
-  if (!recipients) return (await (key as NonNullable<typeof key>).sealer()).seal(plaintext);
+  if (!recipients) return (await (key as NonNullable<typeof key>).sealer()).seal({ ...plaintext, origin });
 
   const { openByRecovery, sealForRecovery } = await import("../groups/recovery.ts");
   const { recipientsOf } = await import("../groups/age.ts");
@@ -157,7 +168,8 @@ async function envelopeFor(
   const envelope = await sealForRecovery(plaintext, recipients, context, { signal });
   const copy = recognise(envelope);
   const hasKey = (await recipientsOf(context.recoveryKey)).some((recipient) => recipients.includes(recipient));
-  const reopened = hasKey && copy.kind === "envelope" ? await openByRecovery(copy, context, { signal }) : { plaintext };
+  const reopened =
+    hasKey && copy.kind === "envelope" ? await openByRecovery(copy, context, { signal, copies: "any" }) : { plaintext };
   if (sameBytes(reopened.plaintext.bytes, plaintext.bytes)) return envelope;
   throw new TofucryptError("wrong-key", "its copy does not open with the recovery key", { hint: "check --recipient" });
 }

@@ -18,7 +18,7 @@ const caseIn = (folder) => JSON.parse(readFileSync(join(folder, "case.json"), "u
 /** Runs the built command on each vector whose name matches. */
 export function vectorSuite(crypto, names = /./) {
   describe(`vectors on ${crypto}`, { concurrency: 2 }, () => {
-    const vectors = ["conformance", "generated", "key-groups"]
+    const vectors = ["conformance", "generated", "key-groups", "archive-copies"]
       .flatMap((set) => readdirSync(join(ROOT, "test-vectors", set)).map((name) => [set, name]))
       .filter(([, name]) => names.test(name));
     assert.ok(vectors.length > 0);

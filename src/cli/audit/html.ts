@@ -1,11 +1,11 @@
-import { needsAttention, STATUSES } from "../../api/results.ts";
+import { isQuietCopy, needsAttention, STATUSES } from "../../api/results.ts";
 import { warningsOf } from "../../core/findings.ts";
 import { memo } from "../../core/memo.ts";
 import type { AuditSummary } from "../../operations/audit/audit.ts";
 import type { AuditResult, Status } from "../../operations/audit/result.ts";
 import { plural } from "../batch-output.ts";
 import { html, Markup, type Part } from "../markup.ts";
-import { aboutFallbacks, acceptances, keyOf, limits, nextSteps, ownerOf, remarks } from "./wording.ts";
+import { aboutCopies, aboutFallbacks, acceptances, keyOf, limits, nextSteps, ownerOf, remarks } from "./wording.ts";
 
 const MEANING: Readonly<Record<Status, string>> = {
   plaintext: "stored without encryption",
@@ -73,6 +73,7 @@ ${section("What this report does not show", list(limits(summary).map(prose)))}
 ${section("Accepted", list(acceptances(summary).map(prose)))}
 ${section("Notes", list(notes.map(prose)))}
 ${section("Secrets to change", list(secrets))}
+${section("Archive copies", list(aboutCopies(results).map(prose)))}
 ${section("Fallbacks", list(aboutFallbacks(summary)))}
 ${section("By key", folded(byKey(results), "key"))}
 ${section("By deployment", folded(byDeployment(results), "deployment"))}
@@ -102,7 +103,9 @@ function byKey(results: readonly AuditResult[]): Markup[] {
     const deployments = new Set(members.map(({ deployment }) => deployment)).size;
     const type = members[0]?.key?.type;
     const note = `${type ? `${type}, ` : ""}${plural(members.length, "file")} in ${plural(deployments, "deployment")}`;
-    const names = members.map(({ location }) => html`<li><code>${location}</code></li>`);
+    const names = members
+      .filter((member) => !isQuietCopy(member))
+      .map(({ location }) => html`<li><code>${location}</code></li>`);
     return html`<details class="group"><summary>${type ? html`<code>${key}</code>` : key} ${tallied(members, note)}</summary><ul>${names}</ul></details>\n`;
   });
 }
@@ -125,7 +128,7 @@ function byDeployment(results: readonly AuditResult[]): Markup[] {
     const states = groups(members, stateOf).map(([location, family]) => {
       const copies = family.filter((member) => member.location !== location);
       const count = `${copies.length} ${copies.length === 1 ? "copy or old version" : "copies and old versions"}`;
-      const fold = html`<details class="copies"><summary>${tallied(copies, count)}</summary>${copies.map(row)}</details>`;
+      const fold = html`<details class="copies"><summary>${tallied(copies, count)}</summary>${copies.filter((copy) => !isQuietCopy(copy)).map(row)}</details>`;
       return html`${family.filter((member) => member.location === location).map(row)}${copies.length > 0 ? fold : ""}`;
     });
     const isOpen = i < MOST_SHOWN && (all.length <= MOST_SHOWN || members.some(needsAttention));

@@ -42,6 +42,12 @@ const RULES: Readonly<Record<RuleId, Rule>> = {
   "reader-locked-out": ["error", "A reader of its outputs cannot open it", "Give the reader the state's key provider."],
   "digest-mismatch": ["error", "It differs from its lock table's digest", "Restore the right version."],
   "digest-unchecked": ["warning", "Its lock table's digest could not be read", "Allow dynamodb:GetItem on the table."],
+  "old-format": ["error", "It is an archive copy, or has a key group, of version 1", "Run tofucrypt migrate."],
+  "unsafe-chain": [
+    "error",
+    "Its key comes through a chain that OpenTofu does not guard",
+    "Use the first key provider directly.",
+  ],
 };
 const RULE_IDS = Object.keys(RULES) as RuleId[];
 

@@ -1,4 +1,4 @@
-import { placeOf } from "../../api/results.ts";
+import { isQuietCopy, placeOf } from "../../api/results.ts";
 import { sentenceOf } from "../../core/findings.ts";
 import type { AuditSummary } from "../../operations/audit/audit.ts";
 import type { AuditResult, Remark, Status } from "../../operations/audit/result.ts";
@@ -52,6 +52,10 @@ export function nextSteps(all: readonly AuditResult[], { repositories, scope, fi
       "Configure an allowed key, keep the present key as a fallback, and run `tofucrypt migrate`.",
     notAllowed.some(({ members }) => members) &&
       "Every member of a key group needs an --allow-key, recovery keys too. Allow the member, or take it out of the group file and run `tofucrypt migrate`.",
+    toRekey("old-format").some((result) => placeOf(result) === "file") &&
+      "Upgrade the files of version 1 with `tofucrypt migrate`.",
+    toRekey("old-format").some((result) => placeOf(result) === "version") &&
+      "Delete the superseded versions of archive copies with `tofucrypt scrub`.",
     finds("too-old") && "Renew the files that are too old with `tofucrypt rotate`.",
     ...new Set(fixes),
     isExposed && !canEncrypt && "Change the secrets that the plaintext exposed.",
@@ -68,6 +72,14 @@ export function nextSteps(all: readonly AuditResult[], { repositories, scope, fi
 
 function shows({ findings }: AuditResult, wanted: Remark["code"]): boolean {
   return findings.some(({ code }) => code === wanted);
+}
+
+export function aboutCopies(results: readonly AuditResult[]): string[] {
+  const { length } = results.filter(isQuietCopy);
+  if (length === 0) return [];
+  const which =
+    length === 1 ? "One file is an archive copy that needs" : `${length} files are archive copies that need`;
+  return [`${which} no attention. \`tofucrypt history\` lists a state's copies.`];
 }
 
 /** Each exception that was made, with its reason. */

@@ -30,7 +30,31 @@ export const history = defineCommand({
   },
 });
 
-function row({ version, time, serial, lineage, status, current, foreign }: HistoryEntry): string[] {
-  const marks = [current && "in use", foreign && "foreign lineage"].filter(Boolean).join(", ");
-  return [version, time?.replace(/\.\d+Z$/, "Z") ?? "", String(serial ?? ""), lineage ?? "", status, marks];
+const WAS = {
+  plaintext: "was plaintext",
+  "primary-key": undefined,
+  "old-key": "was under an old key",
+  "recovery-key": "was under the recovery key alone",
+  unknown: "origin and date unknown",
+} as const;
+
+function row({
+  version,
+  time,
+  serial,
+  lineage,
+  status,
+  current,
+  foreign,
+  origin,
+  authenticated,
+}: HistoryEntry): string[] {
+  const marks = [
+    current && "in use",
+    foreign && "foreign lineage",
+    origin && WAS[origin.was],
+    authenticated === false && "not authenticated",
+  ];
+  const shown = marks.filter(Boolean).join(", ");
+  return [version, time?.replace(/\.\d+Z$/, "Z") ?? "", String(serial ?? ""), lineage ?? "", status, shown];
 }

@@ -1,6 +1,6 @@
 import type { CommandsByJob } from "../command.ts";
 import { audit } from "./audit.ts";
-import { backup } from "./backup.ts";
+import { backup, restoreBackup } from "./backup.ts";
 import { check } from "./check.ts";
 import { decrypt } from "./decrypt.ts";
 import { diff } from "./diff.ts";
@@ -24,6 +24,6 @@ export const COMMANDS_BY_JOB: CommandsByJob = {
   "Encrypt every state, change keys, and prove it": [migrate, rotate, scrub, audit],
   "Read a plan or state": [show, diff, output, inspect],
   "Work on one file": [decrypt, encrypt, exec],
-  Recover: [history, restore, push, backup, unlock],
+  Recover: [history, restore, push, backup, restoreBackup, unlock],
   "Run by tofu": [keyGroup],
 };

@@ -78,7 +78,8 @@ async function run(invocation: Invocation<typeof FLAGS>, name: "migrate" | "rota
   const { status, summary } = await runBatch<RewriteResult, RewriteSummary>(invocation, options, {
     start: name === "migrate" ? migrateAll : rotateAll,
     isChange: ({ outcome }) => CHANGES.includes(outcome),
-    line({ outcome, location, from, to }, isForeseen) {
+    line({ outcome, location, from, to, isArchiveCopy }, isForeseen) {
+      if (isArchiveCopy && outcome === "current") return undefined;
       const word = isForeseen && CHANGES.includes(outcome) ? `would be ${outcome}` : outcome;
       return `${word.padEnd(isForeseen ? 18 : 9)}  ${location}${from && to && from !== to ? ` (${from} -> ${to})` : ""}`;
     },

@@ -13,7 +13,9 @@ import {
   KEY_VERSION_FLAG,
   SAME_KEY_FLAG,
   toggle,
+  valued,
   WRITE_FLAGS,
+  wholeNumber,
   YES_FLAG,
 } from "../flags.ts";
 import { requirePerson } from "../prompt.ts";
@@ -24,6 +26,10 @@ export const scrub = defineCommand({
   operands: "[LOCATION...]",
   summary: "Replace old versions that are plaintext, or under an old key, with encrypted copies",
   flags: {
+    keep: valued(
+      "Archive only the newest N exposed versions of each state, and delete the older ones",
+      wholeNumber("--keep"),
+    ),
     "discard-unreadable": toggle("Delete the old versions that none of the given keys opens, and keep no copy"),
     ...YES_FLAG,
     ...JSON_FLAG,
@@ -47,6 +53,7 @@ export const scrub = defineCommand({
     if (!dryRun && !flags.yes) requirePerson();
     const options = {
       ...(await optionsFor(invocation, dryRun ? "reading" : "writing")),
+      keep: flags.keep,
       discardUnreadable: flags["discard-unreadable"],
       locations: operands.length > 0 ? operands : undefined,
     };
@@ -64,9 +71,12 @@ export const scrub = defineCommand({
       ],
       question(changes) {
         const lost = changes.filter(({ outcome }) => outcome === "discarded").length;
+        const older = changes.filter(({ noCopy }) => noCopy).length - lost;
+        const archived = changes.filter(({ outcome }) => outcome === "archived").length;
         return [
           ...(lost > 0 ? [`${plural(lost, "old version")} that no given key opens will be deleted with no copy.`] : []),
-          `Archive, and then delete for good, ${plural(changes.length, "exposed old version")}?`,
+          ...(older > 0 ? [`${plural(older, "old version")} beyond --keep will be deleted with no copy.`] : []),
+          `Archive ${archived}, and then delete for good ${plural(changes.length, "exposed old version")}?`,
         ];
       },
     });

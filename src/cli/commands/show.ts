@@ -2,7 +2,17 @@ import { planJsonWithOutcome, show as summarise } from "../../api/review.ts";
 import type { PlanJson } from "../../review/plan-json.ts";
 import type { PlanSummary } from "../../review/plan-summary.ts";
 import { chooseFormat, defineCommand, EXIT, usageError } from "../command.ts";
-import { BACKEND_FLAGS, FROM_FLAGS, KEY_FLAGS, oneOf, TARGET_FLAG, toggle, VALUE_FLAGS, valued } from "../flags.ts";
+import {
+  BACKEND_FLAGS,
+  FINDING_FLAGS,
+  FROM_FLAGS,
+  KEY_FLAGS,
+  oneOf,
+  TARGET_FLAG,
+  toggle,
+  VALUE_FLAGS,
+  valued,
+} from "../flags.ts";
 import { printPage } from "../review/layout.ts";
 import { summaryPage } from "../review/pages.ts";
 import { optionsFor } from "../run.ts";
@@ -22,6 +32,7 @@ export const show = defineCommand({
     strict: toggle("With plan-json: exit 2 if the type of an attribute is uncertain"),
     "detailed-exitcode": toggle("Exit 2 if the plan has changes, and 1 if planning failed"),
     ...KEY_FLAGS,
+    accept: FINDING_FLAGS.accept,
     ...TARGET_FLAG,
     ...FROM_FLAGS,
     ...BACKEND_FLAGS,

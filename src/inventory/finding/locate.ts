@@ -128,7 +128,8 @@ async function workingFile({ deployments, site }: Inventory, path: string): Prom
   const workspace =
     told ?? (passphrase ? workspaceByPath(layoutIn(site.folder), path) : await shownWorkspace(deployment, path));
   const slot = { store: site.files, name: path, refusal: new TofucryptError("refused", "it is only read") };
-  return storedRef(slot, { deployment, workspace, basis: "working-folder", alone: true });
+  const mayBeLive = basename(path) === "terraform.tfstate";
+  return storedRef(slot, { deployment, workspace, basis: "working-folder", alone: true, mayBeLive });
 }
 
 async function selectedState(inventory: Inventory, folder: string, purpose: string, call: Call): Promise<StateRef> {

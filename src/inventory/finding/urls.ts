@@ -4,6 +4,7 @@ import { once } from "../../core/memo.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { ListCall, Listed, UrlLocation } from "../../core/store.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
+import { archiveOf } from "../../stores/archive.ts";
 import type { Inventory } from "../inventory.ts";
 import { backendRef, type StateRef, storedRef } from "../reference.ts";
 
@@ -36,7 +37,7 @@ export async function openUrl(inventory: Inventory, url: string): Promise<OpenUr
   const outside = ({ name, workspace, size }: Listed, { stale }: OwnStates): StateRef =>
     storedRef(
       { store: store(), name, refusal: stale ?? (working.hasOtherKeys ? undefined : keyUnknown()), unknownLockTable },
-      { deployment: working, workspace, basis: "url", alone: location.name !== undefined },
+      { deployment: working, workspace, basis: "url", alone: location.name !== undefined, mayBeLive: !archiveOf(name) },
       { size },
     );
 

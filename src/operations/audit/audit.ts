@@ -23,6 +23,8 @@ export interface AuditSummary extends Coverage, Evidence {
   readonly type: "summary";
   readonly files: number;
   readonly counts: Readonly<Record<Status, number>>;
+  /** How many of the files are archive copies that opened. */
+  readonly archiveCopies: number;
   /** The files that a stop names, unless it was accepted. */
   readonly needAttention: number;
   /** Files that could not be judged, as during an outage. They are counted as unreadable too. */
@@ -57,7 +59,7 @@ export async function* audit(
   const verdicts = new Verdicts(inventory, discovery, await findReaders(inventory, discovery), options);
   const { findings } = verdicts;
   const counts = countBy(STATUSES);
-  const totals = { files: 0, needAttention: 0, failed: 0 };
+  const totals = { files: 0, archiveCopies: 0, needAttention: 0, failed: 0 };
   const uses = new Map(
     discovery.deployments.map(({ name }) => [name, { files: 0, methods: new Set<string | null>() }]),
   );
@@ -68,6 +70,7 @@ export async function* audit(
     counts[result.status]++;
     secrets.add(result);
     totals.files++;
+    totals.archiveCopies += Number(result.origin !== null);
     totals.needAttention += Number(needsAttention(result));
     totals.failed += Number(couldNotJudge(result));
     return result;

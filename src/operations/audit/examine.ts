@@ -4,7 +4,9 @@ import type { Call } from "../../core/plugins.ts";
 import type { Accepting } from "../../deployments/acceptance.ts";
 import { isCurrent, type TargetCall } from "../../engine/engine.ts";
 import { isArtifact } from "../../format/copies.ts";
+import { isForRecoveryOnly } from "../../format/key-group.ts";
 import { isEmpty, type Recognised, recognise } from "../../format/recognise.ts";
+import { oldFormat } from "../../inventory/origin.ts";
 import { isVacant } from "../../inventory/owning/rivals.ts";
 import type { BatchOptions } from "../../inventory/parallel.ts";
 import { type Decrypted, decrypt, isMidRewrite, storedBytes } from "../../inventory/read.ts";
@@ -83,16 +85,19 @@ export async function statusOf(ref: StateRef, options: AuditOptions, around?: Su
       return { ...blank(reportOn(ref, file), "plaintext", file), findings, ...secrets };
     }
     if (options.noKeys) return { ...blank(reportOn(ref, file), "encrypted", file), findings };
-    const opened = await decrypt(ref.claim, file, { ...options, everyMember: true });
-    const result = blank(
-      reportOn(ref, opened.plaintext, opened.workspace),
-      isCurrent(opened) ? "current" : "fallback",
-      file,
-    );
+    const opened = await decrypt(ref.claim, file, { ...options, everyMember: true, copies: "any" });
+    // A backup for recipients is meant to be under no other key.
+    const isBackup = !(ref.claim.live ?? ref.claim.mayBeLive) && !opened.engine && isForRecoveryOnly(file.meta);
+    const status = isCurrent(opened) || isBackup ? "current" : "fallback";
+    const result = blank(reportOn(ref, opened.plaintext, opened.workspace), status, file);
+    const { origin } = opened.plaintext;
+    const message = oldFormat(ref, { meta: file.meta, origin });
+    if (message) findings.push({ code: "old-format", message });
     const keys = new Map(opened.group?.keys.map(({ name, type, id, version }) => [name, { type, id, version }]));
     return {
       ...result,
       members: result.members?.map((member) => ({ ...member, key: keys.get(member.name) ?? null })) ?? null,
+      origin: origin ?? null,
       method: opened.method ?? null,
       key: opened.keyName ?? null,
       findings: [

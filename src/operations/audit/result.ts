@@ -1,4 +1,5 @@
 import type { KeyName } from "../../engine/key-name.ts";
+import type { Origin } from "../../format/archive-copy.ts";
 import { storedProviders } from "../../format/inspect.ts";
 import type { MemberName } from "../../format/key-group.ts";
 import type { Recognised } from "../../format/recognise.ts";
@@ -33,6 +34,8 @@ export const REMARKS = {
   "old-key-version": "fails",
   "too-old": "fails",
   "other-members": "fails",
+  "old-format": "fails",
+  "unsafe-chain": "fails",
   "key-in-git": "fails",
   "reader-locked-out": "fails",
   "digest-mismatch": "fails",
@@ -58,6 +61,8 @@ export interface AuditResult extends FileReport {
   readonly version: string | null;
   /** For a backup, an archive copy or an earlier version: the location of its state. */
   readonly copyOf: string | null;
+  /** For an archive copy that opened: what it records of its original. */
+  readonly origin: Origin | null;
   /** The archive, log or dump in which it was found. No command rewrites such a copy. */
   readonly container: string | null;
   readonly git: GitPlace | null;
@@ -99,6 +104,11 @@ export function needsAttention({ status, findings, accepted }: AuditResult): boo
   return !["current", "encrypted", "empty"].includes(status) || findings.some(({ code }) => REMARKS[code] === "fails");
 }
 
+/** A report counts an archive copy about which there is nothing to say, and does not list it. */
+export function isQuietCopy(result: AuditResult): boolean {
+  return result.origin !== null && result.status === "current" && result.findings.length === 0;
+}
+
 export function couldNotJudge({ error }: Pick<AuditResult, "error">): boolean {
   return error !== null && !["wrong-key", "malformed", "limit"].includes(error.code);
 }
@@ -110,7 +120,16 @@ export function blank(report: FileReport, status: Status, file?: Recognised): Au
     type: "file",
     ...report,
     status,
-    ...{ method: null, key: null, version: null, copyOf: null, container: null, git: null, lastWritten: null },
+    ...{
+      method: null,
+      key: null,
+      version: null,
+      copyOf: null,
+      origin: null,
+      container: null,
+      git: null,
+      lastWritten: null,
+    },
     serial: file?.serial === undefined ? null : Number(file.serial),
     lineage: file?.lineage ?? null,
     keyProviders: providers.map(({ name }) => name),

@@ -4,6 +4,8 @@ import { memo } from "../../core/memo.ts";
 import { acceptanceOf, leftToTerraform } from "../../deployments/acceptance.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { recipeOf } from "../../deployments/key-recipe.ts";
+import { unsafeChains } from "../../engine/check.ts";
+import type { Engine } from "../../engine/engine.ts";
 import type { Recognised } from "../../format/recognise.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
@@ -36,6 +38,7 @@ export class Verdicts {
   readonly exposure: Exposure;
   readonly #options: AuditOptions;
   readonly #ofKey: (key: ConfiguredKey) => Promise<Concern[]>;
+  readonly #chains = new Map<Engine, Promise<Concern[]>>();
   /** By a remark's message. */
   readonly #hints = new Map<string, string | undefined>();
   /** By a deployment's name: the methods with which its readers opened a state. */
@@ -124,7 +127,11 @@ export class Verdicts {
   async #aboutKey({ claim }: StateRef, { engine, workspace, usedFallback, plaintext }: Decrypted): Promise<Concern[]> {
     const target = this.#options.target ?? plaintext.kind;
     const recipe = engine && !usedFallback ? await recipeOf(engine, target) : undefined;
-    return engine && recipe ? this.#ofKey({ deployment: claim.deployment, workspace, target, engine, recipe }) : [];
+    if (!engine) return [];
+    return [
+      ...(recipe ? await this.#ofKey({ deployment: claim.deployment, workspace, target, engine, recipe }) : []),
+      ...(await memo(this.#chains, engine, () => unsafeChains(engine))),
+    ];
   }
 
   async #aboutReaders(ref: StateRef, file: Recognised): Promise<Concern[]> {

@@ -42,8 +42,8 @@ export async function exec(inventory: Inventory, refs: readonly StateRef[], call
   const locations = refs.map(({ label }) => label);
   if (!call.write) {
     const read = async (ref: StateRef): Promise<Lent> => {
-      const { plaintext, workspace } = await readDecrypted(ref, call);
-      return { ref, plaintext, workspace };
+      const { plaintext, ...opened } = await readDecrypted(ref, call);
+      return { ref, plaintext, opened };
     };
     const findings = new Findings(acceptanceOf(call, inventory.deployments.manifest, inventory.site));
     return { locations, ...(await lend(await Promise.all(refs.map(read)), findings, call)), findings: findings.list() };
@@ -57,7 +57,7 @@ export async function exec(inventory: Inventory, refs: readonly StateRef[], call
   const lockRest = async ([task, ...rest]: readonly Task[]): Promise<Pick<ExecResult, "status" | "saved">> => {
     if (!task)
       return lend(
-        refs.map((ref) => ({ ref, hold: holds.get(ref), plaintext: holds.get(ref)?.plaintext })),
+        refs.map((ref) => lentUnder(holds.get(ref), ref)),
         findings,
         call,
       );
@@ -71,6 +71,10 @@ export async function exec(inventory: Inventory, refs: readonly StateRef[], call
   const result = await lockRest(call.dryRun ? [] : tasks.toSorted((a, b) => (a.ref.label < b.ref.label ? -1 : 1)));
   for (const hold of holds.values()) recordNotes(worklist, hold);
   return { locations, ...result, findings: findings.list() };
+}
+
+function lentUnder(hold: Hold<unknown> | undefined, ref: StateRef): Lent {
+  return { ref, hold, plaintext: hold?.plaintext, opened: hold?.task.found?.opened };
 }
 
 function checkNames(refs: readonly StateRef[]): void {

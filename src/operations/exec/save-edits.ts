@@ -4,12 +4,14 @@ import { refusal, TofucryptError } from "../../core/errors.ts";
 import { type Finding, type Findings, fails } from "../../core/findings.ts";
 import { commandText, commandTextIn } from "../../deployments/command.ts";
 import type { TargetCall } from "../../engine/engine.ts";
-import { isEmpty, type Plaintext, recognise } from "../../format/recognise.ts";
+import { asOriginal, isEmpty, type Plaintext, recognise } from "../../format/recognise.ts";
+import { originOf } from "../../inventory/origin.ts";
+import type { Decrypted } from "../../inventory/read.ts";
 import { locationWords, type StateRef, subjectOf } from "../../inventory/reference.ts";
 import { asSuccessor, requireState, successionConcerns } from "../../preflight/goals/succession.ts";
 import { chooseKey } from "../../preflight/key.ts";
 import { keyOf } from "../../preflight/worklist.ts";
-import { keepRescue, opaque } from "../../transaction/copies.ts";
+import { keepRescue } from "../../transaction/copies.ts";
 import type { Hold } from "../../transaction/hold.ts";
 import { discardRescue } from "../../transaction/plain-files.ts";
 import { replace } from "../../transaction/writes.ts";
@@ -22,8 +24,7 @@ export interface Lent {
   readonly plaintext: Plaintext | undefined;
   /** Set with `--write`. */
   readonly hold?: Hold<unknown> | undefined;
-  /** The workspace whose key opened it. */
-  readonly workspace?: string | undefined;
+  readonly opened?: Omit<Decrypted, "plaintext"> | undefined;
 }
 
 export interface Edit extends Lent {
@@ -102,7 +103,7 @@ function changesContent({ bytes, plaintext }: Edit): boolean {
 }
 
 async function rescue(edit: Edit, { target }: Pick<TargetCall, "target">): Promise<Rescued> {
-  const { ref, hold, bytes, workspace } = edit;
+  const { ref, hold, bytes, opened } = edit;
   let state: Plaintext | undefined;
   let error = hold
     ? undefined
@@ -118,10 +119,13 @@ async function rescue(edit: Edit, { target }: Pick<TargetCall, "target">): Promi
   let path: string | undefined;
   if (!isEmpty(bytes)) {
     // Without --write no key was made beforehand, since a role that only reads has none to make.
-    const claim = { ...ref.claim, workspace: workspace ?? ref.claim.workspace, live: false, isLoose: true };
+    const claim = { ...ref.claim, workspace: opened?.workspace ?? ref.claim.workspace, live: false, isLoose: true };
     const made = hold?.task.actions.map(keyOf).find(Boolean);
     const key = made ?? (await chooseKey(claim, { content: { kind: "state" }, found: undefined }, { target }));
-    path = await keepRescue(ref, { envelope: await (await key.sealer()).seal(state ?? opaque(bytes)) });
+    // The change is as trustworthy as the state that it was made from. A new state is the command's own.
+    const lent = edit.plaintext?.origin ?? (await originOf(ref, opened, {}));
+    const origin = { ...lent, ...(!edit.plaintext && ({ was: "primary-key" } as const)), written: new Date().toJSON() };
+    path = await keepRescue(ref, { envelope: await (await key.sealer()).seal(asOriginal(bytes, origin)) });
   }
   const kept = path === undefined ? undefined : describeRescue(ref.versionOf ?? ref, path, state !== undefined);
   const saved = { location: ref.label, stored: false, rescue: kept, stops: [], error: error && errorReport(error) };

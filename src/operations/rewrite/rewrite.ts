@@ -1,6 +1,6 @@
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
-import type { Failure, StateRef } from "../../inventory/reference.ts";
+import { type Failure, isOurCopy, type StateRef } from "../../inventory/reference.ts";
 import { unreachableCopies } from "../../inventory/unpacking/containers.ts";
 import type { Goal } from "../../preflight/goal.ts";
 import { OUTCOMES, type Outcome } from "../../preflight/goals/rewrite.ts";
@@ -20,6 +20,7 @@ export interface RewriteResult extends FileReport {
   readonly type: "file";
   /** In a dry run, what would happen. "skipped" is a file that the run does not apply to; its notes say why. */
   readonly outcome: Outcome;
+  readonly isArchiveCopy: boolean;
   /** The methods before and after; null for plaintext. */
   readonly from: string | null;
   readonly to: string | null;
@@ -74,7 +75,14 @@ export async function* rewrite(
 function jobFor(goal: Goal<Outcome>): Job<Outcome, RewriteResult> {
   const blank = (subject: StateRef | Failure, workspace?: string): RewriteResult => ({
     ...{ type: "file", ...reportOn(subject, undefined, workspace) },
-    ...{ outcome: "failed", from: null, to: null, notes: [], stops: [] },
+    ...{
+      outcome: "failed",
+      isArchiveCopy: "claim" in subject && isOurCopy(subject),
+      from: null,
+      to: null,
+      notes: [],
+      stops: [],
+    },
   });
   return {
     goal,

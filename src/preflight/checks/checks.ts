@@ -5,8 +5,9 @@ import { originalOf, subjectOf } from "../../inventory/reference.ts";
 import { workTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import type { Goal, RunView } from "../goal.ts";
 import type { ConfiguredKey, Key } from "../key.ts";
-import { changesStore, goesAhead, keyOf, type Task } from "../worklist.ts";
+import { changesStore, goesAhead, keyOf, keysOf, type Task } from "../worklist.ts";
 import { keyInGit } from "./key-in-git.ts";
+import { passphraseCheck, skippedMembers } from "./members.ts";
 import { type Override, overrides, runInputsOf } from "./overridden.ts";
 import { ownerDoubts } from "./owner.ts";
 import { readerCheck } from "./readers.ts";
@@ -39,6 +40,7 @@ export function checksFor(
   const git = workTrees({ env: inventory.deployments.inputs.env, signal: call.signal });
   const evidence = new KeyEvidence(run, drafts);
   const variableFiles = variableFileCheck(run, drafts);
+  const passphrases = passphraseCheck(drafts);
   const readers = readerCheck(run, git);
   const stoppedInputs = new Map<string, Concern>();
   const stopsByLabel = new Map<string | undefined, Concern[]>();
@@ -77,7 +79,9 @@ export function checksFor(
     async of(task) {
       const key = newKeyOf(task);
       const primary = await primaryOf(task, run);
+      const [written] = task.actions.flatMap(keysOf);
       const concerns = [
+        ...(written ? [...(await skippedMembers(written)), ...(await passphrases(task, written))] : []),
         ...(key ? await ofNewKey(task, key) : []),
         ...(primary && destination === "store" ? await ofOldKeys(primary) : []),
         ...(await readers(task)),

@@ -6,12 +6,8 @@ import type { Found } from "../contents.ts";
 
 /** What a new key achieves, where that is less than a user may think. `old` is how the same content was opened. */
 export function renewalNotes(old: Found["opened"], sealer: Sealer): Concern[] {
-  const skipped = sealer.shortfalls.map((shortfall): Concern => {
-    const message = `${shortfall}, which was skipped; run \`tofucrypt migrate\` when it is available again`;
-    return { code: "member-skipped", message };
-  });
   const message = old && whyNotRevoked(old, sealer);
-  return message ? [...skipped, { code: "key-not-revoked", message }] : skipped;
+  return message ? [{ code: "key-not-revoked", message }] : [];
 }
 
 function whyNotRevoked(old: NonNullable<Found["opened"]>, sealer: Sealer): string | undefined {

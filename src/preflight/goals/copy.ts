@@ -1,7 +1,9 @@
 import { hasCode, refusal, TofucryptError } from "../../core/errors.ts";
-import type { Concern } from "../../core/findings.ts";
+import { asNote, type Concern } from "../../core/findings.ts";
 import { isCurrent } from "../../engine/engine.ts";
 import { claimedKind, isEmpty, type Plaintext } from "../../format/recognise.ts";
+import { originOf } from "../../inventory/origin.ts";
+import { isMidRewrite, likeliestCause } from "../../inventory/read.ts";
 import { type Contents, expectBytes, type Found } from "../contents.ts";
 import type { Entry, Goal } from "../goal.ts";
 import { chooseKey } from "../key.ts";
@@ -29,7 +31,8 @@ export function backUp(recipients: readonly string[]): Goal<Outcome> {
       });
       const { opened, error } = found;
       if (!plaintext) {
-        if (recipients.length > 0 || !(error instanceof TofucryptError)) throw error;
+        if (recipients.length > 0 || !(error instanceof TofucryptError) || (await isMidRewrite(ref)))
+          throw await likeliestCause(ref, error);
         return copied(
           {},
           `it was copied as it is, but not opened: ${[error.message, ...error.details.slice(0, 1)].join(": ")}`,
@@ -38,12 +41,22 @@ export function backUp(recipients: readonly string[]): Goal<Outcome> {
       const note = opened ? undefined : "the state itself is plaintext";
       if (recipients.length > 0) return copied({ recipients }, note);
       // A copy under a fallback would be lost when that key is retired. A key group's file keeps its members.
-      if (opened && (isCurrent(opened) || opened.group || !opened.engine)) return copied({});
+      if (opened && (isCurrent(opened) || opened.group || !opened.engine)) {
+        const concerns = (opened.group?.differences ?? []).map((difference) =>
+          asNote({
+            code: "other-members",
+            message: `its copy differs from its key group, as the state does: ${difference}`,
+          }),
+        );
+        return { ...copied({}), concerns };
+      }
       try {
         const key = await chooseKey(ref.claim, { content: plaintext, found }, call);
         await key.sealer();
+        // Nothing shows that this key's holder wrote it, so the copy is one that tofu cannot load.
+        const origin = found.origin ?? (await originOf(ref, opened, call));
         const instead = opened && copied({}, "its copy is under an old key, since a finding stops the new one");
-        return { ...copied({ key }, note), instead };
+        return { ...copied({ key, origin }, note), instead };
       } catch (cause) {
         if (opened && cause instanceof TofucryptError)
           return copied({}, `its copy is under an old key: ${cause.message}`);

@@ -1,7 +1,9 @@
 import { sameBytes } from "../../core/bytes.ts";
 import { hasCode, refusal } from "../../core/errors.ts";
 import type { Concern } from "../../core/findings.ts";
+import { checkCopy } from "../../engine/contents.ts";
 import type { Plaintext } from "../../format/recognise.ts";
+import { originConcerns, originOf } from "../../inventory/origin.ts";
 import { decrypt, hasWrongDigest } from "../../inventory/read.ts";
 import { isStateName } from "../../stores/local/names.ts";
 import { plaintextConcerns } from "../checks/plaintext.ts";
@@ -20,7 +22,7 @@ export type Outcome =
   | "disposable";
 
 /** `push`, and `restore`, for which an older state is what was asked for. */
-export function store(next: Plaintext, source: Source | undefined, isRestore: boolean): Goal<Outcome> {
+export function store({ origin, ...next }: Plaintext, source: Source | undefined, isRestore: boolean): Goal<Outcome> {
   return {
     destination: "store",
     repairsDigest: true,
@@ -32,10 +34,10 @@ export function store(next: Plaintext, source: Source | undefined, isRestore: bo
       const isSame = holds(current, next);
       if (isSame && !(await hasWrongDigest(ref, stored.bytes as Uint8Array, run.call)))
         return stays(found, "identical");
-      const concerns = isSame ? [] : found ? successionConcerns(found, next) : [FIRST_STATE];
+      const concerns = isSame ? [] : found ? successionConcerns(found, next, source) : [FIRST_STATE];
       return {
         found,
-        concerns: concerns.filter(({ code }) => !isRestore || code !== "older-state"),
+        concerns: [...concerns.filter(({ code }) => !isRestore || code !== "older-state"), ...originConcerns(origin)],
         actions: [await replacement(entry, found, key, isSame ? next : asSuccessor(found, next), run)],
       };
     },
@@ -75,6 +77,7 @@ export const edit: Goal<Outcome> = {
     const { claim } = entry.ref;
     const { found, plaintext } = (await entry.contents()) ?? {};
     if (found && !plaintext) throw found.error;
+    if (plaintext) checkCopy(plaintext, undefined);
     // Plaintext passes only where the configuration allows it.
     if (plaintext && !found?.opened) await decrypt(claim, plaintext, run.call);
     if (plaintext?.kind === "plan") return stays(found, "identical");
@@ -110,7 +113,9 @@ async function stateIn(entry: Entry): Promise<Contents | undefined> {
 }
 
 function holds(current: Contents | undefined, next: Plaintext): boolean {
-  return current?.plaintext !== undefined && sameBytes(current.plaintext.bytes, next.bytes);
+  return (
+    current?.plaintext !== undefined && !current.plaintext.origin && sameBytes(current.plaintext.bytes, next.bytes)
+  );
 }
 
 async function replacement(
@@ -120,10 +125,12 @@ async function replacement(
   next: Plaintext | undefined,
   run: RunView,
 ): Promise<Action<Outcome>> {
-  // An envelope is kept as it is, unless it opened under an old key that today's can replace.
-  const isKeptAsItIs = !found || (found.meta && (!found.opened || !key || hasPrimaryKey(found)));
-  const copyKey = isKeptAsItIs ? undefined : await keyForCopy(entry, found, run);
-  return { op: "replace", outcome: "stored", key, copyKey, ...(next && { next }) };
+  const action = { op: "replace", outcome: "stored", key, ...(next && { next }) } as const;
+  // An envelope that did not open may be the real state, so it must not come to depend on today's key as well.
+  const isKeptAsItIs = !found || (found.meta && (!found.opened || !(key || hasPrimaryKey(found))));
+  if (isKeptAsItIs) return { ...action, copy: undefined };
+  const origin = found.origin ?? (await originOf(entry.ref, found.opened, run.call));
+  return { ...action, copy: { key: key?.kind === "state" ? key : await keyForCopy(entry, found, run), origin } };
 }
 
 async function keyForCopy({ ref }: Entry, found: Found, { call }: RunView): Promise<Key> {

@@ -6,6 +6,7 @@ import { workspaceToWrite } from "../../deployments/workspace-keys.ts";
 import { alreadyEncrypted, type Engine, isCurrent } from "../../engine/engine.ts";
 import { ownPassphraseWarning, stalePlanWarning } from "../../engine/plan-secrets.ts";
 import { claimedKind, isEmpty, type Plaintext } from "../../format/recognise.ts";
+import { oldFormat, originConcerns, upgradedOrigin } from "../../inventory/origin.ts";
 import { isContestedAndVacant } from "../../inventory/owning/rivals.ts";
 import { versionDoubt } from "../../inventory/read.ts";
 import { isOurCopy, type StateRef } from "../../inventory/reference.ts";
@@ -81,11 +82,7 @@ export const decryptInPlace: Goal<Outcome> = goalOf(async (entry, run) => {
 
 function goalOf(rewrite: Rewrite): Goal<Outcome> {
   const torn = leftAsIs("a rewrite was interrupted, and a real run will repair it");
-  return {
-    destination: "store",
-    opensInPlace: true,
-    draft: async (entry, run) => (entry.isTorn ? stays(undefined, "repaired", torn) : rewrite(entry, run)),
-  };
+  return { destination: "store", opensInPlace: true, whenTorn: stays(undefined, "repaired", torn), draft: rewrite };
 }
 
 async function towardsPrimary(
@@ -104,7 +101,7 @@ async function towardsPrimary(
 
   const current = await opened(entry);
   const { found, plaintext } = current;
-  const name = call.target ?? plaintext.kind;
+  const name = call.target ?? (isOurCopy(ref) ? "state" : plaintext.kind);
   const workspace = found.opened ? found.opened.workspace : (claim.workspace ?? claim.deployment.inputs.workspace);
   if (found.opened && isOtherWorkspace(ref, workspace))
     return stays(found, "skipped", leftAsIs("it has another workspace's key"));
@@ -138,7 +135,7 @@ async function towardsPrimary(
       "make an unencrypted method the primary one, with this one as its fallback (docs/migration.md)",
     );
   }
-  if (found.opened && !renew && isCurrent(found.opened) && !stored.file().savedAs)
+  if (found.opened && !renew && isCurrent(found.opened) && !stored.file().savedAs && !oldFormat(ref, found))
     return stays(found, "current", ...shortfalls(ref, found.opened));
   if (!found.opened && !fromPlaintext) await engine.open(plaintext, call);
 
@@ -153,12 +150,14 @@ async function towardsPrimary(
 
 async function sealed(entry: Entry, current: Opened, run: RunView, early?: EarlyKey): Promise<Draft<Outcome>> {
   const { found, plaintext } = current;
-  const key = await chooseKey(entry.ref.claim, { content: plaintext, found, early }, run.call);
+  const { ref } = entry;
+  const origin = isOurCopy(ref) && !found.origin ? await upgradedOrigin(ref, found.opened, run.call) : undefined;
+  const key = await chooseKey(ref.claim, { content: origin ? { kind: "state" } : plaintext, found, early }, run.call);
   const isRevoked = found.opened && !isSameSecret(found.opened.passphrase, key.recipe.passphrase);
   const stale = isRevoked ? stalePlanWarning({ ...found.opened, plaintext }) : [];
   return {
     found,
-    actions: [{ op: "seal", key, outcome: found.opened ? "rekeyed" : "encrypted" }],
+    actions: [{ op: "seal", key, origin, outcome: found.opened ? "rekeyed" : "encrypted" }],
     concerns: [...changes(entry, found), ...stale.map(inPlan)],
   };
 }
@@ -170,6 +169,7 @@ async function decrypted(entry: Entry, { found, plaintext }: Opened, { call }: R
     concerns: [
       ...(await plaintextConcerns(entry.ref, plaintext.kind, found, call)),
       ...changes(entry, found),
+      ...originConcerns(found.origin),
       ...ownPassphraseWarning({ ...found.opened, plaintext }).map(inPlan),
     ],
   };

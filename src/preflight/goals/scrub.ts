@@ -5,12 +5,14 @@ import { once } from "../../core/memo.ts";
 import type { Version } from "../../core/store.ts";
 import { leftToTerraform } from "../../deployments/acceptance.ts";
 import { isCurrent } from "../../engine/engine.ts";
+import { checkCopySize } from "../../format/archive-copy.ts";
 import { isEmpty, isEnvelope } from "../../format/recognise.ts";
 import { wrapFragment } from "../../inventory/fragments.ts";
+import { originOf } from "../../inventory/origin.ts";
 import { isContestedAndVacant } from "../../inventory/owning/rivals.ts";
 import { storedAs, storedBytes, versionDoubt } from "../../inventory/read.ts";
 import { isArchive, pathOf } from "../../inventory/reference.ts";
-import { versionRef, versionsOf } from "../../inventory/versions.ts";
+import { isSuperseded, versionRef, versionsOf } from "../../inventory/versions.ts";
 import { type Contents, type Found, hasPrimaryKey, open } from "../contents.ts";
 import type { Entry, Goal, RunView } from "../goal.ts";
 import { chooseKey } from "../key.ts";
@@ -29,11 +31,15 @@ interface Job {
   proof(): Promise<Found | undefined>;
 }
 
-/**
- * Each old version that is plaintext or needs an old key gives way to an archive copy under today's key. With
- * `discardUnreadable`, one of which every key says that it is not its own goes with no copy.
- */
-export function scrub(discardUnreadable: boolean | undefined): Goal<Outcome> {
+export interface Losses {
+  /** A version of which every key says that it is not its own goes with no copy. */
+  readonly discardUnreadable?: boolean | undefined;
+  /** Only this many of each state's exposed versions get a copy, the newest. */
+  readonly keep?: number | undefined;
+}
+
+/** Each old version that is plaintext or needs an old key gives way to an archive copy under today's key. */
+export function scrub({ discardUnreadable, keep = Number.POSITIVE_INFINITY }: Losses): Goal<Outcome> {
   return {
     destination: "store",
     async draft(entry, run) {
@@ -62,11 +68,23 @@ export function scrub(discardUnreadable: boolean | undefined): Goal<Outcome> {
           if (run.call.signal?.aborted || error instanceof Unproven) throw error;
           return { op: "none", outcome: "failed", version, error };
         };
-        actions.push(await (isArchive(ref) ? dropSuperseded(current, version) : replace(job, version)).catch(failure));
+        actions.push(
+          await (isArchive(ref) ? dropSuperseded(job, current, version) : replace(job, version)).catch(failure),
+        );
       }
-      return { found, actions, concerns };
+      return { found, actions: keepingNewest(actions, keep), concerns };
     },
   };
+}
+
+/** A version that is given up has passed all that one which gets a copy must pass. `actions` are newest first. */
+function keepingNewest(actions: readonly Action<Outcome>[], count: number): Action<Outcome>[] {
+  let exposed = 0;
+  return actions.map((action) =>
+    action.op === "archive-version" && ++exposed > count
+      ? { op: "delete-version", outcome: "deleted", version: action.version, found: action.found }
+      : action,
+  );
 }
 
 const NO_HISTORY: Concern = {
@@ -83,9 +101,19 @@ const NOT_MIGRATED: Concern = {
  * An earlier version of an archive copy goes once the copy itself has opened. A fragment needs no such proof: nothing
  * was deleted on the strength of a copy that was never whole.
  */
-async function dropSuperseded(copy: Contents | undefined, version: Version): Promise<Action<Outcome>> {
+async function dropSuperseded(
+  { entry, run }: Job,
+  copy: Contents | undefined,
+  version: Version,
+): Promise<Action<Outcome>> {
   if (!version.fragment && !copy) return { op: "none", outcome: "kept", version };
   if (!version.fragment && !copy?.plaintext) throw copy?.found.error;
+  if (copy?.plaintext && !(await isSuperseded(entry.ref, version, copy.plaintext, run.call))) {
+    throw refusal(
+      "it holds another state than the archive copy that has taken its place, so it was not deleted",
+      "find out who replaced that copy, and put this version back",
+    );
+  }
   return { op: "delete-version", outcome: "deleted", version };
 }
 
@@ -93,11 +121,12 @@ async function replace(job: Job, version: Version): Promise<Action<Outcome>> {
   const { entry, run, concerns } = job;
   const { ref } = entry;
   const kept = { op: "none", outcome: "kept", version } as const;
-  const { read, readFragment } = versionRef(ref, version);
+  const old = versionRef(ref, version);
+  const { read, readFragment } = old;
   const bytes = await storedBytes({ read: readFragment ?? read }, run.call);
   if (!readFragment && (isEmpty(bytes) || (await isContestedAndVacant(ref, bytes, run.owners)))) return kept;
   const content = readFragment ? wrapFragment(bytes).bytes : bytes;
-  const { found, plaintext } = (await open(ref.claim, storedAs(content), run.call)) as Contents;
+  const { found, plaintext } = (await open(old.claim, storedAs(content), run.call)) as Contents;
 
   if (!plaintext) {
     if (!hasCode(found.error, "wrong-key")) throw found.error;
@@ -114,8 +143,10 @@ async function replace(job: Job, version: Version): Promise<Action<Outcome>> {
       concerns.push({ code: "key-version-unknown", message });
     return kept;
   }
-  const key = await chooseKey(ref.claim, { content: plaintext, found: await job.proof() }, run.call);
-  return { op: "archive-version", outcome: "archived", version, key, found };
+  const key = await chooseKey(ref.claim, { content: { kind: "state" }, found: await job.proof() }, run.call);
+  checkCopySize(plaintext.bytes);
+  const origin = found.origin ?? (await originOf(old, found.opened, run.call));
+  return { op: "archive-version", outcome: "archived", version, key, found, origin };
 }
 
 /** Nothing shows that the configured key is the state's own, so none of its versions is touched. */
@@ -134,9 +165,10 @@ function provenByState(found: Found): Found {
 /** For a deleted state, some key must open its newest envelope. The checks on a new key do the rest. */
 async function provenByVersion({ ref }: Entry, all: readonly Version[], { call }: RunView): Promise<Found | undefined> {
   for (const version of all.filter(({ fragment }) => !fragment)) {
-    const bytes = await versionRef(ref, version).read(call);
+    const { read, claim } = versionRef(ref, version);
+    const bytes = await read(call);
     if (!bytes || !isEnvelope(bytes)) continue;
-    const { found } = (await open(ref.claim, storedAs(bytes), call)) as Contents;
+    const { found } = (await open(claim, storedAs(bytes), call)) as Contents;
     if (found.error) throw doesNotOpen(found.error, "the newest encrypted version");
     return found;
   }

@@ -3,6 +3,7 @@ import type { Concern } from "../../core/findings.ts";
 import type { Plaintext, Recognised } from "../../format/recognise.ts";
 import { withSerial } from "../../format/serial.ts";
 import type { Found } from "../contents.ts";
+import type { Source } from "../key.ts";
 
 // Whether one state may take the place of another.
 
@@ -13,14 +14,16 @@ export function requireState(file: Recognised): Plaintext {
   return file;
 }
 
-/** What speaks against `next` as the successor of a state with other content. */
-export function successionConcerns(found: Found | undefined, next: Plaintext): Concern[] {
+/** What speaks against `next` as the successor of a state with other content. `source` is the envelope that it came in. */
+export function successionConcerns(found: Found | undefined, next: Plaintext, source?: Source): Concern[] {
   if (!found) return [];
+  // Whoever restores with the recovery key says that the stored state's own key is gone.
+  const isLost = found.mayBeLost === true && source?.isByRecovery === true;
   const [was, is] = [found.serial ?? -1n, next.serial ?? 0n];
   const concerns: Concern[] = [];
   const isOtherLineage = found.lineage !== undefined && found.lineage !== next.lineage;
   // What a lost state claims is all that is left to tell the right backup from another's.
-  const isKnown = found.error === undefined || (found.isLost && found.lineage !== undefined);
+  const isKnown = found.error === undefined || (isLost && found.lineage !== undefined);
   if (!isKnown) {
     const message = "it is damaged or under another key, so its lineage cannot be checked";
     concerns.push({ code: "other-lineage", message, hint: "make sure that your key is the right one" });
@@ -29,7 +32,7 @@ export function successionConcerns(found: Found | undefined, next: Plaintext): C
     concerns.push({ code: "other-lineage", message, hint: "check the location and the workspace" });
   }
   // Serials of two lineages say nothing of each other.
-  if (!isOtherLineage && (is < was || (is === was && !found.isLost))) {
+  if (!isOtherLineage && (is < was || (is === was && !isLost))) {
     const message =
       is < was
         ? `the new state is older: serial ${is} against ${was}`

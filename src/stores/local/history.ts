@@ -8,6 +8,7 @@ import type { History, Version } from "../../core/store.ts";
 import { ioError, isMissing } from "../../core/system-error.ts";
 import { archivePrefix } from "../archive.ts";
 import { isOurs, statesBehind } from "./names.ts";
+import { checkWhole } from "./overwrite.ts";
 
 /** A local state's earlier versions are its backups, and a version's ID is its file's name. */
 export const localHistory: History = {
@@ -29,9 +30,11 @@ export const localHistory: History = {
   },
 
   async readVersion(state, id) {
-    return id === basename(state) || isBackup(state, id)
-      ? readIfPresent(join(dirname(state), id), id, MAX_STORED_BYTES)
-      : undefined;
+    if (id !== basename(state) && !isBackup(state, id)) return undefined;
+    const path = join(dirname(state), id);
+    const bytes = await readIfPresent(path, id, MAX_STORED_BYTES);
+    if (bytes) await checkWhole(path, bytes);
+    return bytes;
   },
 
   async deleteVersion(state, id) {

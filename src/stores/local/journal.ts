@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { encodeBase64 } from "../../core/base64.ts";
 import { sameBytes } from "../../core/bytes.ts";
 import { TofucryptError } from "../../core/errors.ts";
 import { decodeJson, encodeJson, readFields } from "../../core/json.ts";
@@ -6,13 +7,16 @@ import { decodeJson, encodeJson, readFields } from "../../core/json.ts";
 // The record of one overwrite, from which a cut-off one is recognised and repaired. See docs/formats.md.
 
 const FORMAT = "tofucrypt-journal";
-const VERSION = 1;
+const VERSION = 2;
 const DIGEST_BYTES = 32;
 const SPACE = 0x20;
 
 /** What the file held before, or should hold after. An envelope is copied; plaintext is only hashed, by blocks. */
-export type Side =
-  { readonly length: number; readonly copy: Uint8Array } | { readonly length: number; readonly hashes: Uint8Array };
+export type Side = ({ readonly copy: Uint8Array } | { readonly hashes: Uint8Array }) & {
+  readonly length: number;
+  /** Whether it fits its checksum. Undefined in version 1, which has none. */
+  readonly isSound: boolean | undefined;
+};
 
 export interface Journal {
   readonly blockSize: number;
@@ -31,14 +35,19 @@ export function makeJournal(before: Content, after: Content): Journal {
   const blockSize = longest <= 2 ** 20 ? 512 : 4096;
   const side = ({ bytes, encrypted }: Content, padded: number): Side =>
     encrypted
-      ? { length: bytes.length, copy: bytes }
-      : { length: bytes.length, hashes: hashBlocks(bytes, padded, blockSize) };
+      ? { length: bytes.length, isSound: true, copy: bytes }
+      : { length: bytes.length, isSound: true, hashes: hashBlocks(bytes, padded, blockSize) };
   return { blockSize, before: side(before, before.bytes.length), after: side(after, longest) };
 }
 
-/** A line of JSON, the two sides, and the SHA-256 of that line. */
+/** A line of JSON with each side's checksum, the two sides, and the SHA-256 of that line. */
 export function encodeJournal({ blockSize, before, after }: Journal): Uint8Array[] {
-  const describe = (side: Side): unknown => ({ length: side.length, stored: "copy" in side ? "copy" : "hashes" });
+  const data = (side: Side): Uint8Array => ("copy" in side ? side.copy : side.hashes);
+  const describe = (side: Side): unknown => ({
+    length: side.length,
+    stored: "copy" in side ? "copy" : "hashes",
+    sha256: encodeBase64(sha256(data(side))),
+  });
   const header = encodeJson({
     format: FORMAT,
     version: VERSION,
@@ -46,7 +55,6 @@ export function encodeJournal({ blockSize, before, after }: Journal): Uint8Array
     before: describe(before),
     after: describe(after),
   });
-  const data = (side: Side): Uint8Array => ("copy" in side ? side.copy : side.hashes);
   return [header, Uint8Array.of(0x0a), data(before), data(after), sha256(header)];
 }
 
@@ -61,18 +69,20 @@ export function decodeJournal(bytes: Uint8Array): Journal {
   } as const;
   const header = readFields(decodeJson(line), shape);
   if (header?.format !== FORMAT) throw unreadable("is damaged");
-  if (header.version !== VERSION) throw unreadable("has a format that a newer tofucrypt wrote");
-  const { block_size: blockSize = 0 } = header;
+  const { version, block_size: blockSize = 0 } = header;
+  if (version !== 1 && version !== VERSION) throw unreadable("has a format that a newer tofucrypt wrote");
   if (blockSize < 512 || blockSize > 2 ** 20) throw unreadable("is damaged");
 
   let at = line.length + 1;
   function side(described: unknown, paddedTo: number): Side {
-    const { length = -1, stored } = readFields(described, { length: "integer", stored: "string" }) ?? {};
+    const fields = readFields(described, { length: "integer", stored: "string", sha256: "bytes" });
+    const { length = -1, stored, sha256: checksum = new Uint8Array() } = fields ?? {};
     if (length < 0 || (stored !== "copy" && stored !== "hashes")) throw unreadable("is damaged");
     const size = stored === "copy" ? length : Math.ceil(Math.max(length, paddedTo) / blockSize) * DIGEST_BYTES;
     const data = bytes.subarray(at, at + size);
     at += size;
-    return stored === "copy" ? { length, copy: data } : { length, hashes: data };
+    const isSound = version === 1 ? undefined : sameBytes(sha256(data), checksum);
+    return stored === "copy" ? { length, isSound, copy: data } : { length, isSound, hashes: data };
   }
   const before = side(header.before, 0);
   const after = side(header.after, before.length);
@@ -87,7 +97,7 @@ export type Finding =
   | "padded"
   /** Every part is the old or the new. */
   | "torn"
-  /** So is every block but the one or two at a tear, which hashes cannot vouch for. */
+  /** So is every block but one or two, which hashes or a copy that may be damaged cannot vouch for. */
   | "perhaps-torn"
   | "other";
 
@@ -115,7 +125,7 @@ export function compare(file: Uint8Array, { blockSize, before, after }: Journal)
   if (blocks.after === blocks.total && file.length >= after.length)
     return file.length === after.length ? "after" : "padded";
   if (blocks.neither === 0) return "torn";
-  if ("copy" in before && "copy" in after) return "other";
+  if ([before, after].every((side) => "copy" in side && side.isSound)) return "other";
   // A repair that is itself cut off makes a second tear.
   return blocks.neither <= Math.max(1, Math.min(2, blocks.total - blocks.neither)) ? "perhaps-torn" : "other";
 }

@@ -1,4 +1,4 @@
-import { type FileHandle, rm } from "node:fs/promises";
+import { type FileHandle, realpath, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import { sameBytes } from "../../core/bytes.ts";
 import { hasCode, TofucryptError } from "../../core/errors.ts";
@@ -9,7 +9,7 @@ import { syncFolder, writeAt, writeDurably } from "../../core/write-file.ts";
 import { endsCleanly, isZip } from "../../format/plan-archive.ts";
 import { isEnvelope, type Recognised, recognise } from "../../format/recognise.ts";
 import { changedMeanwhile } from "../lock-info.ts";
-import { compare, decodeJournal, encodeJournal, type Journal, makeJournal } from "./journal.ts";
+import { compare, decodeJournal, encodeJournal, type Journal, makeJournal, type Side } from "./journal.ts";
 import { isStillAt } from "./lock.ts";
 import { journalPath, stagingPath } from "./names.ts";
 
@@ -32,13 +32,13 @@ export async function readAll({ handle }: OpenFile): Promise<Uint8Array> {
   return readRange(handle, 0, size);
 }
 
-/** Replaces `before` with `after`. Whenever this dies, the file is one of the two, or `repair` makes it so. */
+/** Replaces `before` with `after`. Whenever this dies, the file is one of the two, or its journal has one. */
 export async function overwrite(file: OpenFile, before: Uint8Array, after: Uint8Array): Promise<void> {
   const { handle, path } = file;
   const encrypted = isEnvelope(after);
   if (before.length === 0 && !encrypted) return fill(file, after);
   const journal = makeJournal({ bytes: before, encrypted: isEnvelope(before) }, { bytes: after, encrypted });
-  if (!safeCopy(journal)) {
+  if (envelopesIn(journal).length === 0) {
     throw new TofucryptError("refused", "plaintext is never rewritten as plaintext", { hint: "encrypt it instead" });
   }
   const mode = (await handle.stat()).mode & 0o7777;
@@ -79,26 +79,53 @@ async function fill({ handle, path }: OpenFile, bytes: Uint8Array): Promise<void
   }
 }
 
-export type Repair = "none" | "finished" | "restored" | "unmatched";
+/** What is left to do about the journal of a run that died. */
+export type Repair =
+  /** The file was whole, and the journal is gone. */
+  | { readonly kind: "finished" }
+  /** The file and the journal are as they were. `copies` is empty unless the file is torn. */
+  | { readonly kind: "pending"; readonly copies: readonly Uint8Array[] };
 
-/** Deals with the journal of a run that died. "unmatched" leaves the file and the journal as they are. */
-export async function repair(file: OpenFile): Promise<Repair> {
-  const path = journalPath(file.path);
-  await rm(stagingPath(path), { force: true });
-  const bytes = await readIfPresent(path, "its journal", 2 * MAX_STORED_BYTES);
-  if (!bytes) return "none";
-  const journal = decodeJournal(bytes);
+/** Does what needs no key. Undefined where there is no journal. */
+export async function repair(file: OpenFile): Promise<Repair | undefined> {
+  await rm(stagingPath(journalPath(file.path)), { force: true });
+  const journal = await readJournal(file.path);
+  if (!journal) return undefined;
   const content = await readAll(file);
   const finding = compare(content, journal);
-  const copy = safeCopy(journal);
-
-  const torn = finding === "torn" || (finding === "perhaps-torn" && copy && !standsAlone(content, copy));
-  if (torn && copy && attemptRecognise(copy)) await writeInPlace(file.handle, copy);
-  else if (finding === "padded") await file.handle.truncate(journal.after.length);
-  else if (finding !== "before" && finding !== "after") return "unmatched";
+  if (finding === "padded") await file.handle.truncate(journal.after.length);
+  else if (finding !== "before" && finding !== "after")
+    return { kind: "pending", copies: isTorn(content, journal) ? copiesFor(content, journal) : [] };
   await file.handle.sync();
   await discardJournal(file);
-  return torn ? "restored" : "finished";
+  return { kind: "finished" };
+}
+
+/** Puts one of the journal's copies in place of a torn file. The journal goes only once that has been read back. */
+export async function restore(file: OpenFile, copy: Uint8Array): Promise<void> {
+  await writeInPlace(file.handle, copy);
+  if (!(await holds(file.handle, copy))) throw changedMeanwhile();
+  await discardJournal(file);
+}
+
+/** Throws if `content`, which was read from `path` without its lock, is halfway between two versions. */
+export async function checkWhole(path: string, content: Uint8Array): Promise<void> {
+  // A journal that cannot be read shows nothing. Whoever takes the lock says what is wrong with it.
+  const journal = await realpath(path)
+    .then(readJournal)
+    .catch(() => undefined);
+  if (journal && isTorn(content, journal)) throw midRewrite();
+}
+
+export function midRewrite(): TofucryptError {
+  return new TofucryptError("malformed", "it does not open, and a rewrite of it was interrupted or is under way", {
+    hint: "run the interrupted command again, or `tofucrypt migrate`. Either one repairs the file from its journal",
+  });
+}
+
+async function readJournal(path: string): Promise<Journal | undefined> {
+  const bytes = await readIfPresent(journalPath(path), "its journal", 2 * MAX_STORED_BYTES);
+  return bytes && decodeJournal(bytes);
 }
 
 export async function discardJournal({ path }: OpenFile): Promise<void> {
@@ -139,16 +166,28 @@ async function holds(handle: FileHandle, bytes: Uint8Array): Promise<boolean> {
   return true;
 }
 
-/** The envelope that a torn file is restored to: the new one, or the old one when the new is plaintext. */
-function safeCopy({ before, after }: Journal): Uint8Array | undefined {
-  return "copy" in after ? after.copy : "copy" in before ? before.copy : undefined;
+function envelopesIn({ before, after }: Journal): Uint8Array[] {
+  return [after, before].flatMap((side) => ("copy" in side ? [side.copy] : []));
 }
 
-/** A well-formed file may be one that OpenTofu wrote since, unless it still has the tag of the journal's envelope. */
-function standsAlone(content: Uint8Array, copy: Uint8Array): boolean {
+/** The new envelope, and then the old one. Where the new copy may be damaged, the file itself may be the whole one. */
+function copiesFor(content: Uint8Array, { before, after }: Journal): Uint8Array[] {
+  const copyIn = (side: Side): Uint8Array[] => ("copy" in side && side.isSound !== false ? [side.copy] : []);
+  return [...copyIn(after), ...("copy" in after && !after.isSound ? [content] : []), ...copyIn(before)];
+}
+
+function isTorn(content: Uint8Array, journal: Journal): boolean {
+  const finding = compare(content, journal);
+  return finding === "torn" || (finding === "perhaps-torn" && !standsAlone(content, journal));
+}
+
+/** A well-formed file may be one that OpenTofu wrote since, unless it still has the tag of one of the journal's envelopes. */
+function standsAlone(content: Uint8Array, journal: Journal): boolean {
   if (isZip(content) && !endsCleanly(content)) return false;
+  const tail = content.subarray(-TAIL_BYTES);
   return (
-    attemptRecognise(content) !== undefined && !sameBytes(content.subarray(-TAIL_BYTES), copy.subarray(-TAIL_BYTES))
+    attemptRecognise(content) !== undefined &&
+    !envelopesIn(journal).some((copy) => sameBytes(tail, copy.subarray(-TAIL_BYTES)))
   );
 }
 

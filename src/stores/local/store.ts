@@ -13,12 +13,7 @@ import { localHistory } from "./history.ts";
 import { type FileLock, localOrphans, lockFile } from "./lock.ts";
 import { journalPath, statesBehind } from "./names.ts";
 import { nativeLock } from "./native-lock.ts";
-import { discardJournal, type OpenFile, overwrite, type Repair, readAll, repair } from "./overwrite.ts";
-
-const REPAIR_NOTES: Partial<Record<Repair, string[]>> = {
-  finished: ["cleaned up after an interrupted rewrite"],
-  restored: ["repaired from the journal of an interrupted rewrite"],
-};
+import { checkWhole, discardJournal, type OpenFile, overwrite, readAll, repair, restore } from "./overwrite.ts";
 
 export interface LocalOptions {
   /** Labels are relative to it. */
@@ -44,8 +39,10 @@ export class LocalStore implements Omit<Store, "list"> {
     return (isAbsolute(inside) || upwards > 2 ? path : inside).replaceAll(sep, "/");
   }
 
-  read(path: string): Promise<Uint8Array | undefined> {
-    return readIfPresent(path, this.label(path), MAX_STORED_BYTES);
+  async read(path: string): Promise<Uint8Array | undefined> {
+    const bytes = await readIfPresent(path, this.label(path), MAX_STORED_BYTES);
+    if (bytes) await checkWhole(path, bytes);
+    return bytes;
   }
 
   async modified(path: string): Promise<Date | undefined> {
@@ -112,9 +109,21 @@ async function openLocked(file: OpenFile): Promise<Omit<LockedState, "release">>
     current = bytes;
     return bytes;
   };
+  const notes = repaired?.kind === "finished" ? ["cleaned up after an interrupted rewrite"] : [];
   return {
-    notes: REPAIR_NOTES[repaired],
-    discardJournal: repaired === "unmatched" ? () => discardJournal(file) : undefined,
+    notes,
+    journal:
+      repaired?.kind === "pending"
+        ? {
+            copies: repaired.copies,
+            discard: () => discardJournal(file),
+            async restore(copy) {
+              await restore(file, copy).catch((error) => Promise.reject(ioError("repair it", error)));
+              current = copy;
+              notes.push("repaired from the journal of an interrupted rewrite");
+            },
+          }
+        : undefined,
     read,
     async replace(bytes) {
       await overwrite(file, current ?? (await read()), bytes).catch((error) =>

@@ -1,3 +1,5 @@
+retired = ["first", "officer"]
+
 key_provider "pbkdf2" "second" {
   passphrase    = "a made-up passphrase for second"
   iterations    = 200000

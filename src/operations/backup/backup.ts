@@ -1,13 +1,11 @@
-import { VERSION } from "../core/version.ts";
-import type { Discovery } from "../inventory/finding/discover.ts";
-import type { Inventory } from "../inventory/inventory.ts";
-import { type Failure, originalOf, type StateRef } from "../inventory/reference.ts";
-import { backUp, OUTCOMES, type Outcome } from "../preflight/goals/copy.ts";
-import { BackupFolder } from "../transaction/backup-folder.ts";
-import { type Job, type JobCall, runBatch } from "./batch.ts";
-import { type Coverage, coverageReport, type FileReport, reportOn } from "./report.ts";
-
-const INDEX = { name: "index.json", format: "tofucrypt-backup", version: 1 };
+import type { Discovery } from "../../inventory/finding/discover.ts";
+import type { Inventory } from "../../inventory/inventory.ts";
+import { type Failure, originalOf, type StateRef } from "../../inventory/reference.ts";
+import { backUp, OUTCOMES, type Outcome } from "../../preflight/goals/copy.ts";
+import { BackupFolder } from "../../transaction/backup-folder.ts";
+import { type Job, type JobCall, runBatch } from "../batch.ts";
+import { type Coverage, coverageReport, type FileReport, reportOn } from "../report.ts";
+import { indexFile, namesFor } from "./index-file.ts";
 
 export interface BackupCall extends JobCall {
   /** An absolute path. Each run makes a new folder in it. */
@@ -67,41 +65,9 @@ export async function* backup(
   // A folder with no index is an unfinished backup.
   call.signal?.throwIfAborted();
   const coverage = coverageReport(discovery, worklist.findings);
-  const index = {
-    ...{ format: INDEX.format, version: INDEX.version, time, tofucrypt: VERSION, recipients },
-    states: results
-      .sort((a, b) => (a.location < b.location ? -1 : 1))
-      .map(({ deployment, workspace, location, serial, lineage, file, outcome }) => ({
-        deployment,
-        workspace,
-        location,
-        serial,
-        lineage,
-        file,
-        outcome,
-      })),
-    notCovered: coverage.notCovered,
-  };
-  await folder.keep(INDEX.name, Buffer.from(`${JSON.stringify(index, null, 2)}\n`));
+  const { name, bytes } = indexFile({ time, recipients, states: results, notCovered: coverage.notCovered });
+  await folder.keep(name, bytes);
   yield { type: "summary", folder: path, files: results.length, counts, ...coverage };
-}
-
-/** A state in use is named after its deployment and workspace, and any other after its location. */
-function namesFor(states: readonly StateRef[]): Map<StateRef, string> {
-  const taken = new Set([INDEX.name]);
-  const nameOf = ({ claim: { deployment, workspace, live }, label }: StateRef): string => {
-    const stem = live && workspace ? `${deployment.name}/${workspace}` : `other/${label.replace(/\.tfstate$/, "")}`;
-    const path = stem
-      .split(/:?[/\\]+/)
-      .filter((part) => !/^\.*$/.test(part))
-      .join("/");
-    // Some file systems ignore the case of letters.
-    for (let copy = 1; ; copy++) {
-      const name = `${path}${copy > 1 ? `-${copy}` : ""}.tfstate`;
-      if (taken.size < taken.add(name.toLowerCase()).size) return name;
-    }
-  };
-  return new Map(states.map((ref) => [ref, nameOf(ref)]));
 }
 
 function blank(subject: StateRef | Failure): BackupResult {

@@ -1,0 +1,84 @@
+import { base64Length, decodeBase64, encodeBase64Into } from "../core/base64.ts";
+import { fromUtf8, toUtf8 } from "../core/bytes.ts";
+import { TofucryptError } from "../core/errors.ts";
+import { decodeJson, encodeJson, readFields } from "../core/json.ts";
+import { checkSize, MAX_COPIED_BYTES } from "../core/limits.ts";
+import { membersOf } from "./members.ts";
+
+// What is inside the envelope of an archive copy. See docs/formats.md.
+//
+// We keep copies of bytes that anyone may have written, under the state's own key. So that this vouches for nothing,
+// OpenTofu must not be able to load one. It has no "version", and so is no state. The original is in base64, because
+// a zip reader finds a plan behind any prefix.
+
+const VERSION = 2;
+const START = '{"tofucrypt_archive":';
+const END = toUtf8('"}');
+
+const PROTECTIONS = ["plaintext", "primary-key", "old-key", "recovery-key", "unknown"] as const;
+
+/** What a copy records of its original. */
+export interface Origin {
+  /** What opened the original when the copy was made. It is "unknown" for a copy that was upgraded from version 1. */
+  readonly was: (typeof PROTECTIONS)[number];
+  /** That key's public name, as `audit` gives it. */
+  readonly key: { readonly type: string; readonly id: string; readonly version: string | null } | null;
+  /** When the original was written, in RFC 3339. Null where nothing kept that time. */
+  readonly written: string | null;
+  /** When the copy was first made. */
+  readonly archived: string;
+}
+
+/** Whether the original's writer had a key of the state. Null where that is not known. */
+export function isAuthenticated({ was }: Origin): boolean | null {
+  return was === "unknown" ? null : was === "primary-key" || was === "old-key";
+}
+
+export function writeCopy(original: Uint8Array, { was, key, written, archived }: Origin): Uint8Array {
+  checkCopySize(original);
+  const head = encodeJson({ tofucrypt_archive: VERSION, was, key, written, archived, content: "" }).subarray(
+    0,
+    -END.length,
+  );
+  const copy = new Uint8Array(head.length + base64Length(original.length) + END.length);
+  copy.set(head);
+  encodeBase64Into(original, copy.subarray(head.length, -END.length));
+  copy.set(END, copy.length - END.length);
+  return copy;
+}
+
+export function checkCopySize({ length }: Uint8Array): void {
+  checkSize("the state to keep a copy of", length, MAX_COPIED_BYTES);
+}
+
+export function isCopy(bytes: Uint8Array): boolean {
+  return fromUtf8(bytes.subarray(0, START.length)) === START;
+}
+
+/** For bytes that are authentic, and for which `isCopy` holds. */
+export function readCopy(bytes: Uint8Array): { original: Uint8Array; origin: Origin } {
+  const members = membersOf(bytes);
+  const field = (name: string): unknown => decodeJson(members.get(name) ?? "null");
+  if (field("tofucrypt_archive") !== VERSION) {
+    throw new TofucryptError("malformed", "it is an archive copy in a format that a newer tofucrypt wrote", {
+      hint: "upgrade tofucrypt",
+    });
+  }
+  const was = PROTECTIONS.find((each) => each === field("was"));
+  const {
+    type,
+    id,
+    version = null,
+  } = readFields(field("key"), { type: "string", id: "string", version: "string" }) ?? {};
+  const [written, archived, content] = [field("written"), field("archived"), members.get("content")];
+  const original = content && decodeBase64(content.subarray(1, -1));
+  if (!was || !original || !isTime(archived) || !(written === null || isTime(written)))
+    throw new TofucryptError("malformed", "it is an archive copy whose record is not valid", {
+      hint: "find out who wrote it: they had the key",
+    });
+  return { original, origin: { was, key: type && id ? { type, id, version } : null, written, archived } };
+}
+
+function isTime(value: unknown): value is string {
+  return typeof value === "string" && !Number.isNaN(Date.parse(value));
+}
