@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { loadEncryption, scrub } from "tofucrypt";
 import { sealWith } from "./support/engine.ts";
+import { gcm } from "./support/groups.ts";
 import { assertRefused, folderWith, jsonLines, ok, ROOT, snapshot, tofucrypt, writeFiles } from "./support/run.ts";
 import { bothTargets, keyed, literalMethod, planArchive, state, terraform } from "./support/samples.ts";
 
@@ -141,6 +142,26 @@ describe("an archive copy", { concurrency: 2 }, () => {
     assert.match((await ok(to("migrate"))).out, /3 current/);
   });
 
+  test("of version 1 is upgraded whatever it holds, also a state that begins like a copy", async () => {
+    const record = `"was":"primary-key","key":null,"written":null,"archived":"${WRITTEN.toJSON()}"`;
+    const posing = `{"tofucrypt_archive":2,${record},"content":"${btoa(state())}",${PLANTED.slice(1)}`;
+    const originals = [Buffer.from(posing), Buffer.concat([Buffer.from("junk"), planArchive()])];
+    const sealed = (bytes) =>
+      JSON.stringify({ meta: {}, encrypted_data: gcm(Buffer.alloc(32, 1), bytes), encryption_version: "v0" });
+    const { to, archived } = await project(
+      Object.fromEntries(originals.map((bytes, i) => [ARCHIVE + i, sealed(bytes)])),
+    );
+    assert.equal((await to("audit")).out.match(/archive copy of version 1/g).length, 2);
+    await ok(to("migrate"));
+    assert.deepEqual(
+      (await archived()).map(({ origin }) => origin.was),
+      ["unknown", "unknown"],
+    );
+    for (const [i, bytes] of originals.entries())
+      assert.deepEqual((await ok(to(`decrypt --raw ${ARCHIVE}${i}`))).stdout, bytes);
+    assert.match((await ok(to("restore archive/0"))).err, /\[unauthenticated\]/);
+  });
+
   test("is counted in a report, and listed only where it needs attention", async () => {
     const { cwd, to } = await project({ [`${NAME}.backup`]: PLANTED, [`${NAME}.7.backup`]: PLANTED });
     await ok(to("scrub --yes"));
@@ -178,6 +199,16 @@ describe("scrub --keep", { concurrency: 2 }, () => {
       await ok(to("audit"));
     });
   }
+
+  test("deletes no older version where a newer one could not be archived", async () => {
+    const { cwd, to } = await project({
+      ...(await versions()),
+      [ARCHIVE.slice(0, -1)]: "a file in the folder's place",
+    });
+    const before = snapshot(cwd);
+    assert.match((await to("scrub --yes --keep 1")).err, /not deleted, since a newer version could not be archived/);
+    assert.deepEqual(snapshot(cwd), before);
+  });
 
   test("deletes nothing under a key that does not open the state, or with a bad number", async () => {
     const { cwd, to } = await project(await versions(), keyed(2));

@@ -53,7 +53,7 @@ describe("backup", { concurrency: 2 }, () => {
     assert.deepEqual(outcomes(made), ["copied app/default.tfstate", "copied app/prod.tfstate"]);
     assert.deepEqual(made.index.states[1], {
       ...{ deployment: "app", workspace: "prod", location: "app/terraform.tfstate.d/prod/terraform.tfstate" },
-      ...{ serial: 7, lineage: "prod", file: "app/prod.tfstate", outcome: "copied" },
+      ...{ serial: 7, lineage: "prod", file: "app/prod.tfstate", outcome: "copied", plaintext: true },
     });
     assert.deepEqual(made.copies["app/default.tfstate"], Buffer.from(sealed));
     const opened = await ok(tofucrypt(["decrypt", join(made.folder, "app/prod.tfstate")], { cwd: `${made.cwd}/app` }));
@@ -125,7 +125,7 @@ describe("backup", { concurrency: 2 }, () => {
     const { out } = await ok(tofucrypt(["decrypt", file, "--recovery-key", "../made-up.key"], { cwd }));
     assert.equal(out, state({ serial, lineage }));
     await ok(tofucrypt(["backup", "--verify", ".", "--recovery-key", "../made-up.key"], { cwd }));
-    const today = (await backedUp({ "main.tf": keyed(1), "terraform.tfstate": state() })).index;
+    const today = (await backedUp({ "main.tf": keyed(1), "terraform.tfstate": await under(1) })).index;
     const fields = ({ states: [first], ...rest }) => [Object.keys(rest), Object.keys(first), rest.version];
     assert.deepEqual(fields(today), fields(index));
   });
@@ -237,6 +237,49 @@ describe("a fleet's backup", { concurrency: 2 }, () => {
         assert.equal((await ok(to(`decrypt ${location}`))).out, contentOf(i, { ...more, serial: i < 2 ? 4 : 3 }));
     });
   }
+
+  test("stores no plaintext that it found, unless that is accepted", async () => {
+    for (const [flags, key] of [
+      ["", ""],
+      [` --recipient ${officer.recipient}`, " --recovery-key key"],
+    ]) {
+      const { cwd, to } = await fleet();
+      const real = readFileSync(join(cwd, STATES[2]));
+      writeFiles(cwd, { [STATES[2]]: contentOf(2, { serial: 9, secret: "forged" }) });
+      await ok(to(`backup -o backups${flags}`));
+      writeFiles(cwd, { [STATES[2]]: real });
+      assert.match((await ok(to(`backup --verify backups${key}`))).err, /\[unauthenticated\]/);
+      const { status, err } = await to(`restore-backup backups${key}`);
+      assert.deepEqual([status, /\[unauthenticated\]/.test(err), readFileSync(join(cwd, STATES[2]))], [1, true, real]);
+      await ok(to(`restore-backup backups --accept unauthenticated${key}`));
+    }
+  });
+
+  test("encrypts a state that has its content already, but not its key", async () => {
+    const { cwd, to } = await fleet();
+    writeFiles(cwd, { [STATES[2]]: contentOf(2) });
+    assert.match((await ok(to("restore-backup backups"))).out, /1 stored, 2 identical/);
+    assert.equal((await ok(to("decrypt other"))).out, contentOf(2));
+  });
+
+  test("of some deployments, or of a state that was empty, does not pass for one of all", async () => {
+    const { cwd, to } = await fleet();
+    writeFiles(cwd, { [STATES[1]]: "" });
+    await ok(to("backup -o backups -d a"));
+    writeFiles(cwd, { [STATES[1]]: await under(2) });
+    rmSync(join(cwd, STATES[2]));
+    for (const line of ["backup --verify", "restore-backup"]) {
+      const failed = failures(await to(`${line} backups --json`)).map((text) => text.split(":")[0]);
+      assert.deepEqual(failed.sort(), ["other", "prod/terraform.tfstate"]);
+    }
+  });
+
+  test("does not pass a drill with a recovery key that opens none of it", async () => {
+    assert.match(
+      failures(await (await fleet()).to("backup --verify backups --recovery-key key --json"))[0],
+      /recovery key does not/,
+    );
+  });
 
   test("does not take a newer state back, or restore to a deployment that is gone", async () => {
     const { cwd, to } = await fleet();

@@ -10,7 +10,7 @@ import { dataKeyOf, edited, gcm, grouped, macOf, passphraseOf, phrase, recoveryK
 import { pathWith } from "./support/guide.ts";
 import { needs } from "./support/platform.mjs";
 import { assertRefused, folderWith, jsonLines, ok, ROOT, snapshot, tofucrypt, writeFiles } from "./support/run.ts";
-import { bothTargets, keyed, PASSPHRASE, passphraseMethod, state, terraform } from "./support/samples.ts";
+import { bothTargets, keyed, PASSPHRASE, passphraseMethod, planArchive, state, terraform } from "./support/samples.ts";
 
 const NAME = "terraform.tfstate";
 const [officer, stranger] = await Promise.all([recoveryKey(), recoveryKey()]);
@@ -126,6 +126,18 @@ describe("a key group", { concurrency: 2 }, () => {
       const { status, err } = await to(line);
       assert.deepEqual([status, /the member b does not open.*\[key-unproven\]/.test(err)], [1, true], line + err);
     }
+    assert.deepEqual(snapshot(cwd), before);
+  });
+
+  test("with a mistyped passphrase gives it to no file that lacks the member, and to no restored state", async () => {
+    const { cwd, to, stored, regroup } = await project(phrase("a") + phrase("b"));
+    const whole = stored();
+    await ok(to("rotate --accept member-skipped", { TOFUCRYPT_SKIP_KEYS: "b" }));
+    writeFiles(cwd, { "terraform.tfstate.d/thin/terraform.tfstate": stored(), [NAME]: whole, "copies/saved": whole });
+    regroup(CHANGED);
+    const before = snapshot(cwd);
+    assert.match((await to("migrate --exclude copies")).out, /2 failed/);
+    assertRefused(await to("push copies/saved --workspace new"), 1, /\[key-unproven\]/);
     assert.deepEqual(snapshot(cwd), before);
   });
 
@@ -292,6 +304,37 @@ describe("a recovery key", { concurrency: 2 }, () => {
     assert.equal((await ok(to("decrypt .", skipping("a,b,officer")))).out, state());
     await ok(to("migrate --recovery-key officer.key"));
     await ok(to("audit", { TOFUCRYPT_RECOVERY_KEY_FILE: "no-such-file" }));
+  });
+
+  test("passes over a group that was added to a state, and refuses a plan that has two", async () => {
+    const { cwd, to, stored } = await project(phrase("a") + RECOVERY);
+    writeFiles(cwd, { tfplan: planArchive() });
+    const plan = (await ok(to("encrypt tfplan"))).stdout;
+    const withDecoy = (file) => {
+      const envelope = JSON.parse(file);
+      const [decoy] = Object.values(
+        JSON.parse(edited(file, ({ members }) => Object.assign(members[1], { wrapped_key: "AAAA" }))).meta,
+      );
+      return JSON.stringify({ ...envelope, meta: { a: decoy, ...envelope.meta } });
+    };
+    const bare = folderWith({ copy: withDecoy(stored()), plan: withDecoy(plan), key: officer.file });
+    const open = (name) => tofucrypt(["decrypt", name, "--recovery-key", "key"], { cwd: bare });
+    assert.equal((await ok(open("copy"))).out, state());
+    assertRefused(await open("plan"), 1, /a plan with several key groups/);
+  });
+
+  test("vouches for nothing that a copy records", async () => {
+    const { cwd, to, stored, regroup } = await project(phrase("a") + RECOVERY);
+    writeFiles(cwd, { next: state({ serial: 4 }), [`${NAME}.backup`]: stored() });
+    await ok(to("push next"));
+    regroup(phrase("new") + RECOVERY);
+    const history = async (flags) =>
+      jsonLines(await ok(to(`history --json${flags}`)))
+        .slice(0, -1)
+        .map(({ authenticated }) => authenticated);
+    assert.deepEqual(await history(" --recovery-key officer.key"), [false, false, false]);
+    await ok(to("migrate --recovery-key officer.key --exclude next"));
+    assert.equal((await history("")).at(-1), false);
   });
 
   test("cannot be skipped", async () => {

@@ -46,6 +46,7 @@ const RUNS = [
   ["audit", "--secrets"],
   ["history"],
   ["backup", "-o", "backups"],
+  ["restore-backup", "backups"],
   ["key-group", "keys.hcl"],
   ["exec", ".", "--", "test", "-s", "{}"],
   ["restore", "terraform.tfstate.backup"],

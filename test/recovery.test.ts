@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { LocalStore } from "../src/stores/local/store.ts";
@@ -122,8 +122,8 @@ test("history, scrub and restore on local backups", async () => {
   );
   assert.deepEqual(readFileSync(join(cwd, `${NAME}.1700000001.backup`)), unreadable);
   assert.deepEqual((await history()).slice(3), [
-    "archive/.1700000002.backup 6 current foreign",
     "archive/.1700000003.backup 7 current",
+    "archive/.1700000002.backup 6 current foreign",
   ]);
   assert.equal((await rotateIn(cwd)).summary.counts.rekeyed, 4);
 
@@ -137,6 +137,8 @@ test("a version's ID that comes again never replaces an archive copy", async () 
   const cwd = await project();
   for (const serial of [1, 2, 1]) {
     writeFiles(cwd, { [`${NAME}.backup`]: state({ serial }) });
+    // A copy records the date too, so only a version with the same date is the same version.
+    utimesSync(join(cwd, `${NAME}.backup`), serial, serial);
     await ok(tofucrypt(["scrub", "--yes"], { cwd }));
   }
   assert.deepEqual(Object.values((await auditIn(cwd)).each(({ serial }) => serial)).sort(), [1, 2, 9]);

@@ -25,6 +25,7 @@ export const FINDING_LEVELS = {
   // What would let someone with no key forge or weaken a file.
   "unsafe-chain": "stop",
   "old-format": "stop",
+  unauthenticated: "stop",
   // What an audit finds in one file.
   plaintext: "stop",
   fallback: "stop",
@@ -50,7 +51,6 @@ export const FINDING_LEVELS = {
   "saved-credentials": "note",
   "passphrase-in-plan": "note",
   "not-utf8": "note",
-  unauthenticated: "note",
   "backend-caveat": "note",
 } as const;
 

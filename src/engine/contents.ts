@@ -1,14 +1,25 @@
 import { hasCode, TofucryptError } from "../core/errors.ts";
-import { isCopy, readCopy } from "../format/archive-copy.ts";
+import { beginsLikeCopy, readCopy } from "../format/archive-copy.ts";
 import type { Envelope } from "../format/envelope.ts";
 import { asOriginal, type Plaintext, type Recognised, recognise } from "../format/recognise.ts";
 
 const RAW_HINT = "`tofucrypt decrypt --raw` gives the decrypted bytes as they are";
 
-/** Checks that authentic bytes are a state or a plan, and the one that their envelope claims to hold. */
-export function checkContents(envelope: Envelope, bytes: Uint8Array): Plaintext {
-  const copy = isCopy(bytes) ? readCopy(bytes) : undefined;
-  const inner = copy ? asOriginal(copy.original, copy.origin) : recogniseInner(bytes);
+/**
+ * Which archive copies a caller can use: those of states, or any if it only judges or re-keys them. With "kept" the
+ * file has a copy's name, so that anything in it is the original of a copy of version 1.
+ */
+export type Copies = "states" | "any" | "kept";
+
+export interface Opening {
+  readonly copies?: Copies | undefined;
+  /** Anyone may have written it, and so also the record in a copy. */
+  readonly isByRecovery?: boolean | undefined;
+}
+
+/** Checks that authentic bytes are a state, a plan or a wanted copy, and the one that their envelope claims to hold. */
+export function checkContents(envelope: Envelope, bytes: Uint8Array, opening: Opening = {}): Plaintext {
+  const inner = originalIn(bytes, opening) ?? recogniseInner(bytes, opening);
   if (inner.kind === "envelope") {
     throw new TofucryptError("malformed", "it was encrypted twice: another envelope is inside", {
       hint: "`tofucrypt decrypt --raw` removes the outer layer",
@@ -20,11 +31,17 @@ export function checkContents(envelope: Envelope, bytes: Uint8Array): Plaintext 
   if (inner.kind === "state" && envelope.lineage !== undefined && envelope.lineage !== inner.lineage) {
     throw mismatch("lineage mismatch: the envelope names another lineage than the encrypted state");
   }
-  return copy ? inner : { kind: inner.kind, serial: inner.serial, lineage: inner.lineage, bytes };
+  checkCopy(inner, opening.copies);
+  const { kind, serial, lineage, origin, isOpaque } = inner;
+  return { kind, serial, lineage, origin, isOpaque, bytes: origin ? inner.bytes : bytes };
 }
 
-/** Which archive copies a caller can use: those of states, or any, if it only judges or re-keys them. */
-export type Copies = "states" | "any";
+function originalIn(bytes: Uint8Array, { isByRecovery }: Opening): Plaintext | undefined {
+  const { original, origin } = readCopy(bytes) ?? {};
+  if (!original || !origin) return undefined;
+  const isDoubtful = isByRecovery && origin.was !== "plaintext";
+  return asOriginal(original, isDoubtful ? { ...origin, was: "recovery-key" } : origin);
+}
 
 /** Throws for an archive copy that the caller did not ask for. OpenTofu refuses them all. */
 export function checkCopy({ origin, isOpaque }: Plaintext, wanted: Copies | undefined): void {
@@ -33,20 +50,30 @@ export function checkCopy({ origin, isOpaque }: Plaintext, wanted: Copies | unde
       hint: "if you did not put it there, find out who did, and `tofucrypt restore` the right version. To make a copy the state, use `tofucrypt push`",
     });
   }
-  if (isOpaque && wanted !== "any")
+  if (isOpaque && wanted === "states")
     throw new TofucryptError("malformed", "it is an archive copy of something that is not a state", { hint: RAW_HINT });
 }
 
 /** Authentic bytes as they are, or an archive copy's original. */
 export function rawContents(bytes: Uint8Array, wanted: Copies | undefined): Uint8Array {
-  return wanted && isCopy(bytes) ? readCopy(bytes).original : bytes;
+  return (wanted && readCopy(bytes)?.original) ?? bytes;
 }
 
-function recogniseInner(bytes: Uint8Array): Recognised {
+function recogniseInner(bytes: Uint8Array, { copies }: Opening): Recognised {
   try {
     return recognise(bytes);
   } catch (error) {
     if (!hasCode(error, "malformed")) throw error;
+    if (beginsLikeCopy(bytes)) {
+      throw new TofucryptError(
+        "malformed",
+        "it is an archive copy whose record is not valid, or is of a later version",
+        {
+          hint: `upgrade tofucrypt; ${RAW_HINT}`,
+        },
+      );
+    }
+    if (copies === "kept") return { kind: "state", bytes, serial: undefined, lineage: undefined, isOpaque: true };
     throw new TofucryptError("malformed", "it decrypts to something that is neither a state nor a plan", {
       details: [error.message],
       hint: RAW_HINT,

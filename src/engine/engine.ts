@@ -17,7 +17,7 @@ import { RECOVERY } from "../format/key-group.ts";
 import { isZip } from "../format/plan-archive.ts";
 import type { Plaintext, Recognised } from "../format/recognise.ts";
 import { type FailedAttempt, nothingOpens } from "./attempts.ts";
-import { type Copies, checkContents, checkCopy, rawContents } from "./contents.ts";
+import { type Copies, checkContents, type Opening, rawContents } from "./contents.ts";
 import type { KeyFacts } from "./key-name.ts";
 import { NoKey, Recovery } from "./keys.ts";
 import { lineEndingHint } from "./line-ending.ts";
@@ -106,8 +106,8 @@ export class Engine {
   async open(file: Recognised, call: TargetCall = {}): Promise<Opened> {
     if (file.kind !== "envelope") return this.#acceptPlaintext(file, call.target ?? file.kind);
     const { bytes, node, key, facts, method, primary, other } = await this.#unseal(file, call, planKeyMayOpen);
-    const plaintext = checkContents(file, bytes);
-    checkCopy(plaintext, call.copies);
+    const opening = { copies: call.copies, isByRecovery: isByRecovery(facts) };
+    const plaintext = checkContents(file, bytes, opening);
     const target = await this.settings.target(call.target ?? plaintext.kind);
     const providers = providersOf(node, "decryption");
     return {
@@ -126,7 +126,7 @@ export class Engine {
       metaKey: providers[0]?.block.metaKey,
       key,
       passphrase: providers.at(-1)?.passphrase,
-      reopen: method.type === "aes_gcm" ? reopener(node, key) : undefined,
+      reopen: method.type === "aes_gcm" ? reopener(node, key, opening) : undefined,
     };
   }
 
@@ -274,8 +274,8 @@ export class Engine {
 }
 
 /** A function of its own, so that the result keeps no file in memory. */
-function reopener({ instance }: MethodNode, key: Secret | undefined): Opened["reopen"] {
-  return async (file) => checkContents(file, await instance.decrypt(await file.ciphertext(), key, {}));
+function reopener({ instance }: MethodNode, key: Secret | undefined, opening: Opening): Opened["reopen"] {
+  return async (file) => checkContents(file, await instance.decrypt(await file.ciphertext(), key, {}), opening);
 }
 
 /** Whoever has only the plan's key must not be able to make a state, which we would then seal under the state's. */

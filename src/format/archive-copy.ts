@@ -1,9 +1,7 @@
 import { base64Length, decodeBase64, encodeBase64Into } from "../core/base64.ts";
-import { fromUtf8, toUtf8 } from "../core/bytes.ts";
-import { TofucryptError } from "../core/errors.ts";
+import { fromUtf8, sameBytes, toUtf8 } from "../core/bytes.ts";
 import { decodeJson, encodeJson, readFields } from "../core/json.ts";
-import { checkSize, MAX_COPIED_BYTES } from "../core/limits.ts";
-import { membersOf } from "./members.ts";
+import { checkSize, MAX_COPIED_BYTES, MAX_FIELD_BYTES } from "../core/limits.ts";
 
 // What is inside the envelope of an archive copy. See docs/formats.md.
 //
@@ -34,12 +32,9 @@ export function isAuthenticated({ was }: Origin): boolean | null {
   return was === "unknown" ? null : was === "primary-key" || was === "old-key";
 }
 
-export function writeCopy(original: Uint8Array, { was, key, written, archived }: Origin): Uint8Array {
+export function writeCopy(original: Uint8Array, origin: Origin): Uint8Array {
   checkCopySize(original);
-  const head = encodeJson({ tofucrypt_archive: VERSION, was, key, written, archived, content: "" }).subarray(
-    0,
-    -END.length,
-  );
+  const head = headOf(origin);
   const copy = new Uint8Array(head.length + base64Length(original.length) + END.length);
   copy.set(head);
   encodeBase64Into(original, copy.subarray(head.length, -END.length));
@@ -51,32 +46,36 @@ export function checkCopySize({ length }: Uint8Array): void {
   checkSize("the state to keep a copy of", length, MAX_COPIED_BYTES);
 }
 
-export function isCopy(bytes: Uint8Array): boolean {
-  return fromUtf8(bytes.subarray(0, START.length)) === START;
-}
-
-/** For bytes that are authentic, and for which `isCopy` holds. */
-export function readCopy(bytes: Uint8Array): { original: Uint8Array; origin: Origin } {
-  const members = membersOf(bytes);
-  const field = (name: string): unknown => decodeJson(members.get(name) ?? "null");
-  if (field("tofucrypt_archive") !== VERSION) {
-    throw new TofucryptError("malformed", "it is an archive copy in a format that a newer tofucrypt wrote", {
-      hint: "upgrade tofucrypt",
-    });
-  }
-  const was = PROTECTIONS.find((each) => each === field("was"));
+/**
+ * Undefined unless the bytes are exactly what `writeCopy` writes. A state may begin like a copy, and must not pass for
+ * one that OpenTofu cannot load.
+ */
+export function readCopy(bytes: Uint8Array): { original: Uint8Array; origin: Origin } | undefined {
+  if (!beginsLikeCopy(bytes)) return undefined;
+  const [record] = fromUtf8(bytes.subarray(0, MAX_FIELD_BYTES)).split(',"content":"');
+  const shape = { was: "string", key: "object", written: "string", archived: "string" } as const;
+  const fields = readFields(decodeJson(`${record}}`), shape) ?? {};
   const {
     type,
     id,
     version = null,
-  } = readFields(field("key"), { type: "string", id: "string", version: "string" }) ?? {};
-  const [written, archived, content] = [field("written"), field("archived"), members.get("content")];
-  const original = content && decodeBase64(content.subarray(1, -1));
-  if (!was || !original || !isTime(archived) || !(written === null || isTime(written)))
-    throw new TofucryptError("malformed", "it is an archive copy whose record is not valid", {
-      hint: "find out who wrote it: they had the key",
-    });
-  return { original, origin: { was, key: type && id ? { type, id, version } : null, written, archived } };
+  } = readFields(fields.key, { type: "string", id: "string", version: "string" }) ?? {};
+  const [was, { written = null, archived }] = [PROTECTIONS.find((each) => each === fields.was), fields];
+  if (!was || !isTime(archived) || !(written === null || isTime(written))) return undefined;
+  const origin = { was, key: type && id ? { type, id, version } : null, written, archived };
+  const head = headOf(origin);
+  const isFramed = sameBytes(bytes.subarray(0, head.length), head) && sameBytes(bytes.subarray(-END.length), END);
+  const original = isFramed ? decodeBase64(bytes.subarray(head.length, -END.length)) : undefined;
+  return original && { original, origin };
+}
+
+export function beginsLikeCopy(bytes: Uint8Array): boolean {
+  return fromUtf8(bytes.subarray(0, START.length)) === START;
+}
+
+function headOf({ was, key: given, written, archived }: Origin): Uint8Array {
+  const key = given && { type: given.type, id: given.id, version: given.version };
+  return encodeJson({ tofucrypt_archive: VERSION, was, key, written, archived, content: "" }).subarray(0, -END.length);
 }
 
 function isTime(value: unknown): value is string {

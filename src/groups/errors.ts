@@ -49,7 +49,7 @@ export function listsStrangers(strangers: readonly MemberName[], retired: readon
   return new TofucryptError("malformed", `it lists ${named(strangers)}, which the key group does not have`, {
     hint:
       `if it is from before you changed the group, put retired = ${names} in the group file, run \`tofucrypt migrate\` and \`tofucrypt scrub\`, and take that line out.\n` +
-      "If you have done that already, a former member may have written this file",
+      "A member that now has another type needs another name too. If you have done all that already, a former member may have written this file",
   });
 }
 

@@ -44,12 +44,12 @@ export function oldFormat(
 const DOUBTS: Partial<Record<Origin["was"], string>> = {
   plaintext: "it is a copy of plaintext, which anyone who could write to the store may have made",
   "recovery-key": "it is a copy of a file that only the recovery key opened, which anyone can encrypt to",
+  unknown: "it is a copy from an earlier release, and may be of plaintext that anyone made",
 };
 
-/** For a command that gives out a copy's original, or stores it. */
-export function originConcerns(origin: Origin | undefined): Concern[] {
+/** For a command that gives out the original of a copy that the user named, or stores it. */
+export function originConcerns(origin: Pick<Origin, "was"> | undefined): Concern[] {
   const message = origin && DOUBTS[origin.was];
-  return message
-    ? [{ code: "unauthenticated", message, hint: "check it with `tofucrypt diff` before you rely on it" }]
-    : [];
+  const hint = "check it with `tofucrypt diff` before you rely on it";
+  return message ? [{ code: "unauthenticated", level: "note", message, hint }] : [];
 }

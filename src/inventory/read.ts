@@ -30,6 +30,11 @@ export async function decrypt(claim: Standing, file: Recognised, call: TargetCal
   return { ...(await engine.open(file, call)), engine, workspace };
 }
 
+/** For a call that only judges or re-keys the file. */
+export function copiesAt(ref: StateRef): TargetCall["copies"] {
+  return isOurCopy(ref) ? "kept" : "any";
+}
+
 type Standing = Placed & Pick<Claim, "live" | "mayBeLive">;
 
 function forPlace({ live, mayBeLive }: Standing, call: TargetCall): TargetCall {

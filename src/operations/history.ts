@@ -61,8 +61,9 @@ export async function history(state: StateRef, call: Call): Promise<HistoryEntry
   });
 }
 
-function authenticity({ status, origin, key }: Omit<AuditResult, "version">, isCopy: boolean): boolean | null {
-  if (status === "plaintext" || key?.type === RECOVERY) return false;
+function authenticity({ status, origin, key, members }: Omit<AuditResult, "version">, isCopy: boolean): boolean | null {
+  const isByRecovery = key && members?.every((member) => member.type === RECOVERY || !member.key);
+  if (status === "plaintext" || isByRecovery) return false;
   if (origin) return isAuthenticated(origin);
   return key && !isCopy ? true : null;
 }

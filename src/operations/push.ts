@@ -58,8 +58,18 @@ export async function readSource(
   try {
     const file = recognise(await storedBytes(source, { signal }));
     if (file.kind !== "envelope") return { state: requireState(file), envelope: undefined };
-    const opened = await decrypt({ ...claim, live: false }, file, { signal, copies: "states" });
-    const envelope = { meta: file.meta, hasPrimaryKey: !opened.usedFallback, isByRecovery: isByRecovery(opened) };
+    const opened = await decrypt({ ...claim, live: false }, file, {
+      signal,
+      copies: "states",
+      // With the recovery key, nobody should wait for a service that is lost.
+      everyMember: !claim.deployment.runtime.context("").recoveryKey,
+    });
+    const envelope = {
+      meta: file.meta,
+      hasPrimaryKey: !opened.usedFallback,
+      isByRecovery: isByRecovery(opened),
+      wrongPassphrases: opened.group?.wrongPassphrases ?? [],
+    };
     return { state: requireState(opened.plaintext), envelope };
   } catch (error) {
     throw about(source.label, error);

@@ -55,7 +55,7 @@ export async function open(claim: Claim, stored: Stored, call: TargetCall): Prom
       const expect = { digest: digestOf(bytes), isPlaintext: true };
       return { plaintext: file, found: { ...outside(), opened: undefined, expect } };
     }
-    const { plaintext, ...opened } = await decrypt(claim, file, { ...call, everyMember: true, copies: "any" });
+    const { plaintext, ...opened } = await decrypt(claim, file, { copies: "any", ...call, everyMember: true });
     const { kind, serial, lineage, origin } = plaintext;
     const expect: Expectation = opened.reopen
       ? { serial, lineage, meta: file.meta, reopen: opened.reopen }

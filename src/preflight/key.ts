@@ -1,5 +1,6 @@
 import { refusal, TofucryptError } from "../core/errors.ts";
 import { once } from "../core/memo.ts";
+import type { GroupFacts } from "../core/secret.ts";
 import type { Metadata, TargetName } from "../core/settings.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import { type KeyRecipe, recipeOf, tryRecipe } from "../deployments/key-recipe.ts";
@@ -26,8 +27,8 @@ export interface Key extends ConfiguredKey {
   readonly kind: Plaintext["kind"];
   /** The primary method did not open what is there, so nothing shows yet that this key is the file's own. */
   readonly isNew: boolean;
-  /** It opened the envelope that the content came in, so it has no typo. */
-  readonly openedSource: boolean;
+  /** The envelope that the content came in. If this key opened it, the key has no typo. */
+  readonly source: Source | undefined;
   /** A passphrase flag writes a provider name that no file and no flag gave. */
   readonly guessesName: boolean;
   /** Makes the key on the first call, and gives the same one afterwards. */
@@ -43,6 +44,7 @@ export interface Source {
   readonly hasPrimaryKey: boolean;
   /** Only the recovery key opened it, as it does a backup. */
   readonly isByRecovery: boolean;
+  readonly wrongPassphrases: GroupFacts["wrongPassphrases"];
 }
 
 export interface Wanted {
@@ -94,7 +96,7 @@ export async function chooseKey(claim: Claim, wanted: Wanted, call: TargetCall):
     kind,
     isNew,
     guessesName,
-    openedSource: source?.hasPrimaryKey === true,
+    source,
   };
   if (isNew) {
     await checkWorkspace(claim, key, content, call);

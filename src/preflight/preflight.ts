@@ -8,7 +8,7 @@ import type { Inventory } from "../inventory/inventory.ts";
 import { findReaders } from "../inventory/owning/readers.ts";
 import { surveyOwners } from "../inventory/owning/survey.ts";
 import { inParallel } from "../inventory/parallel.ts";
-import { isMidRewrite, readToOpen, type Stored, storedAs } from "../inventory/read.ts";
+import { copiesAt, isMidRewrite, readToOpen, type Stored, storedAs } from "../inventory/read.ts";
 import { type StateRef, subjectOf } from "../inventory/reference.ts";
 import { changedMeanwhile } from "../stores/lock-info.ts";
 import { type Checks, checksFor } from "./checks/checks.ts";
@@ -132,7 +132,7 @@ async function draft<Outcome>(
 ): Promise<{ task: Task<Outcome>; plaintext: Plaintext | undefined }> {
   let seen: Contents | undefined;
   const contents = once(async () => {
-    seen = await open(ref.claim, stored, run.call);
+    seen = await open(ref.claim, stored, { ...run.call, copies: copiesAt(ref) });
     return seen;
   });
   try {

@@ -1,8 +1,8 @@
-import { hasCode } from "../core/errors.ts";
+import { hasCode, refusal } from "../core/errors.ts";
 import { inParallel } from "../inventory/parallel.ts";
 import { originalOf, subjectOf } from "../inventory/reference.ts";
 import { backendCaveat } from "../preflight/checks/store.ts";
-import { changesStore, goesAhead, type Task, type Worklist } from "../preflight/worklist.ts";
+import { type Action, changesStore, goesAhead, type Task, type Worklist } from "../preflight/worklist.ts";
 import type { WriteCall } from "./call.ts";
 import { type Hold, holding, withoutLock } from "./hold.ts";
 import { type Effect, perform } from "./writes.ts";
@@ -67,7 +67,7 @@ async function attempt<Outcome>(
         // A version fails alone.
         const alone = (cause: unknown): Effect<Outcome> | Promise<never> =>
           action.version && !call.signal?.aborted ? { action, error: cause } : Promise.reject(cause);
-        effects.push(await perform(hold, action, call).catch(alone));
+        effects.push(await (isSpared(action, effects) ? alone(spared()) : perform(hold, action, call).catch(alone)));
       }
     });
   } catch (thrown) {
@@ -76,6 +76,15 @@ async function attempt<Outcome>(
   }
   const task = held?.task ?? given;
   return { task, effects, error, notes: notesOf(task, recordNotes(worklist, held)) };
+}
+
+/** No older version goes without a copy once a newer one has failed to get its own. */
+function isSpared({ op }: Action, effects: readonly Effect<unknown>[]): boolean {
+  return op === "delete-version" && effects.some(({ action, error }) => error && action.op === "archive-version");
+}
+
+function spared(): Error {
+  return refusal("it was not deleted, since a newer version could not be archived", "fix that, and scrub again");
 }
 
 /** Adds what a store said during a write to the run's findings, and gives it. */

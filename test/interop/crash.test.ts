@@ -19,7 +19,8 @@ const JOBS = {
 
 async function contentOf(bytes) {
   const stored = file(bytes);
-  return Buffer.from(stored.kind === "envelope" ? (await engine.open(stored)).plaintext.bytes : bytes).toString();
+  const opened = stored.kind === "envelope" && (await engine.open(stored, { copies: "states" }));
+  return Buffer.from(opened ? opened.plaintext.bytes : bytes).toString();
 }
 
 /** Runs the job once for each step that it takes, with the fault at that step. */

@@ -10,7 +10,7 @@ import { pathWith, scriptOf } from "../support/guide.ts";
 import { startMoto } from "../support/moto.ts";
 import { folderWith, jsonLines, ok, run, tofucrypt, writeFiles } from "../support/run.ts";
 import { bothTargets, PASSPHRASE, passphraseMethod, STATE_SECRET, terraform } from "../support/samples.ts";
-import { resources, tofu } from "../support/tofu.ts";
+import { DECRYPTED_COPY, resources, tofu } from "../support/tofu.ts";
 import { startVault } from "../support/vault.ts";
 
 const [moto, vault] = await Promise.all([startMoto(), startVault()]);
@@ -71,14 +71,14 @@ async function deployed(encryption) {
   return { cwd, everything, follow };
 }
 
-/** How many of these files real tofu opens with this configuration. */
+/** How many of these files real tofu decrypts with this configuration. */
 async function opened(files, encryption) {
   let count = 0;
   for (const file of files) {
     assert.ok(!file.includes(STATE_SECRET));
     const cwd = folderWith({ "encryption.tofu": encryption, "terraform.tfstate": file });
     const { status, err } = await tofu(["state", "pull"], { cwd, env });
-    if (status === 0) count++;
+    if (status === 0 || DECRYPTED_COPY.test(err)) count++;
     else assert.match(err, /decryption failed/);
   }
   return count;

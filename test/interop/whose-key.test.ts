@@ -5,10 +5,11 @@ import { describe, test } from "node:test";
 import { tool } from "../../scripts/tools.mjs";
 import { FINDING_LEVELS } from "../../src/core/findings.ts";
 import { sealWith } from "../support/engine.ts";
+import { grouped, phrase } from "../support/groups.ts";
 import { pathWith } from "../support/guide.ts";
 import { folderWith, ok, run, snapshot, writeFiles } from "../support/run.ts";
 import { passphraseMethod, STATE_SECRET, target, terraform, UNENCRYPTED } from "../support/samples.ts";
-import { tofu } from "../support/tofu.ts";
+import { DECRYPTED_COPY, tofu } from "../support/tofu.ts";
 
 // Every command that writes meets every stop. Real tofu is the judge of each run that exits 0. The two stops that need
 // a bucket meet the same commands in s3.test.ts.
@@ -380,6 +381,15 @@ const CASES = {
     theirs: { path: "terraform.tfstate" },
     verdict: "writes",
   },
+  "a member of a key group that is skipped": {
+    files: {
+      ...grouped(phrase("a") + phrase("b"), UNENCRYPTED + target("state", ["main", "unencrypted.plain"])),
+      "resources.tf": MAIN,
+    },
+    env: { TOFUCRYPT_SKIP_KEYS: "b" },
+    verdict: "member-skipped",
+    fix: { env: {} },
+  },
   "several workspaces, and nothing that tells": {
     files: { ...root("", '"${terraform.workspace}-${var.p}"'), ...DEV },
     state: "pulled.tfstate",
@@ -398,7 +408,7 @@ const remarks = ({ err }) =>
 
 test("the table has every stop of a write but the two that need a bucket", () => {
   const codes = Object.keys(FINDING_LEVELS);
-  const ofWrites = codes.slice(0, codes.indexOf("plaintext"));
+  const ofWrites = codes.slice(0, codes.indexOf("unsafe-chain"));
   const met = Object.values(CASES).map(({ verdict }) => verdict);
   assert.deepEqual(
     ofWrites.filter((code) => !met.includes(code)),
@@ -428,25 +438,28 @@ for (const [what, given] of Object.entries(CASES)) {
         const attempt = ({ flags = given.flags ?? "", env = given.env }, extra = "") =>
           shell((line.includes("FLAGS") ? line : `${line} FLAGS`).replace("FLAGS", `${flags} ${extra}`), cwd, env);
 
-        /** tofu must open `file` as this state. The fallback would let plaintext pass, so that is ruled out first. */
-        async function assertOpens(file, env) {
+        /** Has tofu read `file` as this state. The fallback would let plaintext pass, so that is ruled out first. */
+        async function listed(file, env) {
           const bytes = readFileSync(join(cwd, file));
           assert.ok(!bytes.includes(STATE_SECRET));
           writeFiles(cwd, { ...theirs.files, [theirs.path ?? state]: bytes });
-          if (theirs.init) await ok(tofu(["init", ...theirs.init], { cwd, env }));
-          const { out } = await ok(tofu(["state", "list", ...(theirs.flags ?? [])], { cwd, env }));
-          assert.equal(out, "terraform_data.a\n");
+          const options = { cwd, env: { ...env, PATH } };
+          const initialised = theirs.init && (await tofu(["init", ...theirs.init], options));
+          return initialised?.status ? initialised : tofu(["state", "list", ...(theirs.flags ?? [])], options);
         }
+        const assertOpens = async (file, env) => assert.equal((await ok(listed(file, env))).out, "terraform_data.a\n");
+        const assertDecrypts = async (copy, env) =>
+          assert.match((await listed(copy, env)).err.replace(/[\s│]+/g, " "), DECRYPTED_COPY);
 
         async function assertWritten({ status, err }, env) {
           assert.equal(status, 0, err);
           const archive = `${state}.tofucrypt-archive`;
           const archived = () => `${archive}/${readdirSync(join(cwd, archive))[0]}`;
-          if (name === "scrub") return assertOpens(archived(), env);
+          if (name === "scrub") return assertDecrypts(archived(), env);
           await assertOpens(state, env);
           for (const folder of given.readers ?? [])
             assert.match((await ok(tofu(["plan"], { cwd: join(cwd, folder), env }))).out, /read = "the output"/);
-          if (REPLACING.includes(name)) await assertOpens(archived(), env);
+          if (REPLACING.includes(name)) await assertDecrypts(archived(), env);
           if (more && !SINGLE.includes(name) && name !== "exec --write") await assertOpens(more, env);
         }
 

@@ -3,9 +3,9 @@ import { generateIdentity, identityToRecipient } from "age-encryption";
 import { bothTargets, PASSPHRASE, terraform } from "./samples.ts";
 
 /** A root module whose states and plans are under the key group `members`. */
-export const grouped = (members) => ({
+export const grouped = (members, targets = bothTargets(["main"])) => ({
   "main.tf": terraform(`key_provider "external" "main" { command = ["tofucrypt", "key-group", "keys.hcl"] }
-    method "aes_gcm" "main" { keys = key_provider.external.main }\n${bothTargets(["main"])}`),
+    method "aes_gcm" "main" { keys = key_provider.external.main }\n${targets}`),
   "keys.hcl": members,
 });
 

@@ -16,7 +16,8 @@ export function storeKillSuite(name, start, features = {}) {
 
     async function contentOf(bytes) {
       const stored = file(bytes);
-      const plaintext = stored.kind === "envelope" ? (await (await engineFor(CONFIG)).open(stored)).plaintext : stored;
+      if (stored.kind !== "envelope") return Buffer.from(bytes).toString();
+      const { plaintext } = await (await engineFor(CONFIG)).open(stored, { copies: "states" });
       return Buffer.from(plaintext.bytes).toString();
     }
 

@@ -20,3 +20,6 @@ output "password" {
 }
 output "generation" { value = terraform_data.db.output.generation }
 `;
+
+/** What tofu says of an archive copy once it has decrypted it, and only then. */
+export const DECRYPTED_COPY = /invalid state metadata, linage field mismatch/;

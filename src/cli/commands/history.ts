@@ -25,7 +25,8 @@ export const history = defineCommand({
     if (!flags.json)
       await terminal.lines(table([["VERSION", "TIME", "SERIAL", "LINEAGE", "ENCRYPTION", ""], ...entries.map(row)]));
     const failed = entries.filter(couldNotJudge);
-    for (const { version, error } of failed) if (error) printFailure(terminal, `${location}@${version}`, error);
+    for (const { version, error } of entries.filter((entry) => entry.current || failed.includes(entry)))
+      if (error) printFailure(terminal, `${location}@${version}`, error);
     return failed.length > 0 ? EXIT.failure : EXIT.ok;
   },
 });

@@ -9,7 +9,7 @@ import { isEmpty, type Recognised, recognise } from "../../format/recognise.ts";
 import { oldFormat } from "../../inventory/origin.ts";
 import { isVacant } from "../../inventory/owning/rivals.ts";
 import type { BatchOptions } from "../../inventory/parallel.ts";
-import { type Decrypted, decrypt, isMidRewrite, storedBytes } from "../../inventory/read.ts";
+import { copiesAt, type Decrypted, decrypt, isMidRewrite, storedBytes } from "../../inventory/read.ts";
 import { lastWritten, originalOf, type StateRef } from "../../inventory/reference.ts";
 import { reportOn } from "../report.ts";
 import { ageFindings, keyFindings, type Policy } from "./policy.ts";
@@ -85,7 +85,7 @@ export async function statusOf(ref: StateRef, options: AuditOptions, around?: Su
       return { ...blank(reportOn(ref, file), "plaintext", file), findings, ...secrets };
     }
     if (options.noKeys) return { ...blank(reportOn(ref, file), "encrypted", file), findings };
-    const opened = await decrypt(ref.claim, file, { ...options, everyMember: true, copies: "any" });
+    const opened = await decrypt(ref.claim, file, { ...options, everyMember: true, copies: copiesAt(ref) });
     // A backup for recipients is meant to be under no other key.
     const isBackup = !(ref.claim.live ?? ref.claim.mayBeLive) && !opened.engine && isForRecoveryOnly(file.meta);
     const status = isCurrent(opened) || isBackup ? "current" : "fallback";

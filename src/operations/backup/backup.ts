@@ -22,6 +22,8 @@ export interface BackupResult extends FileReport {
   readonly file: string | null;
   readonly serial: number | null;
   readonly lineage: string | null;
+  /** The state itself is plaintext. */
+  readonly plaintext: boolean;
   readonly notes: readonly string[];
   /** The codes of the findings that held it back. */
   readonly stops: readonly string[];
@@ -54,7 +56,13 @@ export async function* backup(
     failed: (subject, failure) => ({ ...blank(subject), ...failure }),
     done: ({ action, copy = null }, { task: { ref, found }, notes }) => ({
       ...blank(ref),
-      ...{ outcome: action.outcome, kind: found?.kind ?? null, file: copy, notes },
+      ...{
+        outcome: action.outcome,
+        kind: found?.kind ?? null,
+        file: copy,
+        notes,
+        plaintext: found !== undefined && !found.meta,
+      },
       ...{ serial: found?.serial === undefined ? null : Number(found.serial), lineage: found?.lineage ?? null },
     }),
   };
@@ -65,7 +73,8 @@ export async function* backup(
   // A folder with no index is an unfinished backup.
   call.signal?.throwIfAborted();
   const coverage = coverageReport(discovery, worklist.findings);
-  const { name, bytes } = indexFile({ time, recipients, states: results, notCovered: coverage.notCovered });
+  const isPartial = discovery.filtered || discovery.locations.join() !== ".";
+  const { name, bytes } = indexFile({ time, recipients, isPartial, states: results, notCovered: coverage.notCovered });
   await folder.keep(name, bytes);
   yield { type: "summary", folder: path, files: results.length, counts, ...coverage };
 }
@@ -78,6 +87,7 @@ function blank(subject: StateRef | Failure): BackupResult {
     file: null,
     serial: null,
     lineage: null,
+    plaintext: false,
     notes: [],
     stops: [],
   };

@@ -4,7 +4,7 @@ import { MAX_STORED_BYTES } from "../../core/limits.ts";
 import { readIfPresent } from "../../core/read-file.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import type { Identity } from "../../format/members.ts";
-import { isEnvelope } from "../../format/recognise.ts";
+import { isEnvelope, type Plaintext } from "../../format/recognise.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
 import type { StateRef } from "../../inventory/reference.ts";
@@ -23,8 +23,8 @@ export interface Matched {
   readonly copies: readonly Copy[];
   /** The checkout's states in use that the index does not list. */
   readonly unlisted: readonly StateRef[];
-  /** The backup's files that the index does not list, by their labels. */
-  readonly strays: readonly string[];
+  /** By their labels: the backup's files that the index does not list, and the deployments that it left out. */
+  readonly missing: readonly string[];
 }
 
 export function match({ deployments }: Inventory, discovery: Discovery, backup: StoredBackup): Matched {
@@ -33,20 +33,29 @@ export function match({ deployments }: Inventory, discovery: Discovery, backup: 
     ({ deployment, workspace, outcome }) =>
       outcome !== "empty" && deployments.isSelected({ name: deployment ?? "", workspace: workspace ?? undefined }),
   );
-  const listed = new Set(backup.states.map(({ deployment, workspace }) => JSON.stringify([deployment, workspace])));
+  const withCopy = backup.states.filter(({ outcome }) => outcome !== "empty");
+  const listed = new Set(withCopy.map(({ deployment, workspace }) => JSON.stringify([deployment, workspace])));
   const files = new Set(backup.states.map(({ file }) => file));
+  const unlisted = discovery.refs.filter(
+    ({ claim }) => claim.live && !listed.has(JSON.stringify([claim.deployment.name, claim.workspace])),
+  );
+  const known = new Set([
+    ...backup.states.map(({ deployment }) => deployment),
+    ...unlisted.map(({ claim }) => claim.deployment.name),
+  ]);
   return {
     copies: selected.map((entry) => ({
       ...{ entry, deployment: byName.get(entry.deployment ?? "") },
       label: entry.file === null ? entry.location : inBackup(backup.folder, entry.file).label,
       read: () => readCopy(backup, entry),
     })),
-    unlisted: discovery.refs.filter(
-      ({ claim }) => claim.live && !listed.has(JSON.stringify([claim.deployment.name, claim.workspace])),
-    ),
-    strays: copiesIn(backup.folder.path).flatMap((file) =>
-      files.has(file) ? [] : inBackup(backup.folder, file).label,
-    ),
+    unlisted,
+    missing: [
+      ...copiesIn(backup.folder.path).flatMap((file) => (files.has(file) ? [] : inBackup(backup.folder, file).label)),
+      ...(backup.isPartial ? discovery.deployments : []).flatMap(({ name, folder }) =>
+        known.has(name) || !folder.mentions() ? [] : name,
+      ),
+    ],
   };
 }
 
@@ -65,6 +74,11 @@ async function readCopy({ folder }: StoredBackup, { file }: IndexEntry): Promise
 export function checkIdentity({ entry }: Copy, { serial, lineage }: Identity): void {
   if (entry.serial === (serial === undefined ? null : Number(serial)) && entry.lineage === (lineage ?? null)) return;
   throw refusal("it has another serial or lineage than the index gives it", "it was replaced; use an earlier backup");
+}
+
+/** A copy for recipients is an ordinary envelope, so there only the index tells. */
+export function wasPlaintext({ entry }: Copy, { origin }: Plaintext): boolean {
+  return entry.plaintext === true || origin?.was === "plaintext";
 }
 
 export function notListed(): TofucryptError {

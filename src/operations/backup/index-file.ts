@@ -29,25 +29,40 @@ export interface IndexEntry {
   /** The copy's path in the backup's folder. */
   readonly file: string | null;
   readonly outcome: Outcome;
+  /** The state itself was plaintext. */
+  readonly plaintext?: boolean | undefined;
 }
 
 export interface BackupIndex extends Pick<Coverage, "notCovered"> {
   readonly time: string;
   readonly recipients: readonly string[];
   readonly states: readonly IndexEntry[];
+  /** A location or a flag left some of the working folder's states out. */
+  readonly isPartial: boolean;
 }
 
-export interface StoredBackup extends Pick<BackupIndex, "states" | "notCovered"> {
+export interface StoredBackup extends Pick<BackupIndex, "states" | "notCovered" | "isPartial"> {
   readonly folder: NamedPath;
 }
 
-export function indexFile({ time, recipients, states, notCovered }: BackupIndex): { name: string; bytes: Uint8Array } {
+export function indexFile({ time, recipients, states, notCovered, isPartial }: BackupIndex): {
+  name: string;
+  bytes: Uint8Array;
+} {
   const entries = states
     .toSorted((a, b) => (a.location < b.location ? -1 : 1))
-    .map(({ deployment, workspace, location, serial, lineage, file, outcome }) => {
-      return { deployment, workspace, location, serial, lineage, file, outcome };
+    .map(({ deployment, workspace, location, serial, lineage, file, outcome, plaintext }) => {
+      return { deployment, workspace, location, serial, lineage, file, outcome, plaintext: plaintext || undefined };
     });
-  const index = { ...FORMAT, time, tofucrypt: VERSION, recipients, states: entries, notCovered };
+  const index = {
+    ...FORMAT,
+    time,
+    tofucrypt: VERSION,
+    recipients,
+    partial: isPartial || undefined,
+    states: entries,
+    notCovered,
+  };
   const name = states.some(({ outcome }) => outcome === "failed") ? INCOMPLETE : FINISHED;
   return { name, bytes: toUtf8(`${JSON.stringify(index, null, 2)}\n`) };
 }
@@ -99,7 +114,7 @@ export async function readBackup(given: NamedPath): Promise<StoredBackup> {
     const { location = "", reason = "" } = readFields(gap, { location: "string", reason: "string" }) ?? {};
     return { location, reason };
   });
-  return { folder, states: states as IndexEntry[], notCovered };
+  return { folder, states: states as IndexEntry[], notCovered, isPartial: json.partial === true };
 }
 
 export function inBackup({ path, label }: NamedPath, file: string): NamedPath {
@@ -137,7 +152,16 @@ function readEntry(json: unknown): IndexEntry | undefined {
   const outcome = OUTCOMES.find((each) => each === fields.outcome);
   const isInside = file === null || (file !== "" && stemOf(file) === file);
   return location && outcome && isInside
-    ? { deployment, workspace, location, serial, lineage, file, outcome }
+    ? {
+        deployment,
+        workspace,
+        location,
+        serial,
+        lineage,
+        file,
+        outcome,
+        plaintext: isRecord(json) && json.plaintext === true,
+      }
     : undefined;
 }
 

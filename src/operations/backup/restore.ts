@@ -9,7 +9,7 @@ import { OUTCOMES, type Outcome, restoreAll } from "../../preflight/goals/restor
 import { type BatchCall, type Job, runBatch } from "../batch.ts";
 import { readSource } from "../push.ts";
 import { type Coverage, coverageReport, type FileReport, reportOn } from "../report.ts";
-import { type Copy, checkIdentity, match, noteIndexGaps, notListed } from "./copies.ts";
+import { type Copy, checkIdentity, match, noteIndexGaps, notListed, wasPlaintext } from "./copies.ts";
 import { type StoredBackup, wasInUse } from "./index-file.ts";
 
 export interface RestoreResult extends FileReport {
@@ -40,8 +40,8 @@ export async function* restore(
   backup: StoredBackup,
   call: BatchCall<RestoreResult>,
 ): AsyncGenerator<RestoreResult | RestoreSummary> {
-  const { copies, unlisted, strays } = match(inventory, discovery, backup);
-  const failures: Failure[] = [...discovery.failures, ...strays.map((label) => ({ label, error: notListed() }))];
+  const { copies, unlisted, missing } = match(inventory, discovery, backup);
+  const failures: Failure[] = [...discovery.failures, ...missing.map((label) => ({ label, error: notListed() }))];
   const existing = new Map(discovery.refs.map((ref) => [ref.label, ref]));
   const [sources, loose] = [new Map<StateRef, Copy>(), [] as Copy[]];
   const hasStatesInUse = copies.some(({ entry }) => wasInUse(entry));
@@ -67,7 +67,7 @@ export async function* restore(
       (async () => {
         const source = await readSource(copy, ref, call);
         checkIdentity(copy, source.state);
-        return source;
+        return { ...source, wasPlaintext: wasPlaintext(copy, source.state) };
       })
     );
   });

@@ -4,15 +4,15 @@ import { Findings } from "../../core/findings.ts";
 import type { Call } from "../../core/plugins.ts";
 import { acceptanceOf } from "../../deployments/acceptance.ts";
 import { isByRecovery } from "../../engine/engine.ts";
-import { claimedGroups, RECOVERY } from "../../format/key-group.ts";
 import { isEmpty, recognise } from "../../format/recognise.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
+import { originConcerns } from "../../inventory/origin.ts";
 import { inParallel } from "../../inventory/parallel.ts";
 import { decrypt, storedBytes } from "../../inventory/read.ts";
 import type { JobCall } from "../batch.ts";
 import { type Coverage, countBy, coverageReport, type FileReport, reportOn } from "../report.ts";
-import { type Copy, checkIdentity, match, noteIndexGaps, notListed } from "./copies.ts";
+import { type Copy, checkIdentity, match, noteIndexGaps, notListed, wasPlaintext } from "./copies.ts";
 import type { StoredBackup } from "./index-file.ts";
 
 const OUTCOMES = ["verified", "failed"] as const;
@@ -37,14 +37,18 @@ export async function* verify(
   backup: StoredBackup,
   call: JobCall,
 ): AsyncGenerator<VerifyResult | VerifySummary> {
-  const { copies, unlisted, strays } = match(inventory, discovery, backup);
+  const { copies, unlisted, missing } = match(inventory, discovery, backup);
+  const findings = new Findings(acceptanceOf(call, inventory.deployments.manifest, inventory.site));
   const nobodys = (label: string): FileReport => reportOn({ label, error: undefined });
   const checks: { report: FileReport; run(): Promise<unknown> }[] = [
     ...discovery.failures.map((failure) => ({ report: reportOn(failure), run: () => Promise.reject(failure.error) })),
-    ...strays.map((label) => ({ report: nobodys(label), run: () => Promise.reject(notListed()) })),
+    ...missing.map((label) => ({ report: nobodys(label), run: () => Promise.reject(notListed()) })),
     ...copies.map((copy) => {
       const { deployment, workspace } = copy.entry;
-      return { report: { ...nobodys(copy.label), deployment, workspace }, run: () => open(inventory, copy, call) };
+      return {
+        report: { ...nobodys(copy.label), deployment, workspace },
+        run: () => open(inventory, copy, findings, call),
+      };
     }),
   ];
   for (const ref of unlisted) {
@@ -70,25 +74,24 @@ export async function* verify(
     yield result;
   }
   call.signal?.throwIfAborted();
-  const findings = new Findings(acceptanceOf(call, inventory.deployments.manifest, inventory.site));
   noteIndexGaps(findings, backup);
   const coverage = coverageReport({ failures: discovery.failures, notCovered: [] }, findings);
   yield { type: "summary", folder: backup.folder.path, files: checks.length, counts, ...coverage };
 }
 
-async function open({ deployments }: Inventory, copy: Copy, { signal }: Call): Promise<void> {
+async function open({ deployments }: Inventory, copy: Copy, findings: Findings, { signal }: Call): Promise<void> {
   const file = recognise(await storedBytes(copy, { signal }));
   const deployment = copy.deployment ?? (await deployments.working());
   const claim = { deployment, workspace: copy.entry.workspace ?? undefined };
   const opened = await decrypt(claim, file, { signal, copies: "states" });
   checkIdentity(copy, opened.plaintext);
+  for (const concern of originConcerns(wasPlaintext(copy, opened.plaintext) ? { was: "plaintext" } : undefined))
+    findings.add(concern, { location: copy.label, deployment: copy.entry.deployment });
 
   // A drill with the recovery key must not pass on the strength of the keys that it is meant to replace.
-  const members = claimedGroups(file.kind === "envelope" ? file.meta : undefined).flatMap((group) => group.members);
-  const isDrill = deployment.runtime.context("").recoveryKey && members.some(({ type }) => type === RECOVERY);
-  if (isDrill && !isByRecovery(opened)) {
+  if (deployment.runtime.context("").recoveryKey && !isByRecovery(opened)) {
     throw new TofucryptError("wrong-key", "a configured key opens it, but the recovery key does not", {
-      hint: "`tofucrypt decrypt --recovery-key` in an empty folder says why",
+      hint: "check the recovery key, and make the backup with --recipient",
     });
   }
 }

@@ -2,7 +2,7 @@ import type { Concern } from "../../core/findings.ts";
 import type { GroupFacts } from "../../core/secret.ts";
 import { isByRecovery } from "../../engine/engine.ts";
 import type { Found } from "../contents.ts";
-import type { ConfiguredKey } from "../key.ts";
+import type { ConfiguredKey, Key } from "../key.ts";
 import type { Task } from "../worklist.ts";
 import { isSameSecret } from "./renewal.ts";
 
@@ -22,22 +22,20 @@ export async function skippedMembers({ recipe }: ConfiguredKey): Promise<Concern
 
 /**
  * A passphrase that does not open its own entry would replace the real one. That holds for the file in which it failed,
- * and for every file of the run unless it opened its entry in some other.
+ * and for any other file in which that member has not opened an entry.
  */
-export function passphraseCheck(drafts: readonly Task[]): (task: Task, key: ConfiguredKey) => Promise<Concern[]> {
+export function passphraseCheck(drafts: readonly Task[]): (task: Task, key: Key) => Promise<Concern[]> {
   const failures = drafts.flatMap(({ ref, found }) => wrongIn(found).map((wrong) => ({ ...wrong, ref })));
   const proven = new Set(
     drafts.flatMap(({ ref, found }) => provenIn(found).map((name) => `${name} ${ref.claim.deployment.name}`)),
   );
   const refuted = failures.filter(({ name, ref }) => !proven.has(`${name} ${ref.claim.deployment.name}`));
 
-  return async ({ found }, { recipe }) => {
-    const own = wrongIn(found);
-    if (own.length + refuted.length === 0) return [];
-    const used = (await recipe.group?.passphrases?.()) ?? [];
-    const suspects = [...own, ...(found?.opened?.group ? [] : refuted)].filter(({ passphrase }) =>
-      used.some((each) => isSameSecret(each, passphrase)),
-    );
+  return async ({ found }, { recipe, source }) => {
+    const elsewhere = [...refuted, ...(source?.wrongPassphrases ?? [])];
+    const doubts = [...wrongIn(found), ...elsewhere.filter(({ name }) => !provenIn(found).includes(name))];
+    const used = (doubts.length > 0 && (await recipe.group?.passphrases?.())) || [];
+    const suspects = doubts.filter(({ passphrase }) => used.some((each) => isSameSecret(each, passphrase)));
     return Array.from(new Set(suspects.map(({ name }) => name)), (name) => ({
       code: "key-unproven",
       message: `the passphrase of the member ${name} does not open that member's entry, so it may be mistyped`,

@@ -40,7 +40,11 @@ export class KeyEvidence {
   }
 
   isUntried(key: Key | undefined): boolean {
-    return key?.recipe.passphrase !== undefined && !this.#tried.has(idOf(key.recipe.passphrase));
+    return (
+      key?.recipe.passphrase !== undefined &&
+      !key.source?.hasPrimaryKey &&
+      !this.#tried.has(idOf(key.recipe.passphrase))
+    );
   }
 
   async concerns({ ref, found, actions }: Task, key: Key): Promise<Concern[]> {
@@ -60,7 +64,8 @@ export class KeyEvidence {
       }
     }
     // An old key shows that the inputs are this file's. To replace a file that does not open has a stop of its own.
-    if (!ref.slot || found?.opened || found?.error || key.openedSource || this.#opensAny(deployment)) return [];
+    if (!ref.slot || found?.opened || found?.error || key.source?.hasPrimaryKey || this.#opensAny(deployment))
+      return [];
     // A workspace's own variable file is what its tofu gets too, and the other workspaces' files may not be here.
     const origins = await Promise.all(recipe.variables.map((name) => deployment.root.originOf(name)));
     if (deployment.inputs.workspace && origins.some(({ file, declared }) => file && !declared)) return [];

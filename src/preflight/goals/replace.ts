@@ -32,7 +32,7 @@ export function store({ origin, ...next }: Plaintext, source: Source | undefined
       const { found } = current ?? {};
       const key = await chooseKey(ref.claim, { content: next, found, source }, run.call);
       const isSame = holds(current, next);
-      if (isSame && !(await hasWrongDigest(ref, stored.bytes as Uint8Array, run.call)))
+      if (isSame && hasPrimaryKey(found) && !(await hasWrongDigest(ref, stored.bytes as Uint8Array, run.call)))
         return stays(found, "identical");
       const concerns = isSame ? [] : found ? successionConcerns(found, next, source) : [FIRST_STATE];
       return {
@@ -77,7 +77,7 @@ export const edit: Goal<Outcome> = {
     const { claim } = entry.ref;
     const { found, plaintext } = (await entry.contents()) ?? {};
     if (found && !plaintext) throw found.error;
-    if (plaintext) checkCopy(plaintext, undefined);
+    if (plaintext) checkCopy(plaintext, plaintext.origin ? undefined : "states");
     // Plaintext passes only where the configuration allows it.
     if (plaintext && !found?.opened) await decrypt(claim, plaintext, run.call);
     if (plaintext?.kind === "plan") return stays(found, "identical");

@@ -1,17 +1,19 @@
 import { refusal } from "../../core/errors.ts";
 import { LARGE_BYTES } from "../../core/in-pieces.ts";
 import type { Plaintext } from "../../format/recognise.ts";
+import { originConcerns } from "../../inventory/origin.ts";
+import { decrypt } from "../../inventory/read.ts";
 import type { StateRef } from "../../inventory/reference.ts";
 import type { Entry, Goal } from "../goal.ts";
 import type { Source } from "../key.ts";
-import type { Action, Draft } from "../worklist.ts";
+import { type Action, changesStore, type Draft } from "../worklist.ts";
 import { store } from "./replace.ts";
 import { asSuccessor } from "./succession.ts";
 
 export const OUTCOMES = ["stored", "identical", "skipped", "failed"] as const;
 export type Outcome = (typeof OUTCOMES)[number];
 
-type Load = () => Promise<{ state: Plaintext; envelope: Source | undefined }>;
+type Load = () => Promise<{ state: Plaintext; envelope: Source | undefined; wasPlaintext: boolean }>;
 
 /** Each state gives way to its copy from a backup, as in `push`. `copyOf` gives undefined for one that has no copy. */
 export function restoreAll(copyOf: (ref: StateRef) => Load | undefined): Goal<Outcome> {
@@ -21,8 +23,21 @@ export function restoreAll(copyOf: (ref: StateRef) => Load | undefined): Goal<Ou
     async draft(entry, run) {
       const load = copyOf(entry.ref);
       if (!load) return withoutCopy(entry);
-      const { state, envelope } = await load();
-      const draft = (await store(state, envelope, false).draft(entry, run)) as Draft<Outcome>;
+      const { state, envelope, wasPlaintext } = await load();
+      const stored = (await store({ ...state, origin: undefined }, envelope, false).draft(
+        entry,
+        run,
+      )) as Draft<Outcome>;
+      // Nobody named this plaintext, so it passes only where tofu would take it too.
+      const isRefused =
+        wasPlaintext &&
+        changesStore(stored) &&
+        (await decrypt(entry.ref.claim, state, run.call).then(
+          () => false,
+          () => true,
+        ));
+      const stops = originConcerns(isRefused ? { was: "plaintext" } : undefined).map(({ level: _, ...stop }) => stop);
+      const draft = { ...stored, concerns: [...(stored.concerns ?? []), ...stops] };
       return state.bytes.length < LARGE_BYTES ? draft : withoutContent(draft, load);
     },
   };
