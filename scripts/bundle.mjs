@@ -51,6 +51,7 @@ export async function bundleCommand() {
   const builds = await Promise.all([
     build({ ...options, entryPoints: { cli: "src/cli/entry.ts" } }),
     build({ ...options, entryPoints: { quick: "src/cli/entry-quick.ts" } }),
+    build({ ...options, entryPoints: { "stand-in": "src/cli/entry-stand-in.ts" } }),
   ]);
   const conversion = {
     format: "cjs",

@@ -103,14 +103,21 @@ test("only the transaction changes the disk or a store", () => {
     ({ text }) =>
       pattern.test(text);
   // A store carries out what the transaction asks of it. Each other exception writes nothing of the user's.
+  const observing = ["deployments/observing/scratch.ts", "deployments/observing/stand-ins.ts"];
   const rules = [
     [
       changesDisk,
-      ["stores", "core/write-file.ts", "core/private-folder.ts", "core/temporary-file.ts", "cli/prompt.ts"],
+      [
+        "stores",
+        "core/write-file.ts",
+        "core/private-folder.ts",
+        "core/temporary-file.ts",
+        "cli/prompt.ts",
+        ...observing,
+      ],
     ],
     [imports("write-file.ts"), ["stores"]],
-    // Terragrunt renders into a folder of ours, which is then removed.
-    [imports("private-folder.ts"), ["deployments/terragrunt/render.ts"]],
+    [imports("private-folder.ts"), observing],
     [matches(/\.lock\(|\.deleteVersion\(|\borphans\b[^\n]*\.lift\(|\blocked\b[^\n]*\.replace\(/i), ["stores"]],
   ];
   for (const [i, [isUser, exceptions]] of rules.entries()) {

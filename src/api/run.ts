@@ -77,6 +77,7 @@ export async function runFor(
     ...{ configFile, passphrase, keyName, workspace, fromConfigFiles, fromVarFiles, fromPassphrases, recoveryKeyFile },
     ...{ backendConfig, local, noLock, noLockTable, maxIterations, timeoutMs, manifest, noTerragrunt, signal },
     noKeys: purpose === "auditing" && options.noKeys,
+    fromPlaintext: options.fromPlaintext,
     withoutOpening: purpose === "listing",
     minKeyVersion: options.minKeyVersion?.toString(),
     deployments: [options.deployment ?? [], options.deployments ?? []].flat(),

@@ -41,9 +41,12 @@ export function init(request: BlockRequest, options: ReadOptions & AcceptOptions
   return withRun(options, "listing", (run) => protect(options, () => startEncrypting(run, request, options)));
 }
 
-/** Guesses a manifest from the files below the working folder. It reads no manifest, and runs no program. */
-export async function initFleet(output: string | undefined, options: ReadOptions): Promise<Proposal> {
-  const run = await runFor({ ...options, noKeys: true }, "auditing", { manifest: null });
+/** Guesses a manifest from the files below the working folder. It reads no manifest and no state, and uses no key. */
+export async function initFleet(
+  output: string | undefined,
+  options: ReadOptions & { readonly local?: boolean | undefined },
+): Promise<Proposal> {
+  const run = await runFor(options, "listing", { manifest: null });
   return proposeManifest(run, output, options).finally(run.close);
 }
 

@@ -22,7 +22,9 @@ type Optional = typeof flagSets.KEY_FLAGS &
   typeof flagSets.SAME_KEY_FLAG &
   typeof flagSets.GUARD_FLAGS;
 export type RunInvocation = Omit<Invocation, "flags"> & {
-  readonly flags: Partial<InferredOptionTypes<Optional>> & { readonly "no-keys"?: boolean | undefined };
+  readonly flags: Partial<InferredOptionTypes<Optional>> & {
+    readonly [Name in "no-keys" | "from-plaintext"]?: boolean | undefined;
+  };
 };
 
 export type Options = WithHooks<AnyOptions>;
@@ -54,6 +56,7 @@ export async function optionsFor(
   const inputAllowed = purpose !== "listing" && canType() && !/^(0|false)$/i.test(process.env.TF_INPUT ?? "");
   const run = await runFor(options, flags["no-keys"] ? "auditing" : purpose === "listing" ? purpose : "working", {
     cwd: process.cwd(),
+    fromPlaintext: flags["from-plaintext"],
     primitives: flags.crypto === "noble" ? (await import("../core/primitives/noble.ts")).primitives : undefined,
     variableFlags: variableFlags(words, folder),
     ask: inputAllowed ? ask : undefined,

@@ -11,7 +11,7 @@ export type VariableFlag = { readonly name: string; readonly assignment: Assignm
 export interface VariableFile extends NamedPath {
   /** OpenTofu loads it without being told to. */
   readonly automatic?: boolean;
-  /** The manifest or Terragrunt names it. */
+  /** The manifest or a wrapper names it. */
   readonly declared?: boolean;
 }
 
@@ -31,7 +31,7 @@ export async function variableSources(
     ...files.filter(([name]) => /\.auto\.tfvars(\.json)?$/.test(name)),
   ].map(([, file]) => ({ ...file, automatic: true }));
   for (const { path, label, read } of automatic) if (!read) await checkRegular(path, label);
-  return [...automatic, ...flagsFromEnvironment(folder, env), ...flags];
+  return [...automatic, ...variableFlags(addedWords(env, WRITING_COMMANDS), folder.path), ...flags];
 }
 
 /** The strongest assignment of each variable. Nothing is evaluated yet. */
@@ -77,10 +77,13 @@ export function variableFlags(words: readonly string[], base: string): VariableF
   return flags;
 }
 
-/** OpenTofu writes its files in `plan` and `apply`, so the variables given to those are the ones that make the key. */
-function flagsFromEnvironment(folder: Folder, env: Environment): VariableFlag[] {
-  const names = ["TF_CLI_ARGS", "TF_CLI_ARGS_plan", "TF_CLI_ARGS_apply"];
-  return names.flatMap((name) => variableFlags(shellWords(env[name] ?? ""), folder.path));
+/** OpenTofu writes its files in these commands, so the variables given to them are the ones that make the key. */
+export const WRITING_COMMANDS = ["plan", "apply"];
+
+/** The words that TF_CLI_ARGS and its kin add to these commands. */
+export function addedWords(env: Environment, commands: readonly string[]): string[] {
+  const names = ["TF_CLI_ARGS", ...commands.map((command) => `TF_CLI_ARGS_${command}`)];
+  return names.flatMap((name) => shellWords(env[name] ?? ""));
 }
 
 /** Splits as OpenTofu splits TF_CLI_ARGS: quotes and backslashes count, and nothing is expanded. */

@@ -38,6 +38,8 @@ interface Choice {
   readonly input: string;
   /** Those that the block computes it from. */
   readonly variables: readonly string[];
+  /** Only an earlier `init` gave it. */
+  readonly isSaved?: boolean;
 }
 
 /** A backend's arguments: the block's, under those that `init` saved while they count, under the flags. */
@@ -65,6 +67,7 @@ export async function backendArguments(
     else if (!sameSetting(values[name], block[name]))
       chosenBy.set(name, {
         input: name in flags ? "--backend-config" : "`tofu init -backend-config`",
+        isSaved: !(name in flags),
         variables,
       });
   }

@@ -14,7 +14,7 @@ import { buildModule, type Module } from "./module.ts";
 import { Scope } from "./scope.ts";
 import { BlockSettings } from "./settings.ts";
 import { checkUndamaged, isModuleFile, parseSource } from "./source.ts";
-import { type AskVariable, type LateVariable, type Origin, Variables } from "./variables.ts";
+import { type AskVariable, type Origin, Variables } from "./variables.ts";
 
 export interface RootOptions {
   readonly module: () => Promise<Module>;
@@ -26,9 +26,6 @@ export interface RootOptions {
   readonly ask?: AskVariable | undefined;
   /** Who set an environment variable, where that was not the shell. */
   readonly envOrigins?: Readonly<Record<string, string>> | undefined;
-  readonly lateVariable?: LateVariable | undefined;
-  /** Some of its files cannot be seen, so a variable that is given counts as declared. */
-  readonly isPartial?: boolean | undefined;
   /** What `file()` and its kin see, where that is not the folder alone. */
   readonly functionFiles?: Files | undefined;
   /** A file to use instead of the folder's `encryption` block. */
@@ -53,18 +50,13 @@ export class RootModule {
   readonly #settings = new Map<string, Promise<Settings>>();
 
   constructor(folder: Folder, options: RootOptions) {
-    const { module, env, variableFlags, files, ask, envOrigins, lateVariable } = options;
+    const { module, env, variableFlags, files, ask, envOrigins } = options;
     this.#folder = folder;
     this.#options = options;
     this.module = module;
     this.variableSources = once(() => variableSources(folder, env, variableFlags));
     this.#variables = once(
-      async () =>
-        new Variables(
-          await collectAssignments(env, await this.variableSources(), files, envOrigins),
-          ask,
-          lateVariable,
-        ),
+      async () => new Variables(await collectAssignments(env, await this.variableSources(), files, envOrigins), ask),
     );
   }
 
@@ -82,12 +74,11 @@ export class RootModule {
 
   /** `own` declarations come before the folder's, which is read only when a name is not among them. */
   scope(workspace: string, own?: Module): Scope {
-    const { cwd, env, files, isPartial, functionFiles } = this.#options;
+    const { cwd, env, files, functionFiles } = this.#options;
     return new Scope({
       variable: async (name) => {
         const blocks = await this.#declaration(name, own);
-        if (blocks) return (await this.#variables()).value(name, blocks);
-        return isPartial ? (await this.#variables()).undeclared(name) : undefined;
+        return blocks && (await this.#variables()).value(name, blocks);
       },
       local: async (name) => own?.locals.get(name) ?? (await this.module()).locals.get(name),
       workspace,
@@ -104,8 +95,7 @@ export class RootModule {
   /** A variable's value, if it is a string. */
   async textOf(name: string): Promise<string | undefined> {
     const blocks = await this.#declaration(name, (await this.#encryption()).declarations);
-    const variables = await this.#variables();
-    const value = blocks ? await variables.value(name, blocks) : variables.undeclared(name);
+    const value = blocks && (await (await this.#variables()).value(name, blocks));
     return value?.kind === "string" ? value.value : undefined;
   }
 

@@ -26,14 +26,19 @@ export async function privatePlace(env: Environment, needed: number): Promise<{ 
   return { parent: all[0] as string, inMemory: false };
 }
 
-/** A private folder, in memory if possible, that exists while `use` runs. */
-export async function withPrivateFolder<T>(
-  { prefix, env, needed }: { prefix: string; env: Environment; needed: number },
-  use: (folder: string) => Promise<T>,
-): Promise<T> {
+interface Wish {
+  readonly prefix: string;
+  readonly env: Environment;
+  readonly needed: number;
+}
+
+/** In memory if possible. */
+export async function makePrivateFolder({ prefix, env, needed }: Wish): Promise<string> {
   const { parent } = await privatePlace(env, needed);
-  const folder = await mkdtemp(join(parent, prefix)).catch((error) =>
-    Promise.reject(ioError(`make a folder in ${parent}`, error)),
-  );
-  return use(folder).finally(() => rm(folder, { recursive: true, force: true, maxRetries: 3 }));
+  return mkdtemp(join(parent, prefix)).catch((error) => Promise.reject(ioError(`make a folder in ${parent}`, error)));
+}
+
+/** Removes such a folder, or something in it. */
+export function removePrivate(path: string): Promise<void> {
+  return rm(path, { recursive: true, force: true, maxRetries: 3 });
 }

@@ -1,7 +1,7 @@
 import type { ChildProcess, SpawnOptions } from "node:child_process";
 import type { Environment } from "./plugins.ts";
 
-export interface StartOptions extends Pick<SpawnOptions, "stdio" | "signal"> {
+export interface StartOptions extends Pick<SpawnOptions, "stdio" | "signal" | "detached"> {
   readonly cwd?: string;
   readonly env: Environment;
 }

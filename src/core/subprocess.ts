@@ -1,20 +1,24 @@
-import type { ChildProcess } from "node:child_process";
+import type { ChildProcess, StdioOptions } from "node:child_process";
 import { TofucryptError } from "./errors.ts";
 import type { Call, PluginContext } from "./plugins.ts";
 import { redact } from "./redact.ts";
-import { loadSpawn } from "./spawn.ts";
+import { loadSpawn, type Spawn } from "./spawn.ts";
 import { systemCode } from "./system-error.ts";
 
 const MAX_STDERR_BYTES = 64 * 1024;
 const STDERR_LINES_SHOWN = 8;
+const LAST_WORDS_MS = 200;
 
 export interface Subprocess extends Pick<PluginContext, "folder" | "env" | "timeoutMs"> {
   /** As messages name it, such as "the external program". */
   readonly name: string;
   readonly command: readonly string[];
-  readonly maxOutputBytes: number;
+  /** Without a limit, its standard output is not read. */
+  readonly maxOutputBytes?: number | undefined;
   /** The program gets our standard input and standard error, so that it can prompt, and is sent no request. */
   readonly interactive?: boolean | undefined;
+  /** It starts programs of its own, as Make does. None of them gets our terminal, and a stop ends them all. */
+  readonly isTree?: boolean | undefined;
   /** Hides what only the caller knows to be secret in its standard error. */
   readonly hide?: ((stderr: string) => string) | undefined;
 }
@@ -34,9 +38,12 @@ export async function runProgram(
   signal?.throwIfAborted();
   const [file = "", ...args] = program.command;
   const terminal = program.interactive ? "inherit" : "pipe";
+  const { maxOutputBytes = 0, isTree } = program;
+  const isGroup = isTree && process.platform !== "win32";
   let child: ChildProcess;
   try {
-    child = spawn(file, args, { cwd: program.folder, env: program.env, stdio: [terminal, "pipe", terminal] });
+    const stdio: StdioOptions = [terminal, maxOutputBytes ? "pipe" : "ignore", terminal];
+    child = spawn(file, args, { cwd: program.folder, env: program.env, stdio, detached: isGroup });
   } catch (error) {
     throw notStarted(program, error);
   }
@@ -52,7 +59,8 @@ export async function runProgram(
     // The pipes are closed too, since a grandchild may hold them open after the kill.
     const stop = (error: unknown): void => {
       finish();
-      child.kill("SIGKILL");
+      if (isTree) endTree(child, spawn);
+      else child.kill("SIGKILL");
       for (const pipe of child.stdio) pipe?.destroy();
       reject(error);
     };
@@ -70,14 +78,16 @@ export async function runProgram(
     child.on("error", (error) => stop(notStarted(program, error)));
     child.stdout?.on("data", (chunk: Buffer) => {
       size.stdout += chunk.length;
-      if (size.stdout > program.maxOutputBytes)
-        fail(`printed more than the limit of ${program.maxOutputBytes / 2 ** 20} MiB`, "check what it prints");
+      if (size.stdout > maxOutputBytes)
+        fail(`printed more than the limit of ${maxOutputBytes / 2 ** 20} MiB`, "check what it prints");
       else stdout.push(chunk);
     });
     child.stderr?.on("data", (chunk: Buffer) => {
       if (size.stderr < MAX_STDERR_BYTES) stderr.push(chunk);
       size.stderr += chunk.length;
     });
+    // What it leaves running, such as a tunnel, may keep its pipes open for good.
+    if (isTree) child.on("exit", () => setTimeout(() => child.stderr?.destroy(), LAST_WORDS_MS).unref());
     child.on("close", (status, killedBy) => {
       finish();
       if (status === 0) resolve({ stdout: Buffer.concat(stdout), stderr: Buffer.concat(stderr).toString() });
@@ -88,6 +98,16 @@ export async function runProgram(
     child.stdin?.on("error", () => {});
     child.stdin?.end(request);
   });
+}
+
+function endTree({ pid }: ChildProcess, spawn: Spawn): void {
+  if (pid === undefined) return;
+  try {
+    if (process.platform !== "win32") process.kill(-pid, "SIGKILL");
+    else spawn("taskkill", ["/pid", `${pid}`, "/t", "/f"], { env: process.env, stdio: "ignore" }).on("error", () => {});
+  } catch {
+    // They have all ended.
+  }
 }
 
 function notStarted({ name }: Subprocess, error: unknown): TofucryptError {

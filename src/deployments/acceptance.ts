@@ -63,7 +63,7 @@ export function acceptanceOf(given: Accepting, manifest: Manifest | undefined, s
 
 /** The manifest's own words, if it says that this deployment stays on Terraform. That accepts its plaintext. */
 export function leftToTerraform({ inputs: { declared } }: Deployment): string | undefined {
-  return declared?.source === "manifest" ? declared.runsTerraform : undefined;
+  return declared?.tool === "terraform" ? declared.runsTerraform : undefined;
 }
 
 function flagFor({ code, isAboutSharing }: Concern, given: Accepting): string | undefined {

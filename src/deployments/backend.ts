@@ -100,7 +100,8 @@ export class DeployedBackend {
       folder: relative(site.cwd, folder.path) || ".",
       scope: root.scope(await this.#deployment.workspace()),
       // What `init` saved is for whichever of a folder's deployments was used last.
-      saved: inputs.declared ? undefined : await readSavedBackend(folder, inputs.env),
+      saved:
+        inputs.declared && !inputs.declared.usesSavedBackend ? undefined : await readSavedBackend(folder, inputs.env),
       files: site.inputFiles,
       // A tree may mix backends, and flags for a bucket mean nothing to a local one.
       flags: [

@@ -1,4 +1,4 @@
-import { posix, resolve } from "node:path";
+import { posix } from "node:path";
 import { plainArgument } from "../config/decode.ts";
 import { nodeFiles } from "../config/files.ts";
 import type { Module } from "../config/module.ts";
@@ -6,13 +6,12 @@ import { Scope } from "../config/scope.ts";
 import { Variables } from "../config/variables.ts";
 import type { Arguments } from "../core/arguments.ts";
 import { configError, TofucryptError } from "../core/errors.ts";
-import { factsOf, realPath } from "../core/paths.ts";
 import type { TargetName } from "../core/settings.ts";
 import { type Attribute, type Block, errorAt, limitAt, Num, numberOf, objectOf, type Value } from "../hcl/index.ts";
 import { LOCAL_ARGUMENTS, layoutIn, localState } from "../stores/local/layout.ts";
 import type { Deployment } from "./deployment.ts";
 import { eachOf } from "./manifest/manifest.ts";
-import type { RootFolder } from "./root-folder.ts";
+import { childOf, type FolderAt, mayReadStates, type RootFolder } from "./root-folder.ts";
 
 // The terraform_remote_state data sources of a deployment, in its local child modules too, evaluated before any plan.
 
@@ -31,26 +30,8 @@ export type DataSource = {
   | { readonly error: TofucryptError }
 );
 
-type FolderAt = (path: string) => RootFolder;
-
 const MOST_INSTANCES = 1000;
 const DEEPEST = 16;
-
-/** From the text of its files alone. Most modules read no state, and are then never parsed for it. */
-export function mayReadStates(folder: RootFolder, folderAt: FolderAt, seen: Set<string> = new Set()): boolean {
-  const mentions = folder.mentions();
-  if (!mentions || seen.has(folder.path)) return false;
-  seen.add(folder.path);
-  return (
-    mentions.remoteState ||
-    mentions.children.some((source) => mayReadStates(childOf(folder, source, folderAt), folderAt, seen))
-  );
-}
-
-function childOf({ path, layers = [path] }: RootFolder, source: string, folderAt: FolderAt): RootFolder {
-  const places = layers.map((layer) => resolve(layer, source));
-  return folderAt(realPath(places.findLast((place) => factsOf(place)) ?? resolve(path, source)));
-}
 
 /** One instance of a module. */
 interface Instance {

@@ -2,7 +2,6 @@ import type { VariableFlag } from "../config/assignments.ts";
 import { selectedWorkspace } from "../config/folder.ts";
 import { passphraseSettings, withPassphrase } from "../config/passphrase.ts";
 import { RootModule } from "../config/root-module.ts";
-import { configError } from "../core/errors.ts";
 import { memo, once } from "../core/memo.ts";
 import type { Call, Environment } from "../core/plugins.ts";
 import type { Runtime } from "../core/runtime.ts";
@@ -10,7 +9,7 @@ import type { Settings } from "../core/settings.ts";
 import { Engine } from "../engine/engine.ts";
 import { layoutIn, localWorkspaces } from "../stores/local/layout.ts";
 import { DeployedBackend } from "./backend.ts";
-import type { Inputs, Site } from "./inputs.ts";
+import { hasWorkspace, type Inputs, type Previous, type Site } from "./inputs.ts";
 import type { RootFolder } from "./root-folder.ts";
 
 export interface Workspaces {
@@ -26,6 +25,7 @@ export interface OldInputs {
   readonly deployment: Deployment;
   /** The variables that they set. Undefined where they bring a configuration of their own. */
   readonly variableFlags: readonly VariableFlag[] | undefined;
+  readonly settings?: Previous["settings"];
   readonly failure?: unknown;
 }
 
@@ -53,11 +53,10 @@ export class Deployment {
       ...inputs,
       ...inputs.declared,
       variableFlags: [...(inputs.declared?.variableFlags ?? []), ...inputs.variableFlags],
-      isPartial: folder.isPartial,
       functionFiles: folder.functionFiles,
       module: folder.module,
       files: site.inputFiles,
-      cwd: folder.path === site.folder ? site.cwd : folder.path,
+      cwd: folder.cwd ?? (folder.path === site.folder ? site.cwd : folder.path),
       ask: (variable) => memo(this.#answers, variable, async () => inputs.ask?.(variable)),
     });
   }
@@ -91,8 +90,7 @@ export class Deployment {
 
   /** Whether this workspace is one of its own. */
   covers(workspace: string | undefined): boolean {
-    const only = this.inputs.declared?.workspace;
-    return only === undefined || workspace === undefined || workspace === only;
+    return workspace === undefined || hasWorkspace(this.inputs.declared, workspace);
   }
 
   /** Throws if its inputs are not all known. */
@@ -117,8 +115,9 @@ export class Deployment {
         const settings = passphrase
           ? passphraseSettings(passphrase.text, keyName, storedName)
           : await this.root.settings(name);
-        if (settings.absent && this.folder.isPartial) throw this.#mayBeUnseen();
-        return new Engine(this.runtime, this.folder.path, settings, await this.#earlierKeys(name, settings));
+        if (settings.absent && this.inputs.declared?.ignoredBlock) throw this.inputs.declared.ignoredBlock;
+        const { path, work = path } = this.folder;
+        return new Engine(this.runtime, work, settings, await this.#earlierKeys(name, settings));
       },
     );
   }
@@ -126,9 +125,9 @@ export class Deployment {
   async #earlierKeys(workspace: string, settings: Settings): Promise<Settings[]> {
     const earlier = await Promise.all(this.#earlier().map(({ deployment }) => deployment.root.settings(workspace)));
     const passphrases = (this.inputs.fromPassphrases ?? []).map(({ text }) => text);
-    const previous = this.#previous().map(({ deployment, failure }) =>
+    const previous = this.#previous().map(({ deployment, failure, settings }) =>
       whenNeeded(deployment.inputs.env, async () =>
-        failure ? Promise.reject(failure) : deployment.root.settings(workspace),
+        failure ? Promise.reject(failure) : (settings?.(workspace) ?? deployment.root.settings(workspace)),
       ),
     );
     return [
@@ -163,18 +162,12 @@ export class Deployment {
     const { declared, env, variableFlags } = this.inputs;
     return (declared?.previous ?? []).map((old) => ({
       name: "the manifest's previous block",
-      variableFlags: old.env.TF_ENCRYPTION ? undefined : old.variableFlags,
+      variableFlags: old.env.TF_ENCRYPTION || old.settings ? undefined : old.variableFlags,
       deployment: this.with({ env: { ...env, ...old.env }, variableFlags: [...variableFlags, ...old.variableFlags] }),
+      settings: old.settings,
       failure: old.failure,
     }));
   });
-
-  #mayBeUnseen(): Error {
-    return configError(
-      `no encryption block was found for ${this.name}, but one may be in its remote source, which tofucrypt does not fetch`,
-      "put the block in remote_state or a generate block, or give it with --config",
-    );
-  }
 
   async #selected(): Promise<string> {
     const { declared, env } = this.inputs;
@@ -184,14 +177,15 @@ export class Deployment {
   async #listWorkspaces(call: Call): Promise<Workspaces> {
     if (this.inputs.declared?.workspace) return { names: [this.inputs.declared.workspace], complete: true };
     const layout = await this.backend.layout().catch(() => layoutIn(this.folder.path));
-    const names = new Set([await this.#selected(), ...localWorkspaces(layout)]);
+    const all = new Set([await this.#selected(), ...localWorkspaces(layout)]);
+    const own = (complete: boolean): Workspaces => ({ names: [...all].filter((name) => this.covers(name)), complete });
     try {
-      if (this.site.localOnly && (await this.backend.type()) !== "local") return { names: [...names], complete: false };
-      for await (const { workspace } of (await this.backend.store()).list(call)) if (workspace) names.add(workspace);
-      return { names: [...names], complete: true };
+      if (this.site.localOnly && (await this.backend.type()) !== "local") return own(false);
+      for await (const { workspace } of (await this.backend.store()).list(call)) if (workspace) all.add(workspace);
+      return own(true);
     } catch {
       // A backend that fails is reported where its states are needed.
-      return { names: [...names], complete: false };
+      return own(false);
     }
   }
 }

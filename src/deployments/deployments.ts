@@ -5,12 +5,13 @@ import { memo, once } from "../core/memo.ts";
 import { isInside, namesIn, realPath } from "../core/paths.ts";
 import type { Runtime } from "../core/runtime.ts";
 import { isStateName } from "../stores/local/names.ts";
-import type { Base, Candidate } from "./candidate.ts";
+import { type Base, type Candidate, NOTHING_DECLARED } from "./candidate.ts";
 import { Deployment } from "./deployment.ts";
-import type { Inputs, Site } from "./inputs.ts";
+import { type Declared, hasWorkspace, type Inputs, type Site } from "./inputs.ts";
 import { type Manifest, readManifest } from "./manifest/manifest.ts";
 import { type RootFolder, rootFolder } from "./root-folder.ts";
-import { isUnit, unitOfCache } from "./terragrunt/layout.ts";
+import { isTemplate, isUnit, unitOfCache } from "./terragrunt/layout.ts";
+import { generateStack } from "./terragrunt/stacks.ts";
 import { unitCandidate } from "./terragrunt/unit.ts";
 
 const MOST_NAMED = 20;
@@ -26,6 +27,9 @@ export class Deployments {
   readonly #matchers: readonly ((name: string) => boolean)[];
   readonly #folders = new Map<string, RootFolder>();
   readonly #candidates = new Map<string, readonly Candidate[]>();
+  /** The manifest's deployments, by the folder of their root module as far as that is known. */
+  #declared: ReadonlyMap<string, readonly Candidate[]> = new Map();
+  readonly #stacks = new Map<string, Promise<void>>();
   readonly #plain = new Map<string, Deployment>();
 
   private constructor(site: Site, inputs: Inputs, runtime: Runtime, patterns: readonly string[]) {
@@ -38,7 +42,34 @@ export class Deployments {
   static async open(site: Site, inputs: Inputs, runtime: Runtime, patterns: readonly string[]): Promise<Deployments> {
     const deployments = new Deployments(site, inputs, runtime, patterns);
     deployments.manifest = await readManifest(deployments.#base);
+    deployments.#declared = deployments.manifest?.byFolder ?? new Map();
     return deployments;
+  }
+
+  /** Runs the commands of the selected deployments, since only those tell which folders are theirs. */
+  readonly runCommands: () => Promise<void> = once(async () => {
+    const all = [...this.#declared.values()].flat();
+    if (!all.some(({ runsIn }) => runsIn)) return;
+    const placed = new Map<string, Candidate[]>();
+    for (const given of all) {
+      const opened = given.runsIn && this.isSelected(given) ? await given.open() : undefined;
+      const candidate = opened
+        ? { ...given, folder: opened.folder, workspace: opened.inputs.declared?.workspace, outline: given.open }
+        : given;
+      memo(placed, candidate.folder.path, () => []).push(candidate);
+    }
+    this.#declared = placed;
+    this.#candidates.clear();
+  });
+
+  /** The folders of the manifest's deployments. */
+  get declaredFolders(): string[] {
+    return [...this.#declared.keys()];
+  }
+
+  /** Generates the units of a Terragrunt stack, once in a run. */
+  generate(stackFile: string): Promise<void> {
+    return memo(this.#stacks, stackFile, () => generateStack(this.#base, stackFile));
   }
 
   folderAt(path: string): RootFolder {
@@ -47,7 +78,7 @@ export class Deployments {
 
   at(path: string): readonly Candidate[] {
     return memo(this.#candidates, path, () => {
-      const declared = this.manifest?.byFolder.get(path);
+      const declared = this.#declared.get(path);
       if (declared) return declared;
       if (isUnit(path)) return [unitCandidate(this.#base, path)];
       const open = async (): Promise<Deployment> => this.#plainAt(path);
@@ -57,7 +88,7 @@ export class Deployments {
 
   /** Whether the manifest or Terragrunt says that this folder is deployed. */
   isDeclared(path: string): boolean {
-    return this.manifest?.byFolder.has(path) || isUnit(path);
+    return this.#declared.has(path) || isUnit(path);
   }
 
   /** `holdsState` is for a state that only its content gave away. The working folder always counts. */
@@ -66,7 +97,7 @@ export class Deployments {
     if (path === this.#base.site.folder || this.isDeclared(path)) return true;
     const folder = this.folderAt(path);
     const mentions = folder.mentions();
-    if (!mentions) return false;
+    if (!mentions || isTemplate(path)) return false;
     if (holdsState || hasRun(path)) return true;
     if (!mentions.backend && !mentions.encryption) return false;
     // A configuration that cannot be read counts, so that its files fail instead of passing to the root above.
@@ -75,10 +106,31 @@ export class Deployments {
   }
 
   /** Whether `--deployment` and `--workspace` let it through. */
-  isSelected(given: Pick<Candidate, "name" | "workspace"> | Deployment): boolean {
-    const only = given instanceof Deployment ? given.inputs.declared?.workspace : given.workspace;
+  isSelected(given: Pick<Candidate, "name" | "workspace" | "workspaces"> | Deployment): boolean {
+    const { workspace } = this.inputs;
     const isNamed = this.#matchers.length === 0 || this.#matchers.some((matches) => matches(given.name));
-    return isNamed && (!only || (this.inputs.workspace ?? only) === only);
+    return (
+      isNamed && (!workspace || hasWorkspace(given instanceof Deployment ? given.inputs.declared : given, workspace))
+    );
+  }
+
+  /** Whether this workspace's state is the deployment's. It is not where another one names the workspace more exactly. */
+  async has(deployment: Deployment, workspace: string | undefined): Promise<boolean> {
+    const { folder, inputs } = deployment;
+    if (!deployment.covers(workspace)) return false;
+    if (!workspace || !inputs.declared || inputs.declared.workspace) return true;
+    const stateOf = ({ backend }: Deployment): Promise<string | undefined> =>
+      backend.store().then(
+        (store) => store.label(store.stateOf(workspace)),
+        () => undefined,
+      );
+    for (const other of this.#declared.get(folder.path) ?? []) {
+      if (exactness(other) <= exactness(inputs.declared) || !hasWorkspace(other, workspace)) continue;
+      const theirs = await other.open();
+      // The backend of one whose inputs fail is not known, and may be the same.
+      if (theirs.inputs.declared?.failure || (await stateOf(theirs)) === (await stateOf(deployment))) return false;
+    }
+    return true;
   }
 
   /** Whether the folder has a manifest that declares deployments. */
@@ -88,12 +140,14 @@ export class Deployments {
 
   /** The manifest's deployments in a folder and below it. The manifest's own folder has them all. */
   declaredWithin(folder: string): Candidate[] {
-    const all = [...(this.manifest?.byFolder.values() ?? [])].flat();
-    return folder === this.manifest?.folder ? all : all.filter((candidate) => isInside(folder, candidate.folder.path));
+    const isWithin = ({ folder: { path }, runsIn = path }: Candidate): boolean =>
+      folder === this.manifest?.folder || isInside(folder, path) || isInside(folder, runsIn);
+    return [...this.#declared.values()].flat().filter(isWithin);
   }
 
   /** The one deployment that a folder stands for in a command for one state. */
   async one(given: string): Promise<Deployment> {
+    await this.runCommands();
     const folder = unitOfCache(given) || given;
     const isModule = this.isDeclared(folder) || this.folderAt(folder).mentions() !== undefined;
     const below = [
@@ -103,15 +157,24 @@ export class Deployments {
         .filter((path) => isInside(folder, path) && (this.isDeclared(path) || this.folderAt(path).mentions()))
         .flatMap((path) => this.at(path)),
     ];
-    const looksBelow = this.patterns.length > 0 || (!isModule && this.isFleetTop(folder));
+    const looksBelow =
+      this.patterns.length > 0 ||
+      (!isModule && (this.isFleetTop(folder) || below.some(({ runsIn }) => runsIn === folder)));
     const all = [...new Set([...(isModule || !looksBelow ? this.at(folder) : []), ...(looksBelow ? below : [])])];
-    const [first, ...others] = all.filter((candidate) => this.isSelected(candidate));
+    const [first, ...others] = await this.#havingWorkspace(all.filter((candidate) => this.isSelected(candidate)));
     this.checkPatterns(all);
     if (!first) throw this.#noMatch("--workspace", all);
     if (others.length === 0) return first.open();
     throw new TofucryptError("usage", `${this.folderAt(folder).name} has several deployments`, {
       hint: `choose one with --deployment: ${listed([first, ...others])}`,
     });
+  }
+
+  async #havingWorkspace(candidates: readonly Candidate[]): Promise<readonly Candidate[]> {
+    const { workspace } = this.inputs;
+    if (!workspace || candidates.length < 2) return candidates;
+    const have = await Promise.all(candidates.map(async ({ outline }) => this.has(await outline(), workspace)));
+    return candidates.filter((_, i) => have[i]);
   }
 
   /** The deployment whose keys a file gets that is only read, or that nobody owns. Any failure waits until then. */
@@ -128,16 +191,7 @@ export class Deployments {
     } catch (error) {
       if (!(error instanceof TofucryptError) || isChosen) throw error;
       if (inputs.config || (!this.isDeclared(site.folder) && inputs.env.TF_ENCRYPTION)) return plain;
-      return plain.with({
-        declared: {
-          source: "manifest",
-          selector: [],
-          variableFlags: [],
-          backendFlags: [],
-          envOrigins: {},
-          failure: error,
-        },
-      });
+      return plain.with({ declared: { ...NOTHING_DECLARED, source: "manifest", failure: error } });
     }
   });
 
@@ -158,6 +212,10 @@ export class Deployments {
     const folder = this.folderAt(path);
     return memo(this.#plain, path, () => new Deployment({ ...this.#base, name: folder.name, folder }));
   }
+}
+
+function exactness({ workspace, workspaces }: Pick<Declared, "workspace" | "workspaces">): number {
+  return workspace ? 2 : workspaces ? 1 : 0;
 }
 
 /** Whether OpenTofu or Terraform has worked in this very folder. */

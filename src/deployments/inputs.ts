@@ -1,17 +1,20 @@
 import type { VariableFlag } from "../config/assignments.ts";
 import type { BackendFlag } from "../config/backend.ts";
 import type { InputFiles } from "../config/input-files.ts";
-import type { AskVariable, LateVariable } from "../config/variables.ts";
+import type { AskVariable } from "../config/variables.ts";
 import type { TofucryptError } from "../core/errors.ts";
 import type { NamedPath } from "../core/given-path.ts";
+import { globMatcher } from "../core/glob.ts";
 import type { Environment } from "../core/plugins.ts";
+import type { Settings } from "../core/settings.ts";
+import type { Program } from "../core/stand-in.ts";
 import type { Backends } from "../core/store.ts";
 import type { LocalOptions, LocalStore } from "../stores/local/store.ts";
 
 /** What `tofu` would be given for one deployment, and what the user put in the place of its keys. */
 export interface Inputs {
   readonly env: Environment;
-  /** What the manifest or Terragrunt gives it. The flags below go on top. */
+  /** What the manifest or a wrapper gives it. The flags below go on top. */
   readonly declared?: Declared | undefined;
   readonly variableFlags: readonly VariableFlag[];
   readonly backendFlags: readonly BackendFlag[];
@@ -30,17 +33,26 @@ export interface Inputs {
 
 export interface Declared {
   readonly source: "manifest" | "terragrunt";
+  /** The program that is asked for its inputs. Until that has answered, nothing is known of its backend. */
+  readonly wrapper?: "terragrunt" | "command" | undefined;
   /** The flags that select it on a command line. */
   readonly selector: readonly string[];
   /** The one workspace that it has, if it does not have them all. */
   readonly workspace?: string | undefined;
+  /** Or a glob on those that it has. */
+  readonly workspaces?: string | undefined;
   readonly variableFlags: readonly VariableFlag[];
   readonly backendFlags: readonly BackendFlag[];
+  /** Its wrapper gives `init` no settings, so those that an earlier `init` saved count. */
+  readonly usesSavedBackend?: boolean | undefined;
   /** For each environment variable that it sets, where that is written. */
   readonly envOrigins: Readonly<Record<string, string>>;
-  readonly lateVariable?: LateVariable | undefined;
   /** What says that Terraform runs it, such as a setting and its file. */
   readonly runsTerraform?: string | undefined;
+  /** The manifest's `tool`. */
+  readonly tool?: Program | undefined;
+  /** Why it has no `encryption` block, although its files seem to give one. */
+  readonly ignoredBlock?: TofucryptError | undefined;
   /** For a Terragrunt unit: the folders of the units whose outputs it reads. */
   readonly dependencies?: readonly string[] | undefined;
   /** For a Terragrunt unit: Terragrunt reads its outputs in a folder that lacks its `encryption` block. */
@@ -51,9 +63,16 @@ export interface Declared {
   readonly failure?: TofucryptError | undefined;
 }
 
+export function hasWorkspace(declared: Pick<Declared, "workspace" | "workspaces"> | undefined, name: string): boolean {
+  const { workspace = name, workspaces } = declared ?? {};
+  return workspace === name && (!workspaces || globMatcher(workspaces)(name));
+}
+
 export interface Previous {
   readonly env: Environment;
   readonly variableFlags: readonly VariableFlag[];
+  /** For an `env` that only the wrapper understands: the keys that it gives `tofu` then. */
+  readonly settings?: ((workspace: string) => Promise<Settings>) | undefined;
   readonly failure?: TofucryptError | undefined;
 }
 
@@ -78,6 +97,8 @@ export interface Site extends LocalOptions {
   readonly withoutOpening?: boolean | undefined;
   /** The oldest key version that counts as current. */
   readonly minKeyVersion?: string | undefined;
+  /** The user expects plaintext states, so a wrapper may take outputs from them. */
+  readonly fromPlaintext?: boolean | undefined;
   readonly noTerragrunt?: boolean | undefined;
   /** The value of `--manifest`, or null where none is to be read. */
   readonly manifestFile?: string | null | undefined;

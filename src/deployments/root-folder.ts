@@ -1,11 +1,11 @@
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { type Folder, isConfigFile, readModule } from "../config/folder.ts";
 import type { Module } from "../config/module.ts";
 import { decodeText } from "../core/bytes.ts";
 import { MAX_CONFIG_BYTES } from "../core/limits.ts";
 import { once } from "../core/memo.ts";
-import { factsOf, namesIn } from "../core/paths.ts";
+import { factsOf, namesIn, realPath } from "../core/paths.ts";
 import type { Files } from "../hcl/index.ts";
 
 /** A folder that may hold a root module. Its files are parsed once, however many deployments it has. */
@@ -13,12 +13,14 @@ export interface RootFolder extends Folder {
   module(): Promise<Module>;
   /** Undefined for a folder without configuration files. */
   mentions(): Mentions | undefined;
-  /** What `file()` and its kin see, where the module is put together from several places. */
-  readonly functionFiles?: Files | undefined;
-  /** The folders that such a module is made of, the weakest first. */
+  /** For a module that a wrapper gave `tofu`: the folder that it ran in. A download may be gone, unless it is needed. */
+  readonly work?: string | undefined;
+  /** The folders that such a module was copied from, the weakest first. */
   readonly layers?: readonly string[] | undefined;
-  /** Set when part of the module is in a remote source, which we do not fetch. */
-  readonly isPartial?: boolean | undefined;
+  /** Its `path.cwd`. */
+  readonly cwd?: string | undefined;
+  /** What `file()` and its kin see in it. */
+  readonly functionFiles?: Files | undefined;
 }
 
 /** What a search of its files' text cannot rule out. Most folders have none of it, and are then never parsed. */
@@ -36,7 +38,7 @@ export function rootFolder(folder: Folder): RootFolder {
 }
 
 /** The texts of a folder's configuration files. */
-export function textsIn(folder: string): (string | undefined)[] {
+function textsIn(folder: string): (string | undefined)[] {
   return namesIn(folder)
     .filter(isConfigFile)
     .map((name) => textOf(join(folder, name)));
@@ -54,6 +56,23 @@ export function mentionsIn(texts: readonly (string | undefined)[]): Mentions | u
     encryption: has(/\bencryption\b/),
     localBackend: backend && has(/\blocal"|\blocal\s*\{/),
   };
+}
+
+export type FolderAt = (path: string) => RootFolder;
+
+/** From the text of its files alone. Most modules read no state, and are then never parsed for it. */
+export function mayReadStates(folder: RootFolder, folderAt: FolderAt, seen: Set<string> = new Set()): boolean {
+  const mentions = folder.mentions();
+  if (!mentions || seen.has(folder.path)) return false;
+  seen.add(folder.path);
+  return (
+    mentions.remoteState ||
+    mentions.children.some((source) => mayReadStates(childOf(folder, source, folderAt), folderAt, seen))
+  );
+}
+
+export function childOf({ path, work = path }: RootFolder, source: string, folderAt: FolderAt): RootFolder {
+  return folderAt(realPath(resolve(work, source)));
 }
 
 /** Undefined when it cannot be read, and so may say anything. */

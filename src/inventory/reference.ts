@@ -78,9 +78,11 @@ export interface NotCovered {
   readonly location: string;
   /** Follows the location in a sentence. */
   readonly reason: string;
+  readonly hint?: string;
   /** A flag asked for this, so nobody needs to be told. */
   readonly isChosen?: boolean;
-  readonly isUnit?: boolean;
+  /** It is known to have deployments, so a run that finds no file is not mistaken. */
+  readonly isDeployed?: boolean;
 }
 
 export function isFailure(entry: StateRef | Failure): entry is Failure {

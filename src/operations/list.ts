@@ -6,7 +6,7 @@ import { memo } from "../core/memo.ts";
 import { acceptanceOf } from "../deployments/acceptance.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import { type Ingredient, type KeyRecipe, recipeOf } from "../deployments/key-recipe.ts";
-import { NotRendered } from "../deployments/terragrunt/unit.ts";
+import { NotObserved } from "../deployments/observing/observe.ts";
 import type { Discovery } from "../inventory/finding/discover.ts";
 import type { Inventory } from "../inventory/inventory.ts";
 import { findReaders } from "../inventory/owning/readers.ts";
@@ -72,7 +72,7 @@ export async function listDeployments({
   // The working folder counts as a root module even with no configuration, but then only for the files that it has.
   for (const deployment of deployments) {
     const { folder, inputs } = deployment;
-    if ((inputs.declared || folder.mentions()) && !(inputs.declared?.failure instanceof NotRendered))
+    if ((inputs.declared || folder.mentions()) && !(inputs.declared?.failure instanceof NotObserved))
       byDeployment.set(deployment, []);
   }
   for (const ref of refs) memo(byDeployment, ref.claim.deployment, () => []).push(ref);
@@ -107,10 +107,7 @@ async function describe(
     deployment: name,
     root: folder.name,
     source: inputs.declared?.source ?? "folder",
-    backend:
-      inputs.declared?.source === "terragrunt" && inputs.declared.failure
-        ? null
-        : await backend.type().catch(() => null),
+    backend: inputs.declared?.wrapper && inputs.declared.failure ? null : await backend.type().catch(() => null),
     states: refs.map(({ label, claim }) => ({ location: label, workspace: claim.workspace ?? null })),
     keyProviders: [...keyProviders],
     keyInputs: [...keyInputs],

@@ -63,7 +63,8 @@ export function noteCoverage(
 }
 
 export function noteGaps(findings: Findings, gaps: readonly NotCovered[]): void {
-  for (const { location, reason } of gaps) findings.add({ code: "not-covered", message: `it ${reason}` }, { location });
+  for (const { location, reason, hint } of gaps)
+    findings.add({ code: "not-covered", message: `it ${reason}`, hint }, { location });
 }
 
 export function coverageReport(

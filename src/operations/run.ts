@@ -51,6 +51,7 @@ export interface RunOptions {
   readonly manifest?: string | null | undefined;
   /** Globs on the names of deployments. */
   readonly deployments?: readonly string[] | undefined;
+  readonly fromPlaintext?: boolean | undefined;
   readonly noTerragrunt?: boolean | undefined;
   /** Use no key, and run no program that a configuration names. */
   readonly noKeys?: boolean | undefined;
@@ -83,6 +84,7 @@ export async function openRun(options: RunOptions): Promise<Run> {
     // Signing in to a backend can run programs, and sends credentials wherever the configuration says.
     localOnly: options.local || noKeys,
     withoutOpening: options.withoutOpening || noKeys,
+    fromPlaintext: options.fromPlaintext,
     manifestFile: options.manifest,
     minKeyVersion: options.minKeyVersion,
     files: new LocalStore({ folder, noLock }),

@@ -19,6 +19,7 @@ export const init = defineCommand({
     recipient: repeated("For a key group: add this age public key as a recovery key"),
     output: { ...text("The file to write, or - (default: encryption.tofu, or tofucrypt.hcl)"), alias: "o" },
     fleet: toggle("Propose a manifest of deployments from the files below this folder"),
+    local: toggle("With --fleet: do not check the guesses against remote backends"),
     compat: toggle(
       "Support OpenTofu 1.8 to 1.10, which lack ephemeral variables. Saved plans then hold the passphrase",
     ),
@@ -40,7 +41,7 @@ export const init = defineCommand({
       );
     if (flags.recipient && flags["key-provider"] !== "group")
       throw usageError("--recipient is for a key group", "add --key-provider group");
-    if (flags.fleet) return proposeManifest(invocation, flags.output);
+    if (flags.fleet) return proposeManifest(invocation, flags.local, flags.output);
     const { "key-provider": provider = "pbkdf2", output = "encryption.tofu" } = flags;
     if (flags.compat && provider === "azure_vault")
       throw refusal("azure_vault needs OpenTofu 1.11", "leave --compat out");
@@ -98,9 +99,14 @@ function checkGroupFlags(compat: boolean | undefined, output: string): void {
 
 async function proposeManifest(
   { folder, terminal, signal }: Omit<Invocation, "flags">,
+  local: boolean | undefined,
   output: string = MANIFEST,
 ): Promise<number> {
-  const { text, deployments, unplaced } = await initFleet(output === "-" ? undefined : output, { dir: folder, signal });
+  const { text, deployments, unsettled, unplaced } = await initFleet(output === "-" ? undefined : output, {
+    dir: folder,
+    local,
+    signal,
+  });
   if (output === "-") return terminal.data(text).then(() => EXIT.ok);
   const flags = [
     ...(output === MANIFEST ? [] : ["--manifest", output]),
@@ -108,6 +114,7 @@ async function proposeManifest(
   ];
   terminal.note(`Wrote ${output}, with ${plural(deployments, "deployment")}. It is a guess: read it, and then run`);
   terminal.note(`  ${commandLine("tofucrypt", "list", ...flags)}`);
+  if (unsettled > 0) terminal.warn(`the backends did not confirm ${unsettled} of them: see the lines marked UNSETTLED`);
   for (const file of unplaced) terminal.warn(`no deployment in it uses ${file}`);
   return EXIT.ok;
 }

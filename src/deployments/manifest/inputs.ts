@@ -10,9 +10,13 @@ import type { Environment } from "../../core/plugins.ts";
 import { runProgram } from "../../core/subprocess.ts";
 import { atMost } from "../../core/turns.ts";
 import { type Attribute, errorAt, type Value } from "../../hcl/index.ts";
-import type { Base, Candidate } from "../candidate.ts";
-import { Deployment } from "../deployment.ts";
-import type { Previous } from "../inputs.ts";
+import { type Base, type Candidate, deploymentOf, orFailed, type Wanted } from "../candidate.ts";
+import type { Deployment } from "../deployment.ts";
+import type { Declared, Previous } from "../inputs.ts";
+import { NotObserved } from "../observing/observe.ts";
+import { isUnit } from "../terragrunt/layout.ts";
+import { observeUnit } from "../terragrunt/unit.ts";
+import { observeCommand } from "./command.ts";
 
 /** The arguments that a `previous` block takes too, from the weakest to the strongest. */
 export const INPUTS = ["env", "var_files", "var_command", "vars"];
@@ -21,11 +25,9 @@ const inTurn = atMost(8);
 
 type Attributes = ReadonlyMap<string, Attribute>;
 
-export interface Declaration {
+export interface Declaration extends Pick<Declared, "workspace" | "workspaces" | "tool"> {
   readonly name: string;
   readonly path: string;
-  readonly workspace: string | undefined;
-  readonly runsTerraform: string | undefined;
   readonly attributes: Attributes;
   readonly previous: readonly Attributes[];
   evaluate(attribute: Attribute): Promise<Value>;
@@ -34,14 +36,25 @@ export interface Declaration {
 }
 
 export function manifestCandidate(base: Base, declaration: Declaration): Candidate {
-  const { name, path, workspace, attributes } = declaration;
-  const open = once(() => deploymentOf(base, declaration, !base.site.noKeys));
-  const outline = attributes.has("var_command") ? once(() => deploymentOf(base, declaration, false)) : open;
-  return { name, folder: base.folderAt(path), workspace, open, outline };
+  const { name, path, workspace, workspaces, attributes } = declaration;
+  const wrapper = attributes.has("command") ? "command" : isUnit(path) ? "terragrunt" : undefined;
+  const { noKeys, noTerragrunt } = base.site;
+  const open = once(() =>
+    evaluated(base, declaration, wrapper, !noKeys && !(noTerragrunt && wrapper === "terragrunt")),
+  );
+  const outline =
+    wrapper || attributes.has("var_command") ? once(() => evaluated(base, declaration, wrapper, false)) : open;
+  const runsIn = wrapper === "command" ? path : undefined;
+  return { name, folder: base.folderAt(path), workspace, workspaces, runsIn, open, outline };
 }
 
-async function deploymentOf(base: Base, declaration: Declaration, runsCommands: boolean): Promise<Deployment> {
-  const { name, path, workspace, attributes, manifest } = declaration;
+async function evaluated(
+  base: Base,
+  declaration: Declaration,
+  wrapper: Declared["wrapper"],
+  runsPrograms: boolean,
+): Promise<Deployment> {
+  const { name, path, workspace, workspaces, tool, attributes, manifest } = declaration;
   const own = new InputReader(base, declaration, attributes);
   if (factsOf(path)?.kind !== "folder")
     own.failure = errorAt(
@@ -49,45 +62,50 @@ async function deploymentOf(base: Base, declaration: Declaration, runsCommands: 
       "dir names no folder",
       "the path is relative to the manifest's folder",
     );
+  if (wrapper && !runsPrograms) own.failure ??= new NotObserved(wrapper);
   const given = await own.env();
   const env = Object.keys(given).length > 0 ? { ...base.inputs.env, ...given } : base.inputs.env;
-  const [backendFlags, variableFlags] = [await own.backendFlags(), await own.variableFlags(env, runsCommands)];
+  const [backendFlags, variableFlags] = [await own.backendFlags(), await own.variableFlags(env, runsPrograms)];
+  const command = await own.command("command", '["make", "plan"]');
+  if (wrapper === "command" && !command)
+    own.failure ??= errorAt(
+      (attributes.get("command") as Attribute).at,
+      "command is null",
+      "give one, or leave it out",
+    );
 
   const previous: Previous[] = [];
-  for (const old of declaration.previous) {
-    const reader = new InputReader(base, declaration, old);
-    const oldEnv = await reader.env();
+  const declared: Declared = {
+    ...{ source: "manifest", selector: ["--deployment", name], wrapper, workspace, workspaces, tool },
+    ...{ backendFlags, variableFlags, previous, failure: own.failure },
+    runsTerraform: tool === "terraform" ? `tool = "terraform" in ${manifest}` : undefined,
+    envOrigins: Object.fromEntries(Object.keys(given).map((variable) => [variable, `the env of ${manifest}`])),
+  };
+  const wanted = { name, folder: base.folderAt(path), env, declared };
+  const observed = (some: Wanted): Promise<Deployment> =>
+    command ? observeCommand(base, some, command) : observeUnit(base, some);
+
+  for (const block of declaration.previous) {
+    const reader = new InputReader(base, declaration, block);
+    const old = await reader.env();
     // An earlier TF_VAR_ must also beat today's variable files.
-    const fromEnv = Object.entries(oldEnv).flatMap(([origin, text]) =>
+    const fromEnv = Object.entries(old).flatMap(([origin, text]) =>
       origin.startsWith("TF_VAR_") && text !== undefined
         ? [{ name: origin.slice(7), assignment: { text, origin } }]
         : [],
     );
-    const flags = await reader.variableFlags({ ...env, ...oldEnv }, runsCommands);
-    previous.push({ env: oldEnv, variableFlags: [...fromEnv, ...flags], failure: reader.failure });
+    const flags = [...fromEnv, ...(await reader.variableFlags({ ...env, ...old }, runsPrograms))];
+    const earlier = once(async () =>
+      (await observed({ ...wanted, env: { ...env, ...old } })).with({
+        variableFlags: [...base.inputs.variableFlags, ...flags],
+      }),
+    );
+    const needsWrapper = wrapper && Object.keys(old).some((variable) => !/^TF_(VAR_|ENCRYPTION$)/.test(variable));
+    const settings = needsWrapper ? async (name: string) => (await earlier()).root.settings(name) : undefined;
+    previous.push({ env: old, variableFlags: flags, settings, failure: reader.failure });
   }
-
-  const envOrigins = Object.fromEntries(Object.keys(given).map((variable) => [variable, `the env of ${manifest}`]));
-  const selector = ["--deployment", name];
-  const declared = {
-    source: "manifest",
-    selector,
-    workspace,
-    runsTerraform: declaration.runsTerraform,
-    backendFlags,
-    variableFlags,
-    envOrigins,
-    previous,
-    failure: own.failure,
-  } as const;
-  const inputs = { ...base.inputs, env, declared };
-  return new Deployment({
-    name,
-    folder: base.folderAt(path),
-    inputs,
-    site: base.site,
-    runtime: base.runtime.withEnv(env),
-  });
+  if (!wrapper || declared.failure) return deploymentOf(base, wanted);
+  return orFailed(base, wanted, observed(wanted));
 }
 
 /** Evaluates one block's inputs. It goes on after a failure, since the rest may still tell where the states are. */
@@ -131,15 +149,7 @@ class InputReader {
   async variableFlags(env: Environment, runsCommands: boolean): Promise<VariableFlag[]> {
     const { path, manifest } = this.#declaration;
     const files = (await this.#read("var_files", strings)) ?? [];
-    const command = await this.#read("var_command", (attribute, value) => {
-      const words = strings(attribute, value);
-      if (words[0] && !words.some((word) => word.includes("\0"))) return words;
-      throw errorAt(
-        attribute.at,
-        "var_command names no program",
-        'write it as a list, such as ["sops", "-d", "x.tfvars"]',
-      );
-    });
+    const command = await this.command("var_command", '["sops", "-d", "x.tfvars"]');
     if (command && !runsCommands)
       this.failure ??= refusal(
         "its var_command was not run, so its keys are not known",
@@ -154,6 +164,14 @@ class InputReader {
         assignment: { value, origin: `the vars of ${manifest}`, declared: true },
       })),
     ];
+  }
+
+  command(name: string, example: string): Promise<string[] | undefined> {
+    return this.#read(name, (attribute, value) => {
+      const words = strings(attribute, value);
+      if (words[0] && !words.some((word) => word.includes("\0"))) return words;
+      throw errorAt(attribute.at, `${name} names no program`, `write it as a list, such as ${example}`);
+    });
   }
 
   /** A variable file that a program prints. It runs once, when a variable is first needed. */

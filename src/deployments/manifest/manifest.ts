@@ -21,7 +21,7 @@ import {
 } from "../../hcl/index.ts";
 import type { Base, Candidate } from "../candidate.ts";
 import { type AcceptRule, readAccept, readGlobs } from "./exceptions.ts";
-import { INPUTS, manifestCandidate } from "./inputs.ts";
+import { type Declaration, INPUTS, manifestCandidate } from "./inputs.ts";
 
 export const MANIFEST = "tofucrypt.hcl";
 const MOST_DEPLOYMENTS = 100_000;
@@ -68,7 +68,7 @@ export async function readManifest(base: Base): Promise<Manifest | undefined> {
   const byFolder = new Map<string, Candidate[]>();
   for (const block of ofType(blocks, "deployment")) {
     const content = block.body.content({
-      attributes: ["for_each", "dir", "workspace", "tool", "backend_config", ...INPUTS],
+      attributes: ["for_each", "dir", "workspace", "tool", "command", "backend_config", ...INPUTS],
       blocks: { previous: 0 },
     });
     const { attributes } = content;
@@ -95,22 +95,16 @@ export async function readManifest(base: Base): Promise<Manifest | undefined> {
         throw errorAt(
           (attributes.get("workspace") as Attribute).at,
           "this is no workspace's name",
-          "use one that `tofu workspace list` shows",
+          "use one that `tofu workspace list` shows, or a pattern such as pr-*",
         );
       const tool = await text(attributes.get("tool"));
       if (tool !== undefined && tool !== "tofu" && tool !== "terraform")
         throw errorAt((attributes.get("tool") as Attribute).at, "unknown tool", 'use "tofu" or "terraform"');
       const path = realPath(resolve(folder, dir));
-      const runsTerraform = tool === "terraform" ? `tool = "terraform" in ${file.label}` : undefined;
       const declaration = {
-        name,
-        path,
-        workspace,
-        runsTerraform,
-        attributes,
-        previous,
-        evaluate,
-        manifest: file.label,
+        ...{ name, path, attributes, previous, evaluate, manifest: file.label },
+        ...(/[*?[{]/.test(workspace ?? "") ? { workspaces: workspace } : { workspace }),
+        tool: tool as Declaration["tool"],
       };
       memo(byFolder, path, () => []).push(manifestCandidate(base, declaration));
     }

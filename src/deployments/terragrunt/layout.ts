@@ -2,12 +2,12 @@ import { existsSync } from "node:fs";
 import { dirname, join, sep } from "node:path";
 import { isConfigFile } from "../../config/folder.ts";
 import { ancestors, namesIn } from "../../core/paths.ts";
-import { parseNative } from "../../hcl/index.ts";
+import { type Expression, nodesOf, parseNative, references } from "../../hcl/index.ts";
 import { textOf } from "../root-folder.ts";
 
 // What the files on disk say about Terragrunt, before it is asked anything.
 
-const CACHE = ".terragrunt-cache";
+export const CACHE = ".terragrunt-cache";
 /** Terragrunt leaves this in each working copy, also where TG_DOWNLOAD_DIR moves the cache. */
 const CACHE_MARKER = ".terragrunt-source-version";
 export const UNIT_FILES = ["terragrunt.hcl", "terragrunt.hcl.json"];
@@ -19,7 +19,7 @@ export function unitFile(folder: string): string | undefined {
 /** Older layouts call the file that all units include terragrunt.hcl too. That one has no module to deploy. */
 export function isUnit(folder: string): boolean {
   const path = unitFile(folder);
-  if (!path || unitOfCache(folder) !== undefined) return false;
+  if (!path || unitOfCache(folder) !== undefined || isTemplate(folder)) return false;
   if (namesIn(folder).some(isConfigFile)) return true;
   try {
     const text = textOf(path);
@@ -31,6 +31,25 @@ export function isUnit(folder: string): boolean {
     return hasSource || /^\s*include\b/m.test(text) || !hasUnitBelow(folder);
   } catch {
     return true;
+  }
+}
+
+/** A unit or a stack that cannot be evaluated without the `values` that a stack writes beside its own copy of it. */
+export function isTemplate(folder: string, file: string | undefined = unitFile(folder)): boolean {
+  const text = (file && textOf(file)) ?? "";
+  if (!file || !/\bvalues\s*[.[]/.test(text) || existsSync(join(folder, "terragrunt.values.hcl"))) return false;
+  try {
+    const expressions = parseNative({ name: file, text })
+      .everyAttribute()
+      .map(({ expression }) => expression);
+    const optional = expressions
+      .flatMap(nodesOf)
+      .filter((node) => node.kind === "call" && /^(try|can)$/.test(node.name));
+    const uses = (some: readonly Expression[]): Set<number> =>
+      new Set(some.flatMap(references).flatMap(({ root, at }) => (root === "values" ? at.offset : [])));
+    return uses(expressions).size > uses(optional).size;
+  } catch {
+    return false;
   }
 }
 

@@ -1,187 +1,165 @@
-import { resolve } from "node:path";
-import { type VariableFlag, variableFlags } from "../../config/assignments.ts";
-import { type BackendFlag, backendFlag } from "../../config/backend.ts";
-import { hclLiteral } from "../../config/literal.ts";
-import type { LateVariable } from "../../config/variables.ts";
-import { toUtf8 } from "../../core/bytes.ts";
-import { refusal, TofucryptError } from "../../core/errors.ts";
-import { isRecord } from "../../core/json.ts";
+import { availableParallelism } from "node:os";
+import { join, relative, resolve } from "node:path";
+import { configError, TofucryptError } from "../../core/errors.ts";
+import { MAX_CONFIG_BYTES } from "../../core/limits.ts";
 import { once } from "../../core/memo.ts";
-import { factsOf, realPath } from "../../core/paths.ts";
-import type { Environment } from "../../core/plugins.ts";
+import { factsOf, isInside, realPath } from "../../core/paths.ts";
 import { ProgramExit } from "../../core/subprocess.ts";
-import type { Base, Candidate } from "../candidate.ts";
-import { Deployment } from "../deployment.ts";
+import { atMost } from "../../core/turns.ts";
+import { type Base, type Candidate, NOTHING_DECLARED, orFailed, type Wanted } from "../candidate.ts";
+import type { Deployment } from "../deployment.ts";
 import type { Declared } from "../inputs.ts";
-import { type RootFolder, textOf } from "../root-folder.ts";
-import { isResolved, NO_RELIANCE, relianceOf } from "./dependencies.ts";
-import { unitFile } from "./layout.ts";
-import { unitFolder } from "./module.ts";
-import { backendSettings } from "./remote-state.ts";
-import { type Rendered, render } from "./render.ts";
+import { converse, NotObserved, observe, type Wrapper } from "../observing/observe.ts";
+import { removePrivate, scratchOf } from "../observing/scratch.ts";
+import { commandFor, localSource, programFor, versionFor } from "./choices.ts";
+import { differenceOf } from "./difference.ts";
+import { CACHE, unitFile } from "./layout.ts";
+import { Answers } from "./mocks.ts";
+import { explained, summaryOf, terragrunt } from "./program.ts";
+import { RENDER, type Rendered, readRendered } from "./render.ts";
 
-/** A unit that Terragrunt was not asked about. That is no failure where the user chose it. */
-export class NotRendered extends TofucryptError {
-  constructor() {
-    super("refused", "it is a Terragrunt unit that was not rendered", {
-      hint: "include it in a run without --no-terragrunt and --no-keys",
-    });
+/** Much of a run of Terragrunt is waiting, for the disk, a download or a program that the configuration runs. */
+const inTurn = atMost(2 * availableParallelism());
+
+export function unitCandidate(base: Base, path: string): Candidate {
+  const folder = base.folderAt(path);
+  const declared = { ...NOTHING_DECLARED, source: "terragrunt", wrapper: "terragrunt" } as const;
+  const wanted = { name: folder.name, folder, env: base.inputs.env, declared };
+  const outline = once(() => orFailed(base, wanted, Promise.reject(new NotObserved("terragrunt"))));
+  const open = once(() => orFailed(base, wanted, observeUnit(base, wanted)));
+  return { name: folder.name, folder, outline, open: base.site.noKeys || base.site.noTerragrunt ? outline : open };
+}
+
+/** The deployment that Terragrunt gives `tofu` for this unit. */
+export function observeUnit(base: Base, wanted: Wanted): Promise<Deployment> {
+  return inTurn(async () => {
+    const rendered = await render(base, wanted);
+    const attempt = async (answers: Answers): Promise<[Deployment, Answers]> => [
+      await run(base, wanted, rendered, answers).catch((error: unknown) =>
+        Promise.reject(error instanceof ProgramExit && answers.areMadeUp ? needsOutputs(answers, error) : error),
+      ),
+      answers,
+    ];
+    const plain = new Answers(rendered, "left to Terragrunt");
+    // Terragrunt merges its mocks only for the commands that the unit allows.
+    const [deployment, answers] = await attempt(plain).catch((error: unknown) =>
+      plain.areReal || plain.areMadeUp ? Promise.reject(error) : attempt(new Answers(rendered, "as written")),
+    );
+    if (answers.areReal) return deployment;
+    const [other] = await attempt(new Answers(rendered, "changed"));
+    const part = await differenceOf(deployment, other);
+    if (part) throw needsOutputs(answers, undefined, part);
+    return deployment;
+  }).catch((error: unknown) => Promise.reject(explained(error)));
+}
+
+/** First with no `tofu` at all, which is fastest. Some uses of a dependency's output cannot be rendered without it. */
+async function render(base: Base, wanted: Wanted): Promise<Rendered> {
+  const scratch = await (await scratchOf(base)).folder();
+  const answers = new Answers(undefined, "as written");
+  const attempt = (readsOutputs: boolean): ReturnType<typeof converse> => {
+    const words: Wrapper["words"] = ({ pathOf }) =>
+      terragrunt(RENDER, scratch.path, readsOutputs ? pathOf("tofu") : join(scratch.path, "no-tofu"));
+    const wrapper = { ...wrapperOf(base, wanted, scratch.path, [], answers), words, maxOutputBytes: MAX_CONFIG_BYTES };
+    return converse(base, wanted, wrapper, async () => {});
+  };
+  try {
+    const first = await attempt(false);
+    const { stdout, exit } = first.exit ? await attempt(true) : first;
+    if (exit) throw answers.areMadeUp ? needsOutputs(answers, exit) : exit;
+    return readRendered(stdout);
+  } finally {
+    await scratch.remove();
   }
 }
 
-export function unitCandidate(base: Base, path: string): Candidate {
-  const { site } = base;
-  const folder = base.folderAt(path);
-  const failed = (failure: TofucryptError): Deployment => deploymentOf(base, folder, base.inputs.env, { failure });
-  const outline = once(async () => failed(new NotRendered()));
-  const open = once(() =>
-    renderedUnit(base, path).catch((error: unknown) =>
-      error instanceof TofucryptError ? failed(error) : Promise.reject(error),
-    ),
-  );
-  return { name: folder.name, folder, outline, open: site.noKeys || site.noTerragrunt ? outline : open };
-}
-
-function deploymentOf(base: Base, folder: RootFolder, env: Environment, more: Partial<Declared>): Deployment {
+async function run(base: Base, wanted: Wanted, rendered: Rendered, answers: Answers): Promise<Deployment> {
+  const { path } = wanted.folder;
+  const chosen = wanted.env.TG_TF_PATH || wanted.env.TERRAGRUNT_TFPATH;
+  const program = programFor(chosen || rendered.binary, path);
+  const command = commandFor(rendered, !program);
+  const label = base.site.files.label(unitFile(path) as string);
+  const namesTerraform = program === "terraform" && !wanted.declared.tool;
+  const structure = structureOf(rendered, path);
   const declared = {
-    source: "terragrunt",
-    selector: [],
-    variableFlags: [],
-    backendFlags: [],
-    envOrigins: {},
-    ...more,
-  } as const;
-  const inputs = { ...base.inputs, env, declared };
-  return new Deployment({ name: folder.name, folder, inputs, site: base.site, runtime: base.runtime.withEnv(env) });
+    ...wanted.declared,
+    ...structure,
+    runsTerraform: namesTerraform
+      ? chosen
+        ? "TG_TF_PATH"
+        : `terraform_binary in ${label}`
+      : wanted.declared.runsTerraform,
+  };
+  const scratch = await (await scratchOf(base)).folder();
+  let isNeeded = false;
+  try {
+    const job = ["run", "--all=false", "--graph=false"];
+    const { deployment, needsFolder } = await observe(
+      base,
+      { ...wanted, declared },
+      {
+        ...wrapperOf(base, wanted, scratch.path, structure.dependencies ?? [], answers, localSource(rendered, path)),
+        words: ({ pathOf }) => [...terragrunt(job, scratch.path, program && pathOf(program)), "--", command],
+        version: versionFor(rendered),
+      },
+    );
+    isNeeded = needsFolder;
+    return deployment;
+  } finally {
+    if (!isNeeded) await scratch.remove();
+  }
 }
 
-async function renderedUnit(base: Base, path: string): Promise<Deployment> {
-  const file = unitFile(path) as string;
-  const thorough = once(() => render(base, path, true));
-  const resolved = async (what: string): Promise<Rendered> => {
-    const real = await thorough().catch((error: unknown) =>
-      error instanceof ProgramExit ? undefined : Promise.reject(error),
-    );
-    if (real && isResolved(real)) return real;
-    throw refusal(
-      `its ${what} depends on a dependency's output, which Terragrunt could not read or took from a mock`,
-      "migrate or apply that dependency first, so that `terragrunt render` in this unit gives no warning",
-    );
-  };
-  // Some uses of a dependency's output cannot be rendered at all without it.
-  let rendered = await render(base, path, false).catch((error: unknown) =>
-    error instanceof ProgramExit && /\b(dependency|include)\b/.test(textOf(file) ?? "")
-      ? thorough()
-      : Promise.reject(error),
-  );
-  let reliance = relianceOf(rendered, file);
-  if (reliance.setting) [rendered, reliance] = [await resolved(reliance.setting), NO_RELIANCE];
-
-  const label = base.site.files.label(file);
-  const origin = `the inputs of ${label}`;
-  const extra = extraArguments(rendered);
-  // The shell's own TF_VAR_ beats an input, as it does for Terragrunt.
-  const inputs = [...rendered.inputs]
-    .filter(
-      ([name, value]) => value !== null && !reliance.input(name) && base.inputs.env[`TF_VAR_${name}`] === undefined,
-    )
-    .map(([name, value]) => [`TF_VAR_${name}`, inputText(value)] as const);
-  const lateVariable: LateVariable = async (name) => {
-    const value = reliance.input(name) ? (await resolved(`input ${name}`)).inputs.get(name) : undefined;
-    return value === undefined || value === null ? undefined : { text: inputText(value), origin, declared: true };
-  };
-  const extraEnv = Object.assign({}, ...extra.map(({ env_vars }) => env_vars)) as Environment;
-  const env = { ...base.inputs.env, ...Object.fromEntries(inputs), ...extraEnv };
-
-  const folder = await unitFolder(base, path, rendered, reliance.generated);
-  return deploymentOf(
-    base,
-    folder,
-    { ...env, ...(await roleKeys(base, path, rendered)) },
-    {
-      lateVariable,
-      runsTerraform: whyTerraform(rendered, base.inputs.env, label),
-      ...outputReading(rendered, path),
-      variableFlags: extra.flatMap((block) => variablesOf(block, folder)),
-      backendFlags: backendFlagsOf(rendered, path, label),
-      envOrigins: Object.fromEntries([
-        ...inputs.map(([name]) => [name, origin]),
-        ...Object.keys(extraEnv).map((name) => [name, `the extra_arguments of ${label}`]),
-      ]),
+function wrapperOf(
+  { site }: Base,
+  { folder: { path: unit } }: Wanted,
+  download: string,
+  dependencies: readonly string[],
+  answers: Answers,
+  source?: string,
+): Omit<Wrapper, "words"> {
+  return {
+    name: "terragrunt",
+    origin: site.files.label(unitFile(unit) as string),
+    hide: (stderr) => summaryOf(stderr, site),
+    outputs: (found) => answers.for(found),
+    mayFailAfterPlanning: true,
+    async placeOf(work, command) {
+      // A hook may call tofu anywhere.
+      if (!isInside(download, work)) return { path: work, work };
+      // After `init`, Terragrunt would copy this file from the source into the checkout.
+      if (command === "init") await removePrivate(join(work, ".terraform.lock.hcl"));
+      if (command !== "output") {
+        const layers = source && source !== unit ? [source, unit] : [unit];
+        return { path: unit, work, layers, moved: { to: download, from: join(unit, CACHE) } };
+      }
+      // A dependency with no backend keeps its state in its own cache.
+      const caches = dependencies.map((each) => join(each, CACHE, relative(download, work)));
+      return { path: caches.find((cache) => factsOf(cache)) ?? work, work, layers: [] };
     },
-  );
+  };
 }
 
-/** TG_TF_PATH beats a unit's own setting. */
-function whyTerraform({ binary }: Rendered, { TG_TF_PATH: chosen }: Environment, label: string): string | undefined {
-  if (!/(^|[/\\])terraform([-_.]?[\d.]+)?(\.exe)?$/i.test(chosen || binary)) return undefined;
-  return chosen ? "TG_TF_PATH" : `terraform_binary in ${label}`;
-}
-
-/** To read a dependency's outputs, Terragrunt generates its `remote_state` in an empty folder, and nothing else. */
-function outputReading({ dependencies, remoteState }: Rendered, path: string): Partial<Declared> {
+function structureOf({ dependencies, remoteState }: Rendered, path: string): Partial<Declared> {
   const read = dependencies.filter((block) => block.enabled !== false && block.skip !== true);
   return {
     dependencies: read.map((block) => realPath(resolve(path, String(block.config_path)))),
+    // To read a unit's outputs, Terragrunt generates its `remote_state` in an empty folder, and nothing else.
     hidesBlock: Boolean(remoteState && !remoteState.disable_dependency_optimization && !remoteState.encryption),
+    ignoredBlock:
+      remoteState?.encryption && !remoteState.generate
+        ? configError(
+            "Terragrunt ignores the encryption of a remote_state that has no generate, so tofu gets no encryption block",
+            'add generate = { path = "backend.tf", if_exists = "overwrite" } there, and remove any other backend block',
+          )
+        : undefined,
   };
 }
 
-type Json = Readonly<Record<string, unknown>>;
-const strings = (value: unknown): string[] => (Array.isArray(value) ? value.map(String) : []);
-
-function inputText(value: unknown): string {
-  return typeof value === "string" ? value : hclLiteral(value);
-}
-
-/** OpenTofu writes its files in `plan` and `apply`, so the arguments for those are the ones that make the key. */
-function extraArguments({ terraform }: Rendered, commands: readonly string[] = ["plan", "apply"]): Json[] {
-  const blocks = Object.values(isRecord(terraform.extra_arguments) ? terraform.extra_arguments : {}).filter(isRecord);
-  return blocks.filter((block) => strings(block.commands).some((name) => commands.includes(name)));
-}
-
-function variablesOf(block: Json, { path, layers = [path] }: RootFolder): VariableFlag[] {
-  const files = [
-    ...strings(block.required_var_files),
-    ...strings(block.optional_var_files).filter((file) => factsOf(resolve(path, file))),
-  ];
-  const words = [...strings(block.arguments), ...files.map((file) => `-var-file=${file}`)];
-  // A relative path starts in the working copy, which has the source's files too.
-  const byLayer = layers.toReversed().map((layer) => variableFlags(words, layer));
-  return (byLayer[0] ?? []).map((flag, i): VariableFlag => {
-    if ("assignment" in flag) return { ...flag, assignment: { ...flag.assignment, declared: true } };
-    const found = byLayer.map((flags) => flags[i]).find((other) => other && "path" in other && factsOf(other.path));
-    return { ...((found ?? flag) as typeof flag), declared: true };
+function needsOutputs({ problem }: Answers, exit: ProgramExit | undefined, part = "configuration"): TofucryptError {
+  const why = problem ? "could not be read" : "it does not have yet";
+  return new TofucryptError("refused", `its ${part} depends on a dependency's output, which ${why}`, {
+    details: [...(problem ? [problem.message] : []), ...(exit?.details ?? [])],
+    hint: problem?.hint ?? "apply that dependency first. A mock never counts",
   });
-}
-
-function backendFlagsOf(rendered: Rendered, path: string, label: string): BackendFlag[] {
-  const { remoteState } = rendered;
-  const settings = remoteState && !remoteState.generate ? toUtf8(backendSettings(remoteState)) : undefined;
-  const words = extraArguments(rendered, ["init"]).flatMap((block) => strings(block.arguments));
-  const given = words.flatMap(
-    (word, i) =>
-      /^--?backend-config=(.*)$/s.exec(word)?.[1] ?? (/^--?backend-config$/.test(word) ? (words[i + 1] ?? []) : []),
-  );
-  return [
-    ...(settings ? [{ path: "", label: `the remote_state of ${label}`, read: async () => settings }] : []),
-    ...given.map((text) => backendFlag(path, text)),
-  ];
-}
-
-/** Terragrunt assumes `iam_role` and hands its keys to `tofu` in the environment, so programs get them too. */
-async function roleKeys(
-  { inputs: { env }, runtime, site }: Base,
-  path: string,
-  { role, remoteState }: Rendered,
-): Promise<Environment> {
-  const arn = env.TG_IAM_ASSUME_ROLE || role.arn;
-  if (!arn) return {};
-  const region = isRecord(remoteState?.config) ? remoteState.config.region : undefined;
-  const { temporaryKeys } = await import("../../cloud/aws/temporary-keys.ts");
-  return temporaryKeys(
-    runtime.context(path),
-    { ...role, arn, region: typeof region === "string" ? region : undefined },
-    site,
-  );
 }

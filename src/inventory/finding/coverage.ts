@@ -1,22 +1,26 @@
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, relative, sep } from "node:path";
 import { isVariableFile } from "../../config/assignments.ts";
+import type { BackendArguments } from "../../config/backend.ts";
 import { plainArgument } from "../../config/decode.ts";
+import { hclLiteral } from "../../config/literal.ts";
 import { TofucryptError } from "../../core/errors.ts";
+import { memo } from "../../core/memo.ts";
 import { factsOf, isInside, realPath } from "../../core/paths.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { MANIFEST } from "../../deployments/manifest/manifest.ts";
-import { NotRendered } from "../../deployments/terragrunt/unit.ts";
+import { NotObserved } from "../../deployments/observing/observe.ts";
+import { STACK_FILE, topStacks } from "../../deployments/terragrunt/stacks.ts";
 import { type Attribute, evaluate } from "../../hcl/index.ts";
 import type { Inventory } from "../inventory.ts";
 import { loadedBy } from "../owning/variable-files.ts";
 import type { NotCovered } from "../reference.ts";
+import { OTHER_WRAPPERS } from "./find-files.ts";
 import type { Scope } from "./scope.ts";
 
 // Signs of states that a run does not reach. None is proof, so each is a note and no failure.
 
-const STACK_FILE = "terragrunt.stack.hcl";
 /** The arguments that say where a backend's states are. */
-const ADDRESS = [
+export const ADDRESS = [
   "path",
   "bucket",
   "key",
@@ -39,8 +43,13 @@ export async function coverageOf(inventory: Inventory, scope: Scope): Promise<No
   for (const path of found.signs) {
     if (basename(path) === MANIFEST && realPath(path) !== deployments.manifest?.path)
       add(path, "is a manifest that this run does not use; run in its folder, or pass --manifest");
-    if (basename(path) === STACK_FILE && !factsOf(join(dirname(path), ".terragrunt-stack")))
-      add(path, "declares units that have not been generated; run `terragrunt stack generate`");
+    if (basename(path) === STACK_FILE && (site.noKeys || site.noTerragrunt) && topStacks([path]).length > 0)
+      all.push({
+        location: site.files.label(path),
+        reason: "is a Terragrunt stack that was not generated",
+        isDeployed: true,
+      });
+    all.push(...otherWrapper(inventory, path));
   }
   for (const deployment of scope.deployments) all.push(...(await gapIn(deployment)));
   // With --deployment, the other deployments' files are unused on purpose.
@@ -48,13 +57,29 @@ export async function coverageOf(inventory: Inventory, scope: Scope): Promise<No
   return all;
 }
 
-async function gapIn({ name: location, inputs, folder, backend, site }: Deployment): Promise<NotCovered[]> {
-  if (inputs.declared?.failure instanceof NotRendered)
-    return [{ location, reason: "is a Terragrunt unit that was not rendered", isUnit: true }];
-  if (folder.isPartial && !folder.mentions()?.backend)
-    return [
-      { location, reason: "may have its backend in its remote source, which tofucrypt does not fetch", isUnit: true },
-    ];
+function otherWrapper({ site, deployments }: Inventory, path: string): NotCovered[] {
+  const [wrapper, folder] = [OTHER_WRAPPERS.get(basename(path)), dirname(path)];
+  if (
+    !wrapper ||
+    deployments
+      .declaredWithin(folder)
+      .some(({ folder: own, runsIn }) => isInside(folder, own.path) || runsIn === folder)
+  )
+    return [];
+  const dir = hclLiteral(relative(deployments.manifest?.folder ?? site.folder, folder).replaceAll(sep, "/") || ".");
+  return [
+    {
+      location: site.files.label(path),
+      reason: `belongs to ${wrapper.name}, whose deployments only a manifest can show`,
+      hint: `give each a deployment block in ${MANIFEST}, with dir = ${dir} and command = ${wrapper.command}`,
+      isDeployed: true,
+    },
+  ];
+}
+
+async function gapIn({ name: location, inputs, backend, site }: Deployment): Promise<NotCovered[]> {
+  const failure = inputs.declared?.failure;
+  if (failure instanceof NotObserved) return [{ location, reason: failure.reason, isDeployed: true }];
   const type = site.localOnly && (await backend.type().catch(() => "local"));
   return type && type !== "local"
     ? [{ location, reason: `uses the ${type} backend, which was left out`, isChosen: true }]
@@ -77,12 +102,13 @@ async function unusedSettings(inventory: Inventory, { found, deployments }: Scop
   const unused = found.signs.filter((path) => !loaded.has(factsOf(path)?.identity));
   if (unused.length === 0) return [];
 
-  const backends = [];
+  const backends: (BackendArguments & { name: string; folder: string })[] = [];
   for (const deployment of withBackend) {
     const settings = await deployment.backend.arguments().catch(() => undefined);
-    if (settings) backends.push({ folder: deployment.folder.path, ...settings });
+    if (settings) backends.push({ name: deployment.name, folder: deployment.folder.path, ...settings });
   }
   const all: NotCovered[] = [];
+  const unloaded = new Map<(typeof backends)[number], string[]>();
   for (const path of unused) {
     const location = site.files.label(path);
     const attributes = await constantsIn(inventory, path);
@@ -97,8 +123,8 @@ async function unusedSettings(inventory: Inventory, { found, deployments }: Scop
         });
       continue;
     }
-    const [variable] = backends
-      .filter(({ folder }) => isInside(folder, path))
+    const around = backends.filter(({ folder }) => isInside(folder, path));
+    const [variable] = around
       .flatMap(({ chosenBy }) => ADDRESS.flatMap((name) => chosenBy.get(name)?.variables ?? []))
       .filter((name) => attributes.has(name));
     if (variable)
@@ -106,6 +132,17 @@ async function unusedSettings(inventory: Inventory, { found, deployments }: Scop
         location,
         reason: `sets var.${variable} of a backend, and no deployment loads it; \`tofucrypt init --fleet\` proposes a manifest`,
       });
+    else for (const backend of around) memo(unloaded, backend, () => []).push(location);
+  }
+  // One `init` saved one environment's address, and the others were given theirs in the same way.
+  for (const [{ name, chosenBy }, files] of unloaded) {
+    const saved = ADDRESS.find((argument) => chosenBy.get(argument)?.isSaved);
+    if (!saved || files.length < 2) continue;
+    all.push({
+      location: name,
+      reason: `has the ${saved} of its backend from the last \`tofu init\`, and ${files.slice(0, 5).join(", ")} suggest other states`,
+      hint: `give each a deployment in ${MANIFEST}, with the command that plans it: see docs/fleets.md#make-and-other-wrappers`,
+    });
   }
   return all;
 }

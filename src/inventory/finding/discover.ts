@@ -114,7 +114,7 @@ export async function discover(
   const wanted = new Map(
     containers.flatMap((each) => (scope.exclusions.hasLabel(each.label) ? [] : [[each.label, each] as const])),
   );
-  const mayBeEmpty = selection.mayBeEmpty || notCovered.some(({ isUnit }) => isUnit);
+  const mayBeEmpty = selection.mayBeEmpty || notCovered.some(({ isDeployed }) => isDeployed);
   if (entries.length === 0 && !mayBeEmpty && !(await holdAnything(wanted.values(), selection))) {
     throw new TofucryptError("io", "no state or plan was found", {
       details: notCovered.flatMap(({ location, reason, isChosen }) => (isChosen ? [] : `${location} ${reason}`)),

@@ -46,6 +46,12 @@ export function nothingFound(): Found {
   };
 }
 
+/** The files that mark a wrapper whose deployments only a manifest can show, each with a command that plans one. */
+export const OTHER_WRAPPERS: ReadonlyMap<string, { readonly name: string; readonly command: string }> = new Map([
+  ["atmos.yaml", { name: "Atmos", command: '["atmos", "terraform", "plan", "COMPONENT", "-s", "STACK"]' }],
+  ["cdktf.json", { name: "CDKTF", command: '["cdktf", "diff", "STACK"]' }],
+]);
+
 const PLAN_NAME = /(^|\.)tfplan$/;
 
 /** Adds what lies below `top` to `found`. Of a file that is not `wanted`, not a byte is read. */
@@ -97,7 +103,9 @@ export async function findFiles(
 
 function isSignOfStates(name: string): boolean {
   return (
-    isVariableFile(name) || (/^[^.].*\.(tfbackend|hcl|conf|config|backend)$/s.test(name) && !UNIT_FILES.includes(name))
+    isVariableFile(name) ||
+    OTHER_WRAPPERS.has(name) ||
+    (/^[^.].*\.(tfbackend|hcl|conf|config|backend)$/s.test(name) && !UNIT_FILES.includes(name))
   );
 }
 

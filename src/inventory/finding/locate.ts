@@ -113,6 +113,7 @@ export async function shownWorkspace({ backend, folder }: Deployment, path: stri
 
 async function workingFile({ deployments, site }: Inventory, path: string): Promise<StateRef> {
   const { passphrase, workspace: told } = deployments.inputs;
+  if (!passphrase) await deployments.runCommands();
   // Of several deployments in the working folder, the one whose backend names the file needs no --deployment.
   const candidates = passphrase
     ? []
@@ -121,7 +122,7 @@ async function workingFile({ deployments, site }: Inventory, path: string): Prom
   for (const candidate of candidates.length > 1 ? candidates : []) {
     const outline = await candidate.outline();
     const shown = await shownWorkspace(outline, path);
-    if (shown && outline.covers(shown)) naming.push(candidate);
+    if (shown && (await deployments.has(outline, shown))) naming.push(candidate);
   }
   const deployment = (await (naming.length === 1 ? naming[0]?.open() : undefined)) ?? (await deployments.working());
   // With a passphrase flag, the folder's configuration is not even read.
@@ -140,6 +141,10 @@ async function selectedState(inventory: Inventory, folder: string, purpose: stri
     throw about(deployment.name, error);
   }
   const [workspace, store] = [await deployment.workspace(), await deployment.backend.store()];
+  if (!(await inventory.deployments.has(deployment, workspace)))
+    throw new TofucryptError("usage", `the workspace ${workspace} is not one of ${deployment.name}`, {
+      hint: "name one of its own with --workspace. `tofucrypt list` shows them",
+    });
   const ref = backendRef(store, { name: store.stateOf(workspace), workspace }, deployment);
   const path = pathOf(ref);
   // This refuses a state that another deployment claims too.

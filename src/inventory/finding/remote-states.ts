@@ -1,7 +1,7 @@
 import { AccessDenied } from "../../core/errors.ts";
 import type { ListCall, Store } from "../../core/store.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
-import { NotRendered } from "../../deployments/terragrunt/unit.ts";
+import { NotObserved } from "../../deployments/observing/observe.ts";
 import { GLANCE_BYTES } from "../../format/glance.ts";
 import { UNLISTED_COPIES } from "../../stores/archive.ts";
 import { isStateName } from "../../stores/local/names.ts";
@@ -23,8 +23,8 @@ export async function backendRefs(
   const { site } = inventory;
   const { name, backend, inputs } = deployment;
   const failure = inputs.declared?.failure;
-  // The user chose to leave the unit out, and without keys the inputs for them do not matter.
-  if (failure instanceof NotRendered) return [];
+  // The user chose to leave its wrapper out, and without keys the inputs for them do not matter.
+  if (failure instanceof NotObserved) return [];
   try {
     if (!site.noKeys) deployment.checkKnown();
     if (ownership.unknown.has(deployment) && !(failure && site.noKeys)) throw ownership.unknown.get(deployment);
@@ -50,7 +50,7 @@ export async function storeRefs(
   const { folder, inputs } = deployment;
   for await (const listed of store.list(call)) {
     const { workspace = "default" } = listed;
-    if (deployment.covers(workspace)) entries.push(backendRef(store, listed, deployment));
+    if (await inventory.deployments.has(deployment, workspace)) entries.push(backendRef(store, listed, deployment));
     else if (!inputs.workspace && inventory.deployments.patterns.length === 0)
       // Discovery drops this if another deployment has the state.
       entries.push({ label: store.label(listed.name), error: uncoveredWorkspace(workspace, folder.name) });

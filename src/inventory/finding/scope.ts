@@ -1,5 +1,5 @@
 import { statSync } from "node:fs";
-import { dirname, join, relative } from "node:path";
+import { basename, dirname, join, relative } from "node:path";
 import { TofucryptError } from "../../core/errors.ts";
 import { givenPath } from "../../core/given-path.ts";
 import { factsOf, isInside, realPath } from "../../core/paths.ts";
@@ -8,6 +8,7 @@ import { ioError } from "../../core/system-error.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { hasRun } from "../../deployments/deployments.ts";
 import { unitOfCache } from "../../deployments/terragrunt/layout.ts";
+import { STACK_FILE, sourcesIn, topStacks } from "../../deployments/terragrunt/stacks.ts";
 import type { Inventory } from "../inventory.ts";
 import { Ownership } from "../owning/ownership.ts";
 import { surveyOwners } from "../owning/survey.ts";
@@ -49,6 +50,7 @@ export async function scopeOf(
     }
   }
   const named = [...found.files];
+  if (locations.length > 0) await source.runCommands();
   // The manifest's own folder stands for all its deployments, wherever they are.
   const declared = new Set(folders.flatMap((folder) => source.declaredWithin(folder)).map(({ folder }) => folder.path));
   const outside = [...declared].filter((path) => factsOf(path) && !folders.some((top) => isInside(top, path)));
@@ -56,7 +58,21 @@ export async function scopeOf(
 
   const exclusions = new Exclusions(inventory, exclude, folders);
   const isWanted = (path: string): boolean => !exclusions.hasFile(path);
-  for (const folder of folders) await findFiles(inventory, folder, found, { ...options, wanted: isWanted });
+  const search = async (): Promise<void> => {
+    Object.assign(found, nothingFound(), { files: [...named] });
+    for (const folder of folders) await findFiles(inventory, folder, found, { ...options, wanted: isWanted });
+  };
+  await search();
+  const stackFiles = found.signs.filter((path) => basename(path) === STACK_FILE);
+  const isSource = sourcesIn(stackFiles);
+  const stacks = site.noKeys || site.noTerragrunt ? [] : topStacks(stackFiles);
+  for (const file of stacks) {
+    await source.generate(file).catch((error: unknown) => {
+      options.signal?.throwIfAborted();
+      if (!isSource(dirname(file))) failures.push({ label: site.files.label(file), error });
+    });
+  }
+  if (stacks.length > 0) await search();
 
   const modules = new Set([...found.modules, ...declared, ...folders.flatMap((folder) => unitOfCache(folder) || [])]);
   const wanted = [...modules].filter((path) => !exclusions.hasFolder(path));
@@ -71,9 +87,11 @@ export async function scopeOf(
   const opened = await Promise.all(available.filter((each) => source.isSelected(each)).map(({ open }) => open()));
   // A module that units deploy often has an empty backend block, and is no deployment by itself.
   const sources = new Set(opened.flatMap(({ folder }) => folder.layers?.slice(0, -1) ?? []));
-  const deployments = opened.filter(
-    ({ folder, inputs }) => inputs.declared || !sources.has(folder.path) || hasRun(folder.path),
-  );
+  const deployments = opened.filter(({ folder: { path }, inputs: { declared } }) => {
+    if (!declared) return !sources.has(path) || hasRun(path);
+    // Nor is a unit that works only where a stack has copied it.
+    return !(declared.source === "terragrunt" && declared.failure && isSource(path));
+  });
   return { found, ownership, folders, named, deployments, available, failures, exclusions };
 }
 

@@ -22,8 +22,8 @@ export function localFilesOf(deployment: Deployment): Promise<LocalFiles> {
   return memo(known, deployment, async () => {
     const { folder, backend, inputs } = deployment;
     const { declared } = inputs;
-    // The files of a unit that was not rendered say nothing of its backend.
-    if (declared?.source === "terragrunt" && declared.failure) return { named: [], error: declared.failure };
+    // Without its wrapper, its files say nothing of its backend.
+    if (declared?.wrapper && declared.failure) return { named: [], error: declared.failure };
     try {
       const layout = await backend.layout();
       // What lies at the default place of a remote backend is left over, from any of its folder's deployments.

@@ -65,7 +65,7 @@ async function withOwnersOpened(ownership: Ownership, files: readonly LocalFile[
     // A file whose claims fail is reported when they are asked for again.
     for (const { claim } of await ownership.claimsOn(identity, paths).catch(() => [])) {
       suspects.add(claim.deployment);
-      // A file that nobody owns may be named by the backend of a unit that has not been rendered yet.
+      // A file that nobody owns may be named by the backend of a unit that has not been run yet.
       if (claim.doubt?.kind === "unknown-backend") for (const other of ownership.unknown.keys()) suspects.add(other);
     }
   }

@@ -11,7 +11,7 @@ import { unitOfCache } from "../../deployments/terragrunt/layout.ts";
 import { layoutIn, localState, localWorkspaces, workspaceByPath } from "../../stores/local/layout.ts";
 import type { Claim, Doubt } from "../reference.ts";
 import { type LocalFiles, localFilesOf } from "./local-backend.ts";
-import { isBackendName, liesBeside, lineageOf, stateBehind } from "./neighbours.ts";
+import { isBackendName, type LayoutFile, liesBeside, lineageOf, stateBehind } from "./neighbours.ts";
 
 /** A claim on a file, with the path that the claim knows it by. */
 export interface Owned {
@@ -39,7 +39,7 @@ export class Ownership {
   readonly claims: ReadonlyMap<string, readonly Owned[]>;
   /** The deployments with a local backend whose paths could not be worked out, and why. */
   readonly unknown: ReadonlyMap<Deployment, unknown>;
-  readonly #deployments: Deployments;
+  readonly deployments: Deployments;
   readonly #survey: Surveyed;
   readonly #surveyed: ReadonlyMap<Candidate, Deployment>;
   readonly #layouts: ReadonlyMap<Deployment, Layout>;
@@ -60,7 +60,7 @@ export class Ownership {
         memo(claims, identity, () => []).push({ path, claim: { deployment, workspace, live, basis: "backend" } });
     this.claims = claims;
     this.unknown = new Map(all.flatMap(([, deployment, { error }]) => (error ? [[deployment, error]] : [])));
-    this.#deployments = deployments;
+    this.deployments = deployments;
     this.#survey = survey;
     this.#surveyed = new Map(all.map(([candidate, deployment]) => [candidate, deployment]));
     this.#layouts = new Map(all.flatMap(([, deployment, { layout }]) => (layout ? [[deployment, layout]] : [])));
@@ -80,7 +80,7 @@ export class Ownership {
 
   /** The index with these folders too. It is the same index if none of them is new to it. */
   async with({ folders = [], inUse = [], holdingStates = [] }: Partial<Survey>): Promise<Ownership> {
-    const deployments = this.#deployments;
+    const deployments = this.deployments;
     const isModule = (path: string): boolean =>
       (deployments.isDeclared(path) || deployments.folderAt(path).mentions() !== undefined) &&
       unitOfCache(path) === undefined;
@@ -103,8 +103,11 @@ export class Ownership {
     const candidates = [...survey.folders].flatMap((path) => deployments.at(path));
     const opened = await Promise.all(candidates.map(async (candidate) => [candidate, await open(candidate)] as const));
     const all = [];
-    for (const [candidate, deployment] of opened)
-      all.push([candidate, deployment, await localFilesOf(deployment)] as const);
+    for (const [candidate, deployment] of opened) {
+      const [files, named] = [await localFilesOf(deployment), [] as LayoutFile[]];
+      for (const file of files.named) if (await deployments.has(deployment, file.workspace)) named.push(file);
+      all.push([candidate, deployment, { ...files, named }] as const);
+    }
     return new Ownership(deployments, survey, all);
   }
 
@@ -114,7 +117,7 @@ export class Ownership {
   }
 
   isRoot(folder: string): Promise<boolean> {
-    return memo(this.#isRoot, folder, () => this.#deployments.isRoot(folder, this.#survey.holdingStates.has(folder)));
+    return memo(this.#isRoot, folder, () => this.deployments.isRoot(folder, this.#survey.holdingStates.has(folder)));
   }
 
   /** The deployments of every root module. Those that are not in use are outlines. */
@@ -160,17 +163,19 @@ export class Ownership {
       for (const folder of ancestors(dirname(place))) {
         if (!(await this.isRoot(folder))) continue;
         const all: Owned[] = [];
-        for (const candidate of this.#deployments.at(folder)) {
+        for (const candidate of this.deployments.at(folder)) {
           const deployment = this.#surveyed.get(candidate) ?? (await candidate.outline());
           all.push({ path, claim: { deployment, ...this.#placeIn(deployment, place), basis: "nearest" } });
         }
-        const covering = all.filter(({ claim }) => claim.deployment.covers(claim.workspace));
+        const covering: Owned[] = [];
+        for (const owned of all)
+          if (await this.deployments.has(owned.claim.deployment, owned.claim.workspace)) covering.push(owned);
         if (covering.length > 0) return covering;
-        throw uncoveredWorkspace(all[0]?.claim.workspace, this.#deployments.folderAt(folder).name);
+        throw uncoveredWorkspace(all[0]?.claim.workspace, this.deployments.folderAt(folder).name);
       }
     }
     return [
-      { path, claim: { deployment: await this.#deployments.working(), workspace: undefined, basis: "working-folder" } },
+      { path, claim: { deployment: await this.deployments.working(), workspace: undefined, basis: "working-folder" } },
     ];
   }
 

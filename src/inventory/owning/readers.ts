@@ -3,8 +3,9 @@ import { memo } from "../../core/memo.ts";
 import { factsOf } from "../../core/paths.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { TargetName } from "../../core/settings.ts";
-import { dataSourcesOf, mayReadStates } from "../../deployments/data-sources.ts";
+import { dataSourcesOf } from "../../deployments/data-sources.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
+import { mayReadStates } from "../../deployments/root-folder.ts";
 import { writtenDependencies } from "../../deployments/terragrunt/dependencies.ts";
 import type { Recognised } from "../../format/recognise.ts";
 import type { Inventory } from "../inventory.ts";
@@ -114,7 +115,7 @@ async function withAndWithoutFlags(deployment: Deployment): Promise<Deployment[]
 }
 
 function isUnit({ inputs }: Deployment): boolean {
-  return inputs.declared?.source === "terragrunt";
+  return inputs.declared?.wrapper === "terragrunt";
 }
 
 function dependentsAmong(deployments: readonly Deployment[]): Map<string, Deployment> {

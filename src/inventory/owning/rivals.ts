@@ -126,7 +126,9 @@ function remoteStatesIn(ownership: Ownership, workspace: string): Promise<Map<st
   const byWorkspace = memo(remoteStates, ownership, () => new Map<string, Promise<Map<string, Deployment[]>>>());
   return memo(byWorkspace, workspace, async () => {
     const labels = new Map<string, Deployment[]>();
-    for (const deployment of (await ownership.everyDeployment()).filter((each) => each.covers(workspace))) {
+    for (const deployment of await ownership.everyDeployment()) {
+      const { wrapper, failure } = deployment.inputs.declared ?? {};
+      if ((wrapper && failure) || !(await ownership.deployments.has(deployment, workspace))) continue;
       try {
         if ((await deployment.backend.type()) === "local") continue;
         const store = await deployment.backend.store();

@@ -26,6 +26,7 @@ export async function surveyOwners(
   { walked = [], modules = [], inUse = [] }: Known = {},
 ): Promise<Ownership> {
   const { site, deployments, top } = inventory;
+  await deployments.runCommands();
   const { folders, holdingStates } = around(paths);
   return Ownership.of(deployments, {
     inUse,
@@ -35,7 +36,7 @@ export async function surveyOwners(
       ...walked.flatMap(ancestors),
       ...folders,
       ...(walked.some((folder) => isInside(folder, top)) ? [] : await inventory.modules()),
-      ...(deployments.manifest?.byFolder.keys() ?? []),
+      ...deployments.declaredFolders,
       ...ancestors(site.folder),
     ],
   });

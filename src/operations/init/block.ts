@@ -8,7 +8,7 @@ import { type Finding, Findings, fails, Stopped } from "../../core/findings.ts";
 import type { Call } from "../../core/plugins.ts";
 import { ioError } from "../../core/system-error.ts";
 import { type Accepting, acceptanceOf } from "../../deployments/acceptance.ts";
-import { mayReadStates } from "../../deployments/data-sources.ts";
+import { mayReadStates } from "../../deployments/root-folder.ts";
 import { isUnit } from "../../deployments/terragrunt/layout.ts";
 import { where } from "../../hcl/index.ts";
 import { NEEDS, type Need, versionConcerns } from "../../preflight/checks/releases.ts";

@@ -1,28 +1,18 @@
 import { basename, dirname, join, relative, sep } from "node:path";
 import { isVariableFile } from "../../config/assignments.ts";
 import { memo } from "../../core/memo.ts";
-import { ancestors, factsOf } from "../../core/paths.ts";
+import { ancestors, isInside } from "../../core/paths.ts";
 import type { Call } from "../../core/plugins.ts";
+import { atMost } from "../../core/turns.ts";
 import { hasRun } from "../../deployments/deployments.ts";
 import { isUnit } from "../../deployments/terragrunt/layout.ts";
-import { references } from "../../hcl/index.ts";
-import { constantsIn, namesAnAddress } from "../../inventory/finding/coverage.ts";
+import { type Attribute, references } from "../../hcl/index.ts";
+import { ADDRESS, constantsIn, namesAnAddress } from "../../inventory/finding/coverage.ts";
 import { findFiles, nothingFound } from "../../inventory/finding/find-files.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
-import { layoutIn, localWorkspaces } from "../../stores/local/layout.ts";
+import { type Guess, trial } from "./trial.ts";
 
-// Guesses a tree's deployments from the names of its files.
-
-/** Its paths start at its root module. */
-export interface Guess {
-  /** From the working folder. */
-  readonly dir: string;
-  /** Such as "prod". Undefined for a root module that is deployed once. */
-  readonly environment: string | undefined;
-  readonly workspace?: string | undefined;
-  readonly backendFiles: readonly string[];
-  readonly variableFiles: readonly string[];
-}
+// Guesses a tree's deployments from the names of its files, and checks each guess against its store.
 
 export interface Layouts {
   readonly guesses: readonly Guess[];
@@ -36,6 +26,7 @@ const GENERIC =
   /^(backend|backends|config|s3|gcs|azurerm|http|pg|local|terraform|auto|vars|variables|secrets?|state|main|envs?|environments?)$/;
 const SHARED = /^(common|shared|global|base|defaults|all)$/;
 const AUTOMATIC = /^terraform\.tfvars|\.auto\.tfvars/;
+const STORES_AT_ONCE = 16;
 const MADE_UP = /\b(examples?|samples?|templates?)\b/;
 
 export async function guessLayouts(inventory: Inventory, call: Call): Promise<Layouts> {
@@ -58,14 +49,11 @@ export async function guessLayouts(inventory: Inventory, call: Call): Promise<La
     (roots.get(home ?? "") ?? unplaced).push(isBackend ? `backend:${path}` : path);
   }
 
-  const guesses: Guess[] = [];
-  // Files that lie in no root module may serve them all, as in envs/prod.tfvars beside stacks/.
-  const outside = unplaced.filter((path) => !path.startsWith("backend:"));
-  for (const [folder, files] of roots) {
-    // A module with an empty backend block and no inputs is more likely a unit's source.
-    if (units.length > 0 && files.length === 0 && !hasRun(folder)) continue;
-    guesses.push(...(await guessRoot(inventory, folder, files, outside)));
-  }
+  // A module with an empty backend block and no inputs is more likely a unit's source.
+  const deployed = [...roots].filter(([folder, files]) => units.length === 0 || files.length > 0 || hasRun(folder));
+  const inTurn = atMost(STORES_AT_ONCE);
+  const ofRoots = deployed.map(([folder, files]) => inTurn(() => guessRoot(inventory, folder, files, unplaced, call)));
+  const guesses = (await Promise.all(ofRoots)).flat();
   const used = new Set(
     guesses.flatMap(({ dir, backendFiles, variableFiles }) =>
       [...backendFiles, ...variableFiles].map((file) => join(site.folder, dir, file)),
@@ -79,12 +67,15 @@ export async function guessLayouts(inventory: Inventory, call: Call): Promise<La
   };
 }
 
+/** `outside` has the files that lie in no root module. They may serve several, as envs/prod.tfvars beside stacks/ does. */
 async function guessRoot(
-  { site, deployments }: Inventory,
+  inventory: Inventory,
   folder: string,
   files: readonly string[],
   outside: readonly string[],
+  call: Call,
 ): Promise<Guess[]> {
+  const { site, deployments } = inventory;
   const dir = relative(site.folder, folder).replaceAll(sep, "/") || ".";
   const from = (path: string): string => relative(folder, path).replaceAll(sep, "/");
   const byEnvironment = (paths: readonly string[]): Map<string | undefined, string[]> => {
@@ -92,11 +83,18 @@ async function guessRoot(
     for (const path of paths) memo(groups, environmentOf(from(path)), () => []).push(from(path));
     return groups;
   };
-  const backends = byEnvironment(
-    files.filter((path) => path.startsWith("backend:")).map((path) => path.slice("backend:".length)),
-  );
-  const own = files.filter((path) => !path.startsWith("backend:"));
-  const variables = byEnvironment([...outside.filter((path) => backends.has(environmentOf(from(path)) ?? "")), ...own]);
+  const module = await deployments
+    .folderAt(folder)
+    .module()
+    .catch(() => undefined);
+  const block = module?.backend?.body.everyAttribute() ?? [];
+  const own = backendFilesIn(files);
+  const shared = module?.backend && own.length === 0 ? await sharedWith(inventory, folder, block, outside) : [];
+  const backends = byEnvironment([...shared, ...own]);
+  const variables = byEnvironment([
+    ...variableFilesIn(outside).filter((path) => backends.has(environmentOf(from(path)) ?? "")),
+    ...variableFilesIn(files),
+  ]);
   const guess = (environment: string | undefined, workspace?: string): Guess => {
     const of = (groups: Map<string | undefined, string[]>): string[] => [
       ...(groups.get(undefined) ?? []),
@@ -104,39 +102,52 @@ async function guessRoot(
     ];
     return { dir, environment, workspace, backendFiles: of(backends), variableFiles: of(variables) };
   };
+  const checked = async (each: Guess): Promise<Guess> => {
+    const { workspaces, doubt } = await trial(inventory, each, call);
+    return { ...each, doubt: doubt ?? (workspaces.length === 0 ? "no state was found for it" : undefined) };
+  };
   const named = (groups: Map<string | undefined, string[]>): string[] =>
     [...groups.keys()].filter((name) => name !== undefined);
-  if (named(backends).length > 0) return named(backends).map((environment) => guess(environment));
+  const environments = named(variables);
+  const isComputed = block.some(
+    ({ name, expression }) =>
+      ADDRESS.includes(name) && references(expression).some(({ root }) => /^(var|local)$/.test(root)),
+  );
+  const separate = named(backends).length > 0 ? named(backends) : isComputed ? environments : [];
+  if (separate.length > 0) return Promise.all(separate.map((environment) => checked(guess(environment))));
 
-  const block = (
-    await deployments
-      .folderAt(folder)
-      .module()
-      .catch(() => undefined)
-  )?.backend;
-  const type = block?.labels[0] ?? "local";
-  const given =
-    block?.body
-      .content({ attributes: ["path", "key", "prefix", "bucket", "address"], partial: true })
-      .attributes.values() ?? [];
-  if (
-    [...given].some(({ expression }) =>
-      references(expression).some(({ root }) => root === "var" || root === "local"),
-    ) &&
-    named(variables).length > 0
-  )
-    return named(variables).map((environment) => guess(environment));
+  const single = { ...guess(environments.length === 1 ? environments[0] : undefined), environment: undefined };
+  const { workspaces, doubt } = await trial(inventory, single, call);
+  if (environments.some((name) => workspaces.includes(name))) return workspaces.map((name) => guess(name, name));
+  if (environments.length < 2) return [await checked(single)];
+  const open = doubt ?? "no workspace has the name of a variable file, so nothing tells their states apart";
+  return environments.map((environment) => ({ ...guess(environment), doubt: open }));
+}
 
-  // A remote backend is not asked for its workspaces, so there the files speak for themselves.
-  const layout = layoutIn(folder);
-  const existing = localWorkspaces(layout).filter((name) => name !== "default" || factsOf(layout.state)?.size);
-  const isPerWorkspace =
-    type === "local" && existing.length > 0
-      ? named(variables).some((name) => existing.includes(name))
-      : named(variables).length > 1;
-  if (!isPerWorkspace)
-    return [{ ...guess(named(variables).length === 1 ? named(variables)[0] : undefined), environment: undefined }];
-  return [...new Set([...named(variables), ...existing])].map((workspace) => guess(workspace, workspace));
+const backendFilesIn = (paths: readonly string[]): string[] =>
+  paths.flatMap((path) => /^backend:(.*)$/s.exec(path)?.[1] ?? []);
+const variableFilesIn = (paths: readonly string[]): string[] => paths.filter((path) => !path.startsWith("backend:"));
+
+/** The nearest files of backend settings above a root module that add to its block, as an account's bucket does. */
+async function sharedWith(
+  inventory: Inventory,
+  folder: string,
+  block: readonly Attribute[],
+  outside: readonly string[],
+): Promise<string[]> {
+  const fitting: string[] = [];
+  for (const path of backendFilesIn(outside)) {
+    const given = await constantsIn(inventory, path);
+    if (!block.some(({ name }) => ADDRESS.includes(name) && given.has(name))) fitting.push(path);
+  }
+  // Such a file lies in a folder above the root module, or in a folder like config/ or envs/prod/ there.
+  const homeOf = (path: string): string => {
+    const [parent = "", above = ""] = ancestors(dirname(path));
+    const start = GENERIC.test(basename(above)) ? above : parent;
+    return ancestors(start).find((place) => isInside(place, folder) || !GENERIC.test(basename(place))) ?? start;
+  };
+  const home = ancestors(folder).find((above) => fitting.some((path) => homeOf(path) === above));
+  return fitting.filter((path) => homeOf(path) === home);
 }
 
 /** `prod` for envs/prod.tfvars, prod.s3.tfbackend, envs/prod/backend.hcl and backend-prod.hcl. */

@@ -1,8 +1,9 @@
 import { hclLiteral } from "../../config/literal.ts";
 import { memo } from "../../core/memo.ts";
 import { printable } from "../../core/printable.ts";
-import type { Guess, Layouts } from "./layouts.ts";
+import type { Layouts } from "./layouts.ts";
 import { block } from "./template.ts";
+import type { Guess } from "./trial.ts";
 
 /** A manifest for the user to check. `top` names a root module in the manifest's own folder. */
 export function manifestText({ guesses, unplaced, units }: Layouts, top: string): string {
@@ -12,7 +13,13 @@ export function manifestText({ guesses, unplaced, units }: Layouts, top: string)
   const blocks = Array.from(alike.values(), (group) => {
     const [first] = group as [Guess];
     const each = first.environment && { for_each: `toset(${hclLiteral(group.map(({ environment }) => environment))})` };
-    return block(`deployment ${hclLiteral(labelOf(first, top))}`, { ...each, ...inputsOf(first) });
+    const doubts = new Map<string, (string | undefined)[]>();
+    for (const { doubt, environment } of group) if (doubt) memo(doubts, doubt, () => []).push(environment);
+    const marks = Array.from(
+      doubts,
+      ([doubt, names]) => `# ${printable(`UNSETTLED ${names.join(", ")}`.trim())}: ${printable(doubt)}\n`,
+    );
+    return marks.join("") + block(`deployment ${hclLiteral(labelOf(first, top))}`, { ...each, ...inputsOf(first) });
   });
   const comments = [
     "Proposed from the names of the files here. Check it with `tofucrypt list`.",

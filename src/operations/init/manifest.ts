@@ -12,6 +12,8 @@ import { manifestText } from "./manifest-text.ts";
 export interface Proposal {
   readonly text: string;
   readonly deployments: number;
+  /** How many of them their store did not confirm. The text marks each. */
+  readonly unsettled: number;
   /** The files of variables or backend settings that none of them uses. */
   readonly unplaced: readonly string[];
 }
@@ -47,5 +49,6 @@ export async function proposeManifest(
     await createFile(path, toUtf8(text)).catch((error) =>
       Promise.reject(about(output as string, ioError("write it", error))),
     );
-  return { text, deployments: layouts.guesses.length, unplaced: layouts.unplaced };
+  const { guesses, unplaced } = layouts;
+  return { text, deployments: guesses.length, unsettled: guesses.filter(({ doubt }) => doubt).length, unplaced };
 }

@@ -3,6 +3,7 @@ import { once } from "../../core/memo.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { isSameKey, KeyRecipe } from "../../deployments/key-recipe.ts";
+import { fetchesFromState } from "../../deployments/terragrunt/dependencies.ts";
 import { SAMPLE } from "../../engine/check.ts";
 import { type Recognised, recognise } from "../../format/recognise.ts";
 import { nameOfReader, type Reader, tryReader, type Verdict } from "../../inventory/owning/readers.ts";
@@ -82,10 +83,11 @@ export function dependencyConcerns(
       hint,
     },
   ];
-  if (/^(1|t|true)$/i.test(dependent.inputs.env.TG_DEPENDENCY_FETCH_OUTPUT_FROM_STATE ?? ""))
+  const setting = fetchesFromState(dependent.inputs.env);
+  if (setting)
     return lockedOut(
-      "Terragrunt reads them from the stored file itself",
-      "unset TG_DEPENDENCY_FETCH_OUTPUT_FROM_STATE in every pipeline",
+      `${setting} has Terragrunt read them from the stored file itself`,
+      "set TG_NO_DEPENDENCY_FETCH_OUTPUT_FROM_STATE=true in every pipeline, and here",
     );
   if (!inputs.declared?.hidesBlock || inputs.env.TF_ENCRYPTION?.trim()) return [];
   const hint = "set disable_dependency_optimization = true in its remote_state";

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { migrateIn } from "../../../test/support/engine.ts";
 import { folderWith } from "../../../test/support/run.ts";
 import { bothTargets, keyed, PASSPHRASE, passphraseMethod, state, terraform } from "../../../test/support/samples.ts";
-import { meets } from "./releases.ts";
+import { meets } from "../../config/version-limit.ts";
 
 test("version limits are read as OpenTofu reads them", () => {
   const met = [

@@ -1,4 +1,5 @@
 import { plainArgument } from "../../config/decode.ts";
+import { meets, type Release } from "../../config/version-limit.ts";
 import { TofucryptError } from "../../core/errors.ts";
 import type { Concern } from "../../core/findings.ts";
 import { decodeJson, isRecord } from "../../core/json.ts";
@@ -8,8 +9,6 @@ import { runProgram } from "../../core/subprocess.ts";
 import { type Attribute, evaluate, where } from "../../hcl/index.ts";
 
 // Whether some release of OpenTofu meets a module's version limits and has all that its encryption block uses.
-
-type Release = readonly [major: number, minor: number, patch: number];
 
 /** The last patch of each series that has ended. A pin such as 1.9.8 is Terraform's. */
 const LAST_PATCH: Readonly<Record<number, number>> = { 7: 10, 8: 11, 9: 4, 10: 10 };
@@ -73,18 +72,6 @@ function releases(from: number, to: number): Release[] {
   return series.flatMap((minor) =>
     Array.from({ length: (LAST_PATCH[minor] ?? FAR) + 1 }, (_, patch): Release => [1, minor, patch]),
   );
-}
-
-/** For a list of conditions such as ">= 1.6, < 2". One that we cannot read rules nothing out. */
-export function meets(release: Release, limit: string): boolean {
-  return limit.split(",").every((condition) => {
-    const [, operator = "=", number] = /^\s*(~>|[<>!]=|[<>=])?\s*v?(\d+(?:\.\d+){0,2})\s*$/.exec(condition) ?? [];
-    if (number === undefined) return true;
-    const wanted = number.split(".").map(Number);
-    const order = Math.sign(release.map((part, i) => part - (wanted[i] ?? 0)).find(Boolean) ?? 0);
-    if (operator === "~>") return order >= 0 && wanted.slice(0, -1).every((part, i) => part === release[i]);
-    return operator === "!=" ? order !== 0 : operator.includes(order === 0 ? "=" : order < 0 ? "<" : ">");
-  });
 }
 
 function textOf(limit: Attribute): string | undefined {

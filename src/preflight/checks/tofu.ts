@@ -144,7 +144,7 @@ export async function guessedName({ claim }: StateRef, key: Key): Promise<Concer
 /** `tofu` never sees `--config` or a passphrase flag. Its own job may have a TF_ENCRYPTION that we do not see. */
 export async function missingBlock({ claim: { deployment, live } }: StateRef): Promise<Concern[]> {
   const { folder, inputs } = deployment;
-  if (!live || !folder.mentions() || folder.isPartial || inputs.env.TF_ENCRYPTION?.trim()) return [];
+  if (!live || !folder.mentions() || inputs.env.TF_ENCRYPTION?.trim()) return [];
   if ((await folder.module().catch(() => undefined))?.encryption.length !== 0) return [];
   const hint = "add the block, or set TF_ENCRYPTION in every job that runs tofu there";
   return [asNote(wouldFail("its root module has no encryption block, so tofu cannot read it yet", hint))];

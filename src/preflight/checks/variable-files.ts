@@ -123,7 +123,7 @@ export async function undeclaredVariables(run: RunView): Promise<Concern[]> {
   const { config, variableFlags } = run.inventory.deployments.inputs;
   const names = new Set(config ? [] : variableFlags.flatMap((flag) => ("name" in flag ? [flag.name] : [])));
   for (const { folder } of names.size > 0 ? deploymentsIn(run) : []) {
-    const module = folder.isPartial ? undefined : await folder.module().catch(() => undefined);
+    const module = await folder.module().catch(() => undefined);
     for (const name of names) if (!module || module.variables.has(name)) names.delete(name);
   }
   return Array.from(names, (name) => {

@@ -1,0 +1,179 @@
+import { isDeepStrictEqual } from "node:util";
+import { addedWords, type VariableFlag, variableFlags, WRITING_COMMANDS } from "../../config/assignments.ts";
+import { type BackendFlag, backendFlag } from "../../config/backend.ts";
+import { refusal, type TofucryptError } from "../../core/errors.ts";
+import { memo } from "../../core/memo.ts";
+import { realPath } from "../../core/paths.ts";
+import type { Environment } from "../../core/plugins.ts";
+import type { Program, TofuAnswer, TofuCall } from "../../core/stand-in.ts";
+import type { Base } from "../candidate.ts";
+import type { RootFolder } from "../root-folder.ts";
+import { type CommandLine, commandLineOf, valuesOf } from "./command-line.ts";
+import { printed } from "./outputs.ts";
+import { type Place, Snapshot } from "./snapshot.ts";
+
+/** What `tofu` would have had in one call. It holds secrets. */
+export interface Seen {
+  readonly program: Program;
+  readonly folder: RootFolder;
+  /** Without TF_CLI_ARGS, whose flags are among those below. */
+  readonly env: Environment;
+  /** The one that the wrapper selected, or named in TF_WORKSPACE. */
+  readonly workspace: string | undefined;
+  readonly variableFlags: readonly VariableFlag[];
+  /** Undefined if the wrapper left the backend as an earlier `init` saved it. */
+  readonly backendFlags: readonly BackendFlag[] | undefined;
+  readonly snapshot: Snapshot;
+}
+
+export interface Listener {
+  /** The environment that the wrapper started with. */
+  readonly env: Environment;
+  readonly version: string;
+  placeOf(folder: string, command: string): Promise<Place>;
+  /** The wrapper waits for each of these, so its files are still there. */
+  onPlan(seen: Seen): Promise<void>;
+  /** Gives the JSON of the outputs. */
+  onOutput(seen: Seen): Promise<string>;
+}
+
+/** What `init` and `workspace` would have left in a data folder. */
+interface Prepared {
+  backendFlags?: readonly BackendFlag[] | undefined;
+  workspace?: string | undefined;
+}
+
+const PLANNING = ["plan", "refresh", "console", "apply", "destroy"];
+/** They change no state, and a wrapper needs nothing that they print. */
+const SILENT = ["validate", "fmt", "get", "providers", "help"];
+/** Variables in which calls differ that are otherwise the same. */
+const NOISE = /^(TF_CLI_ARGS.*|_|SHLVL|OLDPWD|MAKE\w+|MFLAGS)$/;
+const OK: TofuAnswer = { status: 0 };
+
+/** Answers one wrapper's calls as `tofu` might, and changes nothing. */
+export class Observer {
+  /** Set once the wrapper has planned. */
+  hasPlanned = false;
+  /** Set once it has lacked something that real `tofu` gives, such as a saved plan. It may then fail. */
+  hasDisappointed = false;
+  /** Why what was seen cannot be trusted. */
+  problem: unknown;
+  readonly #base: Base;
+  readonly #listener: Listener;
+  readonly #since = BigInt(Date.now()) * 1_000_000n;
+  readonly #prepared = new Map<string, Prepared>();
+  #planned: unknown;
+
+  constructor(base: Base, listener: Listener) {
+    this.#base = base;
+    this.#listener = listener;
+  }
+
+  async answer(call: TofuCall): Promise<TofuAnswer> {
+    const line = commandLineOf(call);
+    try {
+      const answer = await this.#answer(call, line);
+      if (answer) return answer;
+      if (!this.hasPlanned) this.problem ??= unanswerable(line.command);
+    } catch (error) {
+      this.problem ??= error;
+    }
+    this.hasDisappointed = true;
+    return { status: 1, stderr: "tofucrypt stands in for this program, and changes nothing\n" };
+  }
+
+  async #answer(call: TofuCall, line: CommandLine): Promise<TofuAnswer | undefined> {
+    const { command, flags, operands } = line;
+    const prepared = memo(this.#prepared, `${line.folder}\0${call.env.TF_DATA_DIR ?? ""}`, (): Prepared => ({}));
+    if (command === "version") return this.#version(call.program, flags.includes("json"));
+    if (command === "init") return this.#init(call, line, prepared);
+    if (command === "workspace") return workspaceAnswer(operands, prepared, call.env);
+    if (SILENT.includes(command)) return OK;
+    if (command === "output" && !this.hasPlanned)
+      return printed(await this.#listener.onOutput(await this.#see(call, line, prepared)), flags, operands[0]);
+    if (!PLANNING.includes(command)) return undefined;
+    if (flags.some((flag) => /^state(-out)?(=|$)/.test(flag)))
+      throw refusal("its command gives tofu a -state flag", 'name that path with a backend "local" block instead');
+    // A saved plan brings its own variables.
+    if (operands.length === 0) await this.#plan(await this.#see(call, line, prepared), line);
+    if (flags.some((flag) => /^out(=|$)/.test(flag))) this.hasDisappointed = true;
+    // After a failed apply, a wrapper does not go on to announce or to use what it has deployed.
+    return command === "apply" || command === "destroy" ? undefined : OK;
+  }
+
+  #version(program: Program, asJson: boolean): TofuAnswer {
+    const { version } = this.#listener;
+    const line = `${program === "tofu" ? "OpenTofu" : "Terraform"} v${version}`;
+    return { status: 0, stdout: `${asJson ? JSON.stringify({ terraform_version: version }) : line}\n` };
+  }
+
+  async #init(call: TofuCall, line: CommandLine, prepared: Prepared): Promise<TofuAnswer> {
+    const words = [...addedWords(call.env, ["init"]), ...line.words];
+    const snapshot = await this.#snapshot(call, line);
+    const given = valuesOf("backend-config", words).map((text) => backendFlag(snapshot.usual, text));
+    const startsAnew = given.length > 0 || words.some((word) => /^--?(reconfigure|migrate-state)$/.test(word));
+    if (startsAnew && !line.flags.includes("backend=false"))
+      prepared.backendFlags = await Promise.all(given.map((flag) => ("path" in flag ? snapshot.file(flag) : flag)));
+    return OK;
+  }
+
+  async #plan(seen: Seen, { folder }: CommandLine): Promise<void> {
+    const { workspace, env, backendFlags = [] } = seen;
+    const contents = async (flag: BackendFlag | VariableFlag): Promise<unknown> =>
+      "path" in flag ? flag.read?.().catch(() => undefined) : flag;
+    const inputs = [
+      ...[folder, workspace, Object.entries(env).filter(([name]) => /^TF_(VAR_|ENCRYPTION)/.test(name))],
+      await Promise.all([...backendFlags, ...seen.variableFlags].map(contents)),
+    ];
+    if (this.hasPlanned && isDeepStrictEqual(inputs, this.#planned)) return;
+    if (this.hasPlanned)
+      throw refusal(
+        "its command plans more than once, in other folders or with other inputs",
+        "give each of them a deployment of its own, with a command that plans only that one",
+      );
+    [this.hasPlanned, this.#planned] = [true, inputs];
+    await this.#listener.onPlan(seen);
+  }
+
+  async #see(call: TofuCall, line: CommandLine, { backendFlags, workspace }: Prepared): Promise<Seen> {
+    const snapshot = await this.#snapshot(call, line);
+    const added = addedWords(call.env, line.command === "output" ? [line.command] : WRITING_COMMANDS);
+    const declared = async (flag: VariableFlag): Promise<VariableFlag> =>
+      "path" in flag
+        ? { ...(await snapshot.file(flag)), declared: true }
+        : { ...flag, assignment: { ...flag.assignment, declared: true } };
+    const { PWD: shown, TF_WORKSPACE: named } = call.env;
+    const isKept = ([name]: [string, unknown]): boolean =>
+      name === "PWD" ? shown !== realPath(shown ?? "") : !NOISE.test(name);
+    return {
+      program: call.program,
+      folder: await snapshot.folder(),
+      env: Object.fromEntries(Object.entries(call.env).filter(isKept)),
+      // The shell's own TF_WORKSPACE only selects one of the deployment's workspaces.
+      workspace: named ? (named === this.#listener.env.TF_WORKSPACE ? undefined : named) : workspace,
+      variableFlags: await Promise.all(variableFlags([...added, ...line.words], snapshot.usual).map(declared)),
+      backendFlags,
+      snapshot,
+    };
+  }
+
+  async #snapshot(call: TofuCall, { folder, command }: CommandLine): Promise<Snapshot> {
+    return new Snapshot(this.#base, await this.#listener.placeOf(folder, command), call, this.#since);
+  }
+}
+
+/** Every workspace can be selected and made. */
+function workspaceAnswer([job, name]: readonly string[], prepared: Prepared, env: Environment): TofuAnswer | undefined {
+  const current = env.TF_WORKSPACE || prepared.workspace || "default";
+  if (job === "show" || job === "list") return { status: 0, stdout: `${job === "list" ? "* " : ""}${current}\n` };
+  if ((job !== "select" && job !== "new") || !name) return undefined;
+  prepared.workspace = name;
+  return OK;
+}
+
+function unanswerable(command: string): TofucryptError {
+  return refusal(
+    `its command runs ${/^[a-z-]{1,15}$/.test(command) ? `\`tofu ${command}\`` : "tofu for another job"} before it plans, so its inputs may rest on that`,
+    "give it a command that only initialises, selects a workspace, reads outputs and plans",
+  );
+}
