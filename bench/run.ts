@@ -281,13 +281,17 @@ const SECTIONS = {
         [`${name}/${STATE}`, SMALL.bytes],
       ]),
     });
-    const env = { PATH: pathWith({ terragrunt: tool("terragrunt") }), TG_TF_PATH: "false" };
-    const oneByOne = ["sh", "-ec", "for unit in e*; do terragrunt render --json --working-dir $unit; done"];
-    const [listed, rendered] = await medians(3, listing(units, 60, env), () => measure(oneByOne, units, { env }));
+    const env = { PATH: pathWith({ terragrunt: tool("terragrunt"), tofu: tool("tofu-1.11.5") }), TG_TF_PATH: "tofu" };
+    // `validate` is the least that has Terragrunt prepare a unit and call tofu. Each round starts without a cache.
+    const script =
+      "for unit in e*; do terragrunt run --working-dir $unit -- validate; rm -r $unit/.terragrunt-cache; done";
+    const [listed, ran] = await medians(3, listing(units, 60, env), () =>
+      measure(["sh", "-ec", script], units, { env }),
+    );
     row(
       "list 60 Terragrunt units",
-      `${cost(listed)}; rendered one by one ${rendered.seconds.toFixed(1)} s`,
-      `${ratio(listed.seconds, rendered.seconds)} of that time`,
+      `${cost(listed)}; Terragrunt runs them one by one in ${ran.seconds.toFixed(1)} s`,
+      `${ratio(listed.seconds, ran.seconds)} of that time`,
     );
   },
 

@@ -27,7 +27,8 @@ describe("not covered", { concurrency: 2 }, () => {
     "envs/prod.hcl": 'path = "/elsewhere/prod.tfstate"',
     "prod.s3.tfbackend": 'key = "prod"',
     "other/tofucrypt.hcl": "",
-    "live/terragrunt.stack.hcl": "",
+    "cloud/atmos.yaml": "",
+    "cdk/cdktf.json": "{}",
   };
   for (const [name, text] of Object.entries(guesses)) {
     test(`${name} is a note of every batch command`, async () => {
@@ -43,14 +44,24 @@ describe("not covered", { concurrency: 2 }, () => {
     });
   }
 
-  test("a Terragrunt unit is a note where a flag left it out, and a failure without terragrunt", async () => {
-    const cwd = folderWith({ ...COVERED, "unit/terragrunt.hcl": 'terraform { source = "../module" }' });
+  test("a Terragrunt unit or stack is a note where a flag left it out, and a failure without terragrunt", async () => {
+    const cwd = folderWith({
+      ...COVERED,
+      "unit/terragrunt.hcl": 'terraform { source = "../module" }',
+      "live/terragrunt.stack.hcl": "",
+    });
     for (const flag of ["--no-terragrunt", "--no-keys"]) {
       const { notCovered } = jsonLines(await ok(tofucrypt(["audit", "--json", flag], { cwd }))).at(-1);
-      assert.deepEqual(notCovered, [{ location: "unit", reason: "it is a Terragrunt unit that was not rendered" }]);
+      assert.deepEqual(notCovered, [
+        { location: "live/terragrunt.stack.hcl", reason: "it is a Terragrunt stack that was not generated" },
+        { location: "unit", reason: "it is a Terragrunt unit that was not run" },
+      ]);
     }
     const { status, out, err } = await tofucrypt(["rotate"], { cwd, env: { PATH: folderWith() } });
-    assert.match(err + out, /unit: .*terragrunt is not on the path.*--no-terragrunt.*1 rekeyed, 1 failed/s);
+    assert.match(
+      err + out,
+      /stack.hcl: .*not on the path.*--no-terragrunt.*unit: .*not on the path.*1 rekeyed, 2 failed/s,
+    );
     assert.equal(status, 1);
   });
 

@@ -70,6 +70,35 @@ describe("init --fleet", { concurrency: 2 }, () => {
     });
   }
 
+  test("invents no workspace, and marks what no state confirms", async () => {
+    const variables = perEnvironment((e) => ({ [`config/${e}.tfvars`]: P }));
+    for (const [files, mark] of [
+      [
+        { "main.tf": `${KEYED}terraform {\nbackend "s3" { bucket = "made-up" }\n}\n` },
+        "the backend lacks key. If Make",
+      ],
+      [{ "main.tf": KEYED, "terraform.tfstate": state() }, "no workspace has the name of a variable file"],
+    ]) {
+      const cwd = folderWith({ ...files, ...variables });
+      assert.match((await ok(tofucrypt(["init", "--fleet"], { cwd }))).err, /did not confirm 2 of them/);
+      const text = String(snapshot(cwd)["tofucrypt.hcl"]);
+      assert.match(text, new RegExp(`^# UNSETTLED dev, prod: .*${mark}`, "m"));
+      assert.doesNotMatch(text, /workspace +=/);
+    }
+  });
+
+  test("a file of backend settings serves the root modules beside its folder", async () => {
+    const cwd = folderWith({
+      "north/config/backend.hcl": 'path = "own.tfstate"',
+      ...{ "north/a/dock/main.tf": withBackend(), "north/a/dock/own.tfstate": state() },
+      ...{ "north/a/mill/main.tf": withBackend('path = "mill.tfstate"'), "south/dock/main.tf": withBackend() },
+    });
+    const { out } = await ok(tofucrypt(["init", "--fleet", "-o", "-"], { cwd }));
+    assert.deepEqual(out.match(/^(# UNSETTLED.*\n)?deployment .*\n.*\n.*backend_config.*/gm), [
+      'deployment "north/a/dock" {\n  dir            = "north/a/dock"\n  backend_config = ["../../config/backend.hcl"]',
+    ]);
+  });
+
   test("never overwrites a manifest", async () => {
     const cwd = folderWith({ "main.tf": KEYED, "tofucrypt.hcl": "# mine" });
     assertRefused(await tofucrypt(["init", "--fleet"], { cwd }), 1, /exists already/);

@@ -9,7 +9,7 @@ import type { Settings } from "../core/settings.ts";
 import { Engine } from "../engine/engine.ts";
 import { layoutIn, localWorkspaces } from "../stores/local/layout.ts";
 import { DeployedBackend } from "./backend.ts";
-import { hasWorkspace, type Inputs, type Previous, type Site } from "./inputs.ts";
+import { hasWorkspace, type Inputs, type Site } from "./inputs.ts";
 import type { RootFolder } from "./root-folder.ts";
 
 export interface Workspaces {
@@ -25,7 +25,8 @@ export interface OldInputs {
   readonly deployment: Deployment;
   /** The variables that they set. Undefined where they bring a configuration of their own. */
   readonly variableFlags: readonly VariableFlag[] | undefined;
-  readonly settings?: Previous["settings"];
+  /** Where only its wrapper knows what the earlier environment means: the keys that it gives then. */
+  readonly observed?: Pick<Deployment, "keys"> | undefined;
   readonly failure?: unknown;
 }
 
@@ -125,9 +126,11 @@ export class Deployment {
   async #earlierKeys(workspace: string, settings: Settings): Promise<Settings[]> {
     const earlier = await Promise.all(this.#earlier().map(({ deployment }) => deployment.root.settings(workspace)));
     const passphrases = (this.inputs.fromPassphrases ?? []).map(({ text }) => text);
-    const previous = this.#previous().map(({ deployment, failure, settings }) =>
+    const previous = this.#previous().map(({ deployment, failure, observed }) =>
       whenNeeded(deployment.inputs.env, async () =>
-        failure ? Promise.reject(failure) : (settings?.(workspace) ?? deployment.root.settings(workspace)),
+        failure
+          ? Promise.reject(failure)
+          : ((await observed?.keys(workspace))?.settings ?? deployment.root.settings(workspace)),
       ),
     );
     return [
@@ -162,9 +165,9 @@ export class Deployment {
     const { declared, env, variableFlags } = this.inputs;
     return (declared?.previous ?? []).map((old) => ({
       name: "the manifest's previous block",
-      variableFlags: old.env.TF_ENCRYPTION || old.settings ? undefined : old.variableFlags,
+      variableFlags: old.env.TF_ENCRYPTION || old.observed ? undefined : old.variableFlags,
       deployment: this.with({ env: { ...env, ...old.env }, variableFlags: [...variableFlags, ...old.variableFlags] }),
-      settings: old.settings,
+      observed: old.observed,
       failure: old.failure,
     }));
   });

@@ -6,9 +6,9 @@ import type { TofucryptError } from "../core/errors.ts";
 import type { NamedPath } from "../core/given-path.ts";
 import { globMatcher } from "../core/glob.ts";
 import type { Environment } from "../core/plugins.ts";
-import type { Settings } from "../core/settings.ts";
 import type { Program } from "../core/stand-in.ts";
 import type { Backends } from "../core/store.ts";
+import type { Engine } from "../engine/engine.ts";
 import type { LocalOptions, LocalStore } from "../stores/local/store.ts";
 
 /** What `tofu` would be given for one deployment, and what the user put in the place of its keys. */
@@ -72,7 +72,7 @@ export interface Previous {
   readonly env: Environment;
   readonly variableFlags: readonly VariableFlag[];
   /** For an `env` that only the wrapper understands: the keys that it gives `tofu` then. */
-  readonly settings?: ((workspace: string) => Promise<Settings>) | undefined;
+  readonly observed?: { keys(workspace?: string): Promise<Engine> } | undefined;
   readonly failure?: TofucryptError | undefined;
 }
 

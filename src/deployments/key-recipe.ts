@@ -111,7 +111,7 @@ export async function recipeOf(engine: Engine, name: TargetName): Promise<KeyRec
 
 /** The recipe of a key that is only compared, or the reason why it has none. */
 export async function tryRecipe(
-  deployment: Deployment,
+  deployment: Pick<Deployment, "keys">,
   workspace: string | undefined,
   name: TargetName,
 ): Promise<KeyRecipe | TofucryptError | undefined> {

@@ -1,57 +1,12 @@
 import assert from "node:assert/strict";
-import { randomUUID } from "node:crypto";
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { after, describe, test } from "node:test";
-import { S3 } from "@aws-sdk/client-s3";
-import { tool } from "../../scripts/tools.mjs";
-import { pathWith } from "../support/guide.ts";
-import { startMoto } from "../support/moto.ts";
-import { folderWith, jsonLines, ok, run, snapshot, writeFiles } from "../support/run.ts";
-import { bothTargets, passphraseMethod, STATE_SECRET, target, terraform } from "../support/samples.ts";
+import { describe, test } from "node:test";
+import { backend, encryption, fleet, MAIN, passphrase, S3_SETTINGS } from "../support/fleet.ts";
+import { folderWith, jsonLines, ok, snapshot, writeFiles } from "../support/run.ts";
+import { target } from "../support/samples.ts";
 
 // Each fleet is made by Terraform, migrated by one command and re-keyed by another. Then real tofu plans no change.
-
-const moto = await startMoto();
-after(() => moto.close());
-const s3 = new S3({ ...moto.config, requestChecksumCalculation: "WHEN_REQUIRED" });
-const PATH = pathWith({ tofu: tool("tofu-1.11.5"), terraform: tool("terraform"), terragrunt: tool("terragrunt") });
-
-const S3_SETTINGS = `region = "us-east-1"
-  endpoints = { s3 = "${moto.url}" }
-  use_path_style = true
-  use_lockfile = true
-  skip_credentials_validation = true
-  skip_requesting_account_id = true`;
-const backend = (more = "") => `terraform {\nbackend "s3" {\n${S3_SETTINGS}\n${more}\n}\n}\n`;
-const MAIN = `resource "terraform_data" "a" { input = "${STATE_SECRET}" }\noutput "id" { value = terraform_data.a.id }\n`;
-const encryption = (more = "") =>
-  `variable "passphrase" {}\n${terraform(passphraseMethod("main", "var.passphrase") + bothTargets(["main"]) + more)}`;
-const passphrase = (age, name) => `canary-${age}-passphrase-of-${name}`;
-
-async function fleet(filesFor) {
-  const Bucket = `fleet-${randomUUID()}`;
-  await s3.createBucket({ Bucket });
-  const cwd = folderWith({ ".git/HEAD": "", ...filesFor(Bucket) });
-  const env = { ...moto.env, PATH, TF_INPUT: "0", TG_NON_INTERACTIVE: "true", TG_TF_PATH: "tofu" };
-  const shell = (script, more) => run("bash", ["-ec", script], { cwd, env: { ...env, ...more } });
-  async function ours(line, more) {
-    const result = await shell(`tofucrypt ${line}`, more);
-    assert.doesNotMatch(result.out + result.err, /canary/);
-    return result;
-  }
-  /** One command, with no warning, gives each of `count` states this outcome, and leaves no plaintext. */
-  async function rewrites(line, outcome, count, more) {
-    const result = await ok(ours(`${line} --json`, more));
-    const { counts, warnings } = jsonLines(result).at(-1);
-    assert.deepEqual([counts[outcome], warnings], [count, []]);
-    const { Contents } = await s3.listObjectsV2({ Bucket });
-    assert.equal(Contents.length, count);
-    for (const { Key } of Contents)
-      assert.match(await (await s3.getObject({ Bucket, Key })).Body.transformToString(), /"encrypted_data"/);
-  }
-  return { cwd, env, Bucket, shell, ours, rewrites };
-}
 
 describe("fleets", { concurrency: 2 }, () => {
   test("two roots in three environments, through -backend-config", async () => {

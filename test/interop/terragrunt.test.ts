@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { KMS } from "@aws-sdk/client-kms";
@@ -107,6 +107,60 @@ describe("a key that rests on a dependency", { concurrency: 2 }, () => {
   }
 });
 
+describe("outputs that are missing", { concurrency: 2 }, () => {
+  const merged = dependency(`mock_outputs = { later = "a mock that is long enough" }
+    mock_outputs_merge_strategy_with_state = "shallow"`);
+  const app = (text) => ({ ...NET, "app/terragrunt.hcl": SOURCE + remoteState() + text });
+
+  for (const [name, text] of Object.entries({
+    "no mock": `${dependency()}inputs = { a = dependency.net.outputs.subnets[1].id, b = dependency.net.outputs.key }`,
+    "a mock for plans only": `${dependency('mock_outputs = { range = "10.0.0.0/16" }\nmock_outputs_allowed_terraform_commands = ["plan"]')}
+      inputs = { a = cidrsubnet(dependency.net.outputs.range, 8, 1) }`,
+  })) {
+    test(`do not hold up a unit whose key does not use them, with ${name}`, async () => {
+      const { cwd, ours } = checkout(app(generate(block()) + text));
+      await ok(ours("migrate", "--from-plaintext", "app"));
+      assert.match(readFileSync(join(cwd, "states/app.tfstate"), "utf8"), /"encrypted_data"/);
+    });
+  }
+
+  test("are not filled in by a merged mock", async () => {
+    const uses = (key, other) => app(`${merged + generate(BY_VARIABLE)}inputs = { p = ${key}, x = ${other} }`);
+    const [later, real] = ["later", "key"].map((name) => `dependency.net.outputs.${name}`);
+    const { cwd, ours, theirs, assertOpens } = checkout(uses(later, real));
+    await theirs("net", "apply", "-auto-approve");
+    assert.match((await ours("migrate", "--from-plaintext", "app")).err, /its key depends on a dependency's output/);
+    writeFiles(cwd, uses(real, later));
+    await ok(ours("migrate", "--from-plaintext", "app"));
+    await assertOpens();
+  });
+
+  test("never name a backend", async () => {
+    const unit = remoteState().replace("${basename(get_terragrunt_dir())}", "${dependency.net.outputs.name}");
+    const { ours } = checkout({
+      ...NET,
+      "app/terragrunt.hcl": SOURCE + dependency('mock_outputs = { name = "app" }') + unit,
+    });
+    const { status, err } = await ours("list", "app");
+    assert.deepEqual([status, /its backend depends on a dependency's output/.test(err)], [1, true]);
+  });
+
+  test("a plaintext state that tofu would refuse gives a key only where plaintext is expected", async () => {
+    const { cwd, ours, theirs, assertOpens } = checkout(
+      app(`${dependency() + generate(BY_VARIABLE)}inputs = { p = dependency.net.outputs.key }`),
+    );
+    await theirs("net", "apply", "-auto-approve");
+    rmSync(join(cwd, "net/.terragrunt-cache"), { recursive: true });
+    const encryption = `encryption = { key_provider = "pbkdf2", passphrase = "${PASSPHRASE}" }`;
+    writeFiles(cwd, {
+      "net/terragrunt.hcl": remoteState(`generate = { path = "backend.tf", if_exists = "overwrite" }\n${encryption}`),
+    });
+    assert.match((await ours("list", "app")).err, /could not be read.*it is not encrypted/s);
+    await ok(ours("migrate", "--from-plaintext", "--yes"));
+    await assertOpens();
+  });
+});
+
 describe("units", { concurrency: 2 }, () => {
   test("a dependency that would get no outputs stops the write, also from outside the run", async () => {
     const unit = (more = "") =>
@@ -140,23 +194,81 @@ describe("units", { concurrency: 2 }, () => {
     assert.equal(readFileSync(join(cwd, "states/app.tfstate"), "utf8"), state());
   });
 
-  test("one that does not render fails alone, with its place and no source line", async () => {
+  test("one that cannot be evaluated fails alone, with its place and no source line", async () => {
     const { ours, assertOpens } = checkout({
       "app/terragrunt.hcl": SOURCE + remoteState() + generate(block()),
       "bad/terragrunt.hcl": `${SOURCE}inputs = { p = "${PASSPHRASE}" + local.missing }`,
     });
     const { status, err } = await ours("migrate", "--from-plaintext", "--yes");
-    assert.match(err, /^tofucrypt: bad: terragrunt render failed.*at bad\/terragrunt.hcl:2/s);
+    assert.match(err, /^tofucrypt: bad: terragrunt failed.*at bad\/terragrunt.hcl:2/s);
     assert.equal(status, 1);
     await assertOpens();
   });
 
-  test("a block that may be in a remote source is said to be", async () => {
+  test("a source that cannot be fetched, and a variable that is not set, are named", async () => {
     const { ours } = checkout({
-      "app/terragrunt.hcl": `terraform { source = "git::http://127.0.0.1:1/x.git//m" }\n${remoteState()}`,
+      "app/terragrunt.hcl": `terraform { source = "git::http://canary@127.0.0.1:1/x.git//m" }\n${remoteState()}`,
+      "web/terragrunt.hcl": `include "it" {\npath = "../it.hcl"\nexpose = true\n}\n${SOURCE}inputs = { x = include.it.locals.x }`,
+      "it.hcl": 'locals {\nx = get_env("LOGIN")\n}',
     });
-    const { status, err } = await ours("migrate", "--from-plaintext");
-    assert.deepEqual([status, /one may be in its remote source/.test(err)], [1, true]);
+    const { status, err } = await ours("migrate", "--from-plaintext", "app", "web");
+    assert.match(err, /app: .*its source could not be fetched.*web: .*variable LOGIN is not set, at it.hcl:2\nhint/s);
+    assert.equal(status, 1);
+  });
+
+  test("an encryption that Terragrunt ignores is explained, and a unit with none is listed as that", async () => {
+    const { cwd, ours } = checkout({
+      "module/backend.tf": 'terraform {\nbackend "local" {}\n}\n',
+      "app/terragrunt.hcl":
+        SOURCE + remoteState(`encryption = { key_provider = "pbkdf2", passphrase = "${PASSPHRASE}" }`),
+    });
+    assert.match(
+      (await ours("migrate", "--from-plaintext")).err,
+      /ignores the encryption of a remote_state that has no generate/,
+    );
+    writeFiles(cwd, { "app/terragrunt.hcl": SOURCE + remoteState("") });
+    const { out, err } = await ok(ours("list"));
+    assert.deepEqual([/none: states are not encrypted/.test(out), err.includes("tofucrypt:")], [true, false]);
+  });
+
+  test("only the hooks of the mildest command run, and the checkout gets no lock file", async () => {
+    const hook = (type, command) =>
+      `${type} "${command}" {\ncommands = ["${command}"]\nexecute = ["touch", "\${get_terragrunt_dir()}/ran-${type}-${command}"]\n}\n`;
+    const variables = (...commands) =>
+      `extra_arguments "p" {\ncommands = ${JSON.stringify(commands)}\nenv_vars = { TF_VAR_p = "${PASSPHRASE}" }\n}\n`;
+    const afterEach = ["refresh", "plan", "apply"].map((command) => hook("after_hook", command)).join("");
+    for (const [blocks, made, refusal] of [
+      [variables("refresh", "plan", "apply") + afterEach, ["ran-after_hook-refresh"]],
+      [variables("plan", "apply") + afterEach + hook("before_hook", "apply"), ["ran-after_hook-plan"]],
+      [variables("apply"), []],
+      [variables("apply") + afterEach, [], /only `apply` gets all its variables/],
+    ]) {
+      const { cwd, ours } = checkout({
+        "module/keys.tf": BY_VARIABLE,
+        "module/.terraform.lock.hcl": "# The module's own.\n",
+        "app/terragrunt.hcl": `${remoteState()}terraform {\nsource = "../module"\n${blocks}}\nterraform_version_constraint = "~> 1.9.0"`,
+      });
+      const { status, err } = await ours("migrate", "--from-plaintext", "--yes", "app");
+      assert.match(err, refusal ?? /^$/);
+      assert.deepEqual([status, readdirSync(join(cwd, "app"))], [refusal ? 1 : 0, [...made, "terragrunt.hcl"]]);
+    }
+  });
+
+  test("a template is no unit, although a unit may mention values", async () => {
+    const unit = (inputs) => `terraform { source = "../../module" }\ninputs = { x = ${inputs} }`;
+    const { ours } = checkout({
+      "catalog/strict/terragrunt.hcl": unit("values.name"),
+      "catalog/rooted/terragrunt.hcl": `include { path = find_in_parent_folders("root.hcl") }\n${unit(1)}`,
+      "live/optional/terragrunt.hcl": unit('try(values.name, "see values.yaml")'),
+      "live/terragrunt.stack.hcl": 'unit "a" {\nsource = "../catalog/rooted"\npath = "a"\n}',
+      "live/root.hcl": "",
+      "live/module/main.tf": MAIN,
+    });
+    const listed = jsonLines(await ok(ours("list", "--json", "--exclude", "states")));
+    assert.deepEqual(
+      listed.slice(0, -1).map(({ deployment }) => deployment),
+      ["live/.terragrunt-stack/a", "live/optional"],
+    );
   });
 
   test("state copies in a cache get their unit's key of today", async () => {

@@ -43,6 +43,20 @@ const assertOpens = async (theirs, secret = STATE_SECRET) =>
   assert.equal((await ok(theirs("output", "-raw", "password"))).out, secret);
 
 describe("on Windows", { concurrency: 2 }, () => {
+  test("a batch file that calls tofu is observed", async () => {
+    const passphrase = "a made-up passphrase from a batch file";
+    const { cwd, ours, theirs } = project({ "app/main.tf": resources(STATE_SECRET) });
+    await ok(theirs("-chdir=app", "apply", "-auto-approve"));
+    writeFiles(cwd, {
+      "app/keys.tf": `variable "p" {}\n${terraform(passphraseMethod("main", "var.p") + bothTargets(["main"]))}`,
+      "plan.cmd": batch(`cd app\r\ncall tofu init\r\ncall tofu plan -var "p=${passphrase}"`),
+      "tofucrypt.hcl": 'deployment "app" {\ndir = "."\ncommand = ["./plan.cmd"]\n}\n',
+    });
+    await ok(ours("migrate", "--from-plaintext"));
+    await assertOpens((command, ...words) => theirs("-chdir=app", command, `-var=p=${passphrase}`, ...words));
+    assert.equal((await theirs("-chdir=app", "output", "-var=p=another made-up passphrase")).status, 1);
+  });
+
   test("migrate, rotate and exec --write leave states that tofu opens", async () => {
     const { cwd, ours, theirs, read } = project({ "main.tf": resources(STATE_SECRET) });
     await ok(theirs("apply", "-auto-approve"));

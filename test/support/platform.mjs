@@ -34,6 +34,7 @@ const FILES = {
   "test/leaks.test.ts": ["sh", "posixPaths"],
   "test/program-errors.test.ts": ["sh"],
   "test/signals.test.ts": ["sh", "fifos", "signals"],
+  "test/wrappers.test.ts": ["sh", "signals"],
 };
 
 function has(feature) {

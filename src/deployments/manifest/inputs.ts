@@ -82,7 +82,7 @@ async function evaluated(
     envOrigins: Object.fromEntries(Object.keys(given).map((variable) => [variable, `the env of ${manifest}`])),
   };
   const wanted = { name, folder: base.folderAt(path), env, declared };
-  const observed = (some: Wanted): Promise<Deployment> =>
+  const observe = (some: Wanted): Promise<Deployment> =>
     command ? observeCommand(base, some, command) : observeUnit(base, some);
 
   for (const block of declaration.previous) {
@@ -95,17 +95,19 @@ async function evaluated(
         : [],
     );
     const flags = [...fromEnv, ...(await reader.variableFlags({ ...env, ...old }, runsPrograms))];
-    const earlier = once(async () =>
-      (await observed({ ...wanted, env: { ...env, ...old } })).with({
-        variableFlags: [...base.inputs.variableFlags, ...flags],
-      }),
-    );
+    const earlier = once(async () => {
+      const { inputs } = base;
+      const changes = { variableFlags: [...inputs.variableFlags, ...flags], config: undefined, passphrase: undefined };
+      return (await observe({ ...wanted, env: { ...env, ...old }, declared: { ...declared, previous: [] } })).with(
+        changes,
+      );
+    });
     const needsWrapper = wrapper && Object.keys(old).some((variable) => !/^TF_(VAR_|ENCRYPTION$)/.test(variable));
-    const settings = needsWrapper ? async (name: string) => (await earlier()).root.settings(name) : undefined;
-    previous.push({ env: old, variableFlags: flags, settings, failure: reader.failure });
+    const observed = needsWrapper ? { keys: async (name?: string) => (await earlier()).keys(name) } : undefined;
+    previous.push({ env: old, variableFlags: flags, observed, failure: reader.failure });
   }
   if (!wrapper || declared.failure) return deploymentOf(base, wanted);
-  return orFailed(base, wanted, observed(wanted));
+  return orFailed(base, wanted, observe(wanted));
 }
 
 /** Evaluates one block's inputs. It goes on after a failure, since the rest may still tell where the states are. */

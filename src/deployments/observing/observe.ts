@@ -151,6 +151,7 @@ async function touchFiles(deployment: Deployment, { snapshot, folder }: Seen): P
   const mentions = folder.mentions();
   return (
     snapshot.hasLooked ||
+    engine?.sawWorkspace() ||
     blocks.some(({ type }) => type === "external") ||
     Boolean(config || fromConfigs.length > 0 || mentions?.remoteState || mentions?.children.length)
   );

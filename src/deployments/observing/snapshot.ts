@@ -10,7 +10,7 @@ import { memo, once } from "../../core/memo.ts";
 import { factsOf, isInside } from "../../core/paths.ts";
 import { readWhole } from "../../core/read-file.ts";
 import type { TofuCall } from "../../core/stand-in.ts";
-import type { Files } from "../../hcl/index.ts";
+import { type Files, Unsupported } from "../../hcl/index.ts";
 import type { Base } from "../candidate.ts";
 import { mayReadStates, mentionsIn, type RootFolder } from "../root-folder.ts";
 
@@ -115,7 +115,13 @@ export class Snapshot {
       const seen = new Map<string, T>();
       return (path) => {
         this.hasLooked = true;
-        return memo(seen, path, () => look(this.#locate(path)));
+        return memo(seen, path, () => {
+          const [located, { work, moved }] = [this.#locate(path), this.#place];
+          // To call the file absent could steer `try` to another key.
+          if (!factsOf(work) && isInside(moved?.to ?? work, resolve(work, located)))
+            throw new Unsupported("the folder that the wrapper made is gone");
+          return look(located);
+        });
       };
     };
     return {

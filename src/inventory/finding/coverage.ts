@@ -109,6 +109,7 @@ async function unusedSettings(inventory: Inventory, { found, deployments }: Scop
   }
   const all: NotCovered[] = [];
   const unloaded = new Map<(typeof backends)[number], string[]>();
+  const settingsFiles: string[] = [];
   for (const path of unused) {
     const location = site.files.label(path);
     const attributes = await constantsIn(inventory, path);
@@ -116,6 +117,7 @@ async function unusedSettings(inventory: Inventory, { found, deployments }: Scop
       const address = ADDRESS.filter((name) => attributes.has(name));
       // `init` may have saved this very file's settings.
       const isUsed = backends.some(({ values }) => address.every((name) => values[name] === attributes.get(name)));
+      if (address.length > 0) settingsFiles.push(path);
       if (address.length > 0 && !isUsed)
         all.push({
           location,
@@ -135,9 +137,10 @@ async function unusedSettings(inventory: Inventory, { found, deployments }: Scop
     else for (const backend of around) memo(unloaded, backend, () => []).push(location);
   }
   // One `init` saved one environment's address, and the others were given theirs in the same way.
-  for (const [{ name, chosenBy }, files] of unloaded) {
+  for (const [{ name, folder, chosenBy }, files] of unloaded) {
     const saved = ADDRESS.find((argument) => chosenBy.get(argument)?.isSaved);
-    if (!saved || files.length < 2) continue;
+    // A file of backend settings has told of them already.
+    if (!saved || files.length < 2 || settingsFiles.some((path) => isInside(folder, path))) continue;
     all.push({
       location: name,
       reason: `has the ${saved} of its backend from the last \`tofu init\`, and ${files.slice(0, 5).join(", ")} suggest other states`,

@@ -26,9 +26,10 @@ export async function unchangedKey(key: ConfiguredKey): Promise<Concern[]> {
 async function givesSameKey(old: OldInputs, { workspace, target, recipe }: ConfiguredKey): Promise<boolean> {
   if (old.failure) return false;
   const deployment = old.deployment.with({ passphrase: undefined, keyName: undefined });
-  const theirs = await tryRecipe(deployment, workspace, target);
+  const theirs = await tryRecipe(old.observed ?? deployment, workspace, target);
   if (!theirs || theirs instanceof TofucryptError || !theirs.equals(recipe)) return false;
-  if (!old.variableFlags) return true;
+  // In another environment, the same arguments may name another account's key.
+  if (!old.variableFlags) return !old.observed || recipe.isSelfContained;
   // In a fleet, the old variables may be for other root modules' keys.
   const assigned = await collectAssignments({}, old.variableFlags, deployment.site.inputFiles);
   return theirs.variables.some((name) => assigned.has(name));
