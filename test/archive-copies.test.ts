@@ -167,7 +167,7 @@ describe("an archive copy", { concurrency: 2 }, () => {
     await ok(to("scrub --yes"));
     for (const line of ["audit", "audit --format html"]) {
       const { out } = await ok(to(line));
-      assert.deepEqual([out.includes(ARCHIVE), /2 files are archive copies/.test(out)], [false, true]);
+      assert.deepEqual([out.includes(ARCHIVE), /2 are old versions or copies/.test(out)], [false, true]);
     }
     assert.equal((await ok(to("migrate"))).out.includes(ARCHIVE), false);
     assert.equal(jsonLines(await ok(to("audit --json"))).at(-1).archiveCopies, 2);

@@ -33,7 +33,14 @@ async function found(files, options) {
   const { outcomes, summary } = await auditIn(cwd, options);
   assert.deepEqual(snapshot(cwd), before);
   delete outcomes["terraform.tfstate"];
-  return { outcomes, warnings: summary.warnings.filter((line) => !line.includes("written out")), summary };
+  return {
+    outcomes,
+    warnings: summary.findings
+      .filter(({ code }) => code !== "plaintext")
+      .map(sentenceOf)
+      .filter((line) => !line.includes("written out")),
+    summary,
+  };
 }
 
 const EXPOSED = {
@@ -187,11 +194,11 @@ const BAD = {
 };
 
 for (const [name, [content, warning]] of Object.entries(BAD)) {
-  test(`${name} is a note that names it`, async () => {
+  test(`${name} is not covered, by its name`, async () => {
     const { outcomes, warnings, summary } = await found({ [name]: content });
     assert.deepEqual(outcomes, {});
     assert.match(warnings[0], warning);
-    assert.equal(summary.unusedFallbacks, null);
+    assert.deepEqual([summary.passed, summary.unusedFallbacks], [false, null]);
   });
 }
 

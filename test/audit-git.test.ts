@@ -58,8 +58,8 @@ for (const format of ["sha1", "sha256"]) {
     const blob = await git("rev-parse", `${first}:old/é.tfstate`);
     const before = snapshot(cwd);
 
-    assert.match((await ok(tofucrypt(["audit"], { cwd }))).out, /Git history was not examined/);
-    const result = await tofucrypt(["audit", "--git-history", "--json"], { cwd });
+    assert.match((await ok(tofucrypt(["audit", "--no-git-history"], { cwd }))).out, /^Scope: .*no git history/m);
+    const result = await tofucrypt(["audit", "--json"], { cwd });
     const [found, live, summary] = jsonLines(result);
     assert.deepEqual(
       [result.status, found.status, found.location, live.git],
@@ -169,7 +169,7 @@ test("the repository is found from a subfolder, from above, and bare", async () 
     assert.deepEqual((await searched(cwd)).paths, ["infra/s.tfstate"], cwd);
 });
 
-test("a history that cannot be read in full is a warning", async () => {
+test("a history that cannot be read in full is not covered", async () => {
   const made = await withPastState();
   assert.match((await searched(await cloneOf(made, "--depth=1"))).gaps, /^\.: it is a shallow clone/);
   assert.match(
@@ -184,9 +184,9 @@ test("a history that cannot be read in full is a warning", async () => {
     const { cwd, git } = await withPastState();
     const id = await git("rev-parse", object);
     rmSync(join(cwd, ".git/objects", id.slice(0, 2), id.slice(2)));
-    const { status, err } = await tofucrypt(["audit", "--git-history", "--strict"], { cwd });
+    const { status, out } = await tofucrypt(["audit", "--git-history"], { cwd });
     assert.equal(status, 2, object);
-    assert.match(err, /^(note|tofucrypt): (\.: )?it (lacks|has no git history)/m, object);
+    assert.match(out, /^stop: (\.: )?it (lacks|has no git history)/m, object);
   }
 
   await made.commit({ "big.tfstate": "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n" });

@@ -40,7 +40,7 @@ test("the summary says when, by what, on what and with what the audit ran", asyn
   assert.equal(`${commit}\n`, (await run("git", ["rev-parse", "HEAD"], { cwd })).out);
   assert.deepEqual(
     [scope.locations, scope.exclude, scope.gitHistory, scope.history, scope.maxAgeMs],
-    [["."], ["none"], true, false, 864e5],
+    [["."], ["none"], true, true, 864e5],
   );
   assert.equal(notCovered[0].location, `all [1].zip!${HOSTILE}.xz`);
 });
@@ -58,7 +58,7 @@ test("the page leads with the verdict and the next steps, and folds a backup und
   const { out } = await audit("--format", "html");
   assert.match(
     out,
-    /4 of 6 files need attention. 2 places could not be examined.*What to do next.*git filter-repo.*By key.*By deployment.*Scope/s,
+    /Failed: 4 files need attention.*Scope: .*Findings.*not-covered.*What to do next.*git filter-repo.*By key.*By deployment.*Scope/s,
   );
   assert.match(out, /<details class="copies">(?:(?!<\/details>).)*terraform.tfstate.backup/s);
 });

@@ -30,7 +30,7 @@ test("a key that is not allowed gets the step that fits where it is", () => {
 
 test("migrate is not suggested for standard input", async () => {
   const { out } = await tofucrypt(["audit", "-"], { cwd: folderWith(), input: state() });
-  assert.match(out, /1 plaintext\nChange the secrets.*\n$/);
+  assert.match(out, /standard input\n\nChange the secrets.*\n\n1 file/);
 });
 
 test("earlier versions are said to need a fallback only if they were not examined", () => {
@@ -43,5 +43,5 @@ test("earlier versions are said to need a fallback only if they were not examine
 test("rotate is not suggested for a weak copy that it would not reach", () => {
   const findings = [{ code: "weak-pbkdf2" }];
   assert.match(stepsFor("current", { findings }), /`tofucrypt rotate`/);
-  assert.doesNotMatch(stepsFor("fallback", { findings, git: {} }), /rotate/);
+  assert.doesNotMatch(stepsFor("fallback", { findings, git: { refs: [] } }), /rotate/);
 });

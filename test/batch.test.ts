@@ -105,15 +105,20 @@ describe("audit", { concurrency: 2 }, () => {
         literalMethod("main") +
           literalMethod("old", 2) +
           UNENCRYPTED +
-          target("state", ["main", "old", "unencrypted.plain"]),
+          target("state", ["main", "old", "unencrypted.plain"]) +
+          target("plan", ["main"]),
       ),
       ".terraform/terraform.tfstate": `{"version":3,"backend":{"type":"s3","config":{"key":"k","secret_key":"${STATE_SECRET}"}}}`,
       [NAME]: await under(1),
     });
-    const { out, err } = await ok(tofucrypt(["audit"], { cwd }));
-    for (const advice of [/credentials in plaintext \(secret_key\)/, /unencrypted fallback/, /plans are not/])
-      assert.match(err, advice);
-    assert.ok(!err.includes(STATE_SECRET));
+    const { out } = await tofucrypt(["audit"], { cwd });
+    for (const advice of [
+      /^stop: .*no longer configured/m,
+      /^note: .*in plaintext \(secret_key\)/m,
+      /^note: .*unencrypted fallback/m,
+    ])
+      assert.match(out, advice);
+    assert.ok(!out.includes(STATE_SECRET));
     // The states of the backend that was configured before may still need the fallback.
     assert.doesNotMatch(out, /is not used/);
     rmSync(join(cwd, ".terraform"), { recursive: true });

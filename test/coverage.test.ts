@@ -5,7 +5,7 @@ import { describe, test } from "node:test";
 import { sentenceOf } from "../src/core/findings.ts";
 import { auditIn, migrateIn, rotateIn, sealWith } from "./support/engine.ts";
 import { needs } from "./support/platform.mjs";
-import { folderWith, jsonLines, ok, snapshot, tofucrypt } from "./support/run.ts";
+import { CHECKOUT, folderWith, jsonLines, ok, snapshot, tofucrypt } from "./support/run.ts";
 import { bothTargets, keyed, literalMethod, state, target, terraform, UNENCRYPTED } from "./support/samples.ts";
 
 // What a run says of the states that it did not reach, and of those who read the states that it did.
@@ -31,15 +31,18 @@ describe("not covered", { concurrency: 2 }, () => {
     "cdk/cdktf.json": "{}",
   };
   for (const [name, text] of Object.entries(guesses)) {
-    test(`${name} is a note of every batch command`, async () => {
+    test(`${name} fails every batch command but list, which do the rest`, async () => {
       const cwd = folderWith({ ...COVERED, [name]: text });
-      for (const command of ["audit", "migrate", "rotate", "list"]) {
-        const summary = jsonLines(await ok(tofucrypt([command, "--json"], { cwd }))).at(-1);
+      for (const [command, expected] of Object.entries({ audit: 2, migrate: 1, rotate: 1, list: 0 })) {
+        const result = await tofucrypt([command, "--json"], { cwd });
+        const summary = jsonLines(result).at(-1);
         const noted = summary.findings.flatMap(({ code, locations }) => (code === "not-covered" ? locations : []));
         assert.deepEqual([summary.notCovered.map(({ location }) => location), noted], [[name], [name]]);
+        assert.deepEqual([result.status, summary.files, summary.counts?.failed ?? 0], [expected, 1, 0]);
         if (command === "audit") assert.equal(summary.unusedFallbacks, null);
+        if (command !== "list") await ok(tofucrypt([command, "--accept", "not-covered"], { cwd }));
       }
-      const { status, out } = await tofucrypt(["audit", "--strict", "--format", "html"], { cwd });
+      const { status, out } = await tofucrypt(["audit", "--format", "html"], { cwd });
       assert.deepEqual([status, out.includes(name)], [2, true]);
     });
   }
@@ -84,7 +87,7 @@ describe("readers", () => {
   const reads = (...methods) => `remote_state_data_sources {\n${target("default", methods)}}\n`;
   const checkout = async (app, net = 1) =>
     folderWith({
-      ".git/HEAD": "",
+      ...CHECKOUT,
       "net/main.tf": withFallback(),
       "net/terraform.tfstate": net ? await under(net) : S,
       "app/terraform.tfstate": await under(1),

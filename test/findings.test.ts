@@ -6,7 +6,7 @@ import { FINDING_LEVELS } from "../src/core/findings.ts";
 import { startS3 } from "./stand-ins/s3.ts";
 import { sealWith } from "./support/engine.ts";
 import { needs } from "./support/platform.mjs";
-import { assertRefused, folderWith, jsonLines, ok, ROOT, run, snapshot, tofucrypt } from "./support/run.ts";
+import { assertRefused, CHECKOUT, folderWith, jsonLines, ok, ROOT, run, snapshot, tofucrypt } from "./support/run.ts";
 import {
   bothTargets,
   keyed,
@@ -107,7 +107,7 @@ describe("the manifest", { concurrency: 2 }, () => {
 
   test("accepts by location or deployment, from any folder, and reports list the reason", async () => {
     for (const where of [`locations = ["a/*"]`, `deployments = ["a"]`]) {
-      const files = { ".git/HEAD": "", "tofucrypt.hcl": accept("key-in-git", where), ...roots(BY_DEFAULT, "a", "b") };
+      const files = { ...CHECKOUT, "tofucrypt.hcl": accept("key-in-git", where), ...roots(BY_DEFAULT, "a", "b") };
       const cwd = folderWith(files);
       assert.equal((await tofucrypt(MIGRATE, { cwd })).status, 1);
       assert.deepEqual(encryptedIn(cwd), ["a"]);

@@ -5,7 +5,7 @@ import { describe, test } from "node:test";
 import { list, loadEncryption, migrate } from "tofucrypt";
 import { startS3 } from "./stand-ins/s3.ts";
 import { sealWith } from "./support/engine.ts";
-import { assertRefused, BASE_ENV, folderWith, jsonLines, ok, snapshot, tofucrypt } from "./support/run.ts";
+import { assertRefused, BASE_ENV, CHECKOUT, folderWith, jsonLines, ok, snapshot, tofucrypt } from "./support/run.ts";
 import { bothTargets, literalMethod, planArchive, state, terraform } from "./support/samples.ts";
 
 const S = state();
@@ -192,7 +192,7 @@ describe("whose a file is", { concurrency: 2 }, () => {
   });
 
   test("a command for one state needs --deployment where there are several", async () => {
-    const cwd = fleet(TWO, { "app/prod.tfstate": await under(2), ".git/HEAD": "", next: state({ serial: 9 }) });
+    const cwd = fleet(TWO, { "app/prod.tfstate": await under(2), ...CHECKOUT, next: state({ serial: 9 }) });
     for (const args of [["."], ["app"], ["-C", "app", "."]]) {
       assertRefused(await tofucrypt(["decrypt", ...args], { cwd }), 1, /several deployments\nhint: .*dev, prod/);
       assert.equal((await ok(tofucrypt(["decrypt", ...args, "-d", "prod"], { cwd }))).out, S);
@@ -214,7 +214,7 @@ describe("whose a file is", { concurrency: 2 }, () => {
       jsonLines(await tofucrypt(["-C", "app", "list", "--json", ...flags], { cwd: fleet(TWO, files) }))
         .flatMap((result) => result.deployment ?? [])
         .join();
-    assert.equal(await names({ ".git/HEAD": "" }), "dev,prod");
+    assert.equal(await names({ ...CHECKOUT }), "dev,prod");
     assert.equal(await names({ "app/.git/HEAD": "" }), ".");
     assert.equal(await names({}), ".");
     assert.equal(await names({}, "--manifest", "../tofucrypt.hcl"), "dev,prod");

@@ -66,7 +66,7 @@ describe("a command gives its key", { concurrency: 2 }, () => {
   })) {
     test(name, async () => {
       const { cwd, ours, assertUnder } = project(script, files);
-      assert.equal((await ok(ours("migrate --from-plaintext --yes -d app"))).err, "");
+      assert.equal((await ok(ours("migrate --from-plaintext --yes -d app/*"))).err, "");
       for (const each of ["dev", "prod"]) await assertUnder(each);
       assert.ok(!existsSync(join(cwd, "app/deployed")));
     });
@@ -92,11 +92,30 @@ describe("a command gives its key", { concurrency: 2 }, () => {
     await assertUnder("dev");
   });
 
+  test("for the workspace that it asks for, and no other", async () => {
+    const path = (name) => `app/terraform.tfstate.d/${name}/terraform.tfstate`;
+    const script = 'cd app; tofu init; TF_VAR_p="canary passphrase of $(tofu workspace show)" tofu plan';
+    const files = { [path("blue")]: state(), [path("green")]: state(), "app/.terraform/environment": "green" };
+    for (const [line, name, other] of [
+      ['workspace = "blue"', "blue", "green"],
+      ["", "green", "blue"],
+    ]) {
+      const { cwd, ours, assertUnder } = project(
+        script,
+        files,
+        deployment("app", `dir = "."\ncommand = ["sh", "plan.sh"]\n${line}`),
+      );
+      await ours("migrate --from-plaintext app");
+      await assertUnder(name, secret(name), path(name));
+      assert.equal(readFileSync(join(cwd, path(other)), "utf8"), state());
+    }
+  });
+
   test("for the workspace that it selects, and no other", async () => {
     const states = Object.fromEntries(
       ["dev", "prod", "other"].map((name) => [`app/terraform.tfstate.d/${name}/terraform.tfstate`, state()]),
     );
-    const script = `cd app; tofu workspace select $1 || tofu workspace new $1; TF_VAR_p=${P} tofu plan`;
+    const script = `cd app; tofu init; tofu workspace select $1 || tofu workspace new $1; TF_VAR_p=${P} tofu plan`;
     const { ours, assertUnder } = project(script, states);
     const { status, err } = await ours("migrate --from-plaintext app");
     assert.deepEqual([status, /no deployment of app has its workspace, other/.test(err)], [1, true]);
@@ -116,6 +135,12 @@ describe("a command fails its deployment alone, with no secret, if it", { concur
     "never calls tofu": ["true", /ended without asking tofu to plan/],
     "plans twice": [`${PLAN}; tofu plan -var p=canary`, /plans more than once/],
     "needs a state first": [`tofu state pull; ${PLAN}`, /runs `tofu state` before it plans/],
+    "plans in a loop that generates its files": [
+      `set -e; cd app; ${INIT}; for e in a b; do echo "# $e" > made.tf; tofu plan -out p; tofu show p; done`,
+      /plans more than once/,
+    ],
+    "reads outputs with -state": [`tofu output -state=x; ${PLAN}`, /-state flag/],
+    "leaves the backend to an earlier init": ["cd app; tofu plan", /does not give `tofu init` the backend's settings/],
     "calls Terraform": [PLAN.replaceAll("tofu ", "terraform "), /\[runs-terraform\]/],
   })) {
     test(name, async () => {

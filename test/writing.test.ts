@@ -6,7 +6,7 @@ import { startS3 } from "./stand-ins/s3.ts";
 import { migrateIn, runIn, sealWith } from "./support/engine.ts";
 import { pathWith } from "./support/guide.ts";
 import { needs } from "./support/platform.mjs";
-import { assertRefused, folderWith, ok, run, snapshot, tofucrypt, writeFiles } from "./support/run.ts";
+import { assertRefused, CHECKOUT, folderWith, ok, run, snapshot, tofucrypt, writeFiles } from "./support/run.ts";
 import {
   bothTargets,
   keyed,
@@ -56,7 +56,7 @@ describe("-o", { concurrency: 2 }, () => {
   test("a file that a key is made from is never overwritten", async () => {
     const main = terraform(passphraseMethod("main", 'file("state.key")') + bothTargets(["main"]));
     const cwd = folderWith({
-      ".git/HEAD": "",
+      ...CHECKOUT,
       "a/main.tf": main,
       "a/state.key": PASSPHRASE,
       "b/main.tf": keyed(1),
@@ -302,7 +302,7 @@ describe("a state that may be another's", { concurrency: 2 }, () => {
     const place = s3.fresh();
     place.put("default", S);
     const root = (byte) => `${keyed(byte)}terraform {\n${place.backend}\n}\n`;
-    const cwd = folderWith({ ".git/HEAD": "", "a/main.tf": root(1), "b/main.tf": root(2) });
+    const cwd = folderWith({ ...CHECKOUT, "a/main.tf": root(1), "b/main.tf": root(2) });
     const { err } = await tofucrypt(["-C", "a", ...MIGRATE], { cwd, env: place.env });
     assert.match(err, /two root modules claim it/);
     assert.equal(String(place.get("default")), S);

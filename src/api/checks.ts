@@ -18,7 +18,7 @@ export function checkedBytes(bytes: Uint8Array): Uint8Array {
 const OPTIONS: Readonly<Record<keyof AnyOptions, "boolean" | "list" | "any">> = {
   ...each("boolean", "allowOlder", "allowOtherLineage", "discardUnreadable", "dryRun", "fromPlaintext", "gitHistory"),
   ...each("boolean", "history", "local", "noKeys", "noLock", "noLockTable", "noTerragrunt", "sameKey", "secrets"),
-  ...each("boolean", "showSensitive", "strict", "toPlaintext", "values", "archiveCopy"),
+  ...each("boolean", "showSensitive", "strict", "toPlaintext", "values", "archiveCopy", "unclaimed"),
   ...each("list", "accept", "allowKeys", "backendConfig", "deployments", "exclude", "fromConfigFiles"),
   ...each("list", "fromPassphrases", "fromVarFiles", "locations", "recipients", "varFiles"),
   ...each(

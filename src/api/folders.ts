@@ -3,6 +3,7 @@ import { TofucryptError } from "../core/errors.ts";
 import { givenPath } from "../core/given-path.ts";
 import { type Discovery, discover, discoveryOf, type Selection } from "../inventory/finding/discover.ts";
 import { type AuditSummary, audit as auditFiles } from "../operations/audit/audit.ts";
+import { examines } from "../operations/audit/depth.ts";
 import type { AuditResult } from "../operations/audit/result.ts";
 import { type BackupResult, type BackupSummary, backup as backUp } from "../operations/backup/backup.ts";
 import { readBackup, type StoredBackup } from "../operations/backup/index-file.ts";
@@ -49,14 +50,17 @@ export async function loadEncryption(options: LoadOptions = {}): Promise<Encrypt
 
 /**
  * Decrypts each state and plan in `locations`, and yields its status as soon as that is known. The last item is a
- * summary. It takes no lock and changes nothing.
- * A file or backend that fails is a result with `error`. The run is clean only if the summary has no `needAttention`
- * and no note in its `findings` matters to you.
+ * summary. It also examines old versions, git history and the other states in each bucket, and changes nothing.
+ * A file or backend that fails is a result with `error`. The run is clean only if the summary has `passed`.
  * The iteration throws a TofucryptError only where the whole run fails: "usage" for a wrong option, "config" for a
  * broken manifest, and "io" if no file is found. After an abort it throws the signal's reason.
  */
 export function audit(options: AuditOptions = {}): AsyncIterable<AuditResult | AuditSummary> {
-  const selection = { readOnly: true, deleted: options.history, mayBeEmpty: options.gitHistory };
+  const selection = {
+    readOnly: true,
+    deleted: examines(options, "history"),
+    mayBeEmpty: options.gitHistory || options.noKeys,
+  };
   return batch(options, "auditing", selection, (run, found) => auditFiles(run, found, options));
 }
 

@@ -87,8 +87,10 @@ export interface AcceptOptions {
 export interface AuditOptions extends BatchOptions, Pick<AcceptOptions, "accept"> {
   readonly noKeys?: boolean | undefined;
   readonly secrets?: boolean | undefined;
+  /** These three are on unless they are false, or `noKeys` is set. True also decrypts every old envelope. */
   readonly history?: boolean | undefined;
   readonly gitHistory?: boolean | undefined;
+  readonly unclaimed?: boolean | undefined;
   readonly allowKeys?: readonly string[] | undefined;
   readonly maxAgeMs?: number | undefined;
 }

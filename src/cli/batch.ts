@@ -1,5 +1,5 @@
 import type { ErrorReport } from "../core/error-report.ts";
-import type { Finding } from "../core/findings.ts";
+import { type Finding, fails } from "../core/findings.ts";
 import type { Preview } from "../operations/batch.ts";
 import { batchExit, printFailure } from "./batch-output.ts";
 import { EXIT } from "./command.ts";
@@ -72,10 +72,13 @@ export async function runBatch<Result extends Item, Total extends Summary>(
       if (each.type === "summary") {
         const summary = each as Total;
         terminal.progress();
-        const ofFindings = new FindingPrinter(terminal, flags.strict).print(summary.findings);
+        new FindingPrinter(terminal, flags.strict).print(summary.findings);
         if (flags.json) await terminal.json(summary);
         else if (!terminal.quiet) await terminal.lines(batch.lastLines(summary));
-        outcome = { summary, status: ofFindings === EXIT.ok ? batchExit(codes, isPending) : ofFindings };
+        // A version that survives is work that remains, and no failure.
+        const stops = summary.findings.filter((finding) => fails(finding, flags.strict));
+        const isFailure = stops.some(({ code }) => code !== "version-survives");
+        outcome = { summary, status: isFailure ? EXIT.failure : batchExit(codes, isPending || stops.length > 0) };
         break;
       }
       const result = each as Result;

@@ -46,7 +46,11 @@ export function printFindings(terminal: Terminal, findings: readonly Finding[], 
 function errorFor(finding: Finding, line: string): TofucryptError {
   const { code, hint } = finding;
   const shorthand = SHORTHANDS[code];
-  const accept = shorthand ? `${shorthand} or --accept ${code}` : `To go ahead all the same, pass --accept ${code}`;
+  // These hold nothing back, so there is nothing to go ahead with.
+  const when = ["not-covered", "no-state", "version-survives"].includes(code)
+    ? "If you expect that"
+    : "To go ahead all the same";
+  const accept = shorthand ? `${shorthand} or --accept ${code}` : `${when}, pass --accept ${code}`;
   return new TofucryptError("refused", line, {
     details: namesIn(finding),
     hint: hint ? `${hint}.\n${accept}` : accept,

@@ -2,11 +2,23 @@ import type { ListedDeployment } from "../operations/list.ts";
 
 /** A deployment with its key and its files. */
 export function deploymentLines(listed: ListedDeployment): string[] {
-  const { states, error } = listed;
+  const { states, reads, examined, error } = listed;
   const files = states.map(
     ({ location, workspace }) => `  file   ${location}${workspace && workspace !== "default" ? ` (${workspace})` : ""}`,
   );
-  return [...keyLines(listed), ...files, ...(states.length === 0 && !error ? ["  no state yet"] : [])];
+  const rest = error
+    ? []
+    : !examined
+      ? ["  its backend was not examined"]
+      : states.length === 0
+        ? ["  no state yet"]
+        : [];
+  return [
+    ...keyLines(listed),
+    ...files,
+    ...rest,
+    ...reads.map(({ address, location }) => `  reads  ${location} (${address})`),
+  ];
 }
 
 /** A deployment with its key, and where each input of that key comes from. */

@@ -37,15 +37,19 @@ export const FINDING_LEVELS = {
   "old-key-version": "stop",
   "too-old": "stop",
   "other-members": "stop",
+  // What an audit finds in a fleet.
+  unclaimed: "stop",
+  "no-state": "stop",
+  "writes-plaintext": "stop",
   // What a run did not do, or could not check.
-  "not-covered": "note",
+  "not-covered": "stop",
   "unmatched-pattern": "note",
   "unused-variable": "note",
   "left-as-is": "note",
   "key-not-revoked": "note",
   "member-unchecked": "note",
   "key-version-unknown": "note",
-  "version-survives": "note",
+  "version-survives": "stop",
   // What is worth changing.
   "weak-configuration": "note",
   "saved-credentials": "note",

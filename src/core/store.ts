@@ -20,6 +20,8 @@ export interface Store {
   readHead?(name: string, length: number, call: Call): Promise<Uint8Array | undefined>;
   /** When it was last written, where the store keeps that. */
   modified?(name: string, call: Call): Promise<Date | undefined>;
+  /** Where a lock moves that time too: the latest time at which it is known to have been written. */
+  written?(name: string, call: Call): Promise<Date | undefined>;
   /** Whether a write to this state was cut off and awaits a repair under its lock. */
   interrupted?(name: string): Promise<boolean>;
   /** Without taking the lock: throws what `lock` is sure to throw, and gives its sure notes. */
@@ -48,7 +50,9 @@ export interface ListCall extends Call {
   /** Stores that are listed with the same object here may share one answer, since nothing is written meanwhile. */
   readonly round?: object | undefined;
   /** Hears of what may be there and cannot be listed. `reason` reads on from the location. */
-  readonly onGap?: ((gap: { readonly location: string; readonly reason: string }) => void) | undefined;
+  readonly onGap?:
+    | ((gap: { readonly location: string; readonly reason: string; readonly hint?: string | undefined }) => void)
+    | undefined;
 }
 
 export interface Listed {
@@ -95,11 +99,19 @@ export interface History {
   readonly leftovers?: boolean | undefined;
   /** Newest first, the current one included. */
   versions(name: string, call: Call): Promise<Version[]>;
-  readVersion(name: string, id: string, call: Call): Promise<Uint8Array | undefined>;
+  /** With `length`, the store may give only that many of its first bytes. */
+  readVersion(name: string, id: string, call: Call, length?: number): Promise<Uint8Array | undefined>;
+  /** What keeps copies of the state that can be neither read nor deleted, as in "soft delete, until 2030-01-01". */
+  outOfReach?(name: string, call: Call): Promise<Keeper | undefined>;
   /** Refuses the current version. Resolves to what keeps the version alive, such as soft delete, if anything does. */
   deleteVersion(name: string, id: string, call: Call): Promise<string | undefined>;
   /** The names of a state's archive copies. */
   archives(name: string, call: Call): Promise<string[]>;
+}
+
+export interface Keeper {
+  readonly kind: "soft-deleted" | "replica";
+  readonly text: string;
 }
 
 export interface Version {
@@ -131,6 +143,24 @@ export interface LockHolder {
 export interface Backend extends Store {
   /** The name of a workspace's state, whether or not it exists. */
   stateOf(workspace: string): string;
+  readonly surroundings?: Surroundings | undefined;
+}
+
+/** The bucket, container or other place that a backend's states share with those of other root modules. */
+export interface Surroundings {
+  readonly label: string;
+  /** All in it that may be a state, the backend's own included. Where the store has `readHead`, it may be anything. */
+  list(call: ListCall): AsyncIterable<Listed & { readonly store: Omit<Store, "list"> }>;
+}
+
+/** For a place that one store lists whole. */
+export function surroundingsIn(label: string, store: Store): Surroundings {
+  return {
+    label,
+    async *list(call) {
+      for await (const listed of store.list(call)) yield { ...listed, store };
+    },
+  };
 }
 
 export interface BackendType<A extends Arguments = Arguments> {

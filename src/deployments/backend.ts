@@ -10,7 +10,7 @@ import type { Backend } from "../core/store.ts";
 import { where } from "../hcl/index.ts";
 import { LOCAL_ARGUMENTS, LocalBackend, type LocalLayout, layoutIn } from "../stores/local/layout.ts";
 import type { Inputs, Site } from "./inputs.ts";
-import type { RootFolder } from "./root-folder.ts";
+import { localPaths, type RootFolder } from "./root-folder.ts";
 
 export interface Layout extends LocalLayout {
   /** The inputs that chose its paths. With others, the same root module has other states. */
@@ -48,7 +48,7 @@ export class DeployedBackend {
     const isDeclared =
       Boolean(folder.mentions()?.localBackend) && (await folder.module()).backend?.labels[0] === "local";
     const { values, chosenBy } = isDeclared ? await this.#arguments(LOCAL_ARGUMENTS) : NO_ARGUMENTS;
-    return { ...layoutIn(folder.path, values), chosenBy, isDeclared };
+    return { ...layoutIn(folder.path, localPaths(folder, values)), chosenBy, isDeclared };
   });
 
   readonly store: () => Promise<Backend> = once(async () =>

@@ -1,17 +1,31 @@
 import { posix } from "node:path";
 import { plainArgument } from "../config/decode.ts";
 import { nodeFiles } from "../config/files.ts";
+import { hclLiteral } from "../config/literal.ts";
 import type { Module } from "../config/module.ts";
 import { Scope } from "../config/scope.ts";
 import { Variables } from "../config/variables.ts";
 import type { Arguments } from "../core/arguments.ts";
 import { configError, TofucryptError } from "../core/errors.ts";
+import type { Call } from "../core/plugins.ts";
 import type { TargetName } from "../core/settings.ts";
-import { type Attribute, type Block, errorAt, limitAt, Num, numberOf, objectOf, type Value } from "../hcl/index.ts";
+import type { RecordedRead } from "../format/remote-reads.ts";
+import {
+  type Attribute,
+  type Block,
+  errorAt,
+  evaluate,
+  limitAt,
+  Num,
+  numberOf,
+  objectOf,
+  parseExpression,
+  type Value,
+} from "../hcl/index.ts";
 import { LOCAL_ARGUMENTS, layoutIn, localState } from "../stores/local/layout.ts";
 import type { Deployment } from "./deployment.ts";
 import { eachOf } from "./manifest/manifest.ts";
-import { childOf, type FolderAt, mayReadStates, type RootFolder } from "./root-folder.ts";
+import { childOf, type FolderAt, localPaths, mayReadStates, type RootFolder } from "./root-folder.ts";
 
 // The terraform_remote_state data sources of a deployment, in its local child modules too, evaluated before any plan.
 
@@ -19,16 +33,22 @@ export type DataSource = {
   /** Such as `module.app.data.terraform_remote_state.net`. */
   readonly address: string;
 } & (
-  | {
+  | ({
       /** The block of `remote_state_data_sources` that serves it. */
       readonly target: TargetName;
-      /** The label of the state that it reads. */
-      readonly state: string;
-      readonly path: string | undefined;
-    }
+    } & Read)
   /** Why it could not be evaluated. */
   | { readonly error: TofucryptError }
 );
+
+/** The state that a data source reads. */
+export interface Read {
+  /** Its label. */
+  readonly state: string;
+  readonly path: string | undefined;
+  /** With the data source's own settings and credentials. */
+  read(call: Call): Promise<Uint8Array | undefined>;
+}
 
 const MOST_INSTANCES = 1000;
 const DEEPEST = 16;
@@ -65,11 +85,9 @@ export async function dataSourcesOf(
         for (const [index, roots] of await instancesOf(attributes, scope)) {
           const value = async (attribute: Attribute): Promise<Value> =>
             (await scope.evaluate(attribute.expression, roots)).value;
-          // As OpenTofu names it: without "data.terraform_remote_state.", and without the first "module.".
-          const target: TargetName = `remote:${prefix.replace(/^module\./, "")}${name}${index}`;
           found.push({
             address: address + index,
-            target,
+            target: targetOf(prefix, name + index),
             ...(await stateOf(deployment, blocks[0] as Block, attributes, value)),
           });
         }
@@ -132,6 +150,28 @@ export async function dataSourcesOf(
   return found;
 }
 
+/** As OpenTofu names it: without "data.terraform_remote_state.", and without the first "module.". */
+function targetOf(prefix: string, name: string): TargetName {
+  return `remote:${prefix.replace(/^module\./, "")}${name}`;
+}
+
+/** A data source as a state of the deployment records it. */
+export async function recordedSource(deployment: Deployment, recorded: RecordedRead): Promise<DataSource> {
+  const { prefix, name, backend, workspace, config } = recorded;
+  const address = `${prefix}data.terraform_remote_state.${name}`;
+  const valuesFor = async (schema: Arguments): Promise<unknown> => {
+    const source = { name: `the state's record of ${address}`, text: hclLiteral(config) };
+    const value = evaluate(parseExpression(source));
+    return plainArgument({ name: "config", at: { source, offset: 0 } }, value, { type: schema, nullable: true });
+  };
+  try {
+    return { address, target: targetOf(prefix, name), ...(await readOf(deployment, backend, workspace, valuesFor)) };
+  } catch (error) {
+    if (error instanceof TofucryptError) return { address, error };
+    throw error;
+  }
+}
+
 /** An override's argument replaces the declaration's. */
 function attributesOf(blocks: readonly Block[], names: readonly string[]): Map<string, Attribute> {
   return new Map(blocks.flatMap(({ body }) => [...body.content({ attributes: names, partial: true }).attributes]));
@@ -155,33 +195,38 @@ async function instancesOf(
 
 /** It contacts nothing. */
 async function stateOf(
-  { site, folder, runtime }: Deployment,
+  deployment: Deployment,
   { at }: Block,
   attributes: ReadonlyMap<string, Attribute>,
-  evaluate: (attribute: Attribute) => Promise<Value>,
-): Promise<{ state: string; path: string | undefined }> {
+  valueOfArgument: (attribute: Attribute) => Promise<Value>,
+): Promise<Read> {
   const read = async (name: string, type: "string" | Arguments): Promise<unknown> => {
     const attribute = attributes.get(name);
-    return attribute && plainArgument(attribute, await evaluate(attribute), { type, nullable: true });
+    return attribute && plainArgument(attribute, await valueOfArgument(attribute), { type, nullable: true });
   };
   const [backend, workspace = "default"] = [await read("backend", "string"), await read("workspace", "string")] as (
     | string
     | undefined
   )[];
   if (!backend) throw errorAt(at, "the argument backend is required", "set it in this block");
+  return readOf(deployment, backend, workspace, (schema) => read("config", schema));
+}
+
+async function readOf(
+  { site, folder, runtime }: Deployment,
+  backend: string,
+  workspace: string,
+  valuesFor: (schema: Arguments) => Promise<unknown>,
+): Promise<Read> {
+  const values = async (schema: Arguments) => ((await valuesFor(schema)) ?? {}) as Record<string, unknown>;
   if (backend === "local") {
-    const path = localState(
-      layoutIn(folder.path, (await read("config", LOCAL_ARGUMENTS)) as Record<string, unknown>),
-      workspace,
-    );
-    return { state: site.files.label(path), path };
+    const path = localState(layoutIn(folder.path, localPaths(folder, await values(LOCAL_ARGUMENTS))), workspace);
+    return { state: site.files.label(path), path, read: () => site.files.read(path) };
   }
   const type = await site.backends.get(backend)?.load();
   if (!type)
     throw configError("it reads a kind of backend that tofucrypt does not support", "check that state by hand");
-  const store = type.create(
-    ((await read("config", type.arguments)) ?? {}) as Record<string, unknown>,
-    runtime.context(folder.path),
-  );
-  return { state: store.label(store.stateOf(workspace)), path: undefined };
+  const store = type.create(await values(type.arguments), runtime.context(folder.path));
+  const name = store.stateOf(workspace);
+  return { state: store.label(name), path: undefined, read: (call) => store.read(name, call) };
 }

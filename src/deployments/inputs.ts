@@ -3,6 +3,7 @@ import type { BackendFlag } from "../config/backend.ts";
 import type { InputFiles } from "../config/input-files.ts";
 import type { AskVariable } from "../config/variables.ts";
 import type { TofucryptError } from "../core/errors.ts";
+import type { Concern } from "../core/findings.ts";
 import type { NamedPath } from "../core/given-path.ts";
 import { globMatcher } from "../core/glob.ts";
 import type { Environment } from "../core/plugins.ts";
@@ -49,6 +50,8 @@ export interface Declared {
   readonly envOrigins: Readonly<Record<string, string>>;
   /** What says that Terraform runs it, such as a setting and its file. */
   readonly runsTerraform?: string | undefined;
+  /** Why its wrapper may give `tofu` another key than the one that was seen. */
+  readonly doubt?: Concern | undefined;
   /** The manifest's `tool`. */
   readonly tool?: Program | undefined;
   /** Why it has no `encryption` block, although its files seem to give one. */

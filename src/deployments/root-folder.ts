@@ -5,7 +5,7 @@ import type { Module } from "../config/module.ts";
 import { decodeText } from "../core/bytes.ts";
 import { MAX_CONFIG_BYTES } from "../core/limits.ts";
 import { once } from "../core/memo.ts";
-import { factsOf, namesIn, realPath } from "../core/paths.ts";
+import { factsOf, isInside, namesIn, realPath } from "../core/paths.ts";
 import type { Files } from "../hcl/index.ts";
 
 /** A folder that may hold a root module. Its files are parsed once, however many deployments it has. */
@@ -56,6 +56,18 @@ export function mentionsIn(texts: readonly (string | undefined)[]): Mentions | u
     encryption: has(/\bencryption\b/),
     localBackend: backend && has(/\blocal"|\blocal\s*\{/),
   };
+}
+
+/** A local backend's arguments. A unit's `tofu` works in a cache, and a path that leaves the cache starts there. */
+export function localPaths(
+  { path, layers, cwd }: RootFolder,
+  values: Readonly<Record<string, unknown>>,
+): Record<string, unknown> {
+  const placed = (value: unknown): unknown => {
+    const real = layers && cwd && typeof value === "string" && value !== "" ? resolve(cwd, value) : undefined;
+    return real && !isInside(join(path, ".terragrunt-cache"), real) ? real : value;
+  };
+  return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, placed(value)]));
 }
 
 export type FolderAt = (path: string) => RootFolder;

@@ -39,12 +39,17 @@ export async function check(
   if (settings.targetNames.length === 0) await engine.requireTarget("state");
   const targets: CheckedTarget[] = [];
   const used = new Set<PluginBlock>();
-  const concerns = [...(await advice(engine)).map(weakness), ...(await unsafeChains(engine))];
+  const concerns = [
+    ...[...(await plaintextWrites(engine)), ...(await advice(engine))].map(weakness),
+    ...(await unsafeChains(engine)),
+  ];
   const roundTrips: string[] = [];
   const groups = new Map<PluginBlock, GroupCheck>();
 
   for (const name of settings.targetNames) {
     const { enforced, methods } = await engine.requireTarget(name);
+    if (name !== "state" && name !== "plan" && methods.some(isUnencrypted))
+      concerns.push(weakness("remote_state_data_sources has an unencrypted method; `audit` says when it can go"));
     const nodes = [];
     for (const method of methods) nodes.push(await setup.method(method));
     for (const node of nodes.filter(({ block }) => !used.has(block))) {
@@ -108,16 +113,25 @@ export function weakness(message: string): Concern {
   return { code: "weak-configuration", message };
 }
 
-/** Settings that are valid, but leave something exposed. */
-export async function advice({ settings, setup }: Engine): Promise<string[]> {
+/** What OpenTofu will write in plaintext, although the block encrypts something. */
+export async function plaintextWrites({ settings }: Engine): Promise<string[]> {
   const targets = { state: await settings.target("state"), plan: await settings.target("plan") };
-  const lines = Object.entries(targets).flatMap(([name, target]) => {
-    const position = target?.methods.findIndex(isUnencrypted) ?? -1;
-    if (position === 0) return [`the primary method for ${name} is unencrypted, so it is written in plaintext`];
-    return position > 0 ? [`${name} has an unencrypted fallback; remove it once everything is migrated`] : [];
-  });
+  const lines = Object.entries(targets).flatMap(([name, target]) =>
+    target && isUnencrypted(target.methods[0])
+      ? `the primary method for ${name} is unencrypted, so it is written in plaintext`
+      : [],
+  );
   if (targets.state && !targets.plan) lines.push("states are encrypted but plans are not, and a plan holds the state");
   if (targets.plan && !targets.state) lines.push("plans are encrypted but states are not");
+  return lines;
+}
+
+/** Settings that are valid, and should go once a change is over. */
+export async function advice({ settings, setup }: Engine): Promise<string[]> {
+  const lines: string[] = [];
+  for (const name of ["state", "plan"] as const)
+    if ((await settings.target(name))?.methods.slice(1).some(isUnencrypted))
+      lines.push(`${name} has an unencrypted fallback; remove it once everything is migrated`);
   for (const block of settings.providers.filter(({ type }) => type === "external")) {
     const retired = await setup
       .provider(block)

@@ -1,7 +1,9 @@
+import { errorReport } from "../core/error-report.ts";
 import type { TofucryptError } from "../core/errors.ts";
 import type { Subject } from "../core/findings.ts";
 import type { Call } from "../core/plugins.ts";
 import type { Listed, Store } from "../core/store.ts";
+import { isUrl } from "../core/url.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import type { Placed } from "../deployments/workspace-keys.ts";
 import { archiveOf } from "../stores/archive.ts";
@@ -20,6 +22,8 @@ export interface StateRef {
   /** Set when it is an earlier version of the state. */
   readonly version?: string | undefined;
   readonly versionOf?: StateRef | undefined;
+  /** An earlier version that an audit came across, and that nobody named. */
+  readonly isUnnamed?: boolean | undefined;
   /** Set for a version of which only a part is left. It gives that part, and `read` fails. */
   readonly readFragment?: StateRef["read"] | undefined;
   /** Only leftovers of it remain. */
@@ -40,9 +44,9 @@ export interface Slot {
 export interface Claim extends Placed {
   /**
    * Its backend names the file, or it is the nearest root module above the file. Otherwise it is the working folder's:
-   * for lack of any other, or only as the source of keys for a URL outside its backend.
+   * for lack of any other, or only as the source of keys for a URL outside its backend. An unclaimed state is nobody's.
    */
-  readonly basis: "backend" | "nearest" | "working-folder" | "url";
+  readonly basis: "backend" | "nearest" | "working-folder" | "url" | "unclaimed";
   /** A `tofu` opens this very file as a workspace's state. It is no backup, copy or plan. */
   readonly live?: boolean | undefined;
   /** No backend that we know of names it, but it is stored where some `tofu` may open it. */
@@ -78,11 +82,23 @@ export interface NotCovered {
   readonly location: string;
   /** Follows the location in a sentence. */
   readonly reason: string;
-  readonly hint?: string;
+  readonly hint?: string | undefined;
   /** A flag asked for this, so nobody needs to be told. */
   readonly isChosen?: boolean;
-  /** It is known to have deployments, so a run that finds no file is not mistaken. */
+  /** A flag led to this, or nothing is known to be there. It fails no run. */
+  readonly isNote?: boolean;
+  /** It is a deployment, or stands for some. A command that writes has then missed those. */
   readonly isDeployed?: boolean;
+}
+
+/** For what an error kept from us. Its hint often names the permission that is missing. */
+export function gapFor(location: string, reason: string, error: unknown): NotCovered {
+  const { message, hint } = errorReport(error, location);
+  return {
+    location,
+    reason: `${reason}: ${isUrl(location) ? message.replaceAll(location, "it") : message}`,
+    hint: hint ?? undefined,
+  };
 }
 
 export function isFailure(entry: StateRef | Failure): entry is Failure {
@@ -125,7 +141,7 @@ export function isOurCopy(ref: StateRef): boolean {
 
 /** How a finding names it. */
 export function subjectOf({ label, claim }: StateRef): Subject {
-  return { location: label, deployment: claim.deployment.name };
+  return { location: label, deployment: claim.basis === "unclaimed" ? null : claim.deployment.name };
 }
 
 export async function lastWritten({ slot, time }: StateRef, call: Call): Promise<Date | undefined> {

@@ -1,3 +1,4 @@
+import { fromUtf8 } from "../core/bytes.ts";
 import { TofucryptError } from "../core/errors.ts";
 import type { Call } from "../core/plugins.ts";
 import type { History, Version } from "../core/store.ts";
@@ -10,6 +11,9 @@ import { archiveRef, type Slot, type StateRef } from "./reference.ts";
 // Earlier versions of a state, and the archive copies that stand in for them.
 
 const ARCHIVE = "archive/";
+const HEAD_BYTES = 256;
+/** As OpenTofu and we write one. No plaintext state begins like this. */
+const ENVELOPE_HEAD = /^\{("serial":\d+,)?("lineage":"[^"]*",)?"meta":(\{|null)/;
 
 export interface StoredVersion extends Version {
   readonly archived: boolean;
@@ -36,6 +40,13 @@ export function mayHaveLeftovers({ slot }: StateRef): boolean {
 export function versionsOf(state: StateRef, call: Call): Promise<Version[]> {
   const { history, name } = historyOf(state);
   return history.versions(name, call);
+}
+
+/** Whether an earlier version is an envelope, from its first bytes alone. */
+export async function beginsAsEnvelope({ versionOf, version }: StateRef, call: Call): Promise<boolean> {
+  const { history, name } = historyOf(versionOf as StateRef);
+  const head = await history.readVersion(name, version as string, call, HEAD_BYTES);
+  return head !== undefined && ENVELOPE_HEAD.test(fromUtf8(head.subarray(0, HEAD_BYTES)));
 }
 
 export function versionRef(state: StateRef, { id, time, fragment }: Version): StateRef {

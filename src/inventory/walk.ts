@@ -14,7 +14,11 @@ const SYSTEM = new Set(["/proc", "/sys", "/dev"]);
 export type Visit = { readonly path: string } & ({ readonly entries: readonly Dirent[] } | { readonly error: unknown });
 
 /** Every folder from `top` down that may hold the user's files. Links to folders are not followed. */
-export async function* walk(top: string, isData: (path: string) => boolean, call: Call): AsyncGenerator<Visit> {
+export async function* walk(
+  top: string,
+  isData: (path: string) => boolean,
+  call: Call & { onBackups?(folder: string): void },
+): AsyncGenerator<Visit> {
   const pending = [top];
   for (let path = pending.pop(); path !== undefined; path = pending.pop()) {
     await nextTurn();
@@ -26,7 +30,10 @@ export async function* walk(top: string, isData: (path: string) => boolean, call
       yield { path, error };
       continue;
     }
-    if (path !== top && entries.some(({ name }) => name === BACKUP_MARKER)) continue;
+    if (path !== top && entries.some(({ name }) => name === BACKUP_MARKER)) {
+      call.onBackups?.(path);
+      continue;
+    }
     yield { path, entries };
     const downloads = basename(path) === ".terraform" || isData(path);
     for (const entry of entries) {

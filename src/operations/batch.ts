@@ -12,7 +12,7 @@ import type { WriteCall } from "../transaction/call.ts";
 import { asPlanned, type Completed, carryOut } from "../transaction/carry-out.ts";
 import type { Effect } from "../transaction/writes.ts";
 import { type ListedDeployment, listDeployments } from "./list.ts";
-import { countBy, noteCoverage } from "./report.ts";
+import { countBy, MISSED_DEPLOYMENTS, noteCoverage } from "./report.ts";
 
 // How every command that writes runs: one worklist, which is shown and then carried out.
 
@@ -77,7 +77,7 @@ export async function* runBatch<Outcome extends string, Result extends { readonl
 ): AsyncGenerator<Result, Totals<Outcome>> {
   const worklist = await makeWorklist(inventory, discovery, job.goal, call);
   const { tasks, failures, findings, hasUntriedPassphrase } = worklist;
-  noteCoverage(findings, discovery);
+  noteCoverage(findings, discovery, MISSED_DEPLOYMENTS);
   const unlisted = failures.map((each) => job.failed(each, { error: errorReport(each.error, each.label), stops: [] }));
   if (call.onWorklist) {
     const results = [...unlisted, ...tasks.flatMap((task) => resultsOf(job, asPlanned(task)))];

@@ -24,6 +24,10 @@ export interface ListedDeployment {
   readonly backend: string | null;
   /** Its states, with their copies and its plans. */
   readonly states: readonly { readonly location: string; readonly workspace: string | null }[];
+  /** False where a flag left its backend out, so that `states` may lack some. */
+  readonly examined: boolean;
+  /** Its `terraform_remote_state` data sources, each with the location of the state that it reads. */
+  readonly reads: readonly { readonly address: string; readonly location: string }[];
   /** The key providers of its states' primary method. None where states are not encrypted. */
   readonly keyProviders: readonly string[];
   /** Where each input of that key comes from, such as "passphrase from var.pass, set in envs/prod.tfvars". */
@@ -46,11 +50,15 @@ export async function* list(
   inventory: Inventory,
   discovery: Discovery,
 ): AsyncGenerator<ListedDeployment | ListSummary> {
+  const readers = await findReaders(inventory, discovery);
+  const reads = new Map<string, Map<string, ListedDeployment["reads"][number]>>();
+  for (const { deployment, address, state: location } of [...[...readers.of.values()].flat(), ...readers.outward])
+    memo(reads, deployment.name, () => new Map()).set(`${address} ${location}`, { address, location });
   const all = await listDeployments(discovery);
   const findings = new Findings(acceptanceOf({}, inventory.deployments.manifest, inventory.site));
   noteCoverage(findings, discovery);
-  yield* all;
-  noteGaps(findings, (await findReaders(inventory, discovery)).unchecked);
+  for (const each of all) yield { ...each, reads: [...(reads.get(each.deployment)?.values() ?? [])] };
+  noteGaps(findings, readers.unchecked);
   const alone = discovery.failures.filter(({ deployment }) => !deployment);
   const failed = all.filter(({ error }) => error).length + alone.length;
   yield {
@@ -102,12 +110,15 @@ async function describe(
     if (!(thrown instanceof TofucryptError)) throw thrown;
     error ??= thrown;
   }
+  const type = inputs.declared?.wrapper && inputs.declared.failure ? null : await backend.type().catch(() => null);
   return {
     type: "deployment",
     deployment: name,
     root: folder.name,
     source: inputs.declared?.source ?? "folder",
-    backend: inputs.declared?.wrapper && inputs.declared.failure ? null : await backend.type().catch(() => null),
+    backend: type,
+    examined: !failure && (!deployment.site.localOnly || type === "local"),
+    reads: [],
     states: refs.map(({ label, claim }) => ({ location: label, workspace: claim.workspace ?? null })),
     keyProviders: [...keyProviders],
     keyInputs: [...keyInputs],

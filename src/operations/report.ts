@@ -1,5 +1,5 @@
 import { type ErrorReport, errorReport } from "../core/error-report.ts";
-import { type Concern, type Finding, Findings, fails, Stopped, warningsOf } from "../core/findings.ts";
+import { asNote, type Concern, type Finding, Findings, fails, Stopped, warningsOf } from "../core/findings.ts";
 import { type Accepting, acceptanceOf } from "../deployments/acceptance.ts";
 import { claimedKind, type Recognised } from "../format/recognise.ts";
 import type { Discovery } from "../inventory/finding/discover.ts";
@@ -22,7 +22,7 @@ export interface FileReport {
 /** `workspace` is one that opening or writing the file showed. */
 export function reportOn(ref: StateRef | Failure, file?: Recognised, workspace?: string): FileReport {
   const claim = "claim" in ref ? ref.claim : undefined;
-  const deployment = "claim" in ref ? ref.claim.deployment : ref.deployment;
+  const deployment = "claim" in ref ? (claim?.basis === "unclaimed" ? undefined : claim?.deployment) : ref.deployment;
   return {
     location: ref.label,
     root: deployment?.folder.name ?? null,
@@ -43,15 +43,30 @@ export interface Coverage {
   readonly warnings: readonly string[];
 }
 
-/** Notes what discovery passed over. */
+/** Which gaps fail a run. The others are notes. */
+export type Gravity = (gap: NotCovered) => boolean;
+
+/** For a command that writes. */
+export const MISSED_DEPLOYMENTS: Gravity = ({ isDeployed = false }) => isDeployed;
+
+/** Notes what discovery passed over, and the deployments that have no state. */
 export function noteCoverage(
   findings: Findings,
-  { notCovered, unmatched }: Pick<Discovery, "notCovered" | "unmatched">,
+  { notCovered, unmatched, stateless }: Pick<Discovery, "notCovered" | "unmatched" | "stateless">,
+  isGrave?: Gravity,
 ): void {
   noteGaps(
     findings,
     notCovered.filter(({ isChosen }) => !isChosen),
+    isGrave,
   );
+  for (const { name, inputs } of stateless) {
+    // A pattern stands for workspaces that come and go.
+    const isPromised = isGrave && inputs.declared?.source === "manifest" && !inputs.declared.workspaces;
+    const hint = "if it has been applied, its backend's settings or its workspace are not the ones that tofu gets";
+    const concern = { code: "no-state", message: "it has no state", hint } as const;
+    findings.add(isPromised ? concern : asNote(concern), { location: name, deployment: name });
+  }
   for (const glob of unmatched) {
     const message = `the exclude pattern ${glob} matches nothing`;
     findings.add({
@@ -62,9 +77,11 @@ export function noteCoverage(
   }
 }
 
-export function noteGaps(findings: Findings, gaps: readonly NotCovered[]): void {
-  for (const { location, reason, hint } of gaps)
-    findings.add({ code: "not-covered", message: `it ${reason}`, hint }, { location });
+export function noteGaps(findings: Findings, gaps: readonly NotCovered[], isGrave: Gravity = () => false): void {
+  for (const gap of gaps) {
+    const concern = { code: "not-covered", message: `it ${gap.reason}`, hint: gap.hint } as const;
+    findings.add(!gap.isNote && isGrave(gap) ? concern : asNote(concern), { location: gap.location });
+  }
 }
 
 export function coverageReport(
@@ -76,8 +93,10 @@ export function coverageReport(
     notCovered: [
       ...failures.map(({ label, error }) => ({ location: label, reason: errorReport(error, label).message })),
       ...notCovered.flatMap(({ location, reason, isChosen }) => (isChosen ? { location, reason: `it ${reason}` } : [])),
-      ...findings.flatMap(({ code, locations, message }) =>
-        code === "not-covered" ? locations.map((location) => ({ location, reason: message })) : [],
+      ...findings.flatMap(({ code, level, locations, message }) =>
+        code === "not-covered" || (code === "no-state" && level === "stop")
+          ? locations.map((location) => ({ location, reason: message }))
+          : [],
       ),
     ],
     findings,

@@ -1,6 +1,7 @@
 import { type ErrorReport, errorReport } from "../core/error-report.ts";
 import type { Discovery } from "../inventory/finding/discover.ts";
 import type { Inventory } from "../inventory/inventory.ts";
+import { inParallel } from "../inventory/parallel.ts";
 import { type Failure, isArchive, type StateRef, subjectOf } from "../inventory/reference.ts";
 import { type Losses, OUTCOMES, type Outcome, scrub as scrubGoal } from "../preflight/goals/scrub.ts";
 import { type BatchCall, type Job, runBatch } from "./batch.ts";
@@ -80,9 +81,23 @@ export async function* scrub(
     const message = `it was left out, since a backup is scrubbed with its state; name ${ref.group}`;
     findings.add({ code: "not-covered", message }, subjectOf(ref));
   }
+  const told = new Set(survivors.map(([ref]) => ref));
+  async function askAbout(ref: StateRef): Promise<void> {
+    const keeper = await ref.slot?.store.history?.outOfReach?.(ref.slot.name, call).catch(() => undefined);
+    if (keeper) survivors.push([ref, keeper.kind, keeper.text]);
+  }
+  for await (const _ of inParallel(
+    states.filter((ref) => !told.has(ref)),
+    call,
+    askAbout,
+  ));
   for (const [ref, version, keeper] of survivors) {
     const subject = { ...subjectOf(ref), location: `${ref.label}@${version}` };
-    findings.add({ code: "version-survives", message: `it is not gone yet: it is still kept by ${keeper}` }, subject);
+    const hint = "until then, treat its secrets as exposed";
+    findings.add(
+      { code: "version-survives", message: `it is not gone yet: it is still kept by ${keeper}`, hint },
+      subject,
+    );
   }
   const versions = Object.values(counts).reduce((sum, count) => sum + count);
   yield { type: "summary", dryRun: call.dryRun === true, versions, counts, ...coverageReport(discovery, findings) };

@@ -7,6 +7,7 @@ import type { TargetCall } from "../engine/engine.ts";
 import type { Origin } from "../format/archive-copy.ts";
 import type { Identity } from "../format/members.ts";
 import { claimedKind, isEmpty, type Plaintext, type Recognised } from "../format/recognise.ts";
+import { type RecordedRead, recordedReads } from "../format/remote-reads.ts";
 import { type Decrypted, decrypt, type Stored } from "../inventory/read.ts";
 import type { Claim } from "../inventory/reference.ts";
 
@@ -20,6 +21,8 @@ export interface Found extends Identity {
   readonly opened: Omit<Decrypted, "plaintext"> | undefined;
   /** Set for an archive copy that opened. */
   readonly origin?: Origin | undefined;
+  /** For a state in use: the other states that it reads. */
+  readonly reads?: readonly RecordedRead[] | undefined;
   /** Why there is no plaintext. */
   readonly error?: unknown;
   /** No key opened this envelope, and the user brought the recovery key. */
@@ -49,18 +52,22 @@ export async function open(claim: Claim, stored: Stored, call: TargetCall): Prom
     ...{ kind: file && claimedKind(file), serial: file?.serial, lineage: file?.lineage },
     meta: file?.kind === "envelope" ? file.meta : undefined,
   });
+  const readsIn = ({ kind, bytes }: Plaintext) => (claim.live && kind === "state" ? recordedReads(bytes) : undefined);
   try {
     file = stored.file();
     if (file.kind !== "envelope") {
       const expect = { digest: digestOf(bytes), isPlaintext: true };
-      return { plaintext: file, found: { ...outside(), opened: undefined, expect } };
+      return { plaintext: file, found: { ...outside(), opened: undefined, reads: readsIn(file), expect } };
     }
     const { plaintext, ...opened } = await decrypt(claim, file, { copies: "any", ...call, everyMember: true });
     const { kind, serial, lineage, origin } = plaintext;
     const expect: Expectation = opened.reopen
       ? { serial, lineage, meta: file.meta, reopen: opened.reopen }
       : { digest: digestOf(bytes), isPlaintext: false, kept: bytes.length < LARGE_BYTES ? plaintext : undefined };
-    return { plaintext, found: { kind, serial, lineage, origin, meta: file.meta, opened, expect } };
+    return {
+      plaintext,
+      found: { kind, serial, lineage, origin, meta: file.meta, opened, reads: readsIn(plaintext), expect },
+    };
   } catch (error) {
     // To whoever brings the recovery key, a service that fails is a key that is gone.
     const mayBeLost =

@@ -5,7 +5,7 @@ import { SAMPLE } from "../engine/check.ts";
 import { isEmpty, type Plaintext } from "../format/recognise.ts";
 import type { Discovery } from "../inventory/finding/discover.ts";
 import type { Inventory } from "../inventory/inventory.ts";
-import { findReaders } from "../inventory/owning/readers.ts";
+import { findReaders, type Readers } from "../inventory/owning/readers.ts";
 import { surveyOwners } from "../inventory/owning/survey.ts";
 import { inParallel } from "../inventory/parallel.ts";
 import { copiesAt, isMidRewrite, readToOpen, type Stored, storedAs } from "../inventory/read.ts";
@@ -29,11 +29,15 @@ export async function preflight<Outcome>(
   call: PreflightCall & { readonly acceptance: Acceptance },
 ): Promise<Worklist<Outcome>> {
   const owners = once(async () => (discovery.ownership.isEmpty ? surveyOwners(inventory, []) : discovery.ownership));
-  const readers = once(async () => findReaders(inventory, { ...discovery, ownership: await owners() }));
+  // Only the checks ask, so the drafts are there by then.
+  const readers = once(async (): Promise<Readers> => {
+    const records = new Map(drafts.flatMap(({ ref, found }) => (found?.reads?.length ? [[ref, found.reads]] : [])));
+    return findReaders(inventory, { ...discovery, ownership: await owners() }, records);
+  });
   const run: RunView = { inventory, discovery, call, owners, readers };
   const findings = new Findings(call.acceptance);
 
-  const drafts = await forEach(
+  const drafts: Task<Outcome>[] = await forEach(
     discovery.refs,
     call,
     (ref) => ref,

@@ -45,11 +45,9 @@ export class BackupFolder {
 async function makeMarked(parent: string): Promise<string> {
   await makeFolders(parent, 0o700);
   const made = await mkdtemp(join(parent, `${timestamp()}-`));
-  await writeFile(
-    join(made, BACKUP_MARKER),
-    "Encrypted copies kept by tofucrypt, which does not search this folder.\n",
-    { mode: 0o600 },
-  );
+  await writeFile(join(made, BACKUP_MARKER), "Encrypted copies kept by tofucrypt, which never rewrites them.\n", {
+    mode: 0o600,
+  });
   await syncFolder(parent);
   return made;
 }

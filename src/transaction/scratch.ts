@@ -4,7 +4,7 @@ import { chmod, lstat, mkdir, mkdtemp, readdir, readFile, rm, writeFile } from "
 import { hostname } from "node:os";
 import { dirname, join } from "node:path";
 import { decodeJson, isRecord } from "../core/json.ts";
-import { namesIn } from "../core/paths.ts";
+import { factsOf, namesIn } from "../core/paths.ts";
 import type { Environment } from "../core/plugins.ts";
 import { privatePlace, privatePlaces } from "../core/private-folder.ts";
 import { ioError, systemCode } from "../core/system-error.ts";
@@ -94,28 +94,40 @@ export interface Leftover {
   readonly unsaved: readonly (Destination & { readonly path: string })[];
 }
 
-/** Finds our user's folders whose run has died, and removes those that hold no unsaved change. */
+/** Removes the folders whose run has died, unless they hold an unsaved change. */
 export async function sweep(env: Environment): Promise<Leftover[]> {
   const leftovers: Leftover[] = [];
-  for (const parent of new Set(privatePlaces(env))) {
-    for (const folder of namesIn(parent)
-      .filter((name) => name.startsWith(PREFIX))
-      .map((name) => join(parent, name))) {
-      const manifest = await abandoned(folder).catch(() => undefined);
-      if (!manifest) continue;
-      const unsaved = [];
-      for (const { name, location, push, sha256 } of manifest.files) {
-        const path = join(folder, name);
-        const now = await readFile(path).then(digest, (error) =>
-          systemCode(error) === "ENOENT" ? sha256 : "unreadable",
-        );
-        if (now !== sha256) unsaved.push({ path, location, push });
-      }
-      if (unsaved.length === 0) await removeTree(folder);
-      leftovers.push({ folder, unsaved });
+  for await (const [folder, manifest] of abandonedFolders(env)) {
+    const unsaved = [];
+    for (const { name, location, push, sha256 } of manifest.files) {
+      const path = join(folder, name);
+      const now = await readFile(path).then(digest, (error) =>
+        systemCode(error) === "ENOENT" ? sha256 : "unreadable",
+      );
+      if (now !== sha256) unsaved.push({ path, location, push });
     }
+    if (unsaved.length === 0) await removeTree(folder);
+    leftovers.push({ folder, unsaved });
   }
   return leftovers;
+}
+
+/** The files in such folders. It changes nothing. */
+export async function abandonedFiles(env: Environment): Promise<string[]> {
+  const paths: string[] = [];
+  for await (const [folder] of abandonedFolders(env))
+    for (const inner of namesIn(folder))
+      paths.push(...namesIn(join(folder, inner)).map((name) => join(folder, inner, name)));
+  return paths.filter((path) => factsOf(path)?.kind === "file");
+}
+
+async function* abandonedFolders(env: Environment): AsyncGenerator<readonly [string, Manifest]> {
+  for (const parent of new Set(privatePlaces(env))) {
+    for (const name of namesIn(parent).filter((each) => each.startsWith(PREFIX))) {
+      const manifest = await abandoned(join(parent, name)).catch(() => undefined);
+      if (manifest) yield [join(parent, name), manifest];
+    }
+  }
 }
 
 async function abandoned(folder: string): Promise<Manifest | undefined> {

@@ -14,6 +14,7 @@ import { codeBlocks, pathWith } from "../support/guide.ts";
 import {
   assertRefused,
   BASE_ENV,
+  CHECKOUT,
   CLI,
   folderWith,
   ok,
@@ -95,7 +96,7 @@ describe("the release workflow", () => {
       { run: "true", env: { VERSION: "${{ steps.it.outputs.version }}", FILE: "${{ steps.it.outputs.path }}" } },
     ];
     const cwd = folderWith({
-      ".git/HEAD": "",
+      ...CHECKOUT,
       ".github/workflows/use.yml": stringify({ on: "push", jobs: { use: { "runs-on": "ubuntu-latest", steps } } }),
       [WORKFLOW]: read(WORKFLOW),
       "action.yml": read("action.yml"),

@@ -5,9 +5,10 @@ import { describe, test } from "node:test";
 import { KMS } from "@aws-sdk/client-kms";
 import { STS } from "@aws-sdk/client-sts";
 import { tool } from "../../scripts/tools.mjs";
+import { sealWith } from "../support/engine.ts";
 import { pathWith } from "../support/guide.ts";
 import { startMoto } from "../support/moto.ts";
-import { folderWith, jsonLines, ok, run, snapshot, tofucrypt, writeFiles } from "../support/run.ts";
+import { CHECKOUT, folderWith, jsonLines, ok, run, snapshot, tofucrypt, writeFiles } from "../support/run.ts";
 import { bothTargets, PASSPHRASE, passphraseMethod, STATE_SECRET, state, terraform } from "../support/samples.ts";
 
 // Each way in which a unit gets its key and its backend. Real Terragrunt with real tofu is the judge.
@@ -135,6 +136,29 @@ describe("outputs that are missing", { concurrency: 2 }, () => {
     await assertOpens();
   });
 
+  test("stop a new key where they could not be read, since a condition may choose it", async () => {
+    const chosen = `inputs = { p = dependency.net.outputs.key == "real" ? "the passphrase of prod" : "${PASSPHRASE}" }`;
+    const { ours } = checkout({
+      ...app(dependency() + generate(BY_VARIABLE) + chosen),
+      "states/net.tfstate": await sealWith({ "main.tf": block() }, state()),
+    });
+    assert.match(
+      (await ours("migrate", "--from-plaintext", "app")).err,
+      /may depend on a dependency's outputs.*\[key-ambiguous\]/,
+    );
+    await ok(ours("list", "app"));
+  });
+
+  test("are no mock under a command either", async () => {
+    const { ours } = checkout({
+      ...app(
+        `${dependency('mock_outputs = { key = "a mock that is long enough" }') + generate(BY_VARIABLE)}inputs = { p = dependency.net.outputs.key }`,
+      ),
+      "tofucrypt.hcl": 'deployment "app" {\ndir = "app"\ncommand = ["terragrunt", "plan"]\n}',
+    });
+    assert.match((await ours("migrate", "--from-plaintext", "-d", "app")).err, /may have used a mock/);
+  });
+
   test("never name a backend", async () => {
     const unit = remoteState().replace("${basename(get_terragrunt_dir())}", "${dependency.net.outputs.name}");
     const { ours } = checkout({
@@ -167,7 +191,7 @@ describe("units", { concurrency: 2 }, () => {
       SOURCE + remoteState(`generate = { path = "backend.tf", if_exists = "overwrite" }\n${more}`) + generate(block());
     const web = `${remoteState()}dependency "app" { config_path = "../app" }\ninputs = { x = dependency.app.outputs.password }`;
     const files = {
-      ".git/HEAD": "",
+      ...CHECKOUT,
       "app/terragrunt.hcl": unit(),
       "web/terragrunt.hcl": web,
       "web/main.tf": 'variable "x" {}',
@@ -252,6 +276,25 @@ describe("units", { concurrency: 2 }, () => {
       assert.match(err, refusal ?? /^$/);
       assert.deepEqual([status, readdirSync(join(cwd, "app"))], [refusal ? 1 : 0, [...made, "terragrunt.hcl"]]);
     }
+  });
+
+  test("a stack's unit that fails is not taken for its template, and one that is switched off is a note", async () => {
+    const { ours } = checkout({
+      "catalog/db/terragrunt.hcl": 'inputs = { x = get_env("UNSET") }',
+      "catalog/db/main.tf": MAIN,
+      "live/terragrunt.stack.hcl": 'unit "db" {\nsource = "../catalog//db"\npath = "db"\n}',
+      "off/terragrunt.hcl": `${SOURCE}exclude {\nif = true\nno_run = true\nactions = ["all"]\n}`,
+    });
+    const { status, out, err } = await ours("list", "--exclude", "states");
+    assert.deepEqual([status, err.match(/^tofucrypt: [^:]*/gm)], [1, ["tofucrypt: live/.terragrunt-stack/db"]]);
+    assert.match(out, /off: it is a Terragrunt unit that its own exclude block keeps from running/);
+  });
+
+  test("a local path that leaves the cache starts there", async () => {
+    const unit = remoteState().replace(/path = "\$.*tfstate"/, 'path = "../../../../states/app.tfstate"');
+    const { ours, assertOpens } = checkout({ "app/terragrunt.hcl": SOURCE + unit + generate(block()) });
+    await ok(ours("migrate", "--from-plaintext", "app"));
+    await assertOpens();
   });
 
   test("a template is no unit, although a unit may mention values", async () => {

@@ -7,7 +7,7 @@ import { FINDING_LEVELS } from "../../src/core/findings.ts";
 import { sealWith } from "../support/engine.ts";
 import { grouped, phrase } from "../support/groups.ts";
 import { pathWith } from "../support/guide.ts";
-import { folderWith, ok, run, snapshot, writeFiles } from "../support/run.ts";
+import { CHECKOUT, folderWith, ok, run, snapshot, writeFiles } from "../support/run.ts";
 import { passphraseMethod, STATE_SECRET, target, terraform, UNENCRYPTED } from "../support/samples.ts";
 import { DECRYPTED_COPY, tofu } from "../support/tofu.ts";
 
@@ -511,7 +511,7 @@ describe("plaintext that a command would leave", { concurrency: 2 }, async () =>
   ]) {
     for (const command of commands) {
       test(`${what}: ${command}`, async () => {
-        const cwd = folderWith({ ...files, ".git/HEAD": "", "terraform.tfstate": envelope });
+        const cwd = folderWith({ ...files, ...CHECKOUT, "terraform.tfstate": envelope });
         const { status, err } = await shell(`tofucrypt ${command}`, cwd, own);
         assert.deepEqual([status, /\[([\w-]+)\]$/m.exec(err)?.[1]], [stop ? 1 : 0, stop], err);
         assert.equal(readFileSync(join(cwd, "terraform.tfstate")).includes(STATE_SECRET), !stop);

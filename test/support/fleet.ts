@@ -5,7 +5,7 @@ import { S3 } from "@aws-sdk/client-s3";
 import { tool } from "../../scripts/tools.mjs";
 import { pathWith } from "./guide.ts";
 import { startMoto } from "./moto.ts";
-import { folderWith, jsonLines, ok, run } from "./run.ts";
+import { CHECKOUT, folderWith, jsonLines, ok, run } from "./run.ts";
 import { bothTargets, passphraseMethod, STATE_SECRET, terraform } from "./samples.ts";
 
 // A checkout whose states are in a bucket of its own, with the real programs on the path.
@@ -34,7 +34,7 @@ export const passphrase = (age, name) => `canary-${age}-passphrase-of-${name}`;
 export async function fleet(filesFor) {
   const Bucket = `fleet-${randomUUID()}`;
   await s3.createBucket({ Bucket });
-  const cwd = folderWith({ ".git/HEAD": "", ...filesFor(Bucket) });
+  const cwd = folderWith({ ...CHECKOUT, ...filesFor(Bucket) });
   const env = { ...moto.env, PATH, TF_INPUT: "0", TG_NON_INTERACTIVE: "true", TG_TF_PATH: "tofu" };
   const shell = (script, more) => run("bash", ["-ec", script], { cwd, env: { ...env, ...more } });
   async function ours(line, more) {

@@ -122,3 +122,6 @@ export const jsonLines = ({ out }) =>
     .trimEnd()
     .split("\n")
     .map((line) => JSON.parse(line));
+
+/** The files of a git repository with no commit. */
+export const CHECKOUT = { ".git/HEAD": "ref: refs/heads/main\n", ".git/objects/.keep": "", ".git/refs/.keep": "" };

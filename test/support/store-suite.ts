@@ -95,7 +95,7 @@ export function storeSuite(name, start, features) {
       for (const workspace of workspaces) await place.put(workspace, state({ lineage: workspace }));
       assert.equal((await migrateIn(folder, { keys })).summary.counts.encrypted, workspaces.length);
       assert.equal((await rotateIn(folder, { keys })).summary.counts.rekeyed, workspaces.length);
-      const audited = Object.values((await auditIn(folder, { keys })).files);
+      const audited = Object.values((await auditIn(folder, { keys, history: false })).files);
       assert.deepEqual(
         audited.map(({ workspace, status }) => [workspace, status]).sort(),
         workspaces.map((workspace) => [workspace, "current"]),

@@ -1,19 +1,38 @@
 import { isQuietCopy, needsAttention, STATUSES } from "../../api/results.ts";
-import { warningsOf } from "../../core/findings.ts";
+import { type Finding, fails, sentenceOf } from "../../core/findings.ts";
 import { memo } from "../../core/memo.ts";
 import type { AuditSummary } from "../../operations/audit/audit.ts";
 import type { AuditResult, Status } from "../../operations/audit/result.ts";
 import { plural } from "../batch-output.ts";
 import { html, Markup, type Part } from "../markup.ts";
-import { aboutCopies, aboutFallbacks, acceptances, keyOf, limits, nextSteps, ownerOf, remarks } from "./wording.ts";
+import {
+  aboutCopies,
+  aboutFallbacks,
+  acceptances,
+  keyOf,
+  limits,
+  nextSteps,
+  ownerOf,
+  remarks,
+  runFindings,
+  scopeOf,
+  verdictOf,
+} from "./wording.ts";
 
-const MEANING: Readonly<Record<Status, string>> = {
+/** A file that fails never has the colour of a healthy status. */
+type Look = Status | "failing";
+type LookOf = (result: AuditResult) => Look;
+
+const HEALTHY: readonly Status[] = ["current", "encrypted", "empty"];
+
+const MEANING: Readonly<Record<Look, string>> = {
+  failing: "encrypted, but a finding stops it",
   plaintext: "stored without encryption",
   fallback: "opens only with an old key",
   unreadable: "damaged, or no key opened it",
   "mid-rewrite": "a rewrite was interrupted",
   current: "opens with the primary method",
-  encrypted: "encrypted; no key was tried",
+  encrypted: "encrypted, and not opened",
   empty: "holds no state",
 };
 
@@ -25,6 +44,7 @@ const STYLE = `
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h1 { margin-bottom: 0 } h2 { margin: 2rem 0 .5rem; font-size: 1.15rem } ol, ul { margin: .3rem 0 }
 .verdict { font-size: 1.25rem; font-weight: 600; border-left: .5rem solid var(--colour); padding: .5rem .8rem; background: #8881 }
+.verdict .soft { font-size: 1rem; font-weight: 400 }
 .soft { color: var(--soft) } code, pre { font-size: .9em } pre { white-space: pre-wrap; max-height: 8rem; overflow: auto }
 table { border-collapse: collapse; width: 100%; table-layout: fixed }
 th, td { text-align: left; vertical-align: top; padding: .3rem .8rem .3rem 0 }
@@ -35,7 +55,7 @@ summary { cursor: pointer; padding: .25rem 0 } .group { border-top: 1px solid va
 .file > ul { grid-column: 2 / -1; margin: 0; padding-left: 1rem } .copies { padding-left: 2rem }
 .status { white-space: nowrap; border-left: .5rem solid var(--colour); padding-left: .5rem }
 .attention { color: light-dark(#b3261e, #ff8a80); font-weight: 600 }
-.plaintext { --colour: #d1342f } .fallback { --colour: #e69f00 } .unreadable { --colour: #9a4fb5 }
+.plaintext, .failing { --colour: #d1342f } .fallback { --colour: #e69f00 } .unreadable { --colour: #9a4fb5 }
 .mid-rewrite { --colour: #b5651d } .current { --colour: #1a936f } .encrypted { --colour: #2a7ab9 } .empty { --colour: #999 }
 @media (max-width: 40rem) { .file { display: block } .file > * { display: block } }
 @media print { ::details-content { content-visibility: visible } pre { max-height: none } }
@@ -43,16 +63,27 @@ summary { cursor: pointer; padding: .25rem 0 } .group { border-top: 1px solid va
 
 /** One page with no script and no outside resource. What needs attention comes first. */
 export function auditHtml(results: readonly AuditResult[], summary: AuditSummary): string {
-  const { files, counts, time, version } = summary;
-  const bars = STATUSES.filter((status) => counts[status] > 0).map(
-    (status) => html`<tr class="${status}"><th scope="row">${status}</th><td class="count">${counts[status]}</td>
-<td><div class="bar" style="width: ${((100 * counts[status]) / files).toFixed(1)}%"></div></td>
-<td class="meaning soft">${MEANING[status]}</td></tr>\n`,
-  );
+  const { files, time, version } = summary;
+  const stopped = new Set(summary.findings.flatMap((finding) => (fails(finding, false) ? finding.locations : [])));
+  const lookOf: LookOf = ({ status, location }) =>
+    HEALTHY.includes(status) && stopped.has(location) ? "failing" : status;
+  const bars = (["failing", ...STATUSES] as const).flatMap((look) => {
+    const { length } = results.filter((result) => lookOf(result) === look);
+    const bar = html`<tr class="${look}"><th scope="row">${look}</th><td class="count">${length}</td>
+<td><div class="bar" style="width: ${((100 * length) / files).toFixed(1)}%"></div></td>
+<td class="meaning soft">${MEANING[look]}</td></tr>\n`;
+    return length > 0 ? [bar] : [];
+  });
   const steps = nextSteps(results, summary).map(
     ({ text, command }) => html`<li>${prose(text)}${command ? html`<pre>${command}</pre>` : ""}</li>`,
   );
-  const notes = warningsOf(summary.findings.filter(({ code }) => code !== "not-covered"));
+  const apart = (level: Finding["level"]): Part[] =>
+    runFindings(results, summary)
+      .filter((finding) => finding.level === level)
+      .map(
+        (finding) =>
+          html`${prose(sentenceOf(finding))} <code>[${finding.code}]</code>${finding.hint ? html`<br><span class="soft">${prose(finding.hint)}</span>` : ""}`,
+      );
   const secrets = (summary.secrets ?? []).map(
     (secret) =>
       html`<code>${secret.name}</code> <span class="soft">${[ownerOf(secret), `in ${plural(secret.locations.length, "file")}`].filter(Boolean).join(", ")}</span>`,
@@ -67,32 +98,26 @@ export function auditHtml(results: readonly AuditResult[], summary: AuditSummary
 <h1>State encryption audit</h1>
 <p class="soft">Made by tofucrypt ${version} on ${time.slice(0, 16).replace("T", " at ")} UTC. It holds names, and no values or keys.</p>
 ${verdict(summary)}
+${section("Findings", list(apart("stop")))}
 ${section("What to do next", steps.length > 0 ? html`<ol>${steps}</ol>` : undefined)}
 ${section("Files by status", files > 0 ? html`<table class="chart">${bars}</table>` : undefined)}
 ${section("What this report does not show", list(limits(summary).map(prose)))}
 ${section("Accepted", list(acceptances(summary).map(prose)))}
-${section("Notes", list(notes.map(prose)))}
+${section("Notes", list(apart("note")))}
 ${section("Secrets to change", list(secrets))}
-${section("Archive copies", list(aboutCopies(results).map(prose)))}
+${section("Old versions and copies", list(aboutCopies(results).map(prose)))}
 ${section("Fallbacks", list(aboutFallbacks(summary)))}
 ${section("By key", folded(byKey(results), "key"))}
-${section("By deployment", folded(byDeployment(results), "deployment"))}
+${section("By deployment", folded(byDeployment(results, lookOf), "deployment"))}
 ${section("Scope", scopeTable(summary))}
 </html>
 `.source;
 }
 
-function verdict({ files, needAttention, notCovered, counts }: AuditSummary): Markup {
-  const found =
-    needAttention > 0
-      ? `${needAttention} of ${plural(files, "file")} ${needAttention === 1 ? "needs" : "need"} attention.`
-      : files === 1
-        ? "The one file needs no attention."
-        : `None of the ${plural(files, "file")} needs attention.`;
-  const gaps = notCovered.length > 0 ? ` ${plural(notCovered.length, "place")} could not be examined.` : "";
-  const colour: Status =
-    needAttention > 0 ? "plaintext" : gaps ? "fallback" : counts.encrypted > 0 ? "encrypted" : "current";
-  return html`<p class="verdict ${colour}">${found}${gaps}</p>`;
+function verdict(summary: AuditSummary): Markup {
+  const { passed, needAttention, scope } = summary;
+  const colour: Look = !passed ? (needAttention > 0 ? "failing" : "fallback") : scope.noKeys ? "encrypted" : "current";
+  return html`<p class="verdict ${colour}">${verdictOf(summary)}<br><span class="soft">${scopeOf(summary)}</span></p>`;
 }
 
 function byKey(results: readonly AuditResult[]): Markup[] {
@@ -116,9 +141,9 @@ function fullKeyOf(result: AuditResult): string {
   return members ? `any of ${members.join(", ")}` : keyOf(result);
 }
 
-function byDeployment(results: readonly AuditResult[]): Markup[] {
+function byDeployment(results: readonly AuditResult[], lookOf: LookOf): Markup[] {
   const all = groups(results, ({ deployment }) =>
-    deployment === "." ? "This root module" : (deployment ?? "No deployment"),
+    deployment === "." ? "This root module" : (deployment ?? "Unclaimed, or of no deployment"),
   );
   return all.map(([name, members], i) => {
     const byLocation = new Map(members.map((member) => [member.location, member]));
@@ -128,8 +153,8 @@ function byDeployment(results: readonly AuditResult[]): Markup[] {
     const states = groups(members, stateOf).map(([location, family]) => {
       const copies = family.filter((member) => member.location !== location);
       const count = `${copies.length} ${copies.length === 1 ? "copy or old version" : "copies and old versions"}`;
-      const fold = html`<details class="copies"><summary>${tallied(copies, count)}</summary>${copies.filter((copy) => !isQuietCopy(copy)).map(row)}</details>`;
-      return html`${family.filter((member) => member.location === location).map(row)}${copies.length > 0 ? fold : ""}`;
+      const fold = html`<details class="copies"><summary>${tallied(copies, count)}</summary>${copies.filter((copy) => !isQuietCopy(copy)).map((each) => row(each, lookOf(each)))}</details>`;
+      return html`${family.filter((member) => member.location === location).map((each) => row(each, lookOf(each)))}${copies.length > 0 ? fold : ""}`;
     });
     const isOpen = i < MOST_SHOWN && (all.length <= MOST_SHOWN || members.some(needsAttention));
     return html`<details class="group"${isOpen ? html` open` : ""}><summary><b>${name}</b> ${tallied(members, plural(members.length, "file"))}</summary>
@@ -137,11 +162,11 @@ function byDeployment(results: readonly AuditResult[]): Markup[] {
   });
 }
 
-function row(result: AuditResult): Markup {
+function row(result: AuditResult, look: Look): Markup {
   const { status, location, kind, workspace, error, lastWritten } = result;
   const about = [kind, workspace && `workspace ${workspace}`].filter(Boolean).join(", ");
   const findings = [...remarks(result), ...(error?.details ?? [])].map((line) => html`<li>${prose(line)}</li>`);
-  return html`<div class="file ${status}"><span><span class="status">${status}</span></span>
+  return html`<div class="file ${look}"><span><span class="status">${status}</span></span>
 <span><code>${location}</code> <span class="soft">${about}</span></span><span><code>${keyOf(result)}</code></span>
 <span class="soft" title="Last written">${lastWritten?.slice(0, 10) ?? ""}</span>${findings.length > 0 ? html`<ul>${findings}</ul>` : ""}</div>\n`;
 }
@@ -159,10 +184,11 @@ function scopeTable({ time, version, commit, scope }: AuditSummary): Markup {
     Workspaces: workspace ?? "all",
     Excluded: exclude.join(", "),
     Shard: shard,
-    Keys: noKeys ? "none was used" : "tried on each encrypted file",
+    Keys: noKeys ? "none was used" : "tried on each encrypted file in use",
     "Remote states": examined(!local),
     "Old versions": examined(history),
     "Git history": examined(gitHistory),
+    "Searched whole": scope.places.join(", "),
     "Allowed keys": allowKeys.join(", "),
     "Minimum key version": minKeyVersion,
     "Maximum age": maxAgeMs && `${Number((maxAgeMs / 864e5).toPrecision(4))} days`,

@@ -1,11 +1,13 @@
-import { isAbsolute } from "node:path";
+import { isAbsolute, posix } from "node:path";
 import { pathToFileURL } from "node:url";
 import { printable } from "../../core/printable.ts";
 import { isUrl } from "../../core/url.ts";
 import type { AuditSummary } from "../../operations/audit/audit.ts";
 import type { AuditResult, Remark, Status } from "../../operations/audit/result.ts";
+import { runFindings } from "./wording.ts";
 
-type RuleId = Exclude<Status, "current" | "encrypted" | "empty"> | Remark["code"];
+type RuleId = Exclude<Status, "current" | "encrypted" | "empty"> | Remark["code"] | (typeof OF_RUNS)[number];
+const OF_RUNS = ["unclaimed", "not-covered", "no-state", "writes-plaintext"] as const;
 type Rule = readonly [level: "error" | "warning" | "note", problem: string, remedy: string];
 
 /** The IDs are the statuses and the findings' codes. Dashboards keep their history by them, so none ever changes. */
@@ -48,6 +50,11 @@ const RULES: Readonly<Record<RuleId, Rule>> = {
     "Its key comes through a chain that OpenTofu does not guard",
     "Use the first key provider directly.",
   ],
+  "left-behind": ["note", "A run that was killed left it", "Delete it."],
+  unclaimed: ["error", "An exposed state belongs to no module here", "Give it a deployment, delete it, or exclude it."],
+  "not-covered": ["error", "Something could not be examined", "Do as the message says, or accept it with a reason."],
+  "no-state": ["error", "A deployment in the manifest has no state", "Check its backend's settings."],
+  "writes-plaintext": ["error", "OpenTofu will write plaintext", "Encrypt both state and plan."],
 };
 const RULE_IDS = Object.keys(RULES) as RuleId[];
 
@@ -75,27 +82,47 @@ export function auditSarif(results: readonly AuditResult[], summary: AuditSummar
       {
         tool: { driver: { name: "tofucrypt", version, rules } },
         invocations: [invocation],
-        results: results.flatMap(problemsOf),
+        results: [...results.flatMap((result) => problemsOf(result, summary)), ...problemsOfRun(results, summary)],
         properties,
       },
     ],
   };
 }
 
-function problemsOf(result: AuditResult): unknown[] {
-  const { location, status, findings, error, deployment, workspace, key, git, secrets, accepted } = result;
-  const isProblem = (id: string): id is RuleId => Object.hasOwn(RULES, id);
-  const own = isProblem(status) ? [{ code: status, message: error?.message ?? RULES[status][1].toLowerCase() }] : [];
+function problemsOf(result: AuditResult, summary: AuditSummary): unknown[] {
+  const { location, status, findings, error, deployment, workspace, key, git, secrets, accepted, unclaimed } = result;
+  const code = unclaimed && ["plaintext", "fallback"].includes(status) ? "unclaimed" : unclaimed ? "" : status;
+  const own: { code: RuleId; message: string }[] = isRule(code)
+    ? [{ code, message: error?.message ?? RULES[code][1].toLowerCase() }]
+    : [];
   return [...own, ...findings].map(({ code, message: text }) => ({
+    ...problem(code, location, text, uriOf(fileOf(result), deployment, summary)),
+    ...(accepted !== null && { suppressions: [{ kind: "external", status: "accepted", justification: accepted }] }),
+    properties: { deployment, workspace, key, git, secrets },
+  }));
+}
+
+function problemsOfRun(results: readonly AuditResult[], summary: AuditSummary): unknown[] {
+  return runFindings(results, summary).flatMap(({ level, code, locations, message: text }) =>
+    level === "stop" && isRule(code)
+      ? locations.map((location) => problem(code, location, text, uriOf(location, location, summary)))
+      : [],
+  );
+}
+
+function isRule(id: string): id is RuleId {
+  return Object.hasOwn(RULES, id);
+}
+
+function problem(code: RuleId, location: string, text: string, uri: string): object {
+  return {
     ruleId: code,
     ruleIndex: RULE_IDS.indexOf(code),
     level: RULES[code][0],
     message: message(`${location}: ${text}`),
-    locations: [{ physicalLocation: { artifactLocation: { uri: uriOf(fileOf(result)) }, region: { startLine: 1 } } }],
-    ...(accepted !== null && { suppressions: [{ kind: "external", status: "accepted", justification: accepted }] }),
+    locations: [{ physicalLocation: { artifactLocation: { uri }, region: { startLine: 1 } } }],
     partialFingerprints: { "location/v1": location },
-    properties: { deployment, workspace, key, git, secrets },
-  }));
+  };
 }
 
 /** The file that a viewer can show. */
@@ -104,10 +131,13 @@ function fileOf({ location, container, git, version }: AuditResult): string {
   return (container ?? location).slice(0, version === null ? undefined : -`@${version}`.length);
 }
 
-function uriOf(file: string): string {
-  if (isAbsolute(file)) return pathToFileURL(file).href.replace(/[[\]|^]/g, encodeURIComponent);
-  const origin = isUrl(file) ? (/^\w+:\/\/[\w.:-]*/.exec(file)?.[0] ?? "") : "";
-  return origin + file.slice(origin.length).split("/").map(encodeURIComponent).join("/");
+/** Code scanning takes only files, from the top of the repository. So a backend's file stands for its states. */
+function uriOf(file: string, deployment: string | null, { folder, backendFiles }: AuditSummary): string {
+  const own = new Map(Object.entries(backendFiles));
+  const isElsewhere = isUrl(file) || own.has(file);
+  const path = isElsewhere ? (own.get(deployment ?? "") ?? [...own.values()][0] ?? file.replace(":/", "")) : file;
+  if (isAbsolute(path)) return pathToFileURL(path).href.replace(/[[\]|^]/g, encodeURIComponent);
+  return posix.join(folder, path).split("/").map(encodeURIComponent).join("/");
 }
 
 /** In SARIF's plain text, brackets make a link and braces a placeholder. */

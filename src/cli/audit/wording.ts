@@ -1,6 +1,7 @@
-import { isQuietCopy, placeOf } from "../../api/results.ts";
-import { sentenceOf } from "../../core/findings.ts";
-import type { AuditSummary } from "../../operations/audit/audit.ts";
+import { isQuietCopy, placeOf, REFLOG } from "../../api/results.ts";
+import { type Finding, fails, sentenceOf } from "../../core/findings.ts";
+import { memo } from "../../core/memo.ts";
+import type { AuditSummary, UnusedFallback } from "../../operations/audit/audit.ts";
 import type { AuditResult, Remark, Status } from "../../operations/audit/result.ts";
 import { plural } from "../batch-output.ts";
 
@@ -12,10 +13,12 @@ export interface Step {
   readonly command?: string;
 }
 
-export function nextSteps(all: readonly AuditResult[], { repositories, scope, findings }: AuditSummary): Step[] {
-  const results = all.filter(({ accepted }) => accepted === null);
-  const fixes = findings.flatMap(({ level, accepted, code, hint }) =>
-    level === "stop" && accepted === null && hint ? `For ${code}: ${hint}.` : [],
+export function nextSteps(all: readonly AuditResult[], summary: AuditSummary): Step[] {
+  const { repositories, scope, findings } = summary;
+  const results = all.filter(({ accepted, unclaimed }) => accepted === null && !unclaimed);
+  const apart = runFindings(all, summary);
+  const fixes = findings.flatMap((finding) =>
+    fails(finding, false) && finding.hint && !apart.includes(finding) ? `For ${finding.code}: ${finding.hint}.` : [],
   );
   // These have steps of their own.
   const ordinary = results.filter((result) => !shows(result, "plaintext-beside") && !shows(result, "incomplete"));
@@ -43,7 +46,11 @@ export function nextSteps(all: readonly AuditResult[], { repositories, scope, fi
     closed.some(needsOtherKey) && "For old versions that need a retired key, give it with a --from flag.",
     !closed.every(needsOtherKey) && "Some old versions or copies could not be read; the error on each says why.",
     has("container", "plaintext", "fallback") &&
-      "Delete the archives, logs and dumps that hold exposed copies, or take the copies out. No command rewrites them.",
+      "Delete the archives, backups, logs and other files that hold exposed copies, or take the copies out. No command rewrites them.",
+    at("git", "plaintext", "fallback").some(({ git }) => git?.refs.includes(REFLOG)) &&
+      "Drop what only the reflog keeps with `git reflog expire --expire=now --all && git gc --prune=now`.",
+    at("git", "plaintext", "fallback").some((result) => shows(result, "other-text")) &&
+      "Where a state is inside other text in git, take it out with `git filter-repo --replace-text`.",
     finds("plaintext-beside") &&
       "Deal with the plaintext that backends keep beside encrypted states, as the notes on those states say.",
     toRekey("weak-pbkdf2").length > 0 &&
@@ -74,12 +81,54 @@ function shows({ findings }: AuditResult, wanted: Remark["code"]): boolean {
   return findings.some(({ code }) => code === wanted);
 }
 
+/** The findings that were not accepted, and that are no file's own. */
+export function runFindings(results: readonly AuditResult[], { findings }: AuditSummary): Finding[] {
+  const own = new Set(
+    results.flatMap(({ location, status, unclaimed, findings }) =>
+      [unclaimed ? "unclaimed" : status, ...findings.map(({ code }) => code)].map((code) => `${code} ${location}`),
+    ),
+  );
+  return findings.filter(
+    ({ accepted, level, code, locations: [first] }) =>
+      accepted === null && (level === "note" || !own.has(`${code} ${first}`)),
+  );
+}
+
 export function aboutCopies(results: readonly AuditResult[]): string[] {
   const { length } = results.filter(isQuietCopy);
   if (length === 0) return [];
   const which =
-    length === 1 ? "One file is an archive copy that needs" : `${length} files are archive copies that need`;
-  return [`${which} no attention. \`tofucrypt history\` lists a state's copies.`];
+    length === 1 ? "One is an old version or a copy that needs" : `${length} are old versions or copies that need`;
+  return [`${which} no attention.`];
+}
+
+export function verdictOf({ passed, needAttention, failed, findings, scope }: AuditSummary): string {
+  const open = findings.filter(({ accepted }) => accepted === null);
+  const but = open.length < findings.length ? ", but for what was accepted" : "";
+  if (passed) return `Passed: ${scope.noKeys ? "no plaintext was found" : "nothing is exposed"}${but}.`;
+  const stops = open.filter(({ level }) => level === "stop");
+  const codes = [...new Set((stops.length + failed > 0 ? stops : open).map(({ code }) => code))].sort();
+  const files = `${plural(needAttention, "file")} ${needAttention === 1 ? "needs" : "need"} attention`;
+  const what = needAttention > 0 ? files : stops.length > 0 ? plural(stops.length, "stop") : "--strict fails on notes";
+  return `Failed: ${what}${codes.length > 0 ? ` [${codes.join(", ")}]` : ""}.`;
+}
+
+/** One line. */
+export function scopeOf({ scope }: AuditSummary): string {
+  const { locations, deployments, workspace, exclude, shard, local, noKeys, history, gitHistory, places } = scope;
+  const few = (names: readonly string[]): string =>
+    names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${names.length - 3} more` : "");
+  const parts = [
+    few(locations),
+    deployments.length > 0 && `only ${few(deployments)}`,
+    workspace && `only the workspace ${workspace}`,
+    shard && `only shard ${shard}`,
+    noKeys ? "no keys or backends" : local ? "no remote backends" : history ? "with old versions" : "no old versions",
+    gitHistory ? "with git history" : "no git history",
+    places.length > 0 && `all states in ${few(places)}`,
+    exclude.length > 0 && `except ${few(exclude)}`,
+  ];
+  return `Scope: ${parts.filter(Boolean).join("; ")}.`;
 }
 
 /** Each exception that was made, with its reason. */
@@ -90,19 +139,23 @@ export function acceptances({ findings }: AuditSummary): string[] {
 }
 
 /** What the run does not show. */
-export function limits({ counts, notCovered, notRequested }: AuditSummary): string[] {
-  return [
-    ...(counts.encrypted > 0 ? ["No key was used, so nothing shows that the encrypted files open."] : []),
-    ...notRequested,
-    ...notCovered.map(({ location, reason }) => `Not covered: ${location}: ${reason}.`),
-  ];
+export function limits({ counts, scope, notRequested }: AuditSummary): string[] {
+  const unopened = scope.noKeys
+    ? "No key was used, so nothing shows that the encrypted files open."
+    : "Old and unclaimed envelopes are decrypted only where an old key or a policy is given.";
+  return [...(counts.encrypted > 0 ? [unopened] : []), ...notRequested];
 }
 
 export function aboutFallbacks({ unusedFallbacks, scope }: AuditSummary): string[] {
-  const unused = (unusedFallbacks ?? []).map(
-    ({ deployment, method, files }) =>
-      `The fallback ${method} is not used by ${files === 1 ? "the" : "any of the"} ${plural(files, "file")} of ${deployment === "." ? "this root module" : deployment}.`,
-  );
+  const byMethod = new Map<string, UnusedFallback[]>();
+  for (const each of unusedFallbacks ?? []) memo(byMethod, each.method, () => []).push(each);
+  const unused = Array.from(byMethod, ([method, all]) => {
+    const files = all.reduce((sum, each) => sum + each.files, 0);
+    const names = all.map(({ deployment }) => (deployment === "." ? "this root module" : deployment));
+    const whose =
+      names.slice(0, 5).join(", ") + (names.length > 5 ? ` and ${names.length - 5} more, which --json lists` : "");
+    return `The fallback ${method} is not used by ${files === 1 ? "the" : "any of the"} ${plural(files, "file")} of ${whose}.`;
+  });
   const unseen = scope.history ? "CI artifacts" : "Earlier versions, CI artifacts";
   return unused.length > 0 ? [...unused, `${unseen} and other projects may still need those keys.`] : [];
 }
@@ -114,11 +167,12 @@ export function keyOf({ key, keyProviders, keyVersion, members }: AuditResult): 
   return [key?.id ?? keyProviders.join(", "), version && `(key version ${version})`].filter(Boolean).join(" ");
 }
 
-export function remarks({ findings, error, git, accepted }: AuditResult): string[] {
+export function remarks({ findings, error, git, accepted, unclaimed }: AuditResult): string[] {
   const more = git && git.refs.length > 3 ? ` and ${git.refs.length - 3} more` : "";
   const refs = git?.refs.length ? `, in ${git.refs.slice(0, 3).join(", ")}${more}` : "";
   return [
     ...(git ? [`in git since ${git.date.slice(0, 10)}${refs}`] : []),
+    ...(unclaimed ? ["unclaimed"] : []),
     ...findings.map(({ message }) => message),
     ...(error ? [error.message] : []),
     ...(accepted === null ? [] : [`accepted: ${accepted}`]),

@@ -1,13 +1,14 @@
 import { saveReport } from "../../api/files.ts";
 import { audit as auditFiles } from "../../api/folders.ts";
 import { toUtf8 } from "../../core/bytes.ts";
+import { fails } from "../../core/findings.ts";
 import { printable } from "../../core/printable.ts";
 import type { AuditSummary } from "../../operations/audit/audit.ts";
 import type { AuditResult } from "../../operations/audit/result.ts";
-import { auditTable } from "../audit/text.ts";
+import { auditTable, findingLines } from "../audit/text.ts";
+import { verdictOf } from "../audit/wording.ts";
 import { printFailure } from "../batch-output.ts";
 import { chooseFormat, defineCommand, EXIT, usageError } from "../command.ts";
-import { printFindings } from "../findings.ts";
 import {
   age,
   BACKEND_FLAGS,
@@ -35,8 +36,11 @@ const FLAGS = {
   ...OUTPUT_FLAG,
   "no-keys": toggle("Only tell plaintext from encrypted. Use no key, backend or configured program, as a hook should"),
   secrets: toggle("List the names of the secrets in plaintext files, never their values"),
-  history: toggle("Also examine the earlier versions that backends keep"),
-  "git-history": toggle("Also examine every commit in git, the stash included"),
+  history: toggle("Decrypt every old version, however many there are"),
+  "git-history": toggle("Search the whole repository, and decrypt every envelope in it"),
+  "no-history": toggle("Leave out the old versions that backends keep"),
+  "no-git-history": toggle("Leave out the commits in git"),
+  "no-unclaimed": toggle("Leave out the other states in the buckets that the deployments use"),
   "allow-key": repeated("Report every key whose ID matches none of these globs"),
   "max-age": valued("Report files that were last written longer ago than this, such as 90d", age("--max-age")),
   ...KEY_FLAGS,
@@ -54,9 +58,9 @@ export const audit = defineCommand({
   summary: "Report which key, if any, protects each state and plan",
   flags: FLAGS,
   examples: [
-    ["audit", "Exit 2 if anything below this folder is plaintext or on an old key"],
+    ["audit", "Exit 2 if anything is exposed or was not examined, in the backends and in git too"],
     ["audit --secrets --format html -o report.html", "A page for a security review"],
-    ["audit --history --git-history", "Old versions in buckets and in commits too"],
+    ["audit --from-passphrase-env OLD", "Does anything still open with this passphrase?"],
     ["audit --no-keys", "In a pre-commit hook"],
   ],
 
@@ -66,10 +70,16 @@ export const audit = defineCommand({
     if (operands.includes("-") && operands.length > 1)
       throw usageError("standard input cannot be audited beside other locations", "give - alone");
     await checkOutput(invocation, output, keyFiles(invocation));
+    function depth(name: "history" | "git-history"): boolean | undefined {
+      if (flags[name] && flags[`no-${name}`])
+        throw usageError(`--${name} and --no-${name} exclude each other`, "give one of them");
+      return flags[`no-${name}`] ? false : flags[name] || undefined;
+    }
     let total = 0;
     const options = {
       ...withHooks(await optionsFor(invocation, "reading"), { onFound: (files) => (total = files) }),
-      ...{ secrets: flags.secrets, history: flags.history, gitHistory: flags["git-history"] },
+      ...{ secrets: flags.secrets, history: depth("history"), gitHistory: depth("git-history") },
+      unclaimed: flags["no-unclaimed"] ? false : undefined,
       ...{ allowKeys: flags["allow-key"], maxAgeMs: flags["max-age"] },
       locations: operands.length > 0 ? operands : undefined,
     };
@@ -82,16 +92,16 @@ export const audit = defineCommand({
     }
     terminal.progress();
     results.sort((a, b) => (a.location < b.location ? -1 : 1));
-    const report = await render(format, results, summary);
+    for (const { location, error, accepted, unclaimed } of results)
+      if (error && accepted === null && !unclaimed) printFailure(terminal, location, error);
+    const passed = summary.passed && !summary.findings.some((finding) => fails(finding, flags.strict));
+    const report = await render(format, results, { ...summary, passed }, terminal.verbose);
     await (output === undefined ? terminal.data(report) : saveReport(toUtf8(report), output, options));
-
-    for (const { location, error, accepted } of results)
-      if (error && accepted === null) printFailure(terminal, location, error);
-    // The report has the stops, and what was accepted.
-    const notes = summary.findings.filter(({ level, accepted }) => level === "note" && accepted === null);
-    printFindings(terminal, notes);
-    if (summary.failed > 0) return EXIT.failure;
-    return summary.needAttention > 0 || (flags.strict && notes.length > 0) ? EXIT.findings : EXIT.ok;
+    // Whoever sends the report elsewhere still learns how it ended.
+    if (format !== "table" || output !== undefined)
+      for (const line of [...findingLines(results, summary), ...(passed ? [] : [verdictOf({ ...summary, passed })])])
+        terminal.note(line);
+    return summary.failed > 0 ? EXIT.failure : passed ? EXIT.ok : EXIT.findings;
   },
 });
 
@@ -99,10 +109,12 @@ async function render(
   format: (typeof FORMATS)[number],
   results: readonly AuditResult[],
   summary: AuditSummary,
+  listsAll: boolean,
 ): Promise<string> {
   if (format === "html") return (await import("../audit/html.ts")).auditHtml(results, summary);
   const values =
     format === "sarif" ? [(await import("../audit/sarif.ts")).auditSarif(results, summary)] : [...results, summary];
-  const lines = format === "table" ? auditTable(results, summary) : values.map((value) => JSON.stringify(value));
+  const lines =
+    format === "table" ? auditTable(results, summary, listsAll) : values.map((value) => JSON.stringify(value));
   return `${lines.map(printable).join("\n")}\n`;
 }

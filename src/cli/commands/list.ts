@@ -25,20 +25,26 @@ export const list = defineCommand({
       locations: operands.length > 0 ? operands : undefined,
     };
     let failed = 0;
+    const failedNames: string[] = [];
     for await (const result of listDeployments(options)) {
       if (flags.json) await terminal.json(result);
       if (result.type === "deployment") {
         if (!flags.json) await terminal.lines([...deploymentLines(result), ""]);
+        if (result.error) failedNames.push(result.deployment);
         if (result.error) printFailure(terminal, result.deployment, result.error);
         continue;
       }
-      const gaps = result.notCovered.map(({ location, reason }) => `  ${location}: ${reason}`);
+      // Each failure has been printed already.
+      const said = new Set([...failedNames, ...result.errors.map(({ location }) => location)]);
+      const gaps = result.notCovered
+        .filter(({ location }) => !said.has(location))
+        .map(({ location, reason }) => `  ${location}: ${reason}`);
       const total = `${plural(result.deployments, "deployment")}, ${plural(result.files, "file")}`;
       if (!flags.json) await terminal.lines([...(gaps.length > 0 ? ["Not covered:", ...gaps, ""] : []), total]);
       for (const error of result.errors) printFailure(terminal, error.location, error);
       printFindings(
         terminal,
-        result.findings.filter(({ code }) => code !== "not-covered"),
+        result.findings.filter(({ code }) => code !== "not-covered" && code !== "no-state"),
       );
       failed = result.failed;
     }

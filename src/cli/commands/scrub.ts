@@ -66,8 +66,11 @@ export const scrub = defineCommand({
       isChange,
       line: (result, isForeseen) =>
         isChange(result) ? `${isForeseen ? "would be " : ""}${result.outcome}  ${nameOf(result)}` : undefined,
-      lastLines: ({ versions, counts }) => [
+      lastLines: ({ versions, counts, findings }) => [
         `${dryRun ? "Dry run, nothing was changed. " : ""}${tally(versions, counts, "old version")}`,
+        ...(findings.some(({ code }) => code === "version-survives")
+          ? ["Some copies survive, so the backend is not clean yet."]
+          : []),
       ],
       question(changes) {
         const lost = changes.filter(({ outcome }) => outcome === "discarded").length;

@@ -31,6 +31,8 @@ export interface Declaration extends Pick<Declared, "workspace" | "workspaces" |
   readonly attributes: Attributes;
   readonly previous: readonly Attributes[];
   evaluate(attribute: Attribute): Promise<Value>;
+  /** Whether another deployment has the same `dir`. */
+  sharesFolder(): boolean;
   /** The manifest, as messages name it. */
   readonly manifest: string;
 }
@@ -83,7 +85,7 @@ async function evaluated(
   };
   const wanted = { name, folder: base.folderAt(path), env, declared };
   const observe = (some: Wanted): Promise<Deployment> =>
-    command ? observeCommand(base, some, command) : observeUnit(base, some);
+    command ? observeCommand(base, some, command, declaration.sharesFolder()) : observeUnit(base, some);
 
   for (const block of declaration.previous) {
     const reader = new InputReader(base, declaration, block);
@@ -102,7 +104,7 @@ async function evaluated(
         changes,
       );
     });
-    const needsWrapper = wrapper && Object.keys(old).some((variable) => !/^TF_(VAR_|ENCRYPTION$)/.test(variable));
+    const needsWrapper = wrapper && Object.keys(old).length > 0;
     const observed = needsWrapper ? { keys: async (name?: string) => (await earlier()).keys(name) } : undefined;
     previous.push({ env: old, variableFlags: flags, observed, failure: reader.failure });
   }

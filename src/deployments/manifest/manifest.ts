@@ -104,6 +104,7 @@ export async function readManifest(base: Base): Promise<Manifest | undefined> {
       const declaration = {
         ...{ name, path, attributes, previous, evaluate, manifest: file.label },
         ...(/[*?[{]/.test(workspace ?? "") ? { workspaces: workspace } : { workspace }),
+        sharesFolder: () => (byFolder.get(path)?.length ?? 0) > 1,
         tool: tool as Declaration["tool"],
       };
       memo(byFolder, path, () => []).push(manifestCandidate(base, declaration));

@@ -17,7 +17,7 @@ export interface CommandLine {
 
 /** The flags whose value may be the next word. */
 const WITH_VALUE =
-  /^--?(var|var-file|backend-config|out|target|exclude|replace|state|state-out|backup|lock-timeout|parallelism|plugin-dir|from-module|lockfile)$/;
+  /^--?(var|var-file|backend-config|out|target|exclude|replace|state|state-out|backup|lock-timeout|parallelism|plugin-dir|from-module|generate-config-out|lockfile)$/;
 
 export function commandLineOf({ words: all, cwd }: TofuCall): CommandLine {
   const at = all.findIndex((word) => !word.startsWith("-"));

@@ -36,9 +36,9 @@ export class NotObserved extends TofucryptError {
   /** Follows the deployment's name. */
   readonly reason: string;
 
-  constructor(wrapper: Declared["wrapper"]) {
+  constructor(wrapper: Declared["wrapper"], why = "was not run") {
     const isUnit = wrapper === "terragrunt";
-    const reason = `${isUnit ? "is a Terragrunt unit" : "has a command"} that was not run`;
+    const reason = `${isUnit ? "is a Terragrunt unit" : "has a command"} that ${why}`;
     super("refused", `it ${reason}`, {
       hint: `include it in a run without ${isUnit ? "--no-terragrunt and " : ""}--no-keys`,
     });
@@ -48,6 +48,7 @@ export class NotObserved extends TofucryptError {
 
 export interface Observed {
   readonly deployment: Deployment;
+  readonly isInitialised: boolean;
   /** Its keys or readers may still need files from the folder that the call worked in. */
   readonly needsFolder: boolean;
 }
@@ -57,7 +58,7 @@ export async function observe(base: Base, wanted: Wanted, wrapper: Wrapper): Pro
   let observed: Observed | undefined;
   const onPlan = async (seen: Seen): Promise<void> => {
     const deployment = deploymentOf(base, laidOver(seen, wanted, wrapper));
-    observed = { deployment, needsFolder: await touchFiles(deployment, seen) };
+    observed = { deployment, isInitialised: seen.isInitialised, needsFolder: await touchFiles(deployment, seen) };
   };
   const { hasPlanned, hasDisappointed, exit } = await converse(base, wanted, wrapper, onPlan);
   if (exit && !(hasPlanned && (hasDisappointed || wrapper.mayFailAfterPlanning))) throw exit;
@@ -88,7 +89,8 @@ export async function converse(
     const inputs = { ...base.inputs, backendFlags: [], workspace: undefined, config: undefined, passphrase: undefined };
     return wrapper.outputs(await outputsOf(deploymentOf({ ...base, inputs }, laidOver(seen, other, wrapper))));
   };
-  const observer = new Observer(base, { env, version, placeOf, onPlan, onOutput });
+  const workspace = declared.workspace ?? base.inputs.workspace;
+  const observer = new Observer(base, { env, version, workspace, placeOf, onPlan, onOutput });
   const answer: Observer["answer"] = ({ env: { [OBSERVING]: _, ...given }, ...call }) =>
     observer.answer({ ...call, env: given });
   const place = { parent: (await scratchOf(base)).parent, env: { ...env, [OBSERVING]: chain } };
@@ -123,7 +125,7 @@ function laidOver(seen: Seen, wanted: Wanted, { origin }: Wrapper): Wanted {
     ...{ name: wanted.name, folder, env },
     declared: {
       ...declared,
-      workspace: declared.workspaces ? undefined : (workspace ?? declared.workspace),
+      workspace: declared.workspaces && !seen.hasAskedWorkspace ? undefined : (workspace ?? declared.workspace),
       variableFlags: [...seen.variableFlags, ...declared.variableFlags],
       backendFlags: [...(seen.backendFlags ?? []), ...declared.backendFlags],
       usesSavedBackend: !folder.layers && !seen.backendFlags && declared.backendFlags.length === 0,

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { addedWords, type VariableFlag, variableFlags, WRITING_COMMANDS } from "../../config/assignments.ts";
 import { type BackendFlag, backendFlag } from "../../config/backend.ts";
+import { filesIn, selectedWorkspace } from "../../config/folder.ts";
 import { refusal, type TofucryptError } from "../../core/errors.ts";
 import { memo } from "../../core/memo.ts";
 import { realPath } from "../../core/paths.ts";
@@ -18,8 +19,10 @@ export interface Seen {
   readonly folder: RootFolder;
   /** Without TF_CLI_ARGS, whose flags are among those below. */
   readonly env: Environment;
-  /** The one that the wrapper selected, or named in TF_WORKSPACE. */
+  /** The one that the wrapper selected, was told of, or named in TF_WORKSPACE. */
   readonly workspace: string | undefined;
+  readonly hasAskedWorkspace: boolean;
+  readonly isInitialised: boolean;
   readonly variableFlags: readonly VariableFlag[];
   /** Undefined if the wrapper left the backend as an earlier `init` saved it. */
   readonly backendFlags: readonly BackendFlag[] | undefined;
@@ -30,6 +33,8 @@ export interface Listener {
   /** The environment that the wrapper started with. */
   readonly env: Environment;
   readonly version: string;
+  /** The one that the user says is selected. */
+  readonly workspace: string | undefined;
   placeOf(folder: string, command: string): Promise<Place>;
   /** The wrapper waits for each of these, so its files are still there. */
   onPlan(seen: Seen): Promise<void>;
@@ -41,6 +46,8 @@ export interface Listener {
 interface Prepared {
   backendFlags?: readonly BackendFlag[] | undefined;
   workspace?: string | undefined;
+  shown?: string;
+  isInitialised?: boolean;
 }
 
 const PLANNING = ["plan", "refresh", "console", "apply", "destroy"];
@@ -87,15 +94,17 @@ export class Observer {
     const prepared = memo(this.#prepared, `${line.folder}\0${call.env.TF_DATA_DIR ?? ""}`, (): Prepared => ({}));
     if (command === "version") return this.#version(call.program, flags.includes("json"));
     if (command === "init") return this.#init(call, line, prepared);
-    if (command === "workspace") return workspaceAnswer(operands, prepared, call.env);
+    if (command === "workspace") return this.#workspace(call, line, prepared);
     if (SILENT.includes(command)) return OK;
+    // A loop must get to its next plan, which shows that it is one.
+    if (command === "show" && this.hasPlanned) return { status: 0, stdout: flags.includes("json") ? "{}\n" : "" };
+    if (flags.some((flag) => /^state(-out)?(=|$)/.test(flag)))
+      throw refusal("its wrapper gives tofu a -state flag", 'name that path with a backend "local" block instead');
     if (command === "output" && !this.hasPlanned)
       return printed(await this.#listener.onOutput(await this.#see(call, line, prepared)), flags, operands[0]);
     if (!PLANNING.includes(command)) return undefined;
-    if (flags.some((flag) => /^state(-out)?(=|$)/.test(flag)))
-      throw refusal("its command gives tofu a -state flag", 'name that path with a backend "local" block instead');
     // A saved plan brings its own variables.
-    if (operands.length === 0) await this.#plan(await this.#see(call, line, prepared), line);
+    if (command !== "apply" || operands.length === 0) await this.#plan(await this.#see(call, line, prepared), line);
     if (flags.some((flag) => /^out(=|$)/.test(flag))) this.hasDisappointed = true;
     // After a failed apply, a wrapper does not go on to announce or to use what it has deployed.
     return command === "apply" || command === "destroy" ? undefined : OK;
@@ -112,9 +121,27 @@ export class Observer {
     const snapshot = await this.#snapshot(call, line);
     const given = valuesOf("backend-config", words).map((text) => backendFlag(snapshot.usual, text));
     const startsAnew = given.length > 0 || words.some((word) => /^--?(reconfigure|migrate-state)$/.test(word));
-    if (startsAnew && !line.flags.includes("backend=false"))
+    if (line.flags.includes("backend=false")) return OK;
+    prepared.isInitialised = true;
+    if (startsAnew)
       prepared.backendFlags = await Promise.all(given.map((flag) => ("path" in flag ? snapshot.file(flag) : flag)));
     return OK;
+  }
+
+  /** Every workspace can be selected and made. */
+  async #workspace(
+    { env }: TofuCall,
+    { folder, operands: [job, name] }: CommandLine,
+    prepared: Prepared,
+  ): Promise<TofuAnswer | undefined> {
+    if (job === "select" || job === "new") prepared.workspace = name;
+    if (job !== "show" && job !== "list") return name && name === prepared.workspace ? OK : undefined;
+    const told = env.TF_WORKSPACE || prepared.workspace || this.#listener.workspace;
+    const current = told ?? (await selectedWorkspace({ path: folder, name: folder }, env));
+    if (job === "list") return { status: 0, stdout: `${current === "default" ? "" : "  default\n"}* ${current}\n` };
+    // Whatever the wrapper does next may rest on this name, so it holds for no other workspace.
+    prepared.shown = current;
+    return { status: 0, stdout: `${current}\n` };
   }
 
   async #plan(seen: Seen, { folder }: CommandLine): Promise<void> {
@@ -123,7 +150,9 @@ export class Observer {
       "path" in flag ? flag.read?.().catch(() => undefined) : flag;
     const inputs = [
       ...[folder, workspace, Object.entries(env).filter(([name]) => /^TF_(VAR_|ENCRYPTION)/.test(name))],
-      await Promise.all([...backendFlags, ...seen.variableFlags].map(contents)),
+      await Promise.all(
+        [...(await filesIn(seen.folder)).values(), ...backendFlags, ...seen.variableFlags].map(contents),
+      ),
     ];
     if (this.hasPlanned && isDeepStrictEqual(inputs, this.#planned)) return;
     if (this.hasPlanned)
@@ -135,7 +164,11 @@ export class Observer {
     await this.#listener.onPlan(seen);
   }
 
-  async #see(call: TofuCall, line: CommandLine, { backendFlags, workspace }: Prepared): Promise<Seen> {
+  async #see(
+    call: TofuCall,
+    line: CommandLine,
+    { backendFlags, workspace, shown: asked, isInitialised = false }: Prepared,
+  ): Promise<Seen> {
     const snapshot = await this.#snapshot(call, line);
     const added = addedWords(call.env, line.command === "output" ? [line.command] : WRITING_COMMANDS);
     const declared = async (flag: VariableFlag): Promise<VariableFlag> =>
@@ -150,7 +183,13 @@ export class Observer {
       folder: await snapshot.folder(),
       env: Object.fromEntries(Object.entries(call.env).filter(isKept)),
       // The shell's own TF_WORKSPACE only selects one of the deployment's workspaces.
-      workspace: named ? (named === this.#listener.env.TF_WORKSPACE ? undefined : named) : workspace,
+      workspace: named
+        ? named === this.#listener.env.TF_WORKSPACE && !asked
+          ? undefined
+          : named
+        : (workspace ?? asked),
+      hasAskedWorkspace: asked !== undefined,
+      isInitialised,
       variableFlags: await Promise.all(variableFlags([...added, ...line.words], snapshot.usual).map(declared)),
       backendFlags,
       snapshot,
@@ -162,18 +201,9 @@ export class Observer {
   }
 }
 
-/** Every workspace can be selected and made. */
-function workspaceAnswer([job, name]: readonly string[], prepared: Prepared, env: Environment): TofuAnswer | undefined {
-  const current = env.TF_WORKSPACE || prepared.workspace || "default";
-  if (job === "show" || job === "list") return { status: 0, stdout: `${job === "list" ? "* " : ""}${current}\n` };
-  if ((job !== "select" && job !== "new") || !name) return undefined;
-  prepared.workspace = name;
-  return OK;
-}
-
 function unanswerable(command: string): TofucryptError {
   return refusal(
-    `its command runs ${/^[a-z-]{1,15}$/.test(command) ? `\`tofu ${command}\`` : "tofu for another job"} before it plans, so its inputs may rest on that`,
-    "give it a command that only initialises, selects a workspace, reads outputs and plans",
+    `its wrapper or a hook runs ${/^[a-z-]{1,15}$/.test(command) ? `\`tofu ${command}\`` : "tofu for another job"} before it plans, so its inputs may rest on that`,
+    "before planning, only init, workspace and output can be answered. Skip that step while TOFUCRYPT_OBSERVING is set",
   );
 }

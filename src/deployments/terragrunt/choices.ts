@@ -20,7 +20,8 @@ export function commandFor({ terraform }: Rendered, runsScript: boolean): string
       .filter(({ commands, if: applies }) => strings(commands).includes(command) && applies !== false);
   const setsVariables = ({ arguments: words, required_var_files, optional_var_files, env_vars }: Json): boolean =>
     strings(words).some((word) => /^--?var\b/.test(word)) ||
-    [required_var_files, optional_var_files, env_vars].some((part) => Object.keys(part ?? {}).length > 0);
+    [required_var_files, optional_var_files].some((files) => strings(files).length > 0) ||
+    Object.keys(env_vars ?? {}).some((name) => !/^TF_(LOG|INPUT|IN_AUTOMATION)/.test(name));
   const variables = (command: string): string =>
     JSON.stringify(
       blocks("extra_arguments", command)

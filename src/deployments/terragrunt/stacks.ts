@@ -1,4 +1,4 @@
-import { dirname, sep } from "node:path";
+import { dirname, resolve, sep } from "node:path";
 import { runProgram } from "../../core/subprocess.ts";
 import type { Base } from "../candidate.ts";
 import { TIMEOUTS } from "../observing/observe.ts";
@@ -31,12 +31,13 @@ export async function generateStack(base: Base, file: string): Promise<void> {
     .finally(scratch.remove);
 }
 
-/** Tells whether one of these stack files names a folder as a `source`, here or in this repository's remote. */
-export function sourcesIn(files: readonly string[]): (folder: string) => boolean {
-  const sources = files.flatMap((file) => [...(textOf(file) ?? "").matchAll(/\bsource\s*=\s*"(.*)"/g)]);
-  const ends = sources.map(([, source = ""]) =>
-    source.replace(/\?.*$/, "").replace(/^.*(\}|\/\/|\.\.?\/)\/*|\/+$/g, ""),
+/** Tells whether one of these stack files names a folder of the checkout at `top` as a `source`, also through a remote. */
+export function sourcesIn(files: readonly string[], top: string): (folder: string) => boolean {
+  const folders = files.flatMap((file) =>
+    Array.from((textOf(file) ?? "").matchAll(/\bsource\s*=\s*"([^?\n]*)[?"]/g), ([, source = ""]) => {
+      const [, below] = /^(?:.*\}|\w+::?.*[^:/]\/\/)(.*)$/.exec(source) ?? [];
+      return below === undefined ? resolve(dirname(file), source) : resolve(top, `./${below}`);
+    }),
   );
-  return (folder) =>
-    ends.some((end) => end !== "" && folder.replaceAll(sep, "/").endsWith(`/${end.replace(/^\//, "")}`));
+  return (folder) => folders.includes(folder);
 }

@@ -7,7 +7,7 @@ import { factsOf, isInside, realPath } from "../../core/paths.ts";
 import { ProgramExit } from "../../core/subprocess.ts";
 import { atMost } from "../../core/turns.ts";
 import { type Base, type Candidate, NOTHING_DECLARED, orFailed, type Wanted } from "../candidate.ts";
-import type { Deployment } from "../deployment.ts";
+import { Deployment } from "../deployment.ts";
 import type { Declared } from "../inputs.ts";
 import { converse, NotObserved, observe, type Wrapper } from "../observing/observe.ts";
 import { removePrivate, scratchOf } from "../observing/scratch.ts";
@@ -34,6 +34,7 @@ export function unitCandidate(base: Base, path: string): Candidate {
 export function observeUnit(base: Base, wanted: Wanted): Promise<Deployment> {
   return inTurn(async () => {
     const rendered = await render(base, wanted);
+    if (rendered.isSwitchedOff) throw new NotObserved("terragrunt", "its own exclude block keeps from running");
     const attempt = async (answers: Answers): Promise<[Deployment, Answers]> => [
       await run(base, wanted, rendered, answers).catch((error: unknown) =>
         Promise.reject(error instanceof ProgramExit && answers.areMadeUp ? needsOutputs(answers, error) : error),
@@ -46,10 +47,13 @@ export function observeUnit(base: Base, wanted: Wanted): Promise<Deployment> {
       plain.areReal || plain.areMadeUp ? Promise.reject(error) : attempt(new Answers(rendered, "as written")),
     );
     if (answers.areReal) return deployment;
-    const [other] = await attempt(new Answers(rendered, "changed"));
-    const part = await differenceOf(deployment, other);
+    const [other] = await attempt(new Answers(rendered, "changed")).catch((error: unknown) =>
+      error instanceof TofucryptError ? [] : Promise.reject(error),
+    );
+    const part = other && (await differenceOf(deployment, other));
     if (part) throw needsOutputs(answers, undefined, part);
-    return deployment;
+    // Two made-up values take the same branch of a condition, and the real one may take the other.
+    return other && !answers.problem ? deployment : doubted(deployment, answers);
   }).catch((error: unknown) => Promise.reject(explained(error)));
 }
 
@@ -154,6 +158,19 @@ function structureOf({ dependencies, remoteState }: Rendered, path: string): Par
           )
         : undefined,
   };
+}
+
+function doubted(deployment: Deployment, { problem }: Answers): Deployment {
+  const doubt = {
+    code: "key-ambiguous",
+    message: `its key may depend on a dependency's outputs, which ${problem ? `could not be read: ${problem.message}` : "are missing"}`,
+    hint: problem ? "run this with that dependency's key too" : "apply that dependency first",
+  } as const;
+  const { inputs } = deployment;
+  return new Deployment({
+    ...deployment,
+    inputs: { ...inputs, declared: { ...(inputs.declared as Declared), doubt } },
+  });
 }
 
 function needsOutputs({ problem }: Answers, exit: ProgramExit | undefined, part = "configuration"): TofucryptError {

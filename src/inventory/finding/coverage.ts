@@ -13,11 +13,11 @@ import { STACK_FILE, topStacks } from "../../deployments/terragrunt/stacks.ts";
 import { type Attribute, evaluate } from "../../hcl/index.ts";
 import type { Inventory } from "../inventory.ts";
 import { loadedBy } from "../owning/variable-files.ts";
-import type { NotCovered } from "../reference.ts";
+import { type Failure, isFailure, type NotCovered, type StateRef } from "../reference.ts";
 import { OTHER_WRAPPERS } from "./find-files.ts";
 import type { Scope } from "./scope.ts";
 
-// Signs of states that a run does not reach. None is proof, so each is a note and no failure.
+// Signs of states that a run does not reach. None is proof, so each can be accepted.
 
 /** The arguments that say where a backend's states are. */
 export const ADDRESS = [
@@ -36,25 +36,52 @@ export async function coverageOf(inventory: Inventory, scope: Scope): Promise<No
   const { site, deployments } = inventory;
   const { found, folders } = scope;
   const all: NotCovered[] = [...found.notExamined];
-  const add = (path: string, reason: string): number => all.push({ location: site.files.label(path), reason });
+  const add = (path: string, reason: string, isDeployed = false): number =>
+    all.push({ location: site.files.label(path), reason, isDeployed });
   for (const [path, target] of found.links)
     if (!folders.some((folder) => isInside(folder, target)))
       add(path, "links to a folder outside, and was not followed");
   for (const path of found.signs) {
     if (basename(path) === MANIFEST && realPath(path) !== deployments.manifest?.path)
-      add(path, "is a manifest that this run does not use; run in its folder, or pass --manifest");
+      add(path, "is a manifest that this run does not use; run in its folder, or pass --manifest", true);
     if (basename(path) === STACK_FILE && (site.noKeys || site.noTerragrunt) && topStacks([path]).length > 0)
       all.push({
         location: site.files.label(path),
         reason: "is a Terragrunt stack that was not generated",
         isDeployed: true,
+        isNote: true,
       });
     all.push(...otherWrapper(inventory, path));
   }
   for (const deployment of scope.deployments) all.push(...(await gapIn(deployment)));
   // With --deployment, the other deployments' files are unused on purpose.
-  if (deployments.patterns.length === 0 && !site.localOnly) all.push(...(await unusedSettings(inventory, scope)));
+  const unused = deployments.patterns.length === 0 && !site.localOnly ? await unusedSettings(inventory, scope) : [];
+  // Whoever names one environment's inputs knows that there are others.
+  const isNote = deployments.inputs.backendFlags.length + deployments.inputs.variableFlags.length > 0;
+  all.push(...unused.map((gap) => ({ ...gap, isDeployed: !isNote, isNote })));
   return all;
+}
+
+/** The deployments with a backend or a key to which none of these entries belongs. Without keys, that shows nothing. */
+export async function statelessIn(
+  { site }: Inventory,
+  { deployments, ownership }: Scope,
+  entries: readonly (StateRef | Failure)[],
+): Promise<Deployment[]> {
+  const claims = [...[...ownership.claims.values()].flat(), ...entries.filter((entry) => "claim" in entry)];
+  const accounted = new Set([
+    ...claims.flatMap(({ claim }) => (claim.live ? claim.deployment : [])),
+    ...entries.flatMap((entry) => (isFailure(entry) ? (entry.deployment ?? []) : [])),
+  ]);
+  const stateless: Deployment[] = [];
+  for (const deployment of site.noKeys ? [] : deployments) {
+    const { inputs, folder, backend } = deployment;
+    if (accounted.has(deployment) || inputs.declared?.failure) continue;
+    const module = folder.mentions() && (await folder.module().catch(() => undefined));
+    const isRead = !site.localOnly || (await backend.type().catch(() => undefined)) === "local";
+    if (isRead && (inputs.declared || module?.backend || module?.encryption.length)) stateless.push(deployment);
+  }
+  return stateless;
 }
 
 function otherWrapper({ site, deployments }: Inventory, path: string): NotCovered[] {
@@ -79,7 +106,7 @@ function otherWrapper({ site, deployments }: Inventory, path: string): NotCovere
 
 async function gapIn({ name: location, inputs, backend, site }: Deployment): Promise<NotCovered[]> {
   const failure = inputs.declared?.failure;
-  if (failure instanceof NotObserved) return [{ location, reason: failure.reason, isDeployed: true }];
+  if (failure instanceof NotObserved) return [{ location, reason: failure.reason, isDeployed: true, isNote: true }];
   const type = site.localOnly && (await backend.type().catch(() => "local"));
   return type && type !== "local"
     ? [{ location, reason: `uses the ${type} backend, which was left out`, isChosen: true }]

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { auditIn, file, migrateIn, rewriteIn, rotateIn, sealWith } from "../../../test/support/engine.ts";
 import { needs } from "../../../test/support/platform.mjs";
-import { folderWith, ok, snapshot, tofucrypt, writeFiles } from "../../../test/support/run.ts";
+import { CHECKOUT, folderWith, ok, snapshot, tofucrypt, writeFiles } from "../../../test/support/run.ts";
 import { bothTargets, keyed, literalMethod, planArchive, state, terraform } from "../../../test/support/samples.ts";
 import { encryptInPlace } from "../../preflight/goals/rewrite.ts";
 
@@ -103,7 +103,7 @@ test("what makes a root module, and who owns a file", async () => {
 
 test("a path that init saved counts, and a sibling root in the checkout is seen", async () => {
   const folder = folderWith({
-    ".git/HEAD": "",
+    ...CHECKOUT,
     "a/main.tf": keyed(1),
     "a/b.state": S,
     "b/main.tf": local("") + keyed(2),

@@ -1,26 +1,23 @@
 import { createHash } from "node:crypto";
 import { dirname } from "node:path";
 import { TofucryptError } from "../../core/errors.ts";
-import { memo } from "../../core/memo.ts";
+import { givenPath } from "../../core/given-path.ts";
+import { once } from "../../core/memo.ts";
 import { factsOf, isInside } from "../../core/paths.ts";
 import type { ListCall, Store } from "../../core/store.ts";
-import { atMost } from "../../core/turns.ts";
 import { isUrl } from "../../core/url.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import type { Inventory } from "../inventory.ts";
 import { localRefs } from "../owning/local-files.ts";
 import { Ownership } from "../owning/ownership.ts";
-import { settle } from "../owning/rivals.ts";
-import { expectManyListeners } from "../parallel.ts";
 import { type Failure, isFailure, type NotCovered, type StateRef } from "../reference.ts";
 import { type Container, contentsOf } from "../unpacking/containers.ts";
-import { coverageOf } from "./coverage.ts";
+import { coverageOf, statelessIn } from "./coverage.ts";
 import { locateVersion } from "./locate.ts";
-import { backendRefs, storeRefs, urlRefs } from "./remote-states.ts";
+import { eachOnce, remoteEntries } from "./remote-entries.ts";
 import { type Scope, scopeOf } from "./scope.ts";
+import { findUnclaimed, NONE_UNCLAIMED, type Unclaimed } from "./unclaimed.ts";
 import { openUrl } from "./urls.ts";
-
-const BACKENDS_AT_ONCE = 16;
 
 export interface Selection extends ListCall {
   /** Globs on a file's path or URL as reported. One without a slash matches a name at any depth. */
@@ -53,6 +50,14 @@ export interface Discovery {
   /** The deployments that lie wholly within the locations. */
   readonly deployments: readonly Deployment[];
   readonly ownership: Ownership;
+  /** The folders among the locations. */
+  readonly folders: readonly string[];
+  /** The files in backup folders. Only an audit looks at them. */
+  readonly backups: readonly string[];
+  /** Those of the deployments whose backend was read, and has no state. */
+  readonly stateless: readonly Deployment[];
+  /** The states that lie beside the run's own, and that no root module in the checkout names. */
+  unclaimed(): Promise<Unclaimed>;
   /** The references of all shards together. */
   readonly allShards: readonly StateRef[];
   /** Whether a flag left anything out. */
@@ -90,15 +95,20 @@ export async function discover(
     size: factsOf(path)?.size ?? 0,
   }));
   const labels = await Promise.all(
-    locations.map(async (location) => (isUrl(location) ? (await openUrl(inventory, location)).label : location)),
+    locations.map(async (location) =>
+      isUrl(location)
+        ? (await openUrl(inventory, location)).label
+        : givenPath(site.folder, location, "a location").label,
+    ),
   );
   const unlisted: NotCovered[] = [];
   const listing: ListCall = { ...selection, leftovers: selection.readOnly, onGap: (gap) => unlisted.push(gap) };
+  const listed = await remoteEntries(inventory, scope, given, listing, containers);
   const all = [
     ...versions,
     ...scope.failures,
     ...(await localEntries(inventory, scope, given.length === 1 && scope.folders.length === 0, selection)),
-    ...(await remoteEntries(inventory, scope, given, listing, containers)),
+    ...(await eachOnce(inventory, scope, listed, listing)),
   ];
   const ownEntries = all.filter((entry) => isFailure(entry) || source.isSelected(entry.claim.deployment));
   const claimants = all.flatMap((entry) => (isFailure(entry) ? [] : entry.claim.deployment));
@@ -114,8 +124,15 @@ export async function discover(
   const wanted = new Map(
     containers.flatMap((each) => (scope.exclusions.hasLabel(each.label) ? [] : [[each.label, each] as const])),
   );
+  const stateless = await statelessIn(inventory, scope, [...listed, ...all]);
+  const unclaimed = once(() =>
+    findUnclaimed(inventory, scope, new Set([...listed, ...all].map(({ label }) => label)), listing),
+  );
   const mayBeEmpty = selection.mayBeEmpty || notCovered.some(({ isDeployed }) => isDeployed);
-  if (entries.length === 0 && !mayBeEmpty && !(await holdAnything(wanted.values(), selection))) {
+  const holdsAny = async (): Promise<boolean> =>
+    (await holdAnything(wanted.values(), selection)) ||
+    (selection.readOnly === true && scope.found.backups.length + (await unclaimed()).refs.length > 0);
+  if (entries.length === 0 && !mayBeEmpty && !(await holdsAny())) {
     throw new TofucryptError("io", "no state or plan was found", {
       details: notCovered.flatMap(({ location, reason, isChosen }) => (isChosen ? [] : `${location} ${reason}`)),
       hint: "check the locations, and --workspace, --exclude, --local and the manifest's exclude",
@@ -139,6 +156,13 @@ export async function discover(
     unmatched: scope.exclusions.unmatched(),
     deployments: scope.deployments,
     ownership: scope.ownership,
+    folders: scope.folders,
+    backups: scope.found.backups.filter((path) => isInShard(site.files.label(path))),
+    stateless,
+    async unclaimed() {
+      const found = await unclaimed();
+      return { ...found, refs: found.refs.filter(({ group }) => isInShard(group)) };
+    },
     allShards: refs,
     filtered: Boolean(
       workspace ||
@@ -157,6 +181,7 @@ export async function discoveryOf({ deployments }: Inventory, refs: readonly Sta
   return {
     ...{ locations: refs.map(({ label }) => label), selection: {}, refs, allShards: refs },
     ...{ containers: [], checkouts: [], failures: [], notCovered: [], unmatched: [], deployments: [] },
+    ...{ folders: [], backups: [], stateless: [], unclaimed: async () => NONE_UNCLAIMED },
     ownership: await Ownership.of(deployments, { folders: [], inUse: [], holdingStates: [] }),
     filtered: true,
     isWanted: () => true,
@@ -184,39 +209,6 @@ async function localEntries(inventory: Inventory, scope: Scope, alone: boolean, 
     ...(await localRefs(inventory, ownership, paths, alone, call)).filter(isWanted),
     ...Array.from(found.unreadable, ([path, error]) => ({ label: inventory.site.files.label(path), error })),
   ];
-}
-
-async function remoteEntries(
-  inventory: Inventory,
-  scope: Scope,
-  given: readonly (string | Store)[],
-  call: ListCall,
-  containers: Container[],
-): Promise<Entry[]> {
-  const inTurn = atMost(BACKENDS_AT_ONCE);
-  const together = { ...call, round: {} };
-  expectManyListeners(call.signal);
-  const listed = await Promise.all(
-    scope.deployments.map((deployment) => inTurn(() => backendRefs(inventory, scope.ownership, deployment, together))),
-  );
-  for (const location of given) {
-    if (typeof location !== "string")
-      listed.push(await storeRefs(inventory, location, await inventory.deployments.working(), call));
-    else if (isUrl(location)) listed.push(await urlRefs(inventory, location, call, containers));
-  }
-  // A state that several locations or deployments lead to counts once.
-  const byLabel = new Map<string, Entry[]>();
-  for (const entry of listed.flat())
-    if (!scope.exclusions.hasLabel(entry.label)) memo(byLabel, entry.label, () => []).push(entry);
-  const entries: Entry[] = [];
-  for (const [label, twins] of byLabel) {
-    const refs = new Map(
-      twins.flatMap((entry) => (isFailure(entry) ? [] : [[entry.claim.deployment, entry] as const])),
-    );
-    if (refs.size === 0) entries.push(twins[0] as Entry);
-    else entries.push(await settle(inventory, [...refs.values()], call).catch((error: unknown) => ({ label, error })));
-  }
-  return entries;
 }
 
 /** A mistyped `--workspace` would leave every state out, and pass on the strength of a few plans and copies. */

@@ -20,6 +20,8 @@ export interface Found {
   readonly files: string[];
   /** Archives, logs and dumps that may hold a state or a plan. */
   readonly containers: string[];
+  /** The files in the folders that `backup` or `--backup-dir` made. */
+  readonly backups: string[];
   /** The folders that have a `.git`. */
   readonly repositories: string[];
   /** Folders with configuration files, and Terragrunt units. */
@@ -37,6 +39,7 @@ export function nothingFound(): Found {
   return {
     files: [],
     containers: [],
+    backups: [],
     repositories: [],
     modules: [],
     links: new Map(),
@@ -63,13 +66,17 @@ export async function findFiles(
 ): Promise<void> {
   const { env } = deployments.inputs;
   const head = new Uint8Array(GLANCE_BYTES);
-  for await (const visit of walk(top, (path) => isDataFolder(path, env), options)) {
+  const backups: string[] = [];
+  const onBackups = (folder: string): number => backups.push(folder);
+  for await (const visit of walk(top, (path) => isDataFolder(path, env), { ...options, onBackups })) {
     if ("error" in visit) {
       if (options.wanted(visit.path)) found.unreadable.set(visit.path, ioError("list the folder", visit.error));
       continue;
     }
     if (isModuleFolder(visit)) found.modules.push(visit.path);
-    if (visit.entries.some(({ name }) => name === ".git")) found.repositories.push(visit.path);
+    // What Terragrunt has downloaded is no repository of the user's.
+    if (visit.entries.some(({ name }) => name === ".git") && unitOfCache(visit.path) === undefined)
+      found.repositories.push(visit.path);
     const journals = new Set(
       visit.entries.filter(({ name }) => isOurs(name)).map(({ name }) => join(visit.path, name)),
     );
@@ -99,6 +106,12 @@ export async function findFiles(
       }
     }
   }
+  for (const folder of backups)
+    for await (const visit of walk(folder, () => false, { ...options, onBackups }))
+      for (const entry of "entries" in visit ? visit.entries : []) {
+        const path = join(visit.path, entry.name);
+        if (entry.isFile() && options.wanted(path)) found.backups.push(path);
+      }
 }
 
 function isSignOfStates(name: string): boolean {

@@ -1,4 +1,4 @@
-import { AccessDenied } from "../../core/errors.ts";
+import { AccessDenied, hasCode } from "../../core/errors.ts";
 import type { ListCall, Store } from "../../core/store.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { NotObserved } from "../../deployments/observing/observe.ts";
@@ -9,7 +9,7 @@ import type { Inventory } from "../inventory.ts";
 import { unreadableIn } from "../owning/neighbours.ts";
 import { type Ownership, uncoveredWorkspace } from "../owning/ownership.ts";
 import { inParallel } from "../parallel.ts";
-import { archiveRef, backendRef, type Failure, isArchive, type Slot, type StateRef } from "../reference.ts";
+import { archiveRef, backendRef, type Failure, gapFor, isArchive, type Slot, type StateRef } from "../reference.ts";
 import { type Container, roleOf } from "../unpacking/containers.ts";
 import { openUrl } from "./urls.ts";
 
@@ -33,11 +33,25 @@ export async function backendRefs(
       const unreadable = unreadableIn(await backend.layout(), inputs.declared?.workspace);
       return unreadable.map(({ path, error }) => ({ label: site.files.label(path), error, deployment }));
     }
-    return site.localOnly ? [] : await storeRefs(inventory, await backend.store(), deployment, call);
+    if (site.localOnly) return [];
+    const store = await backend.store();
+    return await withoutDenied(call, (listing) => storeRefs(inventory, store, deployment, listing));
   } catch (error) {
     call.signal?.throwIfAborted();
-    return [{ label: name, error, deployment }];
+    if (!site.noKeys || !hasCode(error, "missing-variable")) return [{ label: name, error, deployment }];
+    // A hook has no variables, and the walk finds the files all the same.
+    call.onGap?.(gapFor(name, "may keep its states elsewhere", error));
+    return [];
   }
+}
+
+/** An audit goes on without deleted states where the role may not list versions, and says so of each state's history. */
+function withoutDenied<T>(call: ListCall, list: (call: ListCall) => Promise<T>): Promise<T> {
+  return list(call).catch((error: unknown) =>
+    call.deleted && call.leftovers && error instanceof AccessDenied
+      ? list({ ...call, deleted: false })
+      : Promise.reject(error),
+  );
 }
 
 export async function storeRefs(
@@ -72,8 +86,11 @@ export async function urlRefs(
       const archives = isArchive(ref) ? [] : await archivesOf(ref, call);
       return [ref, ...archives.map((name) => archiveRef(ref, name))];
     }
-    const objects: StateRef[] = [];
-    for await (const ref of opened.all(call)) objects.push(ref);
+    const objects = await withoutDenied(call, async (listing) => {
+      const all: StateRef[] = [];
+      for await (const ref of opened.all(listing)) all.push(ref);
+      return all;
+    });
     const judge = (ref: StateRef): Promise<(StateRef | Failure)[]> =>
       roleOfObject(ref, call).then(
         (role) => {
@@ -104,7 +121,7 @@ async function archivesOf({ slot, label }: StateRef, call: ListCall): Promise<st
 }
 
 /** By its name, or else by its content. One that is deleted is judged by its last version. */
-async function roleOfObject(ref: StateRef, call: ListCall): Promise<"state" | "container" | undefined> {
+export async function roleOfObject(ref: StateRef, call: ListCall): Promise<"state" | "container" | undefined> {
   const { store, name } = ref.slot as Slot;
   if (isStateName(name) || isArchive(ref) || !store.readHead) return "state";
   const head = ref.size === 0 ? undefined : await store.readHead(name, GLANCE_BYTES, call);

@@ -64,7 +64,7 @@ export async function scopeOf(
   };
   await search();
   const stackFiles = found.signs.filter((path) => basename(path) === STACK_FILE);
-  const isSource = sourcesIn(stackFiles);
+  const isSource = sourcesIn(stackFiles, inventory.top);
   const stacks = site.noKeys || site.noTerragrunt ? [] : topStacks(stackFiles);
   for (const file of stacks) {
     await source.generate(file).catch((error: unknown) => {

@@ -3,17 +3,18 @@ import { memo } from "../../core/memo.ts";
 import { factsOf } from "../../core/paths.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { TargetName } from "../../core/settings.ts";
-import { dataSourcesOf } from "../../deployments/data-sources.ts";
+import { type DataSource, dataSourcesOf, type Read, recordedSource } from "../../deployments/data-sources.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { mayReadStates } from "../../deployments/root-folder.ts";
 import { writtenDependencies } from "../../deployments/terragrunt/dependencies.ts";
 import type { Recognised } from "../../format/recognise.ts";
+import { type RecordedRead, recordedReads } from "../../format/remote-reads.ts";
 import type { Inventory } from "../inventory.ts";
 import { type NotCovered, pathOf, type StateRef } from "../reference.ts";
 import type { Ownership } from "./ownership.ts";
 
 /** A `terraform_remote_state` data source in one workspace of a deployment. */
-export interface Reader {
+export interface Reader extends Read {
   /** With only the keys that its own `tofu` has. */
   readonly deployment: Deployment;
   readonly workspace: string;
@@ -38,7 +39,13 @@ export type Verdict =
   | { readonly kind: "opens"; readonly method: string | undefined }
   | { readonly kind: "cannot" | "unchecked"; readonly reason: string };
 
-/** Matches each data source to the state that it reads. It uses no key, and contacts nothing. */
+/** The data sources that each state in use records. */
+export type Records = ReadonlyMap<StateRef, readonly RecordedRead[]>;
+
+/**
+ * Matches each data source to the state that it reads. The `records` stand in for code that we cannot see or evaluate.
+ * It uses no key, and contacts nothing.
+ */
 export async function findReaders(
   inventory: Inventory,
   {
@@ -46,6 +53,7 @@ export async function findReaders(
     deployments: inRun,
     ownership,
   }: { refs: readonly StateRef[]; deployments: readonly Deployment[]; ownership: Ownership },
+  records: Records = new Map(),
 ): Promise<Readers> {
   const folderAt = (path: string): ReturnType<typeof inventory.deployments.folderAt> =>
     inventory.deployments.folderAt(path);
@@ -60,7 +68,10 @@ export async function findReaders(
     ...{ unchecked: [] as NotCovered[], uncheckedElsewhere: [] as NotCovered[] },
     dependents: dependentsAmong([...opened.values()].some(isUnit) ? [...opened.values(), ...outside] : []),
   };
-  const mayRead = ({ folder }: Deployment): boolean => mayReadStates(folder, folderAt);
+  const recorded = new Map<string, readonly RecordedRead[]>();
+  for (const [{ claim }, reads] of records) recorded.set(`${idOf(claim.deployment)}\0${claim.workspace}`, reads);
+  const recording = new Set(Array.from(records.keys(), ({ claim }) => claim.deployment));
+  const mayRead = (each: Deployment): boolean => recording.has(each) || mayReadStates(each.folder, folderAt);
   const all = [
     ...[...opened.values()].filter(mayRead),
     ...(await Promise.all(outside.filter(mayRead).map(withAndWithoutFlags))).flat(),
@@ -84,13 +95,14 @@ export async function findReaders(
       declared: given.inputs.declared && { ...given.inputs.declared, previous: [] },
     });
     for (const workspace of await workspacesOf(deployment, workspaces.get(given), inRunAnywhere, inventory.site)) {
-      for (const source of await dataSourcesOf(deployment, workspace, folderAt)) {
+      const written = await dataSourcesOf(deployment, workspace, folderAt);
+      for (const source of await withRecords(deployment, written, recorded.get(`${idOf(given)}\0${workspace}`))) {
         if ("error" in source) {
           const gap = unchecked({ deployment, workspace, ...source }, source.error.message);
           readers[own.has(given) ? "unchecked" : "uncheckedElsewhere"].push(gap);
           continue;
         }
-        const reader = { deployment, workspace, address: source.address, target: source.target };
+        const reader = { deployment, workspace, ...source };
         const state = states.get(keyOf(source.state, source.path));
         if (state) memo(readers.of, state, () => []).push(reader);
         else if (own.has(given)) readers.outward.push(reader);
@@ -98,6 +110,27 @@ export async function findReaders(
     }
   }
   return readers;
+}
+
+/** A record counts where the code fails, or lies in a downloaded module. Elsewhere it may be of code that is gone. */
+async function withRecords(
+  deployment: Deployment,
+  written: readonly DataSource[],
+  records: readonly RecordedRead[] = [],
+): Promise<DataSource[]> {
+  if (records.length === 0) return [...written];
+  const calls = (await deployment.folder.module().catch(() => undefined))?.calls;
+  const recorded = await Promise.all(records.map((record) => recordedSource(deployment, record)));
+  const within = ({ address }: DataSource, outer: DataSource): boolean =>
+    address.startsWith(outer.address) && /^($|[.[])/.test(address.slice(outer.address.length));
+  const replaced = written.filter((source) => "error" in source && recorded.some((each) => within(each, source)));
+  const isUnseen = ({ address }: DataSource): boolean =>
+    Boolean(calls?.has(/^module\.([^.[]+)/.exec(address)?.[1] ?? "")) &&
+    !written.some((each) => each.address === address);
+  return [
+    ...written.filter((source) => !replaced.includes(source)),
+    ...recorded.filter((each) => isUnseen(each) || replaced.some((source) => within(each, source))),
+  ];
 }
 
 /** The run's variable flags may not be meant for a module outside it. Where they beat its own files, both count. */
@@ -169,12 +202,23 @@ export async function tryReader(
 }
 
 /** As in "app: data.terraform_remote_state.net". */
-export function nameOfReader({ deployment, workspace, address }: Omit<Reader, "target">): string {
+export function nameOfReader({
+  deployment,
+  workspace,
+  address,
+}: Pick<Reader, "deployment" | "workspace" | "address">): string {
   const inWorkspace =
     workspace === "default" || deployment.inputs.declared?.workspace ? "" : ` (workspace ${workspace})`;
   return `${deployment.name === "." && !inWorkspace ? "" : `${deployment.name}${inWorkspace}: `}${address}`;
 }
 
-export function unchecked(reader: Omit<Reader, "target">, why: string): NotCovered {
+export function unchecked(reader: Pick<Reader, "deployment" | "workspace" | "address">, why: string): NotCovered {
   return { location: nameOfReader(reader), reason: `is unchecked: ${why}` };
+}
+
+/** The labels of the states that a plaintext state of another repository reads. */
+export async function statesReadBy(ref: StateRef, state: Uint8Array): Promise<string[]> {
+  const sources = await Promise.all(recordedReads(state).map((each) => recordedSource(ref.claim.deployment, each)));
+  // A relative path starts in a folder that we do not know.
+  return sources.flatMap((source) => ("state" in source && !source.path ? source.state : []));
 }

@@ -2,6 +2,7 @@ import { hasCode, refusal, TofucryptError } from "../../core/errors.ts";
 import { decodeJson, isRecord } from "../../core/json.ts";
 import { memo } from "../../core/memo.ts";
 import type { Call } from "../../core/plugins.ts";
+import type { Listed, Store } from "../../core/store.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { isSameKey, tryRecipe } from "../../deployments/key-recipe.ts";
 import { isEmpty, isEnvelope, recognise } from "../../format/recognise.ts";
@@ -117,6 +118,19 @@ async function firstThatOpens(refs: readonly StateRef[], call: Call): Promise<St
   }
   // An old key that several deployments share does not tell them apart.
   return opening.length === 1 ? opening[0] : undefined;
+}
+
+/** A deployment in the checkout whose backend names this object, or the state of which it is an archive copy. */
+export async function ownerOfListed(
+  ownership: Ownership,
+  store: Pick<Store, "label">,
+  { name, workspace: guessed = "default" }: Listed,
+): Promise<{ deployment: Deployment; workspace: string } | undefined> {
+  for (const workspace of new Set([guessed, "default"])) {
+    const [deployment] = (await remoteStatesIn(ownership, workspace)).get(store.label(archiveOf(name) ?? name)) ?? [];
+    if (deployment) return { deployment, workspace };
+  }
+  return undefined;
 }
 
 const remoteStates = new WeakMap<Ownership, Map<string, Promise<Map<string, Deployment[]>>>>();

@@ -7,17 +7,26 @@ import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
 import { claimsAt } from "../../inventory/owning/local-files.ts";
 import type { Ownership } from "../../inventory/owning/ownership.ts";
+import { isVacant } from "../../inventory/owning/rivals.ts";
 import { inBatches } from "../../inventory/parallel.ts";
 import type { Claim, NotCovered } from "../../inventory/reference.ts";
 import { type Container, contentsOf } from "../../inventory/unpacking/containers.ts";
 import type { Unpacked } from "../../inventory/unpacking/unpack.ts";
 import { reportOn } from "../report.ts";
+import { hasOldKey } from "./depth.ts";
 import { type AuditOptions, statusOf } from "./examine.ts";
+import { hasPolicy } from "./policy.ts";
 import { type AuditResult, blank, type Remark } from "./result.ts";
 import { secretNames } from "./secrets.ts";
 
 /** A copy, or a gap, with the path that it would have if it were unpacked or checked out. */
-export type Sighted = Unpacked & { readonly label: string; readonly path?: string; readonly claim?: Claim | undefined };
+export type Sighted = Unpacked & {
+  readonly label: string;
+  readonly path?: string;
+  readonly claim?: Claim | undefined;
+  /** It is old by nature, so it is decrypted only where that was asked for, or an old key or a policy can show something. */
+  readonly age?: "backup" | "commit" | undefined;
+};
 
 const FORMS: Readonly<Record<Copy["form"], Remark[]>> = {
   file: [],
@@ -28,6 +37,7 @@ const FORMS: Readonly<Record<Copy["form"], Remark[]>> = {
 /** Examines the copies that no store holds as files of their own. What it cannot judge goes into `gaps`. */
 export class CopyExaminer {
   readonly gaps: NotCovered[] = [];
+  readonly gitGaps: NotCovered[] = [];
   readonly #inventory: Inventory;
   readonly #ownership: Ownership;
   readonly #options: AuditOptions;
@@ -45,7 +55,7 @@ export class CopyExaminer {
     if (lineage && claim.live && !this.#byLineage.has(lineage)) this.#byLineage.set(lineage, claim);
   }
 
-  async inContainer(container: Container): Promise<AuditResult[]> {
+  async inContainer(container: Container, age?: "backup"): Promise<AuditResult[]> {
     const { label, claim } = container;
     const path = "path" in container ? container.path : undefined;
     const call = this.#options;
@@ -55,6 +65,7 @@ export class CopyExaminer {
           ...found,
           label: [label, ...found.names].join("!"),
           claim,
+          age,
           ...(path && { path: unpackedAt(path, found.names) }),
         };
     }
@@ -73,7 +84,7 @@ export class CopyExaminer {
     const sizeOf = (item: Item): number => ("copy" in item ? item.copy.bytes.length : 0);
     for await (const [item, result] of inBatches(items, sizeOf, this.#options, (item) => this.#examine(item))) {
       if (result && "status" in result) yield [item, result];
-      else if (result) this.gaps.push(result);
+      else if (result) (item.age === "commit" ? this.gitGaps : this.gaps).push(result);
     }
   }
 
@@ -82,6 +93,8 @@ export class CopyExaminer {
     const { label: location } = item;
     if ("gap" in item) return { location, reason: item.gap };
     const { copy, time } = item;
+    // A script may write a state with nothing in it, as a stub.
+    if (copy.form === "embedded" && isVacant(copy.bytes)) return undefined;
     const all = await this.#claimsOn(item, copy);
     const { deployments } = this.#inventory;
     const { workspace } = deployments.inputs;
@@ -91,11 +104,26 @@ export class CopyExaminer {
     );
     if (all.length > 0 && claims.length === 0) return undefined;
 
+    const unopened = blank(
+      reportOn({ label: location, error: undefined, deployment: claims[0]?.deployment }),
+      "encrypted",
+      copy.file,
+    );
+    const isOld = item.age !== undefined && copy.file?.kind === "envelope";
+    if (isOld && !(await this.#opens(item, claims))) return unopened;
     const result = await this.#judge(location, copy, claims);
+    // A backup may be for a recovery key, or outlive its own.
+    if (item.age === "backup" && (!result || result.error?.code === "wrong-key")) return unopened;
     if (!result) return { location, reason: "is encrypted, and it is not known which deployment's key it needs" };
     if (result.error && ["config", "missing-variable"].includes(result.error.code))
       return { location, reason: `is encrypted, and no key could be tried: ${result.error.message}` };
     return { ...result, lastWritten: time?.toJSON() ?? null, findings: [...FORMS[copy.form], ...result.findings] };
+  }
+
+  async #opens({ age }: Sighted, claims: readonly Claim[]): Promise<boolean> {
+    const options = this.#options;
+    if (options[age === "commit" ? "gitHistory" : "history"] || hasPolicy(options, this.#inventory.site)) return true;
+    return !options.noKeys && (await Promise.all(claims.map(({ deployment }) => hasOldKey(deployment)))).includes(true);
   }
 
   async #judge(label: string, copy: Copy, claims: readonly Claim[]): Promise<AuditResult | undefined> {

@@ -11,20 +11,16 @@ import { isVacant } from "../../inventory/owning/rivals.ts";
 import type { BatchOptions } from "../../inventory/parallel.ts";
 import { copiesAt, type Decrypted, decrypt, isMidRewrite, storedBytes } from "../../inventory/read.ts";
 import { lastWritten, originalOf, type StateRef } from "../../inventory/reference.ts";
+import { beginsAsEnvelope } from "../../inventory/versions.ts";
 import { reportOn } from "../report.ts";
-import { ageFindings, keyFindings, type Policy } from "./policy.ts";
+import { type Depth, hasOldKey } from "./depth.ts";
+import { ageFindings, hasPolicy, keyFindings, type Policy } from "./policy.ts";
 import { type AuditResult, blank, type Remark } from "./result.ts";
 import { secretNames } from "./secrets.ts";
 
-export interface AuditOptions extends BatchOptions, TargetCall, Policy, Accepting {
-  /** Classify without any key, and run no configured program. */
-  readonly noKeys?: boolean | undefined;
+export interface AuditOptions extends BatchOptions, TargetCall, Policy, Depth, Accepting {
   /** List the names of what is sensitive in plaintext files. */
   readonly secrets?: boolean | undefined;
-  /** Also the earlier versions that remote backends keep. */
-  readonly history?: boolean | undefined;
-  /** Also every commit of the repositories that the locations are in. */
-  readonly gitHistory?: boolean | undefined;
 }
 
 /** Further remarks on a stored file that has been recognised, and opened if it can be. */
@@ -37,19 +33,22 @@ export type Surroundings = (
 
 /** All that is reported of one file. It does not throw. */
 export async function examine(ref: StateRef, options: AuditOptions, around?: Surroundings): Promise<AuditResult> {
+  const unclaimed = ref.claim.basis === "unclaimed";
   // A store that fails here fails the reading too, and says why there.
-  const [result, written] = await Promise.all([
+  const [result, written, known] = await Promise.all([
     statusOf(ref, options, around).then((own) => withPlaintextBeside(own, ref, options)),
     lastWritten(ref, options).catch(() => undefined),
+    options.maxAgeMs && ref.slot?.store.written?.(ref.slot.name, options).catch(() => undefined),
   ]);
   // Earlier versions and copies in archives are old by nature.
-  const isAged = ref.slot && !result.error && result.status !== "empty";
+  const isAged = ref.slot && !unclaimed && !result.error && result.status !== "empty";
   return {
     ...result,
+    unclaimed,
     version: ref.version ?? null,
     copyOf: originalOf(ref) ?? null,
     lastWritten: written?.toJSON() ?? null,
-    findings: [...result.findings, ...(isAged ? ageFindings(written, options) : [])],
+    findings: [...result.findings, ...(isAged ? ageFindings(written, known || undefined, options) : [])],
   };
 }
 
@@ -69,6 +68,12 @@ export async function statusOf(ref: StateRef, options: AuditOptions, around?: Su
   let file: Recognised | undefined;
   try {
     if (await isMidRewrite(ref)) return blank(reportOn(ref), "mid-rewrite");
+    const isUnclaimed = ref.claim.basis === "unclaimed";
+    const isAsked = !isUnclaimed && (options.history || hasPolicy(options, ref.claim.deployment.site));
+    const opens =
+      !options.noKeys && (!(ref.isUnnamed || isUnclaimed) || isAsked || (await hasOldKey(ref.claim.deployment)));
+    if (!opens && ref.isUnnamed && !ref.readFragment && (await beginsAsEnvelope(ref, options)))
+      return blank(reportOn(ref), "encrypted");
     const stored = await storedBytes(ref, options);
     const isShared = ref.claim.doubt?.kind === "shared" && isVacant(stored);
     if (isEmpty(stored) || isShared) return blank(reportOn(ref), "empty");
@@ -84,15 +89,19 @@ export async function statusOf(ref: StateRef, options: AuditOptions, around?: Su
       const secrets = options.secrets ? { secrets: secretNames(file) } : {};
       return { ...blank(reportOn(ref, file), "plaintext", file), findings, ...secrets };
     }
-    if (options.noKeys) return { ...blank(reportOn(ref, file), "encrypted", file), findings };
-    const opened = await decrypt(ref.claim, file, { ...options, everyMember: true, copies: copiesAt(ref) });
+    const opening = opens
+      ? decrypt(ref.claim, file, { ...options, everyMember: true, copies: copiesAt(ref) })
+      : undefined;
+    // Another team's key is none of our business.
+    const opened = await (isUnclaimed ? opening?.catch(() => undefined) : opening);
+    if (!opened) return { ...blank(reportOn(ref, file), "encrypted", file), findings };
     // A backup for recipients is meant to be under no other key.
     const isBackup = !(ref.claim.live ?? ref.claim.mayBeLive) && !opened.engine && isForRecoveryOnly(file.meta);
     const status = isCurrent(opened) || isBackup ? "current" : "fallback";
     const result = blank(reportOn(ref, opened.plaintext, opened.workspace), status, file);
     const { origin } = opened.plaintext;
     const message = oldFormat(ref, { meta: file.meta, origin });
-    if (message) findings.push({ code: "old-format", message });
+    if (message && !isUnclaimed) findings.push({ code: "old-format", message });
     const keys = new Map(opened.group?.keys.map(({ name, type, id, version }) => [name, { type, id, version }]));
     return {
       ...result,
@@ -102,7 +111,7 @@ export async function statusOf(ref: StateRef, options: AuditOptions, around?: Su
       key: opened.keyName ?? null,
       findings: [
         ...findings,
-        ...keyFindings(ref.claim, opened, options),
+        ...(isUnclaimed ? [] : keyFindings(ref.claim, opened, options)),
         ...((await around?.(ref, stored, file, opened)) ?? []),
       ],
     };

@@ -1,27 +1,31 @@
-import { errorReport } from "../../core/error-report.ts";
+import { type ErrorReport, errorReport } from "../../core/error-report.ts";
 import { factsOf } from "../../core/paths.ts";
+import type { Call } from "../../core/plugins.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import { isEncryptedFragment } from "../../inventory/fragments.ts";
+import type { Inventory } from "../../inventory/inventory.ts";
 import { inParallel } from "../../inventory/parallel.ts";
 import { storedBytes } from "../../inventory/read.ts";
-import { pathOf, type StateRef } from "../../inventory/reference.ts";
+import { type NotCovered, pathOf, type StateRef } from "../../inventory/reference.ts";
 import type { Container } from "../../inventory/unpacking/containers.ts";
-import { hasRemoteHistory, mayHaveLeftovers, versionRef, versionsOf } from "../../inventory/versions.ts";
+import { isStaged } from "../../stores/local/names.ts";
+import { abandonedFiles } from "../../transaction/scratch.ts";
 import { reportOn } from "../report.ts";
 import type { CopyExaminer } from "./copies.ts";
 import { type AuditOptions, examine, type Surroundings } from "./examine.ts";
 import type { Exposure } from "./exposure.ts";
-import { type AuditResult, blank } from "./result.ts";
+import { type AuditResult, blank, couldNotJudge, type Remark } from "./result.ts";
 
 /** A result for each stored file, and then for each copy inside another file. */
 export async function* auditFiles(
-  { refs, failures, containers }: Discovery,
+  { site, deployments }: Inventory,
+  { refs, failures, containers, backups, folders, isWanted }: Discovery,
   examiner: CopyExaminer,
   { exposure, around }: { exposure: Exposure; around: Surroundings },
   options: AuditOptions,
 ): AsyncGenerator<AuditResult> {
-  async function inContainer(container: Container): Promise<AuditResult[]> {
-    const results = await examiner.inContainer(container);
+  async function inContainer(container: Container, kind?: "backup"): Promise<AuditResult[]> {
+    const results = await examiner.inContainer(container, kind);
     if (!("path" in container) || !results.some(isPlaintext)) return results;
     const spread = await exposure(container.path).catch(() => []);
     return results.map((each) => (isPlaintext(each) ? { ...each, findings: [...each.findings, ...spread] } : each));
@@ -35,7 +39,11 @@ export async function* auditFiles(
     options.signal?.throwIfAborted();
     examiner.noteState(ref.claim, result);
     if (ref.readFragment) yield await judgeFragment(ref.readFragment, result, examiner, options);
-    else if (result.error?.code === "malformed" && result.kind === null) strangers.push([ref, result]);
+    else if (result.error?.code === "malformed" && isStaged(ref.label)) yield await halfWritten(ref, result, options);
+    else if (couldNotJudge(result) && (result.unclaimed || (ref.versionOf && result.kind === null)))
+      examiner.gaps.push(unread(ref, result.error as ErrorReport));
+    else if (result.error?.code === "malformed" && result.kind === null && !result.unclaimed)
+      strangers.push([ref, result]);
     else yield result;
   }
   options.signal?.throwIfAborted();
@@ -56,6 +64,26 @@ export async function* auditFiles(
     }
   }
   for (const container of containers) yield* await inContainer(container);
+
+  const fileAt = (path: string): Container => ({ label: site.files.label(path), path, size: factsOf(path)?.size ?? 0 });
+  for (const path of backups) yield* await inContainer(fileAt(path), "backup");
+  for (const path of folders.length > 0 ? (await abandonedFiles(deployments.inputs.env)).filter(isWanted) : [])
+    for (const result of await inContainer(fileAt(path), "backup")) yield { ...result, findings: [LEFT_BEHIND] };
+}
+
+const LEFT_BEHIND: Remark = { code: "left-behind", message: "a run that was killed left it" };
+
+/** The same for all that one cause keeps from us. */
+function unread({ label, versionOf }: StateRef, { message, hint }: ErrorReport): NotCovered {
+  const why = message.replaceAll(versionOf?.label ?? label, "it");
+  return { location: label, reason: `could not be read: ${why}`, hint: hint ?? undefined };
+}
+
+/** The start of a file that was never finished. */
+async function halfWritten(ref: StateRef, unreadable: AuditResult, call: Call): Promise<AuditResult> {
+  const start = await ref.read(call).catch(() => undefined);
+  const status = !start ? "unreadable" : isEncryptedFragment(start) ? "encrypted" : "plaintext";
+  return start ? { ...unreadable, status, error: null, container: ref.label, findings: [LEFT_BEHIND] } : unreadable;
 }
 
 /** A fragment counts as plaintext unless it is seen to be encrypted. `unreadable` is the result that says what it is. */
@@ -78,38 +106,4 @@ async function judgeFragment(
 
 function isPlaintext({ status }: AuditResult): boolean {
   return status === "plaintext";
-}
-
-/**
- * Adds the leftovers of remote states, and with `history` all their earlier versions. Those of local states are
- * backups, which discovery has found as files.
- */
-export async function withVersions(discovery: Discovery, options: AuditOptions): Promise<Discovery> {
-  const states = [...discovery.refs, ...(discovery.remains ?? [])];
-  const isExpanded = (ref: StateRef): boolean => options.history || mayHaveLeftovers(ref);
-  const all = {
-    refs: states.filter((ref) => !isExpanded(ref)),
-    failures: [...discovery.failures],
-    notCovered: [...discovery.notCovered],
-  };
-  const expand = async (ref: StateRef): Promise<void> => {
-    const { slot, label } = ref;
-    try {
-      const versions = hasRemoteHistory(ref) ? await versionsOf(ref, options) : undefined;
-      if (!slot?.store.history)
-        all.notCovered.push({
-          location: label,
-          reason: "is in a backend that keeps no history that tofucrypt can read",
-        });
-      const deleted = versions?.length && !versions.some(({ current }) => current);
-      all.refs.push(
-        ...(deleted ? [] : [ref]),
-        ...(versions ?? []).filter(({ current }) => !current).map((version) => versionRef(ref, version)),
-      );
-    } catch (error) {
-      all.failures.push({ label, error });
-    }
-  };
-  for await (const _ of inParallel(states.filter(isExpanded), options, expand));
-  return { ...discovery, ...all };
 }

@@ -1,13 +1,22 @@
 import { join } from "node:path";
 import { hasCode } from "../../core/errors.ts";
 import { memo } from "../../core/memo.ts";
+import { isInside } from "../../core/paths.ts";
 import { commandLine } from "../../core/printable.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
+import type { NotCovered } from "../../inventory/reference.ts";
 import { type Sighting, searchHistory } from "../../inventory/unpacking/git/blobs.ts";
-import { type Repository, repositoryAt } from "../../inventory/unpacking/git/repository.ts";
+import {
+  absentSubmodules,
+  narrowRemotes,
+  REFLOG,
+  type Repository,
+  repositoryAt,
+} from "../../inventory/unpacking/git/repository.ts";
 import { isStateName } from "../../stores/local/names.ts";
 import { type CopyExaminer, numbered, type Sighted, unpackedAt } from "./copies.ts";
+import { inGit } from "./evidence.ts";
 import type { AuditOptions } from "./examine.ts";
 import { type AuditResult, needsAttention } from "./result.ts";
 
@@ -26,11 +35,14 @@ export async function* auditGitHistory(
   inventory: Inventory,
   discovery: Discovery,
   examiner: CopyExaminer,
-  { signal }: AuditOptions,
+  { signal, gitHistory: isAsked }: AuditOptions,
 ): AsyncGenerator<AuditResult | GitHistory> {
   const { site, deployments } = inventory;
   const done = new Set<string>();
-  for (const folder of new Set(discovery.checkouts.length > 0 ? discovery.checkouts : [site.folder])) {
+  const { checkouts, folders } = discovery;
+  const isInScope = (path: string): boolean => isAsked || folders.some((folder) => isInside(folder, path));
+  const asked = checkouts.length > 0 ? checkouts : [site.folder];
+  for (const folder of new Set(isAsked ? asked : inGit(discovery))) {
     let location = site.files.label(folder);
     const found: Found[] = [];
     try {
@@ -38,19 +50,17 @@ export async function* auditGitHistory(
       if (done.has(repository.identity)) continue;
       done.add(repository.identity);
       location = site.files.label(repository.folder);
-      if (repository.isShallow)
-        examiner.gaps.push({
-          location,
-          reason: "is a shallow clone, so its older commits were not examined; run `git fetch --unshallow`",
-        });
+      examiner.gitGaps.push(
+        ...(await gapsOf(repository, inventory, (path) => isInScope(path) && discovery.isWanted(path))),
+      );
       for await (const [{ sighting, names }, result] of examiner.each(
-        sightedIn(inventory, discovery, repository, examiner),
+        sightedIn(inventory, discovery, repository, examiner, isInScope),
       ))
         if (needsAttention(result)) found.push({ sighting, names, result });
     } catch (error) {
       signal?.throwIfAborted();
       if (!hasCode(error, "io")) throw error;
-      examiner.gaps.push({ location, reason: `has no git history that could be read in full: ${error.message}` });
+      examiner.gitGaps.push({ location, reason: `has no git history that could be read in full: ${error.message}` });
     }
     const results = numbered(found.map((each) => placed(each, location)));
     // An envelope that no key opens is no finding, and no all-clear either.
@@ -58,7 +68,7 @@ export async function* auditGitHistory(
     const closed = results.filter(isClosed);
     if (closed[0]) {
       const more = closed.length > 1 ? `, like ${closed.length - 1} more in git history,` : "";
-      examiner.gaps.push({
+      examiner.gitGaps.push({
         location: closed[0].location,
         reason: `is an envelope that${more} no given key opens; try old keys with a --from flag`,
       });
@@ -66,6 +76,29 @@ export async function* auditGitHistory(
     yield* results.filter((result) => !isClosed(result));
     yield { repository: location, command: stripCommand(results) };
   }
+}
+
+/** What this clone lacks of its repository. */
+async function gapsOf(
+  repository: Repository,
+  { site: { files } }: Inventory,
+  isWanted: (path: string) => boolean,
+): Promise<NotCovered[]> {
+  const location = files.label(repository.folder);
+  const narrow = await narrowRemotes(repository);
+  const widen = narrow.map((remote) => `${commandLine("git", "remote", "set-branches", remote, "*")} && `).join("");
+  const hint = `run \`${widen}git fetch --all${repository.isShallow ? " --unshallow" : ""}\`, or pass --no-git-history. In GitHub Actions, set fetch-depth: 0`;
+  const reason = repository.isShallow
+    ? "is a shallow clone, so its older commits were not examined"
+    : "is a clone of only some branches, so the others were not examined";
+  return [
+    ...(repository.isShallow || narrow.length > 0 ? [{ location, reason, hint }] : []),
+    ...(await absentSubmodules(repository)).filter(isWanted).map((path) => ({
+      location: files.label(path),
+      reason: "is a submodule that is not checked out",
+      hint: "run `git submodule update --init`, or exclude it",
+    })),
+  ];
 }
 
 interface Found {
@@ -76,13 +109,14 @@ interface Found {
 
 async function* sightedIn(
   { site: { files } }: Inventory,
-  { isWanted, isInShard, filtered }: Discovery,
+  { isWanted, isInShard }: Discovery,
   repository: Repository,
-  { gaps }: CopyExaminer,
+  { gitGaps: gaps }: CopyExaminer,
+  isInScope: (path: string) => boolean,
 ): AsyncGenerator<Sighted & { readonly sighting: Sighting }> {
   const wanted = new Map<string, boolean>();
-  const lets = (path: string): boolean =>
-    !filtered || memo(wanted, path, () => isWanted(join(repository.folder, path)));
+  const lets = (name: string): boolean =>
+    memo(wanted, name, () => [join(repository.folder, name)].every((path) => isInScope(path) && isWanted(path)));
   let missing = 0;
   try {
     for await (const found of searchHistory(repository, lets, isInShard)) {
@@ -90,7 +124,12 @@ async function* sightedIn(
       const path = unpackedAt(join(repository.folder, "_"), [sighting.path]);
       const label = `${files.label(path)}@${sighting.commit.slice(0, SHORT_ID)}`;
       if (!("absent" in found))
-        yield { ...found, label: [label, ...found.names].join("!"), path: unpackedAt(path, found.names) };
+        yield {
+          ...found,
+          age: "commit",
+          label: [label, ...found.names].join("!"),
+          path: unpackedAt(path, found.names),
+        };
       else if (found.absent === "missing") missing++;
       else if (isStateName(path) || /tfplan|\.(zip|tar|t?gz)$/.test(path))
         gaps.push({ location: label, reason: "is kept in Git LFS, whose files were not examined" });
@@ -115,11 +154,11 @@ function placed({ sighting, names, result }: Found, repository: string): AuditRe
   };
 }
 
-/** By blob, since removing a path would take the state's encrypted versions too. */
+/** By blob, since removing a path would take the state's encrypted versions too. A file with other text is not ours to drop. */
 function stripCommand(results: readonly AuditResult[]): string | null {
-  const blobs = new Set(
-    results.flatMap(({ git, status }) => (git && ["plaintext", "fallback"].includes(status) ? git.blob : [])),
-  );
+  const isMixed = ({ findings }: AuditResult): boolean => findings.some(({ code }) => code === "other-text");
+  const exposed = results.filter((result) => ["plaintext", "fallback"].includes(result.status) && !isMixed(result));
+  const blobs = new Set(exposed.flatMap(({ git }) => (git?.refs.join() === REFLOG ? [] : (git?.blob ?? []))));
   if (blobs.size === 0) return null;
   const list = `../${LIST_FILE}`;
   return `${commandLine("printf", "%s\\n", ...blobs)} > ${list} && git filter-repo --strip-blobs-with-ids ${list}`;

@@ -13,15 +13,20 @@ export interface Policy {
   readonly maxAgeMs?: number | undefined;
 }
 
-export function checkPolicy({ allowKeys = [], maxAgeMs = 1 }: Policy, { noKeys, minKeyVersion }: Site): void {
+export function checkPolicy({ allowKeys = [], maxAgeMs = 1 }: Policy, site: Site): void {
   const usage = (message: string, hint: string): Error => new TofucryptError("usage", message, { hint });
   if (!allowKeys.every(Boolean)) throw usage("an allowed key is empty", "check the variable that should fill it");
   if (!(maxAgeMs > 0)) throw usage("the maximum age is out of range", "give a time above zero");
-  if (noKeys && (allowKeys.length > 0 || minKeyVersion !== undefined))
+  if (site.noKeys && hasPolicy({ allowKeys }, site))
     throw usage(
       "a file's key is known only after decrypting it",
       "leave out --no-keys, or --allow-key and --min-key-version",
     );
+}
+
+/** Whether it asks something that only decrypting a file shows. */
+export function hasPolicy({ allowKeys = [] }: Policy, { minKeyVersion }: Site): boolean {
+  return allowKeys.length > 0 || minKeyVersion !== undefined;
 }
 
 export function keyFindings(claim: Claim, opened: Decrypted, { allowKeys = [] }: Policy): Remark[] {
@@ -48,11 +53,14 @@ export function keyFindings(claim: Claim, opened: Decrypted, { allowKeys = [] }:
   return findings.filter((finding) => finding !== false);
 }
 
-export function ageFindings(written: Date | undefined, { maxAgeMs }: Policy): Remark[] {
+/** `known` is for a store whose own time, `written`, moves without a write. */
+export function ageFindings(written: Date | undefined, known: Date | undefined, { maxAgeMs }: Policy): Remark[] {
   if (maxAgeMs === undefined) return [];
   if (!written) return [{ code: "age-unknown", message: "its backend does not tell when it was written" }];
-  if (Date.now() - written.getTime() <= maxAgeMs) return [];
-  return [{ code: "too-old", message: `last written on ${written.toISOString().slice(0, 10)}` }];
+  const isOld = (time: Date | undefined): time is Date => time !== undefined && Date.now() - time.getTime() > maxAgeMs;
+  const day = (time: Date): string => time.toISOString().slice(0, 10);
+  if (isOld(written as Date | undefined)) return [{ code: "too-old", message: `last written on ${day(written)}` }];
+  return isOld(known) ? [{ code: "too-old", message: `not known to be written since ${day(known)}` }] : [];
 }
 
 /** An ID is no path, so its slashes are hidden from the matcher. */

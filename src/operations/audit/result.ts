@@ -16,7 +16,7 @@ export const STATUSES = [
   "encrypted",
   "empty",
 ] as const;
-/** "encrypted" is an envelope that was not opened, under `noKeys`. One with plaintext beside it counts as "plaintext". */
+/** "encrypted" is an envelope that was not opened: under `noKeys`, or an old copy with no old key to try. One with plaintext beside it counts as "plaintext". */
 export type Status = (typeof STATUSES)[number];
 
 /** "fails": the file needs attention, whatever its status. "unchecked": a check could not be made on it. */
@@ -28,6 +28,7 @@ export const REMARKS = {
   "other-text": "informs",
   "show-json": "informs",
   incomplete: "informs",
+  "left-behind": "informs",
   "plaintext-beside": "fails",
   "weak-pbkdf2": "fails",
   "key-not-allowed": "fails",
@@ -41,7 +42,7 @@ export const REMARKS = {
   "digest-mismatch": "fails",
   "digest-unchecked": "unchecked",
   "member-unchecked": "unchecked",
-  "key-version-unknown": "unchecked",
+  "key-version-unknown": "informs",
   "age-unknown": "unchecked",
 } as const;
 
@@ -63,7 +64,9 @@ export interface AuditResult extends FileReport {
   readonly copyOf: string | null;
   /** For an archive copy that opened: what it records of its original. */
   readonly origin: Origin | null;
-  /** The archive, log or dump in which it was found. No command rewrites such a copy. */
+  /** No root module in the checkout names it. It fails only if it is plaintext, or an old key opens it. */
+  readonly unclaimed: boolean;
+  /** The archive, backup, log or dump in which it was found. No command rewrites such a copy. */
   readonly container: string | null;
   readonly git: GitPlace | null;
   /** RFC 3339. Null where nothing keeps that time. */
@@ -99,14 +102,17 @@ export function placeOf({ git, container, version }: AuditResult): "git" | "vers
   return git ? "git" : version !== null ? "version" : container !== null ? "container" : "file";
 }
 
-export function needsAttention({ status, findings, accepted }: AuditResult): boolean {
+export function needsAttention({ status, findings, accepted, unclaimed }: AuditResult): boolean {
   if (accepted !== null) return false;
+  if (unclaimed) return status === "plaintext" || status === "fallback";
   return !["current", "encrypted", "empty"].includes(status) || findings.some(({ code }) => REMARKS[code] === "fails");
 }
 
-/** A report counts an archive copy about which there is nothing to say, and does not list it. */
+/** A report counts an old version, an archive copy or a backup about which there is nothing to say, and does not list it. */
 export function isQuietCopy(result: AuditResult): boolean {
-  return result.origin !== null && result.status === "current" && result.findings.length === 0;
+  const { origin, version, container, status, findings } = result;
+  const isCopy = origin !== null || version !== null || container === result.location;
+  return isCopy && ["current", "encrypted", "empty"].includes(status) && findings.length === 0;
 }
 
 export function couldNotJudge({ error }: Pick<AuditResult, "error">): boolean {
@@ -126,6 +132,7 @@ export function blank(report: FileReport, status: Status, file?: Recognised): Au
       version: null,
       copyOf: null,
       origin: null,
+      unclaimed: false,
       container: null,
       git: null,
       lastWritten: null,

@@ -2,27 +2,24 @@ import { TofucryptError } from "../../core/errors.ts";
 import { asNote, type Concern, type FindingCode, Findings } from "../../core/findings.ts";
 import { memo } from "../../core/memo.ts";
 import { acceptanceOf, leftToTerraform } from "../../deployments/acceptance.ts";
-import type { Deployment } from "../../deployments/deployment.ts";
 import { recipeOf } from "../../deployments/key-recipe.ts";
 import { unsafeChains } from "../../engine/check.ts";
 import type { Engine } from "../../engine/engine.ts";
-import type { Recognised } from "../../format/recognise.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
-import { type Readers, tryReader } from "../../inventory/owning/readers.ts";
 import { type Decrypted, hasWrongDigest } from "../../inventory/read.ts";
-import { pathOf, type StateRef, subjectOf } from "../../inventory/reference.ts";
+import { type NotCovered, pathOf, type StateRef, subjectOf } from "../../inventory/reference.ts";
 import { workTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import { perRecipe } from "../../preflight/checks/checks.ts";
 import { keyInGit } from "../../preflight/checks/key-in-git.ts";
-import { dependencyConcerns, readerConcerns } from "../../preflight/checks/readers.ts";
 import { DIGEST_MISMATCH } from "../../preflight/checks/store.ts";
 import { invalidValues, unrunnable } from "../../preflight/checks/tofu.ts";
 import { unchangedKey } from "../../preflight/checks/unchanged.ts";
 import type { ConfiguredKey } from "../../preflight/key.ts";
 import type { AuditOptions, Surroundings } from "./examine.ts";
 import { type Exposure, exposureOf } from "./exposure.ts";
-import { type AuditResult, couldNotJudge, REMARKS, type Remark } from "./result.ts";
+import type { ReaderAudit } from "./readers.ts";
+import { type AuditResult, couldNotJudge, needsAttention, REMARKS, type Remark } from "./result.ts";
 
 const PROBLEMS = {
   plaintext: "it is not encrypted",
@@ -34,17 +31,17 @@ const PROBLEMS = {
 /** Turns what an audit sees of each file into the run's findings. It uses the preflight's own checks. */
 export class Verdicts {
   readonly findings: Findings;
-  readonly readers: Readers;
+  readonly #readers: ReaderAudit;
   readonly exposure: Exposure;
   readonly #options: AuditOptions;
   readonly #ofKey: (key: ConfiguredKey) => Promise<Concern[]>;
   readonly #chains = new Map<Engine, Promise<Concern[]>>();
   /** By a remark's message. */
   readonly #hints = new Map<string, string | undefined>();
-  /** By a deployment's name: the methods with which its readers opened a state. */
-  readonly #readerMethods = new Map<string, Set<string>>();
+  readonly #minKeyVersion: string | undefined;
+  #hasComparedVersion = false;
 
-  constructor({ site, deployments }: Inventory, discovery: Discovery, readers: Readers, options: AuditOptions) {
+  constructor({ site, deployments }: Inventory, discovery: Discovery, readers: ReaderAudit, options: AuditOptions) {
     const accepts = acceptanceOf(options, deployments.manifest, site);
     const onTerraform = new Map(
       discovery.refs.map(({ claim: { deployment } }) => [deployment.name, leftToTerraform(deployment)]),
@@ -54,7 +51,8 @@ export class Verdicts {
         accepts(concern, subject) ??
         (concern.code === "plaintext" ? onTerraform.get(subject?.deployment ?? "") : undefined),
     );
-    this.readers = readers;
+    this.#readers = readers;
+    this.#minKeyVersion = site.minKeyVersion;
     this.#options = options;
     const git = workTrees({ env: deployments.inputs.env, signal: options.signal });
     this.exposure = (path) => exposureOf(path, git);
@@ -70,7 +68,10 @@ export class Verdicts {
   readonly around: Surroundings = async (ref, stored, file, opened) => {
     const path = file.kind === "envelope" ? undefined : pathOf(ref);
     const remarks: Remark[] = path ? await this.exposure(path) : [];
-    const concerns = [...(opened ? await this.#aboutKey(ref, opened) : []), ...(await this.#aboutReaders(ref, file))];
+    const concerns = await this.#readers.about(ref, file, opened?.plaintext ?? file);
+    if (ref.claim.basis === "unclaimed") return remarks;
+    if (opened) concerns.unshift(...(await this.#aboutKey(ref, opened)));
+    this.#hasComparedVersion ||= [opened, ...(opened?.group?.keys ?? [])].some((key) => key?.isOutdated !== undefined);
     try {
       if (await hasWrongDigest(ref, stored, this.#options)) concerns.push(DIGEST_MISMATCH);
     } catch (error) {
@@ -92,6 +93,7 @@ export class Verdicts {
   /** Adds a file's stops and notes to the run's, and gives its result with what was accepted. */
   record(result: AuditResult): AuditResult {
     const { status, location, deployment } = result;
+    if (result.unclaimed) return this.#recordUnclaimed(result);
     const stops: Concern[] = Object.hasOwn(PROBLEMS, status)
       ? [{ code: status as keyof typeof PROBLEMS, message: PROBLEMS[status as keyof typeof PROBLEMS] }]
       : [];
@@ -111,17 +113,24 @@ export class Verdicts {
       : result;
   }
 
-  /** By a deployment's name, the methods that its readers use or may use. */
-  async methodsOfReaders(): Promise<ReadonlyMap<string, ReadonlySet<string>>> {
-    // A state that was not examined may need any method that its reader has.
-    for (const { deployment, workspace, target } of this.readers.outward) {
-      const chain = await deployment
-        .keys(workspace)
-        .then(({ settings }) => settings.target(target))
-        .catch(() => undefined);
-      for (const { address } of chain?.methods ?? []) this.#uses(deployment, address);
-    }
-    return this.#readerMethods;
+  /** It has one code whatever it is, so that one acceptance covers another team's states. */
+  #recordUnclaimed(result: AuditResult): AuditResult {
+    const { status, location, version } = result;
+    const isExposed = needsAttention(result);
+    if (!isExposed && (version !== null || status === "empty")) return result;
+    const concern = {
+      code: "unclaimed",
+      message: `no module here names it${isExposed ? `, and ${PROBLEMS[status as keyof typeof PROBLEMS]}` : ""}`,
+      hint: "if it is another environment's, give it a deployment in the manifest. Delete it if it is of no use, and exclude it if it is another team's",
+    } as const;
+    const { accepted } = this.findings.add(isExposed ? concern : asNote(concern), { location });
+    return isExposed ? { ...result, accepted } : result;
+  }
+
+  /** A policy that applied to no file has proved nothing. */
+  unappliedPolicies(): NotCovered[] {
+    if (this.#minKeyVersion === undefined || this.#hasComparedVersion) return [];
+    return [{ location: "--min-key-version", reason: "applies to no file, since no key here has numbered versions" }];
   }
 
   async #aboutKey({ claim }: StateRef, { engine, workspace, usedFallback, plaintext }: Decrypted): Promise<Concern[]> {
@@ -132,22 +141,5 @@ export class Verdicts {
       ...(recipe ? await this.#ofKey({ deployment: claim.deployment, workspace, target, engine, recipe }) : []),
       ...(await memo(this.#chains, engine, () => unsafeChains(engine))),
     ];
-  }
-
-  async #aboutReaders(ref: StateRef, file: Recognised): Promise<Concern[]> {
-    const { deployment, live } = ref.claim;
-    const concerns = live && file.kind === "envelope" ? dependencyConcerns(deployment, this.readers.dependents) : [];
-    for (const reader of this.readers.of.get(ref) ?? []) {
-      const verdict = await tryReader(reader, file, this.#options);
-      if (verdict.kind === "opens" && verdict.method) this.#uses(reader.deployment, verdict.method);
-      if (verdict.kind !== "unchecked" || !this.#options.noKeys)
-        concerns.push(...readerConcerns(reader, verdict, "cannot open it"));
-    }
-    // A hook has no TF_ENCRYPTION, in which a reader's block may be.
-    return this.#options.noKeys ? concerns.map(asNote) : concerns;
-  }
-
-  #uses({ name }: Deployment, method: string): void {
-    memo(this.#readerMethods, name, () => new Set()).add(method);
   }
 }

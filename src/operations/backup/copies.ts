@@ -89,7 +89,7 @@ export function notListed(): TofucryptError {
 export function noteIndexGaps(findings: Findings, { notCovered, states }: StoredBackup): void {
   const failed = new Set(states.map(({ location }) => location));
   for (const { location, reason } of notCovered.filter(({ location }) => !failed.has(location)))
-    findings.add({ code: "not-covered", message: `the backup left it out: ${reason}` }, { location });
+    findings.add({ code: "not-covered", level: "note", message: `the backup left it out: ${reason}` }, { location });
 }
 
 function missing(problem: string): TofucryptError {

@@ -138,7 +138,7 @@ test("rotate says when the key stayed the same", async () => {
   );
 });
 
-test("copies in --backup-dir are encrypted, private and passed over", needs("modes"), async () => {
+test("copies in --backup-dir are encrypted, private, audited and never rewritten", needs("modes"), async () => {
   const old = await under(2);
   const folder = folderWith({ "main.tf": ROTATING, [NAME]: S, "sub/old.tfstate": old });
   await migrateIn(folder, { backupDir: join(folder, "copies") });
@@ -151,7 +151,9 @@ test("copies in --backup-dir are encrypted, private and passed over", needs("mod
     ],
   );
   for (const [name] of copies) assert.equal(statSync(join(folder, "copies", name)).mode & 0o777, 0o600);
-  assert.equal((await auditIn(folder)).summary.files, 2);
+  assert.equal((await migrateIn(folder)).summary.files, 2);
+  const { counts } = (await auditIn(folder)).summary;
+  assert.deepEqual([counts.current, counts.fallback], [3, 1]);
   assert.ok(!Object.values(snapshot(folder)).some((bytes) => bytes.includes(STATE_SECRET)));
 });
 

@@ -30,7 +30,9 @@ export async function keyInGit(key: ConfiguredKey, git: WorkTrees): Promise<Conc
     return message ? [{ code: "key-in-git", message, hint: HINT }] : [];
   } catch (error) {
     if (!hasCode(error, "io")) throw error;
-    return [{ code: "not-covered", message: `it is not known whether git holds its key: ${error.message}` }];
+    return [
+      { code: "not-covered", level: "note", message: `it is not known whether git holds its key: ${error.message}` },
+    ];
   }
 }
 

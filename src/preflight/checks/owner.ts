@@ -18,6 +18,7 @@ export async function ownerDoubts({ ref }: Task, { kind }: Key, run: RunView): P
     const { message, hint } = twoClaim(claimed, rival);
     return [ambiguous(message, hint)];
   }
+  if (claimed.inputs.declared?.doubt) return [claimed.inputs.declared.doubt];
   if (doubt?.kind === "rivals") {
     const message = `its folder has deployments with different keys, and nothing shows whose it is: ${listed(doubt.deployments)}`;
     return [ambiguous(message, "name the file, and give its deployment with --deployment")];

@@ -1,12 +1,14 @@
 import type { Concern } from "../../core/findings.ts";
-import { once } from "../../core/memo.ts";
+import { memo, once } from "../../core/memo.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { isSameKey, KeyRecipe } from "../../deployments/key-recipe.ts";
 import { fetchesFromState } from "../../deployments/terragrunt/dependencies.ts";
 import { SAMPLE } from "../../engine/check.ts";
-import { type Recognised, recognise } from "../../format/recognise.ts";
-import { nameOfReader, type Reader, tryReader, type Verdict } from "../../inventory/owning/readers.ts";
+import { isEnvelope, type Recognised, recognise } from "../../format/recognise.ts";
+import { nameOfReader, type Reader, statesReadBy, tryReader, type Verdict } from "../../inventory/owning/readers.ts";
+import { inParallel } from "../../inventory/parallel.ts";
+import type { StateRef } from "../../inventory/reference.ts";
 import type { WorkTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import type { RunView } from "../goal.ts";
 import type { Key } from "../key.ts";
@@ -15,7 +17,9 @@ import { ignoredBlock, UNIGNORE, wouldFail } from "./tofu.ts";
 
 // Whether those who read a state's outputs could still do so after the write.
 
-export function readerCheck({ call, readers }: RunView, git: WorkTrees): (task: Task) => Promise<Concern[]> {
+export function readerCheck(run: RunView, git: WorkTrees): (task: Task) => Promise<Concern[]> {
+  const { call, readers } = run;
+  const strangers = once(() => unclaimedReaders(run));
   return async (task) => {
     const { ref, actions, found } = task;
     const action = actions.find(({ op }) => op === "seal" || op === "decrypt" || op === "replace");
@@ -25,7 +29,9 @@ export function readerCheck({ call, readers }: RunView, git: WorkTrees): (task: 
     const { of, dependents, uncheckedElsewhere } = await readers();
     const concerns = key && ref.claim.live ? dependencyConcerns(ref.claim.deployment, dependents) : [];
     for (const { location, reason } of ref.claim.live ? uncheckedElsewhere : [])
-      concerns.push({ code: "not-covered", message: `${location} may read it, and ${reason}` });
+      concerns.push({ code: "not-covered", level: "note", message: `${location} may read it, and ${reason}` });
+    const isFirst = key && ref.claim.live && !found?.meta && !ref.slot?.store.onDisk;
+    for (const label of isFirst ? ((await strangers()).get(ref.label) ?? []) : []) concerns.push(readByStranger(label));
     const sample = once(async () => (key ? recognise(await (await key.sealer()).seal(SAMPLE)) : SAMPLE));
     for (const reader of of.get(ref) ?? []) {
       const verdict = await verdictOn(reader, key, sample, call);
@@ -37,10 +43,40 @@ export function readerCheck({ call, readers }: RunView, git: WorkTrees): (task: 
   };
 }
 
+/** By a state's label: the plaintext states beside it that no module here names, and that read it. */
+async function unclaimedReaders({ discovery, call }: RunView): Promise<Map<string, string[]>> {
+  const byState = new Map<string, string[]>();
+  async function note(ref: StateRef): Promise<void> {
+    // An audit reports what cannot be read there.
+    const labels = await ref
+      .read(call)
+      .then((bytes) => (bytes && !isEnvelope(bytes) ? statesReadBy(ref, bytes) : []))
+      .catch(() => []);
+    for (const label of new Set(labels)) memo(byState, label, () => []).push(ref.label);
+  }
+  const { refs } = await discovery.unclaimed();
+  for await (const _ of inParallel(refs, call, note));
+  return byState;
+}
+
+export function readByStranger(reader: string): Concern {
+  return {
+    code: "reader-locked-out",
+    message: `${reader} reads it, and that state is plaintext and of no module here, so its owner may have no key`,
+    hint: "have that team give its reader the key, or stop reading it. Then accept this",
+  };
+}
+
 export function readerConcerns(reader: Reader, verdict: Verdict, problem: string): Concern[] {
   if (verdict.kind === "opens") return [];
   if (verdict.kind === "unchecked")
-    return [{ code: "not-covered", message: `its reader ${nameOfReader(reader)} is unchecked: ${verdict.reason}` }];
+    return [
+      {
+        code: "not-covered",
+        level: "note",
+        message: `its reader ${nameOfReader(reader)} is unchecked: ${verdict.reason}`,
+      },
+    ];
   const hint =
     "change the reader first. It needs the state's key_provider block, under the same name: see docs/fleets.md#readers-of-a-state";
   return [{ code: "reader-locked-out", message: `${nameOfReader(reader)} ${problem}: ${verdict.reason}`, hint }];

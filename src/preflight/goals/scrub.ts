@@ -89,6 +89,7 @@ function keepingNewest(actions: readonly Action<Outcome>[], count: number): Acti
 
 const NO_HISTORY: Concern = {
   code: "not-covered",
+  level: "note",
   message: "this backend keeps no history that tofucrypt can read; check the server's own versions and backups",
 };
 

@@ -122,10 +122,11 @@ test("lists the workspaces of every page, and nothing else", async () => {
   const { files } = await auditIn(cwd, { keys: { env } });
   assert.deepEqual(
     Object.values(files)
-      .map(({ workspace }) => workspace)
+      .flatMap(({ workspace, unclaimed }) => (unclaimed ? [] : workspace))
       .sort(),
     workspaces,
   );
+  assert.equal(Object.values(files).filter(({ unclaimed }) => unclaimed).length, 4);
 });
 
 test("scrub reaches the versions that locking made, and those of a deleted state; restore finds them", async () => {
@@ -136,11 +137,16 @@ test("scrub reaches the versions that locking made, and those of a deleted state
   await migrate(options);
   assert.equal(exposed().length, 4);
   blobs.softDeleteDays = 7;
-  const results = jsonLines(await ok(tofucrypt(["scrub", "--yes", "--json"], options)));
-  assert.deepEqual(exposed(), []);
+  const scrubbed = await tofucrypt(["scrub", "--yes", "--json"], options);
+  const results = jsonLines(scrubbed);
+  assert.deepEqual([scrubbed.status, exposed()], [2, []]);
   assert.deepEqual(
-    results.filter(({ outcome }) => outcome === "archived").map(({ survives }) => survives),
-    Array(4).fill("soft delete, for 7 days"),
+    results
+      .filter(({ outcome }) => outcome === "archived")
+      .map(({ survives }) =>
+        Math.ceil((Date.parse(/^soft delete, until (.*)/.exec(survives)[1]) - Date.now()) / 864e5),
+      ),
+    Array(4).fill(7),
   );
   assert.equal(blobs.live(blobOf("gone")), undefined);
   await ok(tofucrypt(["restore", first.id], options));
@@ -180,7 +186,9 @@ test("an encryption scope and a customer-provided key survive, and pass to archi
     await ok(tofucrypt(["scrub", "--yes"], options));
     assert.deepEqual(exposed(), []);
     assert.deepEqual(
-      blobs.entries.filter(({ current }) => current).map((entry) => entry.headers),
+      blobs.entries
+        .filter(({ current }) => current)
+        .map(({ headers: { "x-ms-meta-tofucryptwritten": _, ...kept } }) => kept),
       Array(4).fill(headers),
     );
   }

@@ -1,5 +1,5 @@
 import { configError, TofucryptError } from "../../core/errors.ts";
-import type { BackendType } from "../../core/store.ts";
+import { type BackendType, surroundingsIn } from "../../core/store.ts";
 import { archiveOf } from "../archive.ts";
 import { Blobs } from "./blobs.ts";
 import { ACCOUNT_NAME, CONTAINER_NAME, isOnlyDots, likelyWorkspace, stateName, workspaceOf } from "./names.ts";
@@ -17,6 +17,7 @@ export const azurerm: BackendType<typeof ARGUMENTS> = {
     return {
       ...blobStore(blobs, { prefix: key, workspaceOf: (name) => workspaceOf(key, name) }),
       stateOf: (workspace) => stateName(key, workspace),
+      surroundings: surroundingsIn(blobs.url(""), blobStore(blobs, { prefix: "", workspaceOf: likelyWorkspace })),
     };
   },
 
@@ -38,13 +39,10 @@ export const azurerm: BackendType<typeof ARGUMENTS> = {
         const settings = readSettings({ ...values, storage_account_name: account, container_name: container }, context);
         // A URL tells no resource group, without which the account's key cannot be fetched.
         const blobs = new Blobs({ ...settings, useEntra: settings.useEntra || !settings.resourceGroup }, context);
-        return {
-          ...blobStore(blobs, {
-            prefix: path,
-            workspaceOf: (other) => (isWanted(other) ? likelyWorkspace(other) : undefined),
-          }),
-          readHead: async (blob, length, call) => (await blobs.read({ name: blob }, call, length))?.bytes,
-        };
+        return blobStore(blobs, {
+          prefix: path,
+          workspaceOf: (other) => (isWanted(other) ? likelyWorkspace(other) : undefined),
+        });
       },
     };
   },

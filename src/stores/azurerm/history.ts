@@ -10,7 +10,7 @@ const SNAPSHOT = "snapshot-";
 const LIVE = "current";
 const STAMP = /^\d{4}-\d\d-\d\dT[\d:.]+Z$/;
 
-/** Snapshots and blob versions alike. Those that soft delete keeps cannot be read or deleted, and are not listed. */
+/** Snapshots and blob versions alike. Those that soft delete keeps cannot be read or deleted. */
 export function history(blobs: Blobs): History {
   return {
     async versions(name, call) {
@@ -25,9 +25,18 @@ export function history(blobs: Blobs): History {
       return found.map(versionOf);
     },
 
-    async readVersion(name, id, call) {
+    async readVersion(name, id, call, length) {
       const address = addressOf(name, id);
-      return address && (await blobs.read(address, call))?.bytes;
+      return address && (await blobs.read(address, call, length))?.bytes;
+    },
+
+    async outOfReach(name, call) {
+      const days: number[] = [];
+      const query = { prefix: name, includeSnapshots: true, includeVersions: true, includeDeleted: true };
+      for await (const item of blobs.list(query, call))
+        if (item.name === name && item.deleted) days.push(item.properties.remainingRetentionDays ?? 0);
+      // The service counts whole days.
+      return days.length > 0 ? { kind: "soft-deleted", text: softDeleteFor(Math.max(...days) + 1) } : undefined;
     },
 
     async deleteVersion(name, id, call) {
@@ -44,7 +53,7 @@ export function history(blobs: Blobs): History {
         const permanent = reply?._response.headers.get("x-ms-delete-type-permanent");
         if (permanent === "true") return undefined;
         const days = await blobs.softDeleteDays({});
-        if (days) return `soft delete, for ${days} days`;
+        if (days) return softDeleteFor(days);
         return permanent ? "soft delete" : "perhaps soft delete, which could not be checked";
       } catch (error) {
         if (!isRejection(error, IMMUTABLE)) throw error;
@@ -59,6 +68,10 @@ export function history(blobs: Blobs): History {
       return names;
     },
   };
+}
+
+function softDeleteFor(days: number): string {
+  return `soft delete, until ${new Date(Date.now() + days * 864e5).toISOString().slice(0, 10)}`;
 }
 
 function isLive({ snapshot, versionId, isCurrentVersion }: BlobItem): boolean {

@@ -4,7 +4,7 @@ import type { Blobs } from "./blobs.ts";
 import { history } from "./history.ts";
 import { orphans, takeLease } from "./lock.ts";
 import { hasDotSegment, isFolder } from "./names.ts";
-import { writable } from "./writing.ts";
+import { WRITTEN, writable } from "./writing.ts";
 
 /** Which blobs a store lists: those under the prefix that have a workspace. */
 export interface Reach {
@@ -18,6 +18,12 @@ export function blobStore(blobs: Blobs, reach: Reach): Store {
     label: (name) => blobs.url(name),
     read: async (name, call) => (await blobs.read({ name }, call))?.bytes,
     modified: async (name, call) => (await blobs.facts({ name }, call))?.lastModified,
+    async written(name, call) {
+      const facts = await blobs.facts({ name }, call);
+      const times = [Number(facts?.createdOn), Date.parse(facts?.metadata?.[WRITTEN] ?? "")].filter(Boolean);
+      return times.length > 0 ? new Date(Math.max(...times)) : undefined;
+    },
+    readHead: async (name, length, call) => (await blobs.read({ name }, call, length))?.bytes,
     lock: (name, call) => lock(blobs, name, call),
     history: history(blobs),
     orphans: orphans(blobs),
@@ -37,7 +43,10 @@ async function lock(blobs: Blobs, name: string, call: LockCall): Promise<LockedS
 async function* list(blobs: Blobs, { prefix, workspaceOf }: Reach, call: ListCall): AsyncIterable<Listed> {
   // The versions of one name come together, oldest first, and may span pages.
   let last: Listed | undefined;
-  for await (const { name, properties } of blobs.list({ prefix, includeVersions: call.deleted }, call)) {
+  for await (const { name, properties } of blobs.list(
+    { prefix, includeVersions: call.deleted, includeDeleted: call.deleted },
+    call,
+  )) {
     const workspace = workspaceOf(name);
     if (workspace === undefined || isFolder(name)) continue;
     if (last && last.name !== name) yield last;

@@ -8,6 +8,9 @@ import type { Blobs, Facts } from "./blobs.ts";
 import { CHANGED, isRejection, NOT_OUR_LEASE } from "./errors.ts";
 import type { Lease } from "./lock.ts";
 
+/** The time of our last write, as metadata. A lock is metadata too, so every plan moves the blob's own time. */
+export const WRITTEN = "tofucryptwritten";
+
 /** Each write is conditional on the ETag that was last read. Without a lease, it fails where another has one. */
 export function writable(blobs: Blobs, name: string, lease: Lease | undefined): LockedState {
   let seen: string | undefined;
@@ -56,7 +59,7 @@ async function keptOf(blobs: Blobs, name: string, facts: Facts): Promise<BlockBl
   const own = blobs.encryptionOf(facts);
   return {
     ...(own.customerProvidedKey ? own : { encryptionScope: blobs.settings.scope ?? own.encryptionScope }),
-    metadata: facts.metadata,
+    metadata: { ...facts.metadata, [WRITTEN]: new Date().toISOString() },
     tags: facts.tagCount ? (await blobs.on({ name }, {}, (blob) => blob.getTags())).tags : undefined,
     tier: facts.accessTierInferred ? undefined : facts.accessTier,
     blobHTTPHeaders: {

@@ -5,7 +5,7 @@ import { Client } from "./client.ts";
 import { isReachable, pathOf, stateKey, workspaceOf } from "./names.ts";
 import { labelOf, serverName } from "./server.ts";
 import { ARGUMENTS, readAccess, readServer } from "./settings.ts";
-import { consulStore } from "./store.ts";
+import { consulStore, surroundingsOf } from "./store.ts";
 import { parseLabel, reach } from "./url.ts";
 
 /** Consul's key-value store. A state's name is its key. */
@@ -19,6 +19,7 @@ export const consul: BackendType<typeof ARGUMENTS> = {
     const client = new Client(readServer(values, context.env), () => readAccess(values, context), context);
     return {
       ...consulStore(client, path, values),
+      surroundings: surroundingsOf(client, path, values),
       stateOf(workspace) {
         if (!workspace.includes("/")) return stateKey(path, workspace);
         throw configError("a workspace's name cannot hold a /", "check --workspace and TF_WORKSPACE");

@@ -1,9 +1,10 @@
-import type { Store } from "../../core/store.ts";
+import { type Store, type Surroundings, surroundingsIn } from "../../core/store.ts";
 import { archiveOf } from "../archive.ts";
 import type { Client } from "./client.ts";
 import { leftovers } from "./leftovers.ts";
 import { list } from "./listing.ts";
 import { type Lock, orphans, takeLock } from "./lock.ts";
+import { isReachable, parseChunkKey, pathOf, workspaceOf } from "./names.ts";
 import { readState } from "./reading.ts";
 import type { Given } from "./settings.ts";
 import { writable } from "./writing.ts";
@@ -30,4 +31,27 @@ export function consulStore(client: Client, path: string, { gzip = false, lock: 
     history: leftovers(client, (name) => locks.get(name)),
     orphans: orphans(client),
   };
+}
+
+/** The top folder of its key. The rest of a cluster's keys are mostly the settings of other programs. */
+export function surroundingsOf(client: Client, path: string, given: Given): Surroundings {
+  const folder = /^[^/]*\/(?=.)/.exec(path)?.[0] ?? "";
+  const own = consulStore(client, path, given);
+  const store: Store = {
+    ...own,
+    readHead: async (name, length, call) => (await own.read(name, call))?.subarray(0, length),
+    async *list(call) {
+      const { keys, isFiltered } = await client.keys(folder, call);
+      if (isFiltered) call.onGap?.({ location: client.label(folder), reason: "has keys that the token may not read" });
+      for (const name of keys)
+        if (
+          isReachable(name) &&
+          !parseChunkKey(name) &&
+          !/\/\.lock(info)?$/.test(name) &&
+          (folder || !name.includes("/"))
+        )
+          yield { name, workspace: workspaceOf(pathOf(name), name) };
+    },
+  };
+  return surroundingsIn(client.label(folder), store);
 }

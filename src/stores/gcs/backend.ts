@@ -1,5 +1,5 @@
 import { TofucryptError } from "../../core/errors.ts";
-import type { BackendType } from "../../core/store.ts";
+import { type BackendType, surroundingsIn } from "../../core/store.ts";
 import { isLock, stateName, workspaceOf } from "./names.ts";
 import { Objects } from "./objects.ts";
 import { ARGUMENTS, BUCKET_NAME, folderOf, readSettings } from "./settings.ts";
@@ -15,6 +15,7 @@ export const gcs: BackendType<typeof ARGUMENTS> = {
     return {
       ...gcsStore(objects, { prefix, isState: (name) => workspaceOf(name) !== undefined }),
       stateOf: (workspace) => stateName(prefix, workspace),
+      surroundings: surroundingsIn(objects.url(""), gcsStore(objects, { prefix: "" })),
     };
   },
 
@@ -33,10 +34,7 @@ export const gcs: BackendType<typeof ARGUMENTS> = {
       workspace: () => name && workspaceOf(name),
       open(values, context) {
         const objects = new Objects(readSettings({ ...values, bucket }, context), context);
-        return {
-          ...gcsStore(objects, name ? { prefix: name, isState: (other) => other === name } : { prefix: path }),
-          readHead: async (object, length, call) => (await objects.read(object, call, { length }))?.bytes,
-        };
+        return gcsStore(objects, name ? { prefix: name, isState: (other) => other === name } : { prefix: path });
       },
     };
   },

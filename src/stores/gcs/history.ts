@@ -3,7 +3,7 @@ import type { History } from "../../core/store.ts";
 import { archivePrefix } from "../archive.ts";
 import type { Facts, Objects } from "./objects.ts";
 
-/** A version is a generation. Those that soft delete keeps cannot be read or deleted, and are not listed. */
+/** A version is a generation. Those that soft delete keeps cannot be read or deleted. */
 export function history(objects: Objects): History {
   return {
     async versions(name, call) {
@@ -14,8 +14,14 @@ export function history(objects: Objects): History {
       }));
     },
 
-    async readVersion(name, generation, call) {
-      return (await objects.read(name, call, { generation }))?.bytes;
+    async readVersion(name, generation, call, length) {
+      return (await objects.read(name, call, { generation, length }))?.bytes;
+    },
+
+    async outOfReach(name, call) {
+      const kept = await objects.softDeletedBelow({ prefix: name, delimiter: "/" }, call);
+      const ends = kept.flatMap((facts) => (facts.name === name ? String(facts.hardDeleteTime) : [])).sort();
+      return ends.length > 0 ? { kind: "soft-deleted", text: `soft delete, until ${ends.at(-1)}` } : undefined;
     },
 
     async deleteVersion(name, id, call) {

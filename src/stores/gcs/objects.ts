@@ -42,7 +42,14 @@ export const ATTRIBUTES = [
 ] as const;
 export type Attributes = Partial<Record<(typeof ATTRIBUTES)[number], unknown>>;
 
-type Query = { prefix: string; delimiter?: string; versions?: boolean; maxResults?: number; pageToken?: string };
+type Query = {
+  prefix: string;
+  delimiter?: string;
+  versions?: boolean;
+  softDeleted?: boolean;
+  maxResults?: number;
+  pageToken?: string;
+};
 
 export interface Stored {
   readonly facts: Facts;
@@ -116,6 +123,16 @@ export class Objects {
   softDeleted({ name, generation }: Facts, call: Call): Promise<Facts | undefined> {
     const request = { method: "GET", object: name, query: { generation, softDeleted: true } } as const;
     return this.#client(request, call, factsIn).catch(unless(400, 404));
+  }
+
+  /** The generations that soft delete still keeps. */
+  async softDeletedBelow(query: Pick<Query, "prefix" | "delimiter">, call: Call): Promise<Facts[]> {
+    const found: Facts[] = [];
+    const all = async (): Promise<void> => {
+      for await (const { items = [] } of this.pages({ ...query, softDeleted: true }, call)) found.push(...items);
+    };
+    await all().catch(unless(400));
+    return found.filter(({ hardDeleteTime }) => hardDeleteTime);
   }
 
   /** The live generation unless one is given, and all of it unless `length` is. */

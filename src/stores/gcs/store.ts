@@ -18,6 +18,7 @@ export function gcsStore(objects: Objects, reach: Reach): Store {
     list: (call) => list(objects, reach, call),
     label: (name) => objects.url(name),
     read: async (name, call) => (await objects.read(name, call))?.bytes,
+    readHead: async (name, length, call) => (await objects.read(name, call, { length }))?.bytes,
     async modified(name, call) {
       const { timeCreated } = (await objects.facts(name, call)) ?? {};
       return timeCreated ? new Date(timeCreated) : undefined;
@@ -33,12 +34,14 @@ async function* list(objects: Objects, { prefix, isState }: Reach, call: ListCal
   const query = { prefix, delimiter: isState && "/", versions: call.deleted || undefined };
   // The generations of one name come together, oldest first, and may span pages.
   let last: Listed | undefined;
+  const seen = new Set<string>();
   const archiveFolders = new Set<string>();
   for await (const { items = [], prefixes = [] } of objects.pages(query, call)) {
     for (const { name, size } of items) {
       if (isLock(name) || name.endsWith("/") || isState?.(name) === false) continue;
       if (last && last.name !== name) yield last;
       last = { name, workspace: workspaceOf(name), size: Number(size) };
+      seen.add(name);
     }
     for (const folder of prefixes) {
       const state = archiveOf(`${folder}copy`);
@@ -46,5 +49,12 @@ async function* list(objects: Objects, { prefix, isState }: Reach, call: ListCal
     }
   }
   if (last) yield last;
+  for (const { name } of call.deleted
+    ? await objects.softDeletedBelow({ prefix, delimiter: query.delimiter }, call)
+    : []) {
+    if (seen.has(name) || isLock(name) || !(isState?.(name) ?? workspaceOf(name))) continue;
+    seen.add(name);
+    yield { name, workspace: workspaceOf(name), size: 0 };
+  }
   for (const folder of archiveFolders) yield* list(objects, { prefix: folder, isState: () => true }, call);
 }

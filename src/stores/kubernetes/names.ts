@@ -13,7 +13,11 @@ export class Names {
   readonly #suffix: string;
   readonly #labels: Labels | undefined;
 
-  constructor({ namespace = "default", secret_suffix, labels }: Settings) {
+  constructor({
+    namespace = "default",
+    secret_suffix,
+    labels,
+  }: Pick<Settings, "namespace" | "secret_suffix" | "labels">) {
     this.namespace = namespace;
     this.#suffix = secret_suffix;
     this.#labels = labels;
@@ -24,6 +28,11 @@ export class Names {
       );
     }
     this.secret("default");
+  }
+
+  /** Those of another backend in the same namespace. */
+  withSuffix(secret_suffix: string): Names {
+    return new Names({ namespace: this.namespace, secret_suffix });
   }
 
   /** The Secret's name, valid or not. */

@@ -47,6 +47,16 @@ export function kubernetesStore(connection: Connection, names: Names, context: P
 
   return {
     list,
+    surroundings: {
+      label: `${root}/`,
+      async *list(call) {
+        for await (const { name, labels = {} } of api.list("secrets", call)) {
+          const { tfstateSecretSuffix: suffix, tfstateWorkspace: workspace } = labels;
+          const theirs = suffix && workspace && name === `tfstate-${workspace}-${suffix}` && names.withSuffix(suffix);
+          if (theirs) yield { name: workspace, workspace, store: kubernetesStore(connection, theirs, context) };
+        }
+      },
+    },
     plaintextBeside,
     label,
     stateOf: (workspace) => workspace,

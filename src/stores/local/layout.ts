@@ -1,8 +1,8 @@
-import { join, relative, resolve, sep } from "node:path";
+import { dirname, join, relative, resolve, sep } from "node:path";
 import { factsOf, isInside, namesIn } from "../../core/paths.ts";
-import type { Backend, Listed } from "../../core/store.ts";
+import type { Backend, Listed, Surroundings } from "../../core/store.ts";
 import { archiveOf } from "../archive.ts";
-import { statesBehind } from "./names.ts";
+import { isStateName, statesBehind } from "./names.ts";
 import { type LocalOptions, LocalStore } from "./store.ts";
 
 const STATE = "terraform.tfstate";
@@ -49,6 +49,17 @@ export class LocalBackend extends LocalStore implements Backend {
 
   stateOf(workspace: string): string {
     return localState(this.#layout, workspace);
+  }
+
+  /** The files named like states in the folder of its own. */
+  get surroundings(): Surroundings {
+    const [store, folder] = [this, dirname(this.#layout.state)];
+    return {
+      label: `${this.label(folder)}/`,
+      async *list() {
+        for (const name of namesIn(folder).filter(isStateName)) yield { name: join(folder, name), store };
+      },
+    };
   }
 
   async *list(): AsyncGenerator<Listed> {

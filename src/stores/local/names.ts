@@ -15,6 +15,11 @@ export function stagingPath(path: string): string {
   return `${path}.tofucrypt-tmp`;
 }
 
+/** Whether it is named like a file that is still being written. */
+export function isStaged(path: string): boolean {
+  return path.endsWith(".tofucrypt-tmp");
+}
+
 export function isOurs(name: string): boolean {
   return /^\..*\.(tofucrypt-journal|lock\.info)(\.tofucrypt-tmp)?$/s.test(name);
 }

@@ -2,7 +2,7 @@ import { TofucryptError } from "../../core/errors.ts";
 import type { BackendType } from "../../core/store.ts";
 import { parseConnectionString, parsePostgresUrl } from "./connection-string.ts";
 import { ARGUMENTS, DEFAULTS, labelOf, readSettings } from "./settings.ts";
-import { pgStore } from "./store.ts";
+import { pgStore, surroundingsOf } from "./store.ts";
 
 /** PostgreSQL: one row for each workspace. */
 export const pg: BackendType<typeof ARGUMENTS> = {
@@ -10,7 +10,12 @@ export const pg: BackendType<typeof ARGUMENTS> = {
 
   create(values, context) {
     const parameters = parseConnectionString(values.conn_str ?? context.env.PG_CONN_STR ?? "");
-    return { ...pgStore(readSettings(parameters, values, context.env), context), stateOf: (workspace) => workspace };
+    const settings = readSettings(parameters, values, context.env);
+    return {
+      ...pgStore(settings, context),
+      stateOf: (workspace) => workspace,
+      surroundings: surroundingsOf(settings, context),
+    };
   },
 
   /** A connection URL stands for every workspace. Its path may go on: DATABASE[/SCHEMA/TABLE][/WORKSPACE]. */

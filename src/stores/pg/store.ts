@@ -1,7 +1,7 @@
 import { toUtf8 } from "../../core/bytes.ts";
 import { TofucryptError } from "../../core/errors.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
-import type { LockedState, Store } from "../../core/store.ts";
+import type { LockedState, Store, Surroundings } from "../../core/store.ts";
 import { changedMeanwhile } from "../lock-info.ts";
 import { verifiedWrite } from "../verified-write.ts";
 import { lockCreation, lockRow, unlockCreation } from "./lock.ts";
@@ -96,6 +96,24 @@ export function pgStore(settings: PgSettings, context: PluginContext, only?: str
         if (id !== undefined) await lockRow(session, settings, id);
         return writable(session, name, id, call.create);
       }),
+  };
+}
+
+/** Every table in the database that has a backend's columns, and that the role may read. */
+export function surroundingsOf(settings: PgSettings, context: PluginContext): Surroundings {
+  const sql = `SELECT table_schema AS schema, table_name AS table FROM information_schema.columns GROUP BY 1, 2
+    HAVING array_agg(column_name || ' ' || data_type ORDER BY column_name)::text[] = '{data text,id bigint,name text}'
+      OR array_agg(column_name || ' ' || data_type ORDER BY column_name)::text[] = '{data text,id integer,name text}'`;
+  return {
+    label: labelOf(settings).split("/", 4).join("/"),
+    async *list(call) {
+      const ask = (session: Session) =>
+        session.query<{ schema: string; table: string }>(sql, []).finally(session.close);
+      for (const table of await connector(settings, context)(call, ask)) {
+        const store = pgStore({ ...settings, ...table }, context);
+        for await (const listed of store.list(call)) yield { ...listed, store };
+      }
+    },
   };
 }
 

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { AccessDenied, configError, TofucryptError } from "../../core/errors.ts";
-import type { BackendType, ListCall, Listed } from "../../core/store.ts";
+import { type BackendType, type ListCall, type Listed, surroundingsIn } from "../../core/store.ts";
 import { archiveOf } from "../archive.ts";
 import { ARGUMENTS, type S3Values } from "./arguments.ts";
 import type { Bucket } from "./bucket.ts";
@@ -33,7 +33,8 @@ export const s3: BackendType<typeof ARGUMENTS> = {
       }
     }
     const settings = s3Settings(name, { ...values, encrypt: values.encrypt ?? false }, context);
-    return { ...openStore(settings, context, list), stateOf };
+    const whole = openStore(settings, context, (bucket, call) => candidates(listObjects(bucket, "", call), values));
+    return { ...openStore(settings, context, list), stateOf, surroundings: surroundingsIn(whole.label(""), whole) };
   },
 
   parseUrl(url) {
@@ -55,16 +56,20 @@ export const s3: BackendType<typeof ARGUMENTS> = {
       lockTable: "dynamodb_table",
       open(values, context) {
         workspaceFolder(values);
-        return openStore(s3Settings(name, { ...values, ...implied }, context), context, async function* (bucket, call) {
-          for await (const listed of key ? withCopies(bucket, key, call) : listObjects(bucket, path, call)) {
-            if (listed.name.endsWith(LOCK_SUFFIX) || listed.name.endsWith("/")) continue;
-            yield { ...listed, workspace: workspaceOf(listed.name, values) };
-          }
-        });
+        return openStore(s3Settings(name, { ...values, ...implied }, context), context, (bucket, call) =>
+          candidates(key ? withCopies(bucket, key, call) : listObjects(bucket, path, call), values),
+        );
       },
     };
   },
 };
+
+/** All but locks and folders. */
+async function* candidates(objects: AsyncIterable<Listed>, values: S3Values): AsyncGenerator<Listed> {
+  for await (const listed of objects)
+    if (!listed.name.endsWith(LOCK_SUFFIX) && !listed.name.endsWith("/"))
+      yield { ...listed, workspace: workspaceOf(listed.name, values) };
+}
 
 /** What the keys of all workspaces but the default begin with: nothing, or a path that ends in a slash. */
 function workspaceFolder({ workspace_key_prefix: prefix = "env:" }: S3Values): string {

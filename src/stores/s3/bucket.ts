@@ -29,6 +29,7 @@ export interface Download {
 interface Learnt {
   /** Whether it heeds If-None-Match. Unknown until the first lock. */
   exclusive?: boolean;
+  listsFoldersOnly?: boolean;
   /** For each round of listings, the workspaces by their folder. */
   readonly workspaces: WeakMap<object, Map<string, Promise<Workspaces>>>;
 }
@@ -42,6 +43,8 @@ export class Bucket {
   readonly name: string;
   /** The states whose archive copies the caller was not allowed to list. */
   readonly unlisted = new Set<string>();
+  /** For each state that has been read: whether S3 copies it to another bucket. */
+  readonly replicated = new Map<string, boolean>();
   readonly learnt: Learnt;
   readonly #request: AwsRequest<S3>;
 
@@ -99,6 +102,7 @@ export class Bucket {
         async (s3, options) => {
           const reply = await s3.getObject({ Bucket: this.name, Key, VersionId, ...extent, ...customer }, options);
           size = reply.ContentLength ?? 0;
+          if (!VersionId) this.replicated.set(Key, isReplicated(reply));
           return receive(reply);
         },
         { explain, bytes: () => size },
@@ -120,7 +124,11 @@ export class Bucket {
         (s3, options) => s3.headObject({ Bucket: this.name, Key, VersionId, ...customer }, options),
         { explain },
       ),
-    ).catch(tolerate("absent"));
+    ).catch(async (error: unknown) => {
+      // An expired session is a bare 400 too. Only a reply with a body tells which it is.
+      if (isRefusal(error, "customer-key")) await this.get(Key, call, { version: VersionId, length: 1 });
+      return tolerate("absent")(error);
+    });
   }
 
   /** It takes no signal: a write that was begun is seen through. */
@@ -157,6 +165,11 @@ export class Bucket {
     const [first, second] = this.settings.encrypt ? [this.customerKey(), {}] : [{}, this.customerKey()];
     return read(first).catch((error: unknown) => tolerate("customer-key")(error) ?? read(second));
   }
+}
+
+/** "REPLICA" marks the copy itself. */
+export function isReplicated({ ReplicationStatus: status }: Pick<HeadObjectOutput, "ReplicationStatus">): boolean {
+  return status !== undefined && status !== "REPLICA";
 }
 
 async function receive({ Body, ContentLength = 0, ETag }: GetObjectOutput): Promise<Download> {

@@ -4,11 +4,13 @@ import { refusal } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { History, Version } from "../../core/store.ts";
 import { archiveOf, archivePrefix } from "../archive.ts";
-import type { Bucket } from "./bucket.ts";
+import { type Bucket, isReplicated } from "./bucket.ts";
 import { listObjects, versionPages } from "./listing.ts";
 
 /** The ID of what was written while versioning was off or suspended. */
 const NULL_VERSION = "null";
+/** S3 never replicates the deletion of a version. */
+const REPLICA = "a replica in another bucket, until you scrub that bucket too";
 
 export function historyOf(bucket: Bucket): History {
   return {
@@ -28,7 +30,12 @@ export function historyOf(bucket: Bucket): History {
       );
     },
 
-    readVersion: async (name, version, call) => (await bucket.get(name, call, { version }))?.bytes,
+    readVersion: async (name, version, call, length) => (await bucket.get(name, call, { version, length }))?.bytes,
+
+    async outOfReach(name, call) {
+      const isCopied = bucket.replicated.get(name) ?? isReplicated((await bucket.head(name, call)) ?? {});
+      return isCopied ? { kind: "replica", text: REPLICA } : undefined;
+    },
 
     async deleteVersion(Key, VersionId, call) {
       const live = (await bucket.head(Key, call))?.VersionId;
@@ -44,7 +51,7 @@ export function historyOf(bucket: Bucket): History {
         bucket.send("s3:DeleteObjectVersion", Key, call, async (s3, options) => {
           try {
             await s3.deleteObject({ Bucket: bucket.name, Key, VersionId }, options);
-            return undefined;
+            return isReplicated(head) ? REPLICA : undefined;
           } catch (error) {
             // A role that may not see retention learns of it only here, and only from the text.
             if (error instanceof Error && /object lock|WORM/i.test(error.message)) return "object lock";

@@ -1,21 +1,22 @@
-import type { ListObjectVersionsOutput } from "@aws-sdk/client-s3";
+import type { ListObjectVersionsOutput, S3 } from "@aws-sdk/client-s3";
+import type { Action } from "../../cloud/aws/errors.ts";
 import { PassingFault, serviceError } from "../../cloud/faults.ts";
 import { memo } from "../../core/memo.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { ListCall, Listed } from "../../core/store.ts";
 import { archiveOf, UNLISTED_COPIES } from "../archive.ts";
 import type { Bucket, Workspaces } from "./bucket.ts";
-import { isRefusal, tolerate } from "./refusals.ts";
+import { isRefusal, Refusal, tolerate } from "./refusals.ts";
 
 /** Each object under a prefix, once. */
-export async function* listObjects(bucket: Bucket, Prefix: string, call: ListCall): AsyncGenerator<Listed> {
+export async function* listObjects(bucket: Bucket, prefix: string, call: ListCall): AsyncGenerator<Listed> {
   const seen = new Set<string>();
   let ContinuationToken: string | undefined;
   do {
-    const page = await bucket.send("s3:ListBucket", Prefix, call, (s3, options) =>
-      whole(s3.listObjectsV2({ Bucket: bucket.name, Prefix, ContinuationToken }, options)),
+    const page = await ask(bucket, "s3:ListBucket", prefix, call, (s3, Prefix, options) =>
+      s3.listObjectsV2({ Bucket: bucket.name, Prefix, ContinuationToken }, options),
     );
-    for (const { Key: name = "", Size: size } of page.Contents ?? []) {
+    for (const { Key: name = "", Size: size } of below(prefix, page.Contents)) {
       if (call.deleted) seen.add(name);
       yield { name, size };
     }
@@ -24,7 +25,7 @@ export async function* listObjects(bucket: Bucket, Prefix: string, call: ListCal
   } while (ContinuationToken);
 
   if (!call.deleted) return;
-  for await (const page of versionPages(bucket, Prefix, call)) {
+  for await (const page of versionPages(bucket, prefix, call)) {
     for (const { Key: name = "" } of page.Versions ?? []) {
       if (!seen.has(name)) yield { name };
       seen.add(name);
@@ -72,22 +73,48 @@ export async function* withCopies(bucket: Bucket, key: string, call: ListCall): 
 /** By key, and within a key newest first. No page at all from a service that has no versioning. */
 export async function* versionPages(
   bucket: Bucket,
-  Prefix: string,
+  prefix: string,
   call: Call,
 ): AsyncGenerator<ListObjectVersionsOutput> {
   let after: { KeyMarker?: string; VersionIdMarker?: string } = {};
   for (;;) {
-    const page = await bucket
-      .send("s3:ListBucketVersions", Prefix, call, (s3, options) =>
-        whole(s3.listObjectVersions({ Bucket: bucket.name, Prefix, ...after }, options)),
-      )
-      .catch(after.KeyMarker ? undefined : tolerate("unsupported"));
-    if (page) yield page;
+    const page = await ask(bucket, "s3:ListBucketVersions", prefix, call, (s3, Prefix, options) =>
+      s3.listObjectVersions({ Bucket: bucket.name, Prefix, ...after }, options),
+    ).catch(after.KeyMarker ? undefined : tolerate("unsupported"));
+    if (page)
+      yield { ...page, Versions: below(prefix, page.Versions), DeleteMarkers: below(prefix, page.DeleteMarkers) };
     if (!page?.IsTruncated) return;
     const { NextKeyMarker: KeyMarker, NextVersionIdMarker: VersionIdMarker } = page;
     if (!KeyMarker || (KeyMarker === after.KeyMarker && VersionIdMarker === after.VersionIdMarker)) throw cutShort();
     after = { KeyMarker, VersionIdMarker };
   }
+}
+
+/** One page. A directory bucket takes only a prefix that ends in a slash, so there the page is of the whole folder. */
+async function ask<Page extends { IsTruncated?: boolean | undefined }>(
+  bucket: Bucket,
+  permission: string,
+  prefix: string,
+  call: Call,
+  request: (s3: S3, prefix: string, options: { abortSignal: AbortSignal }) => Promise<Page>,
+): Promise<Page> {
+  const folder = prefix.replace(/[^/]+$/, "");
+  const explain: Action["explain"] = (name, status) =>
+    name === "InvalidRequest" && status === 400
+      ? new Refusal("prefix", "S3 refused the listing", "check the bucket's type")
+      : undefined;
+  const page = (asked: string): Promise<Page> =>
+    bucket.send(permission, asked, call, (s3, options) => whole(request(s3, asked, options)), { explain });
+  if (bucket.learnt.listsFoldersOnly || folder === prefix) return page(folder);
+  const first = await page(prefix).catch(tolerate("prefix"));
+  if (first) return first;
+  const second = await page(folder);
+  bucket.learnt.listsFoldersOnly = true;
+  return second;
+}
+
+function below<Item extends { Key?: string | undefined }>(prefix: string, items: readonly Item[] = []): Item[] {
+  return items.filter(({ Key = "" }) => Key.startsWith(prefix));
 }
 
 /** S3 may send broken XML with status 200, and the SDK takes an empty body or a web page for a listing of nothing. */

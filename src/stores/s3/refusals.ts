@@ -1,7 +1,7 @@
 import { PassingFault, serviceError } from "../../cloud/faults.ts";
 import { AccessDenied, TofucryptError } from "../../core/errors.ts";
 
-type Reason = "absent" | "unmet" | "unsupported" | "customer-key" | "empty";
+type Reason = "absent" | "unmet" | "unsupported" | "customer-key" | "empty" | "prefix";
 
 /** A refusal that is an answer to some callers, and an error to the rest. */
 export class Refusal extends TofucryptError {

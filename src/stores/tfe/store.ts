@@ -1,6 +1,6 @@
 import { refusal } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
-import type { Store } from "../../core/store.ts";
+import { type Backend, surroundingsIn } from "../../core/store.ts";
 import type { Api, Resource } from "./api.ts";
 
 const CURRENT = "current-state-version";
@@ -17,7 +17,7 @@ export interface Reach {
 }
 
 /** `sent` is what OpenTofu sends in plaintext beside each envelope. */
-export function workspaceStore(api: Api, organization: string, reach: Reach, sent: string): Store {
+export function workspaceStore(api: Api, organization: string, reach: Reach, sent: string): Omit<Backend, "stateOf"> {
   const base = `organizations/${encodeURIComponent(organization)}`;
   const plaintextBeside = `OpenTofu sends this backend ${sent} in plaintext, beside the encrypted state`;
   const readOnly = refusal(
@@ -57,6 +57,11 @@ export function workspaceStore(api: Api, organization: string, reach: Reach, sen
 
   return {
     readOnly,
+    surroundings: {
+      label: labelOf(api.host, organization, ""),
+      list: (call) =>
+        surroundingsIn("", workspaceStore(api, organization, { workspaceOf: (name) => name }, sent)).list(call),
+    },
     plaintextBeside: async () => `${plaintextBeside}; docs/leaving-hcp.md shows how to move it`,
     async *list(call) {
       for (const found of await workspaces(reach, call)) {

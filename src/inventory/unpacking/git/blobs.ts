@@ -30,7 +30,7 @@ export class Sighting {
   }
 
   get refs(): string[] {
-    return this.#tips.filter((_, i) => (this.reach >> BigInt(i)) & 1n).map(({ name }) => name);
+    return [...new Set(this.#tips.filter((_, i) => (this.reach >> BigInt(i)) & 1n).map(({ name }) => name))];
   }
 }
 
@@ -60,7 +60,7 @@ export async function* searchHistory(
   const all = [commits, changes, contents];
   const sightings: Sightings = new Map();
   commits.child.stdin?.end(
-    tips.flatMap(({ name, commit }) => (name.startsWith("refs/stash") ? `${commit}\n` : [])).join(""),
+    tips.flatMap(({ name, commit }) => (/^refs\/(?!stash)/.test(name) ? [] : `${commit}\n`)).join(""),
   );
   const added = newBlobs(changes.child.stdout, tips, sightings, (blob, path) => isWanted(path) && isInShard(blob));
   // Each way in which this fails ends one of the programs, and that gives the reason.

@@ -1,12 +1,17 @@
 import { join, resolve } from "node:path";
 import { factsOf } from "../../../core/paths.ts";
-import { askGit, type GitPlace } from "./git.ts";
+import { askGit, type GitPlace, searchGit } from "./git.ts";
 
 export interface Repository extends GitPlace {
   /** The same for all its work trees. */
   readonly identity: string;
   readonly isShallow: boolean;
 }
+
+/** Stands for a ref, for a commit that only the reflog keeps. */
+export const REFLOG = "the reflog";
+/** More would not fit a command line. They are still searched, as commits of the reflog. */
+const MOST_STASHES = 200;
 
 export interface Tip {
   readonly name: string;
@@ -34,7 +39,7 @@ export function headOf(place: GitPlace): Promise<string | undefined> {
   );
 }
 
-/** Every ref, and every entry of the stash, of which only the newest has a ref. HEAD counts where it is on no branch. */
+/** Every ref, every entry of the stash, and what only the reflog keeps. HEAD counts where it is on no branch. */
 export async function tipsOf(repository: Repository): Promise<Tip[]> {
   const lines = async (...args: string[]): Promise<string[]> =>
     (await askGit(repository, ...args)).split("\n").filter(Boolean);
@@ -46,5 +51,24 @@ export async function tipsOf(repository: Repository): Promise<Tip[]> {
   const stash = tips.some(({ name }) => name === "refs/stash") ? await lines("rev-list", "-g", "refs/stash", "--") : [];
   tips.push(...stash.map((commit, i) => ({ name: `refs/stash@{${i}}`, commit })).slice(1));
   const head = await headOf(repository);
-  return head && !tips.some(({ commit }) => commit === head) ? [...tips, { name: "HEAD", commit: head }] : tips;
+  if (head && !tips.some(({ commit }) => commit === head)) tips.push({ name: "HEAD", commit: head });
+  const amended = await lines("rev-list", "--reflog", "--not", "--all", ...stash.slice(0, MOST_STASHES), "--");
+  return [...tips, ...amended.map((commit) => ({ name: REFLOG, commit }))];
+}
+
+/** The remotes of which only some branches are fetched, as after `clone --depth` or `--single-branch`. */
+export async function narrowRemotes(repository: Repository): Promise<string[]> {
+  const entries = await searchGit(repository, ["config", "-z", "--get-regexp", "^remote\\..*\\.fetch$"], "");
+  const specs = entries.map((entry) => /^remote\.(.*)\.fetch\n(.*)$/s.exec(entry) ?? []);
+  const isWide = (remote: string): boolean =>
+    specs.some(([, name, spec = ""]) => name === remote && /^\+?refs\/(heads\/)?\*:/.test(spec));
+  return [...new Set(specs.map(([, name = ""]) => name))].filter((remote) => !isWide(remote));
+}
+
+/** The paths of the submodules that are not checked out. */
+export async function absentSubmodules(repository: Repository): Promise<string[]> {
+  if (!factsOf(join(repository.folder, ".gitmodules"))) return [];
+  const entries = await searchGit(repository, ["ls-files", "--stage", "-z"], "");
+  const paths = entries.flatMap((entry) => /^160000 [^\t]*\t(.*)$/s.exec(entry)?.[1] ?? []);
+  return paths.map((path) => join(repository.folder, path)).filter((path) => !factsOf(join(path, ".git")));
 }
