@@ -7,7 +7,7 @@ import { file, runIn } from "../test/support/engine.ts";
 import { folderWith, jsonLines } from "../test/support/run.ts";
 import { target, terraform } from "../test/support/samples.ts";
 import { stateOfSize } from "./files.ts";
-import { cost, measure, ours } from "./measure.ts";
+import { cost, measure, ours, ratio } from "./measure.ts";
 
 const LATENCY_MS = 25;
 const KMS_KEYS = { old: "alias/other", new: "alias/states" };
@@ -86,4 +86,46 @@ export async function roots(row) {
       `${each(1000 * result.seconds)} ms and ${each(steps.length)} requests per state; at most ${locks} locks at once`,
     );
   }
+}
+
+/** The default audit of 300 modules with 20 encrypted old versions each, against the same requests and nothing else. */
+export async function auditRoots(row) {
+  const [s3, kms] = await Promise.all([startS3(), startAws()]);
+  const place = s3.fresh();
+  const env = { ...place.env, AWS_ENDPOINT_URL_KMS: kms.url };
+  const roots = Array.from({ length: 300 }, (_, i) => `team${i % 30}/app${i}`);
+  const config = encryption("new").replace("state {", "plan { method = method.aes_gcm.new }\nstate {");
+  const run = runIn(folderWith({ "main.tf": config }), { env });
+  for (const root of roots) {
+    const envelope = await (await run.engine()).encrypt(file(stateOf(root)));
+    for (let i = 0; i <= 20; i++) place.bucket.put(keyOf(root), envelope);
+  }
+  await run.close();
+  const cwd = folderWith(
+    Object.fromEntries(roots.map((root) => [`${root}/main.tf`, `${backend(place.name, root)}\n${config}`])),
+  );
+  const waiting = { now: 0, most: 0 };
+  place.onRequest(async () => {
+    waiting.most = Math.max(waiting.most, ++waiting.now);
+    await sleep(LATENCY_MS);
+    waiting.now--;
+  });
+  Object.assign(kms, { requests: [], before: () => sleep(LATENCY_MS) });
+  const audited = await measure(ours("audit", "--json"), cwd, { env });
+  const { counts } = jsonLines({ out: readFileSync(audited.output, "utf8") }).at(-1);
+  assert.deepEqual([counts.current, counts.encrypted, kms.requests.length], [300, 6000, 300]);
+
+  const asked = place.requests.map(({ method, key, query, headers: { range } }) => {
+    return { method, url: `${s3.url}/${place.name}/${key}?${new URLSearchParams(query)}`, headers: range && { range } };
+  });
+  const replay = `const asked = require("./asked.json").values();
+    const one = ({ url, ...options }) => new Promise((done) => http.request(url, options, (reply) => reply.resume().on("end", done)).end());
+    for (let i = 0; i < ${waiting.most}; i++) (async () => { for (const each of asked) await one(each); })();`;
+  const bare = await measure([process.execPath, "-e", replay], folderWith({ "asked.json": JSON.stringify(asked) }));
+  await Promise.all([s3.close(), kms.close()]);
+  row(
+    "audit 300 root modules with 20 old versions each",
+    `${cost(audited)}; its ${asked.length} requests alone, ${waiting.most} at once, ${bare.seconds.toFixed(1)} s`,
+    `${ratio(audited.seconds, bare.seconds)} of that time, and no key for an old version`,
+  );
 }

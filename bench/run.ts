@@ -18,7 +18,7 @@ import { keyed } from "../test/support/samples.ts";
 import { resources } from "../test/support/tofu.ts";
 import { configuration, historyOf, manyResources, stateOfResources, stateOfSize, unrelatedHcl } from "./files.ts";
 import { cost, fromNpm, measure, medians, ours, ratio, theirs } from "./measure.ts";
-import { roots } from "./roots.ts";
+import { auditRoots, roots } from "./roots.ts";
 
 const STATE = "terraform.tfstate";
 const SMALL = stateOfSize(10_000);
@@ -134,6 +134,7 @@ const SECTIONS = {
   },
 
   roots: () => roots(row),
+  audit: () => auditRoots(row),
 
   async start() {
     const { reading } = await jobsOn(SMALL);

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { after, test } from "node:test";
+import { sentenceOf } from "../src/core/findings.ts";
 import { startS3 } from "./stand-ins/s3.ts";
 import { gzip, tar, zip } from "./support/archives.ts";
 import { auditIn, migrateIn, sealWith } from "./support/engine.ts";

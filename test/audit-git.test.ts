@@ -232,3 +232,23 @@ test("each blob is asked for once", needs("sh"), async () => {
   await searched(cwd, { keys: { env: { PATH: pathWith({ git: join(spy, "git") }) } } });
   assert.equal(readFileSync(join(spy, "git.log"), "utf8").trim().split("\n").length, 3);
 });
+
+test("what a clone lacks is not covered, and the hint fetches it", async () => {
+  const made = await withPastState();
+  const cwd = await cloneOf(made, "--single-branch");
+  const audit = () => tofucrypt(["audit", "--no-keys", "--git-history"], { cwd });
+  const [, command] = /only some branches.*\n +hint: run `(.*?)`/.exec((await audit()).out);
+  await ok(run("sh", ["-ec", command], { cwd }));
+  assert.doesNotMatch((await audit()).out, /not-covered/);
+
+  await made.commit({ ".gitmodules": "" });
+  await made.git("update-index", "--add", "--cacheinfo", `160000,${await made.git("rev-parse", "HEAD")},vendor`);
+  assert.match((await searched(made.cwd)).gaps, /^vendor: it is a submodule that is not checked out/);
+});
+
+test("the command that strips blobs leaves a file with other text alone", async () => {
+  const { cwd, commit } = await repository();
+  await commit({ "pipeline.yml": `run: echo '${state()}' > stub.json\n` });
+  const { status, out } = await tofucrypt(["audit", "--no-keys", "--git-history"], { cwd });
+  assert.deepEqual([status, /strip-blobs/.test(out), /--replace-text/.test(out)], [2, false, true]);
+});

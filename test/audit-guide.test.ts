@@ -18,5 +18,5 @@ test("the audit guide, with the output that it shows", needs("sh"), async () => 
   const env = { PATH: pathWith(), TF_VAR_state_passphrase: PASSPHRASE };
   await ok(run("bash", ["-c", notingFailures(failures) + setUp + scriptOf("docs/audit.md")], { cwd, env }));
   assert.deepEqual(readFileSync(failures, "utf8").match(/^\d+ audit/gm), Array(4).fill("2 audit"));
-  assert.match(readFileSync(join(cwd, "report.html"), "utf8"), /1 of 4 files needs attention/);
+  assert.match(readFileSync(join(cwd, "report.html"), "utf8"), /Failed: 1 file needs attention/);
 });

@@ -47,9 +47,9 @@ test("a passphrase is named by its provider's address, and has no version to com
   const { audit, ours } = await encrypted(terraform(passphraseMethod("main") + bothTargets(["main"])));
   assert.deepEqual((await audit()).key, { type: "pbkdf2", id: "key_provider.pbkdf2.main", version: null });
   assert.equal(verdict(await audit("--allow-key", "arn:*")), "2 current key-not-allowed");
-  const doubtful = await audit("--min-key-version", "2", "--strict");
+  const doubtful = await audit("--min-key-version", "2");
   assert.equal(verdict(doubtful), "2 current key-version-unknown");
-  assert.match(doubtful.summary.notCovered[0].reason, /has no version/);
+  assert.match(doubtful.summary.notCovered[0].reason, /applies to no file/);
   assert.match((await ok(ours("migrate", "--min-key-version", "2"))).err, /has no version/);
 });
 
@@ -100,7 +100,7 @@ test("an Azure key's versions are ordered by their creation", async () => {
   for (const minimum of ["1", first]) assert.equal(verdict(await audit("--min-key-version", minimum)), "0 current");
   for (const minimum of ["2", second])
     assert.equal(verdict(await audit("--min-key-version", minimum)), "2 fallback old-key-version");
-  assert.equal(verdict(await audit("--min-key-version", "f".repeat(32))), "0 current key-version-unknown");
+  assert.equal(verdict(await audit("--min-key-version", "f".repeat(32))), "2 current key-version-unknown");
   assert.match((await ours("migrate", "--min-key-version", "3")).err, /which is below/);
   await ok(ours("migrate", "--min-key-version", second));
   assert.equal((await audit()).key.version, second);
@@ -160,13 +160,12 @@ function inBucket(encryption, versions, env) {
 }
 const under = (byte, serial) => sealWith({ "main.tf": keyed(byte) }, state({ serial }));
 
-test("a rewrite counts the old versions, and a plain audit says that it left them out", async () => {
+test("a rewrite counts the old versions, and a plain audit finds them", async () => {
   const { ours } = inBucket(keyed(1), [state({ serial: 1 }), state({ serial: 2 })]);
   const summary = jsonLines(await ok(ours("migrate", "--from-plaintext", "--json", "--workspace", "default"))).at(-1);
   assert.deepEqual([summary.oldVersions, summary.scrubCommand], [2, "tofucrypt scrub --workspace default"]);
-  assert.match((await ok(ours("audit", "--strict"))).out, /Old versions in the backends were not examined/);
-  const { status, out } = await ours("audit", "--history");
-  assert.deepEqual([status, /were not examined/.test(out)], [2, false]);
+  assert.match((await ok(ours("audit", "--no-history"))).out, /^Scope: .*no old versions/m);
+  assert.equal((await ours("audit")).status, 2);
 });
 
 test("--discard-unreadable deletes what no key opens, and nothing that is damaged", async () => {

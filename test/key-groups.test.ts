@@ -266,8 +266,8 @@ describe("a key group", { concurrency: 2 }, () => {
       assert.deepEqual([status, cause.test(err)], [1, true], err);
     }
     assert.deepEqual(stored(), before);
-    assert.match(findingsOf(await ok(to("audit --json")))[0], /^member-unchecked/);
-    assert.equal((await to("audit --strict")).status, 2);
+    assert.match(findingsOf(await ok(to("audit --json --accept not-covered")))[0], /^member-unchecked/);
+    assert.equal((await to("audit")).status, 2);
     const skipped = await to("rotate", { TOFUCRYPT_SKIP_KEYS: "cloud" });
     assert.deepEqual([skipped.status, /\[member-skipped\]/.test(skipped.err), stored()], [1, true, before]);
     await ok(to("rotate --accept member-skipped", { TOFUCRYPT_SKIP_KEYS: "cloud" }));

@@ -155,9 +155,10 @@ test("scrub does not put a backup under a key that may be another state's", asyn
   assert.match(err, /comes from var.env and names dev.tfstate/);
 });
 
-test("scrub says so when a backup is named without its state", async () => {
+test("scrub fails when a backup is named without its state", async () => {
   const cwd = await project({ [`${NAME}.backup`]: state() });
-  const { err } = await ok(tofucrypt(["scrub", "--yes", `${NAME}.backup`], { cwd }));
+  const { status, err } = await tofucrypt(["scrub", "--yes", `${NAME}.backup`], { cwd });
+  assert.equal(status, 1);
   assert.match(err, /backup: it was left out.*name terraform\.tfstate \[not-covered\]$/m);
 });
 

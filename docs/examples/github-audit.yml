@@ -10,8 +10,9 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
+        with: { fetch-depth: 0 } # the audit searches every commit
       - uses: OWNER/tofucrypt@v0.1.0
-      - run: tofucrypt audit --history --strict --format html -o audit.html
+      - run: tofucrypt audit --strict --format html -o audit.html
         env:
           TF_VAR_state_passphrase: ${{ secrets.STATE_PASSPHRASE }}
       - uses: actions/upload-artifact@v4

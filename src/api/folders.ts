@@ -58,6 +58,7 @@ export async function loadEncryption(options: LoadOptions = {}): Promise<Encrypt
 export function audit(options: AuditOptions = {}): AsyncIterable<AuditResult | AuditSummary> {
   const selection = {
     readOnly: true,
+    unclaimed: examines(options, "unclaimed"),
     deleted: examines(options, "history"),
     mayBeEmpty: options.gitHistory || options.noKeys,
   };

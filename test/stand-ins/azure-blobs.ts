@@ -24,11 +24,12 @@ export function versionedBlobs() {
     const withVersions = query.get("include")?.includes("versions");
     const all = service.entries
       .filter(({ name, current }) => name.startsWith(query.get("prefix") ?? "") && (current || withVersions))
+      .filter(({ deleted }) => !deleted || query.get("include")?.includes("deleted"))
       .sort((a, b) => (a.name === b.name ? 0 : a.name < b.name ? -1 : 1));
     const start = Number(query.get("marker"));
     const blobs = all.slice(start, start + PAGE).map(
-      ({ name, id, current, body }) =>
-        `<Blob><Name>${name}</Name><VersionId>${id}</VersionId>${current ? "<IsCurrentVersion>true</IsCurrentVersion>" : ""}
+      ({ name, id, current, body, deleted }) =>
+        `<Blob><Name>${name}</Name>${deleted ? "<Deleted>true</Deleted>" : ""}<VersionId>${id}</VersionId>${current ? "<IsCurrentVersion>true</IsCurrentVersion>" : ""}
         <Properties><Last-Modified>${new Date(id).toUTCString()}</Last-Modified><Content-Length>${body.length}</Content-Length></Properties></Blob>`,
     );
     const next = start + PAGE < all.length ? start + PAGE : "";

@@ -85,7 +85,9 @@ export function newBucket() {
     if (headers[CUSTOMER_KEY] !== found.headers[CUSTOMER_KEY]) return [403, "AccessDenied"];
 
     const shown = ([name]) =>
-      KEPT.test(name) && name !== CUSTOMER_KEY && !(bucket.hidesRetention && /-lock/.test(name));
+      (KEPT.test(name) || name === "x-amz-replication-status") &&
+      name !== CUSTOMER_KEY &&
+      !(bucket.hidesRetention && /-lock/.test(name));
     const reply = { ...Object.fromEntries(Object.entries(found.headers).filter(shown)), etag: found.etag };
     if (found.id !== "null") reply["x-amz-version-id"] = found.id;
     reply["last-modified"] = found.time.toUTCString();

@@ -31,6 +31,7 @@ const FILES = {
   "test/audit-report.test.ts": ["sh", "posixPaths"],
   "test/exec.test.ts": ["sh", "modes", "signals"],
   "test/file-limits.test.ts": ["sh"],
+  "test/fuzz/audit.test.ts": ["sh"],
   "test/leaks.test.ts": ["sh", "posixPaths"],
   "test/program-errors.test.ts": ["sh"],
   "test/signals.test.ts": ["sh", "fifos", "signals"],

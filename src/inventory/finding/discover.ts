@@ -24,6 +24,8 @@ export interface Selection extends ListCall {
   readonly exclude?: readonly string[] | undefined;
   /** Counted from 1. */
   readonly shard?: { readonly index: number; readonly count: number } | undefined;
+  /** False keeps the run from listing whole buckets. */
+  readonly unclaimed?: boolean | undefined;
   /** Finding no file is an answer, and no error. */
   readonly mayBeEmpty?: boolean | undefined;
   /** Nothing will be written, so a location may name an earlier version. */
@@ -125,8 +127,10 @@ export async function discover(
     containers.flatMap((each) => (scope.exclusions.hasLabel(each.label) ? [] : [[each.label, each] as const])),
   );
   const stateless = await statelessIn(inventory, scope, [...listed, ...all]);
-  const unclaimed = once(() =>
-    findUnclaimed(inventory, scope, new Set([...listed, ...all].map(({ label }) => label)), listing),
+  const unclaimed = once(async () =>
+    selection.unclaimed === false
+      ? NONE_UNCLAIMED
+      : findUnclaimed(inventory, scope, new Set([...listed, ...all].map(({ label }) => label)), listing),
   );
   const mayBeEmpty = selection.mayBeEmpty || notCovered.some(({ isDeployed }) => isDeployed);
   const holdsAny = async (): Promise<boolean> =>
@@ -138,6 +142,9 @@ export async function discover(
       hint: "check the locations, and --workspace, --exclude, --local and the manifest's exclude",
     });
   }
+  const { hasLeftOut } = scope.exclusions;
+  // A pattern may be meant for another team's states.
+  if (scope.exclusions.unmatched().length > 0) await unclaimed();
   const refs = entries.filter((entry): entry is StateRef => !isFailure(entry));
   const isInShard = (name: string): boolean =>
     !shard || createHash("sha256").update(name).digest().readUInt32BE() % shard.count === shard.index - 1;
@@ -165,11 +172,7 @@ export async function discover(
     },
     allShards: refs,
     filtered: Boolean(
-      workspace ||
-        site.localOnly ||
-        scope.exclusions.hasLeftOut ||
-        source.patterns.length > 0 ||
-        (shard && shard.count > 1),
+      workspace || site.localOnly || hasLeftOut || source.patterns.length > 0 || (shard && shard.count > 1),
     ),
     isWanted: (path) => !scope.exclusions.hasFile(path),
     isInShard,

@@ -127,8 +127,12 @@ export async function ownerOfListed(
   { name, workspace: guessed = "default" }: Listed,
 ): Promise<{ deployment: Deployment; workspace: string } | undefined> {
   for (const workspace of new Set([guessed, "default"])) {
-    const [deployment] = (await remoteStatesIn(ownership, workspace)).get(store.label(archiveOf(name) ?? name)) ?? [];
-    if (deployment) return { deployment, workspace };
+    // The run's --backend-config is not meant for the modules outside it.
+    for (const flags of ["with", "without"] as const) {
+      const [deployment] =
+        (await remoteStatesIn(ownership, workspace, flags)).get(store.label(archiveOf(name) ?? name)) ?? [];
+      if (deployment) return { deployment, workspace };
+    }
   }
   return undefined;
 }
@@ -136,11 +140,17 @@ export async function ownerOfListed(
 const remoteStates = new WeakMap<Ownership, Map<string, Promise<Map<string, Deployment[]>>>>();
 
 /** The deployments with a remote backend, by the label of their state in one workspace. It contacts nothing. */
-function remoteStatesIn(ownership: Ownership, workspace: string): Promise<Map<string, Deployment[]>> {
+function remoteStatesIn(
+  ownership: Ownership,
+  workspace: string,
+  flags: "with" | "without" = "with",
+): Promise<Map<string, Deployment[]>> {
   const byWorkspace = memo(remoteStates, ownership, () => new Map<string, Promise<Map<string, Deployment[]>>>());
-  return memo(byWorkspace, workspace, async () => {
+  return memo(byWorkspace, `${flags} ${workspace}`, async () => {
     const labels = new Map<string, Deployment[]>();
-    for (const deployment of await ownership.everyDeployment()) {
+    for (const given of await ownership.everyDeployment()) {
+      if (flags === "without" && given.inputs.backendFlags.length === 0) continue;
+      const deployment = flags === "with" ? given : given.with({ backendFlags: [] });
       const { wrapper, failure } = deployment.inputs.declared ?? {};
       if ((wrapper && failure) || !(await ownership.deployments.has(deployment, workspace))) continue;
       try {

@@ -99,7 +99,9 @@ export class Verdicts {
       : [];
     for (const { code, message } of result.findings) {
       if (REMARKS[code] === "fails") stops.push({ code: code as FindingCode, message, hint: this.#hints.get(message) });
-      if (REMARKS[code] === "unchecked")
+      // The minimum asks nothing of a key whose versions have no order.
+      const hasOrder = ["openbao", "azure_vault", "gcp_kms"].includes(result.key?.type ?? "");
+      if (REMARKS[code] === "unchecked" || (code === "key-version-unknown" && hasOrder))
         this.findings.add(
           { code: "not-covered", message: `it was not fully checked: ${message}` },
           { location, deployment },

@@ -194,3 +194,29 @@ test("an encryption scope and a customer-provided key survive, and pass to archi
   }
   await assertFails(read(root()), "service", [/ARM_CUSTOMER_PROVIDED_KEY/], SECRETS);
 });
+
+test("what soft delete keeps is not covered, with its date", async () => {
+  blobs.put(NAME, state());
+  const options = root();
+  await migrate(options);
+  for (const entry of blobs.entries) entry.deleted = !entry.current;
+  const { status, out } = await tofucrypt(["audit"], options);
+  assert.deepEqual([status, /@soft-deleted: .*until \d{4}-.*\[not-covered\]/.test(out)], [2, true], out);
+});
+
+test("a lock does not make an old state young, and a rotation does", async () => {
+  blobs.put(NAME, state());
+  const options = root();
+  await migrate(options);
+  const times = { "x-ms-creation-time": new Date(0).toUTCString(), "last-modified": new Date().toUTCString() };
+  const aged = async (headers) => {
+    blobs.live(NAME).headers = { ...headers, ...times };
+    return (await tofucrypt(["audit", "--no-history", "--max-age", "1d"], options)).out;
+  };
+  const { headers } = blobs.live(NAME);
+  assert.match(
+    await aged({ "x-ms-meta-tofucryptwritten": "2020-01-02T00:00:00Z" }),
+    /not known to be written since 2020-01-02/,
+  );
+  assert.match(await aged(headers), /^Passed/m);
+});

@@ -113,8 +113,8 @@ for (const [name, block, sent] of [
   });
 
   test(`${name}: audit never calls a state protected, and every write is refused for that reason`, async () => {
-    for (const flags of [["--history"], []]) {
-      const audit = await tofucrypt(["audit", "--json", "--exclude", "next", ...flags], options());
+    for (const flags of [["--history"], ["--no-history"]]) {
+      const audit = await tofucrypt(["audit", "--json", "--no-unclaimed", "--exclude", "next", ...flags], options());
       assert.equal(audit.status, 2, audit.err);
       const results = jsonLines(audit).slice(0, -1);
       assert.equal(results.length, flags[0] === "--history" ? 3 : 1);
@@ -161,7 +161,7 @@ test("every command that reads works, by folder and by URL, and none prints the 
   assert.match((await run(`diff ${url}`)).out, /password/);
   assert.match((await run(`show ${url}`)).out, /serial/i);
   await run("backup -o copies");
-  const everything = await tofucrypt(["audit", `tfe://${HOST}/acme/`, "--json"], options);
+  const everything = await tofucrypt(["audit", `tfe://${HOST}/acme/`, "--json", "--no-history"], options);
   assert.equal(jsonLines(everything).at(-1).counts.plaintext, 3);
   assertRefused(await tofucrypt(["decrypt", "."], options), 1, /no workspace default.*--workspace/s);
 });
