@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { after, describe, test } from "node:test";
+import { gzipSync } from "node:zlib";
 import { leastRole, startS3 } from "./stand-ins/s3.ts";
 import { auditIn, countingPrimitives, sealWith } from "./support/engine.ts";
 import { CHECKOUT, folderWith, jsonLines, ok, tofucrypt, writeFiles } from "./support/run.ts";
@@ -42,6 +43,39 @@ async function fleet(files = {}, config = keyed(1)) {
 }
 
 describe("other states in the bucket", { concurrency: 2 }, () => {
+  test("one under the old key of any deployment fails", async () => {
+    const { cwd, bucket, to } = await fleet();
+    const both = literalMethod("main", 1) + literalMethod("old", 2) + bothTargets(["main", "old"]);
+    writeFiles(cwd, { "net/key.tf": terraform(both) });
+    await ok(to("audit"));
+    bucket.put("gone.tfstate", await under(2));
+    const { status, out } = await to("audit");
+    assert.deepEqual([status, /^fallback .*gone\.tfstate/m.test(out)], [2, true], out);
+  });
+
+  for (const [name, ...versions] of [
+    ["backups/state.gz", gzipSync(state())],
+    ["emptied", state(), ""],
+    ["overwritten", state(), "{}"],
+  ]) {
+    test(`plaintext in the object ${name} fails`, async () => {
+      const { bucket, to } = await fleet();
+      for (const body of versions) bucket.put(name, body);
+      const { status, out } = await to("audit");
+      assert.deepEqual([status, out.match(/^plaintext .*/m)?.[0].includes(name)], [2, true], out);
+    });
+  }
+
+  test("the settings of other tools, and examples, stop nothing", async () => {
+    const { cwd, to } = await fleet({
+      "packer/prod.pkrvars.hcl": 'prefix = "web"',
+      "docs/examples/backend.hcl": 'bucket = "yours"\nkey = "yours"',
+    });
+    await ok(to("rotate"));
+    writeFiles(cwd, { "app/prod.hcl": 'key = "prod.tfstate"' });
+    assert.match((await to("rotate")).err, /app\/prod\.hcl: it holds backend settings/);
+  });
+
   test("another team's pass after one accept or one exclude, and the report shows it", async () => {
     const { cwd, bucket, to, summary } = await fleet();
     for (const body of [state(), state()]) bucket.put("theirs/a.tfstate", body);

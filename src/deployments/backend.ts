@@ -79,9 +79,13 @@ export class DeployedBackend {
 
   /** Its arguments, and what chose them. */
   async arguments(): Promise<BackendArguments> {
-    const type = await this.type();
-    const entry = this.#deployment.site.backends.get(type);
-    return this.#arguments(entry ? (await entry.load()).arguments : LOCAL_ARGUMENTS);
+    return this.#arguments(await this.schema());
+  }
+
+  /** The arguments that its type takes. */
+  async schema(): Promise<Arguments> {
+    const entry = this.#deployment.site.backends.get(await this.type());
+    return entry ? (await entry.load()).arguments : LOCAL_ARGUMENTS;
   }
 
   /** The arguments that `--backend-config` alone gives, as for a URL. */

@@ -7,7 +7,7 @@ import { KEY, leastRole, startS3 } from "../stand-ins/s3.ts";
 import { KEY as KMS_KEY, kmsModule, SIGN_IN_FILES } from "../support/aws-sign-ins.ts";
 import { file } from "../support/engine.ts";
 import { folderWith, ok, snapshot, tofucrypt, writeFiles } from "../support/run.ts";
-import { passphraseMethod, STATE_SECRET, state, target, terraform } from "../support/samples.ts";
+import { bothTargets, passphraseMethod, STATE_SECRET, state, terraform } from "../support/samples.ts";
 import { startProxy } from "../support/servers.ts";
 import { resources, tofu } from "../support/tofu.ts";
 
@@ -17,7 +17,7 @@ const [s3, aws, proxy] = await Promise.all([startS3(), startAws(), startProxy({}
 after(() => Promise.all([s3.close(), aws.close(), proxy.close()]));
 // Should tofu ever pass over an endpoint, the proxy refuses it.
 const fence = { HTTP_PROXY: proxy.url, HTTPS_PROXY: proxy.url };
-const ENCRYPTION = { "encryption.tf": terraform(passphraseMethod("main") + target("state", ["main"])) };
+const ENCRYPTION = { "encryption.tf": terraform(passphraseMethod("main") + bothTargets(["main"])) };
 const SSE = "x-amz-server-side-encryption";
 
 /** A bucket with a plaintext state that has these `headers`, and a root module in which tofu has changed that state. */
@@ -51,7 +51,8 @@ test("the least role that suits tofu can migrate, rotate, audit and push two wor
   const { out, err } = await ours("migrate", "--from-plaintext");
   assert.match(out + err, /archive copies of it were left out/);
   await ours("rotate");
-  assert.match((await ours("audit", "--json")).out, /"notCovered":\[\{[^}]*may have archive copies/);
+  await assert.rejects(ours("audit"), /s3:ListBucket on it.*s3:ListBucketVersions.*may have archive copies/s);
+  await ours("audit", "--accept", "not-covered");
   assert.deepEqual([file(place.get("default")).kind, file(place.get("dev")).kind], ["envelope", "envelope"]);
   const pulled = JSON.parse((await theirs("state", "pull")).out);
   writeFiles(cwd, { "new.json": JSON.stringify({ ...pulled, serial: pulled.serial + 1 }) });

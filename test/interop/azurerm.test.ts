@@ -47,8 +47,10 @@ describe("azurerm on Azurite", () => {
     assert.ok((await blob.getProperties()).metadata.terraformlockid);
     await locked.release();
     const { metadata, contentType, cacheControl, accessTier, leaseStatus } = await blob.getProperties();
+    const { tofucryptwritten, ...kept } = metadata;
+    assert.ok(Date.parse(tofucryptwritten) > 0);
     assert.deepEqual(
-      [metadata, contentType, cacheControl, accessTier, leaseStatus, (await blob.getTags()).tags],
+      [kept, contentType, cacheControl, accessTier, leaseStatus, (await blob.getTags()).tags],
       [{ owner: "ops" }, "text/x-state", "no-store", "Cool", "unlocked", { team: "a b" }],
     );
   });

@@ -34,9 +34,10 @@ describe("fleets", { concurrency: 2 }, () => {
     );
     setKeys("old");
 
-    // Without a manifest, only the environment of the last init is reached.
-    const before = jsonLines(await ours("audit --json --var-file app/envs/prod.tfvars")).at(-1);
-    assert.deepEqual([before.files, before.notCovered.length], [2, 4]);
+    // Without a manifest, only the environment of the last init is claimed.
+    const before = jsonLines(await ours("audit --json --var-file app/envs/prod.tfvars"));
+    const unclaimed = before.filter((line) => line.type === "file" && line.unclaimed);
+    assert.deepEqual([before.at(-1).files, unclaimed.length, before.at(-1).notCovered.length], [6, 4, 4]);
     await ok(ours("init --fleet"));
     await rewrites("migrate --from-plaintext", "encrypted", 6);
 

@@ -121,7 +121,7 @@ test("the workflows' commands, each with the passphrase only if its step names i
   }
   for (const name of ["summary.md", "comment.md"]) assert.match(readFileSync(join(cwd, name), "utf8"), /^### /);
   assert.match(printed, /^pr comment 7 --body-file comment\.md.*3 tests, 3 passed/ms);
-  assert.match(readFileSync(join(cwd, "audit.html"), "utf8"), /None of the 5 files/);
+  assert.match(readFileSync(join(cwd, "audit.html"), "utf8"), /Passed: nothing is exposed/);
   assert.equal(printed.match(/^rekeyed /gm).length, 5);
 });
 

@@ -124,8 +124,9 @@ test("from a leak to a key group, with a reader and a state in git", async () =>
   writeFiles(top, { "repo/net/terraform.tfstate": before.at(-1) });
   await shell(`git init -qb main; ${commit}; rm net/terraform.tfstate; ${commit}`);
 
-  // git-filter-repo is not among the tools, so the history is dropped whole.
-  const byHand = `${DELETE_OLD} */encryption.tofu; git checkout -q --orphan clean; ${commit}; git branch -M main`;
+  // git-filter-repo is not among the tools, so the history is dropped whole, with the reflog as it does.
+  const byHand = `${DELETE_OLD} */encryption.tofu; git checkout -q --orphan clean; ${commit}; git branch -M main
+    git reflog expire --expire=now --all`;
   await shell(notingFailures(join(top, "failures")) + runbook("From a leak to a key group", byHand));
   assert.equal(readFileSync(join(top, "failures"), "utf8"), "2 audit --history --git-history\n2 audit - --secrets\n");
   assert.ok(

@@ -9,7 +9,15 @@ import { KEY, keyOf, startS3 } from "../stand-ins/s3.ts";
 import { file, runIn } from "../support/engine.ts";
 import { startMoto } from "../support/moto.ts";
 import { folderWith, ok, tofucrypt, until, writeFiles } from "../support/run.ts";
-import { keyed, PASSPHRASE, passphraseMethod, STATE_SECRET, state, target, terraform } from "../support/samples.ts";
+import {
+  bothTargets,
+  keyed,
+  PASSPHRASE,
+  passphraseMethod,
+  STATE_SECRET,
+  state,
+  terraform,
+} from "../support/samples.ts";
 import { startSeaweed } from "../support/seaweedfs.ts";
 import { startProxy } from "../support/servers.ts";
 import { storeBatchSuite } from "../support/store-batch-suite.ts";
@@ -19,7 +27,7 @@ import { resources, startTofu, tofu } from "../support/tofu.ts";
 const [moto, seaweed, proxy] = await Promise.all([startMoto(), startSeaweed(), startProxy({})]);
 after(() => Promise.all([moto.close(), seaweed.close(), proxy.close()]));
 
-const ENCRYPTION = { "encryption.tf": terraform(passphraseMethod("main") + target("state", ["main"])) };
+const ENCRYPTION = { "encryption.tf": terraform(passphraseMethod("main") + bothTargets(["main"])) };
 const jsonLines = ({ out }) =>
   out
     .trim()

@@ -63,10 +63,15 @@ export async function observe(base: Base, wanted: Wanted, wrapper: Wrapper): Pro
   const { hasPlanned, hasDisappointed, exit } = await converse(base, wanted, wrapper, onPlan);
   if (exit && !(hasPlanned && (hasDisappointed || wrapper.mayFailAfterPlanning))) throw exit;
   if (observed) return observed;
-  throw refusal(
-    `${wrapper.name} ended without asking tofu to plan`,
-    "it must run `tofu plan` by that bare name, on this machine. A full path, a container or a version manager's exec is not seen",
-  );
+  throw new NeverPlanned(wrapper.name);
+}
+
+export class NeverPlanned extends TofucryptError {
+  constructor(wrapper: string) {
+    super("refused", `${wrapper} ended without asking tofu to plan`, {
+      hint: "it must run `tofu plan` by that bare name, on this machine. A full path, a container or a version manager's exec is not seen",
+    });
+  }
 }
 
 interface Ending extends Pick<Observer, "hasPlanned" | "hasDisappointed"> {

@@ -10,14 +10,13 @@ export interface Rendered {
   /** Its `terraform_binary` and `terraform_version_constraint`, or empty strings. */
   readonly binary: string;
   readonly versionLimit: string;
-  /** An `exclude` block keeps every command from running. */
-  readonly isSwitchedOff: boolean;
   readonly dependencies: readonly Json[];
   /** The files that it was put together from. */
   readonly files: readonly string[];
 }
 
-export const RENDER = ["render", "--json", "--with-metadata", "--all=false", "--write=false", "--out="];
+export const PLAIN_RENDER = ["render", "--json", "--all=false", "--write=false", "--out="];
+export const RENDER = [...PLAIN_RENDER, "--with-metadata"];
 
 export function readRendered(stdout: Uint8Array | undefined): Rendered {
   const json = stdout && decodeJson(stdout);
@@ -35,14 +34,19 @@ export function readRendered(stdout: Uint8Array | undefined): Rendered {
   const record = (value: unknown): Json | undefined => (isRecord(value) ? value : undefined);
   const each = (fields: unknown): unknown[] => Object.values(record(fields) ?? {}).map(unwrap);
   for (const part of [json.locals, json.inputs, json.generate]) each(part);
-  const exclude = record(unwrap(json.exclude)) ?? record(json.exclude) ?? {};
   return {
     remoteState: record(unwrap(json.remote_state)),
     terraform: record(unwrap(json.terraform)) ?? {},
     binary: String(unwrap(json.terraform_binary) ?? ""),
     versionLimit: String(unwrap(json.terraform_version_constraint) ?? ""),
-    isSwitchedOff: exclude.if === true && exclude.no_run === true && /\b(all|apply)/.test(String(exclude.actions)),
     dependencies: each(json.dependency).filter(isRecord),
     files: [...files],
   };
+}
+
+/** Whether an `exclude` block keeps every command from running. Only a plain render shows that block. */
+export function isSwitchedOff(stdout: Uint8Array | undefined): boolean {
+  const json = stdout && decodeJson(stdout);
+  const exclude = isRecord(json) && isRecord(json.exclude) ? json.exclude : {};
+  return exclude.if === true && exclude.no_run === true && /\b(all|apply)/.test(String(exclude.actions));
 }

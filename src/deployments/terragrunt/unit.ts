@@ -9,14 +9,14 @@ import { atMost } from "../../core/turns.ts";
 import { type Base, type Candidate, NOTHING_DECLARED, orFailed, type Wanted } from "../candidate.ts";
 import { Deployment } from "../deployment.ts";
 import type { Declared } from "../inputs.ts";
-import { converse, NotObserved, observe, type Wrapper } from "../observing/observe.ts";
+import { converse, NeverPlanned, NotObserved, observe, type Wrapper } from "../observing/observe.ts";
 import { removePrivate, scratchOf } from "../observing/scratch.ts";
 import { commandFor, localSource, programFor, versionFor } from "./choices.ts";
 import { differenceOf } from "./difference.ts";
 import { CACHE, unitFile } from "./layout.ts";
 import { Answers } from "./mocks.ts";
 import { explained, summaryOf, terragrunt } from "./program.ts";
-import { RENDER, type Rendered, readRendered } from "./render.ts";
+import { isSwitchedOff, PLAIN_RENDER, RENDER, type Rendered, readRendered } from "./render.ts";
 
 /** Much of a run of Terragrunt is waiting, for the disk, a download or a program that the configuration runs. */
 const inTurn = atMost(2 * availableParallelism());
@@ -33,12 +33,13 @@ export function unitCandidate(base: Base, path: string): Candidate {
 /** The deployment that Terragrunt gives `tofu` for this unit. */
 export function observeUnit(base: Base, wanted: Wanted): Promise<Deployment> {
   return inTurn(async () => {
-    const rendered = await render(base, wanted);
-    if (rendered.isSwitchedOff) throw new NotObserved("terragrunt", "its own exclude block keeps from running");
+    const rendered = readRendered(await render(base, wanted, RENDER));
     const attempt = async (answers: Answers): Promise<[Deployment, Answers]> => [
-      await run(base, wanted, rendered, answers).catch((error: unknown) =>
-        Promise.reject(error instanceof ProgramExit && answers.areMadeUp ? needsOutputs(answers, error) : error),
-      ),
+      await run(base, wanted, rendered, answers).catch(async (error: unknown) => {
+        if (error instanceof NeverPlanned && isSwitchedOff(await render(base, wanted, PLAIN_RENDER)))
+          throw new NotObserved("terragrunt", "its own exclude block keeps from running");
+        throw error instanceof ProgramExit && answers.areMadeUp ? needsOutputs(answers, error) : error;
+      }),
       answers,
     ];
     const plain = new Answers(rendered, "left to Terragrunt");
@@ -58,12 +59,12 @@ export function observeUnit(base: Base, wanted: Wanted): Promise<Deployment> {
 }
 
 /** First with no `tofu` at all, which is fastest. Some uses of a dependency's output cannot be rendered without it. */
-async function render(base: Base, wanted: Wanted): Promise<Rendered> {
+async function render(base: Base, wanted: Wanted, command: readonly string[]): Promise<Uint8Array | undefined> {
   const scratch = await (await scratchOf(base)).folder();
   const answers = new Answers(undefined, "as written");
   const attempt = (readsOutputs: boolean): ReturnType<typeof converse> => {
     const words: Wrapper["words"] = ({ pathOf }) =>
-      terragrunt(RENDER, scratch.path, readsOutputs ? pathOf("tofu") : join(scratch.path, "no-tofu"));
+      terragrunt(command, scratch.path, readsOutputs ? pathOf("tofu") : join(scratch.path, "no-tofu"));
     const wrapper = { ...wrapperOf(base, wanted, scratch.path, [], answers), words, maxOutputBytes: MAX_CONFIG_BYTES };
     return converse(base, wanted, wrapper, async () => {});
   };
@@ -71,7 +72,7 @@ async function render(base: Base, wanted: Wanted): Promise<Rendered> {
     const first = await attempt(false);
     const { stdout, exit } = first.exit ? await attempt(true) : first;
     if (exit) throw answers.areMadeUp ? needsOutputs(answers, exit) : exit;
-    return readRendered(stdout);
+    return stdout;
   } finally {
     await scratch.remove();
   }

@@ -1,4 +1,4 @@
-import { basename, dirname, relative, sep } from "node:path";
+import { basename, dirname, parse, relative, sep } from "node:path";
 import { isVariableFile } from "../../config/assignments.ts";
 import type { BackendArguments } from "../../config/backend.ts";
 import { plainArgument } from "../../config/decode.ts";
@@ -32,7 +32,14 @@ export const ADDRESS = [
   "storage_account_name",
 ];
 
-export async function coverageOf(inventory: Inventory, scope: Scope): Promise<NotCovered[]> {
+const EXAMPLE = /(^|[/._-])(example|sample)s?([/._-]|$)/i;
+
+/** `entries` are the states that the run has found. */
+export async function coverageOf(
+  inventory: Inventory,
+  scope: Scope,
+  entries: readonly (StateRef | Failure)[],
+): Promise<NotCovered[]> {
   const { site, deployments } = inventory;
   const { found, folders } = scope;
   const all: NotCovered[] = [...found.notExamined];
@@ -55,10 +62,11 @@ export async function coverageOf(inventory: Inventory, scope: Scope): Promise<No
   }
   for (const deployment of scope.deployments) all.push(...(await gapIn(deployment)));
   // With --deployment, the other deployments' files are unused on purpose.
-  const unused = deployments.patterns.length === 0 && !site.localOnly ? await unusedSettings(inventory, scope) : [];
+  const unused =
+    deployments.patterns.length === 0 && !site.localOnly ? await unusedSettings(inventory, scope, entries) : [];
   // Whoever names one environment's inputs knows that there are others.
   const isNote = deployments.inputs.backendFlags.length + deployments.inputs.variableFlags.length > 0;
-  all.push(...unused.map((gap) => ({ ...gap, isDeployed: !isNote, isNote })));
+  for (const gap of unused) all.push({ ...gap, isDeployed: !(isNote || gap.isNote), isNote: isNote || gap.isNote });
   return all;
 }
 
@@ -114,7 +122,11 @@ async function gapIn({ name: location, inputs, backend, site }: Deployment): Pro
 }
 
 /** The files of backend settings, and of variables that go into a backend, that no deployment has loaded. */
-async function unusedSettings(inventory: Inventory, { found, deployments }: Scope): Promise<NotCovered[]> {
+async function unusedSettings(
+  inventory: Inventory,
+  { found, deployments }: Scope,
+  entries: readonly (StateRef | Failure)[],
+): Promise<NotCovered[]> {
   const { site } = inventory;
   const withBackend = found.signs.length > 0 ? deployments.filter(({ folder }) => folder.mentions()?.backend) : [];
   if (withBackend.length === 0) return [];
@@ -130,7 +142,10 @@ async function unusedSettings(inventory: Inventory, { found, deployments }: Scop
   if (unused.length === 0) return [];
 
   const backends: (BackendArguments & { name: string; folder: string })[] = [];
+  // Packer, Nomad and others have a prefix or an address too.
+  const inUse = new Set<string>();
   for (const deployment of withBackend) {
+    for (const name of Object.keys(await deployment.backend.schema().catch(() => ({})))) inUse.add(name);
     const settings = await deployment.backend.arguments().catch(() => undefined);
     if (settings) backends.push({ name: deployment.name, folder: deployment.folder.path, ...settings });
   }
@@ -141,7 +156,9 @@ async function unusedSettings(inventory: Inventory, { found, deployments }: Scop
     const location = site.files.label(path);
     const attributes = await constantsIn(inventory, path);
     if (!isVariableFile(path) || /backend/i.test(location)) {
-      const address = ADDRESS.filter((name) => attributes.has(name));
+      const address = ADDRESS.filter(
+        (name) => attributes.has(name) && (inUse.has(name) || path.endsWith(".tfbackend")),
+      );
       // `init` may have saved this very file's settings.
       const isUsed = backends.some(({ values }) => address.every((name) => values[name] === attributes.get(name)));
       if (address.length > 0) settingsFiles.push(path);
@@ -149,6 +166,7 @@ async function unusedSettings(inventory: Inventory, { found, deployments }: Scop
         all.push({
           location,
           reason: "holds backend settings that no deployment uses; `tofucrypt init --fleet` proposes a manifest",
+          isNote: EXAMPLE.test(location),
         });
       continue;
     }
@@ -164,7 +182,11 @@ async function unusedSettings(inventory: Inventory, { found, deployments }: Scop
     else for (const backend of around) memo(unloaded, backend, () => []).push(location);
   }
   // One `init` saved one environment's address, and the others were given theirs in the same way.
-  for (const [{ name, folder, chosenBy }, files] of unloaded) {
+  for (const [{ name, folder, chosenBy }, candidates] of unloaded) {
+    const workspaces = entries.flatMap((entry) =>
+      !isFailure(entry) && entry.claim.deployment.name === name ? entry.claim.workspace : [],
+    );
+    const files = candidates.filter((file) => !workspaces.includes(parse(file).name));
     const saved = ADDRESS.find((argument) => chosenBy.get(argument)?.isSaved);
     // A file of backend settings has told of them already.
     if (!saved || files.length < 2 || settingsFiles.some((path) => isInside(folder, path))) continue;

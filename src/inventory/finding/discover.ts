@@ -122,7 +122,7 @@ export async function discover(
   const entries = ownEntries
     .filter((entry) => isFailure(entry) || !workspace || (entry.claim.workspace ?? workspace) === workspace)
     .sort((a, b) => (a.label < b.label ? -1 : 1));
-  const notCovered = [...(await coverageOf(inventory, scope)), ...unlisted];
+  const notCovered = [...(await coverageOf(inventory, scope, listed)), ...unlisted];
   const wanted = new Map(
     containers.flatMap((each) => (scope.exclusions.hasLabel(each.label) ? [] : [[each.label, each] as const])),
   );
@@ -168,7 +168,8 @@ export async function discover(
     stateless,
     async unclaimed() {
       const found = await unclaimed();
-      return { ...found, refs: found.refs.filter(({ group }) => isInShard(group)) };
+      const own = (all: readonly StateRef[]): StateRef[] => all.filter(({ group }) => isInShard(group));
+      return { ...found, refs: own(found.refs), containers: own(found.containers) };
     },
     allShards: refs,
     filtered: Boolean(

@@ -120,13 +120,18 @@ async function archivesOf({ slot, label }: StateRef, call: ListCall): Promise<st
   }
 }
 
-/** By its name, or else by its content. One that is deleted is judged by its last version. */
+/** An object this small holds no state, but may have been written over one. */
+const STUB_BYTES = 16;
+
+/** By its name, or else by its content. One that was deleted or emptied is judged by its last version that has any. */
 export async function roleOfObject(ref: StateRef, call: ListCall): Promise<"state" | "container" | undefined> {
   const { store, name } = ref.slot as Slot;
   if (isStateName(name) || isArchive(ref) || !store.readHead) return "state";
   const head = ref.size === 0 ? undefined : await store.readHead(name, GLANCE_BYTES, call);
-  if (head) return roleOf(head, async () => (await ref.read(call)) ?? head);
-  const [last] = call.deleted ? ((await store.history?.versions(name, call)) ?? []) : [];
-  const deleted = last && (await store.history?.readVersion(name, last.id, call));
-  return deleted && (await roleOf(deleted, async () => deleted)) === "state" ? "state" : undefined;
+  if (head && head.length > STUB_BYTES) return roleOf(head, async () => (await ref.read(call)) ?? head);
+  for (const { id, current } of call.deleted ? ((await store.history?.versions(name, call)) ?? []) : []) {
+    const old = current ? undefined : await store.history?.readVersion(name, id, call);
+    if (old && old.length > STUB_BYTES) return (await roleOf(old, async () => old)) === "state" ? "state" : undefined;
+  }
+  return undefined;
 }

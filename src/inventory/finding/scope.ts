@@ -28,6 +28,8 @@ export interface Scope {
   readonly deployments: readonly Deployment[];
   /** The names of all that lie within them. */
   readonly available: readonly { readonly name: string }[];
+  /** The folders of the modules that units deploy. */
+  readonly sources: ReadonlySet<string>;
   readonly failures: readonly Failure[];
   readonly exclusions: Exclusions;
 }
@@ -92,7 +94,7 @@ export async function scopeOf(
     // Nor is a unit that works only where a stack has copied it.
     return !(declared.source === "terragrunt" && declared.failure && isSource(path));
   });
-  return { found, ownership, folders, named, deployments, available, failures, exclusions };
+  return { found, ownership, folders, named, deployments, available, sources, failures, exclusions };
 }
 
 function regularFile(path: string): string {

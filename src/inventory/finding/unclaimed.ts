@@ -7,7 +7,7 @@ import { NotObserved } from "../../deployments/observing/observe.ts";
 import type { Inventory } from "../inventory.ts";
 import { ownerOfListed } from "../owning/rivals.ts";
 import { inParallel } from "../parallel.ts";
-import { gapFor, type NotCovered, type StateRef, storedRef } from "../reference.ts";
+import { type Claim, gapFor, type NotCovered, type StateRef, storedRef } from "../reference.ts";
 import { ADDRESS } from "./coverage.ts";
 import { roleOfObject } from "./remote-states.ts";
 import type { Scope } from "./scope.ts";
@@ -20,12 +20,14 @@ const MOST_OBJECTS = 10_000;
 export interface Unclaimed {
   /** Each has the claim of a deployment that uses the same place, but only as a source of keys to try. */
   readonly refs: readonly StateRef[];
+  /** The objects that may hold a state, such as archives. */
+  readonly containers: readonly StateRef[];
   readonly gaps: readonly NotCovered[];
   /** The labels of the places that were listed. */
   readonly places: readonly string[];
 }
 
-export const NONE_UNCLAIMED: Unclaimed = { refs: [], gaps: [], places: [] };
+export const NONE_UNCLAIMED: Unclaimed = { refs: [], containers: [], gaps: [], places: [] };
 
 /** `known` has the labels of all that the run's own backends and locations gave. */
 export async function findUnclaimed(
@@ -34,14 +36,15 @@ export async function findUnclaimed(
   known: ReadonlySet<string>,
   call: ListCall,
 ): Promise<Unclaimed> {
-  const [refs, gaps, places]: [StateRef[], NotCovered[], string[]] = [[], [], []];
+  const [refs, containers, gaps, places]: [StateRef[], StateRef[], NotCovered[], string[]] = [[], [], [], []];
   for (const [label, users] of await placesOf(inventory, scope)) {
     const listing = { ...call, onGap: (gap: NotCovered) => gaps.push(gap) };
     let [objects, problem]: [StateRef[] | undefined, unknown] = [undefined, undefined];
+    const neighbours = users.map(([deployment]) => deployment);
     // One deployment's role may list what another's may not.
     for (const [deployment, place] of new Map(users.map((user) => [user[0].runtime, user])).values()) {
       const list = (deleted: boolean | undefined): Promise<StateRef[]> =>
-        othersIn(place, deployment, scope, known, { ...listing, deleted });
+        othersIn(place, { deployment, neighbours }, scope, known, { ...listing, deleted });
       try {
         // A role that may not list old versions is told so for the states of its own.
         objects = await list(call.deleted).catch((error) => (call.deleted ? list(false) : Promise.reject(error)));
@@ -55,14 +58,15 @@ export async function findUnclaimed(
     else places.push(label);
     const judge = async (ref: StateRef): Promise<void> => {
       try {
-        if ((await roleOfObject(ref, call)) === "state") refs.push(ref);
+        const role = await roleOfObject(ref, call);
+        if (role) (role === "state" ? refs : containers).push(ref);
       } catch (error) {
         gaps.push(gapFor(ref.label, "may be a state, and could not be read", error));
       }
     };
     for await (const _ of inParallel(objects ?? [], { ...call, concurrency: 16 }, judge));
   }
-  return { refs, gaps, places };
+  return { refs, containers, gaps, places };
 }
 
 type User = readonly [Deployment, Surroundings];
@@ -102,8 +106,8 @@ function isAround({ state }: { readonly state: string }): (folder: string) => bo
 
 async function othersIn(
   place: Surroundings,
-  deployment: Deployment,
-  { ownership, exclusions }: Scope,
+  users: Pick<Claim, "deployment" | "neighbours">,
+  { ownership, exclusions, sources }: Scope,
   known: ReadonlySet<string>,
   call: ListCall,
 ): Promise<StateRef[]> {
@@ -112,10 +116,10 @@ async function othersIn(
     const { name, workspace, size } = listed;
     const label = store.label(name);
     if (known.has(label) || (store.onDisk ? exclusions.hasFile(name) : exclusions.hasLabel(label))) continue;
-    if (
-      store.onDisk ? ownership.claims.has(factsOf(name)?.identity ?? "") : await ownerOfListed(ownership, store, listed)
-    )
-      continue;
+    if (store.onDisk && ownership.claims.has(factsOf(name)?.identity ?? "")) continue;
+    const owner = store.onDisk ? undefined : await ownerOfListed(ownership, store, listed);
+    // No run reaches the state that a module names, if only units deploy that module.
+    if (owner && !sources.has(owner.deployment.folder.path)) continue;
     if (refs.length === MOST_OBJECTS) {
       const reason = `has more than ${MOST_OBJECTS} other objects, and the rest were not examined`;
       call.onGap?.({
@@ -125,7 +129,7 @@ async function othersIn(
       });
       break;
     }
-    refs.push(storedRef({ store, name }, { deployment, workspace, basis: "unclaimed" }, { size }));
+    refs.push(storedRef({ store, name }, { ...users, workspace, basis: "unclaimed" }, { size }));
   }
   return refs;
 }

@@ -55,7 +55,8 @@ export async function* audit(
   const unclaimed = examines(options, "unclaimed") ? await discovery.unclaimed() : NONE_UNCLAIMED;
   const evidence = await evidenceOf(inventory, discovery, unclaimed.places, options);
   const states = [...discovery.refs, ...unclaimed.refs];
-  const files = await withVersions({ ...discovery, refs: states }, options);
+  const containers = [...discovery.containers, ...unclaimed.containers];
+  const files = await withVersions({ ...discovery, refs: states, containers }, options);
   const examiner = new CopyExaminer(inventory, discovery, options);
   const secrets = new SecretList();
   const readers = await ReaderAudit.of(inventory, discovery, options);

@@ -13,7 +13,7 @@ import type { Claim, NotCovered } from "../../inventory/reference.ts";
 import { type Container, contentsOf } from "../../inventory/unpacking/containers.ts";
 import type { Unpacked } from "../../inventory/unpacking/unpack.ts";
 import { reportOn } from "../report.ts";
-import { hasOldKey } from "./depth.ts";
+import { hasOldKey, withOldKeys } from "./depth.ts";
 import { type AuditOptions, statusOf } from "./examine.ts";
 import { hasPolicy } from "./policy.ts";
 import { type AuditResult, blank, type Remark } from "./result.ts";
@@ -40,11 +40,13 @@ export class CopyExaminer {
   readonly gitGaps: NotCovered[] = [];
   readonly #inventory: Inventory;
   readonly #ownership: Ownership;
+  readonly #deployments: Discovery["deployments"];
   readonly #options: AuditOptions;
   readonly #byLineage = new Map<string, Claim>();
   readonly #byPath = new Map<string, Promise<Claim[]>>();
 
-  constructor(inventory: Inventory, { ownership }: Pick<Discovery, "ownership">, options: AuditOptions) {
+  constructor(inventory: Inventory, { ownership, deployments }: Discovery, options: AuditOptions) {
+    this.#deployments = deployments;
     this.#ownership = ownership;
     this.#inventory = inventory;
     this.#options = options;
@@ -110,14 +112,25 @@ export class CopyExaminer {
       copy.file,
     );
     const isOld = item.age !== undefined && copy.file?.kind === "envelope";
-    if (isOld && !(await this.#opens(item, claims))) return unopened;
-    const result = await this.#judge(location, copy, claims);
+    const stray = isOld ? await this.#underAnyOldKey(location, copy) : undefined;
+    if (!stray && isOld && !(await this.#opens(item, claims))) return unopened;
+    const result = stray ?? (await this.#judge(location, copy, claims));
     // A backup may be for a recovery key, or outlive its own.
     if (item.age === "backup" && (!result || result.error?.code === "wrong-key")) return unopened;
     if (!result) return { location, reason: "is encrypted, and it is not known which deployment's key it needs" };
     if (result.error && ["config", "missing-variable"].includes(result.error.code))
       return { location, reason: `is encrypted, and no key could be tried: ${result.error.message}` };
     return { ...result, lastWritten: time?.toJSON() ?? null, findings: [...FORMS[copy.form], ...result.findings] };
+  }
+
+  /** A copy of no state in use, such as a deleted module's, may be under the old key of any deployment. */
+  async #underAnyOldKey(label: string, copy: Copy): Promise<AuditResult | undefined> {
+    if (this.#options.noKeys || this.#byLineage.has(copy.file?.lineage ?? "")) return undefined;
+    for (const deployment of await withOldKeys(this.#deployments)) {
+      const result = await this.#judge(label, copy, [{ deployment, basis: "nearest", workspace: undefined }]);
+      if (result?.status === "fallback") return result;
+    }
+    return undefined;
   }
 
   async #opens({ age }: Sighted, claims: readonly Claim[]): Promise<boolean> {

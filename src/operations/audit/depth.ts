@@ -41,3 +41,8 @@ export function hasOldKey(deployment: Deployment): Promise<boolean> {
     }
   });
 }
+
+export async function withOldKeys(deployments: readonly Deployment[]): Promise<Deployment[]> {
+  const has = await Promise.all(deployments.map(hasOldKey));
+  return deployments.filter((_, i) => has[i]);
+}

@@ -2,6 +2,7 @@ import { errorReport } from "../../core/error-report.ts";
 import { TofucryptError } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { Accepting } from "../../deployments/acceptance.ts";
+import type { Deployment } from "../../deployments/deployment.ts";
 import { isCurrent, type TargetCall } from "../../engine/engine.ts";
 import { isArtifact } from "../../format/copies.ts";
 import { isForRecoveryOnly } from "../../format/key-group.ts";
@@ -13,7 +14,7 @@ import { copiesAt, type Decrypted, decrypt, isMidRewrite, storedBytes } from "..
 import { lastWritten, originalOf, type StateRef } from "../../inventory/reference.ts";
 import { beginsAsEnvelope } from "../../inventory/versions.ts";
 import { reportOn } from "../report.ts";
-import { type Depth, hasOldKey } from "./depth.ts";
+import { type Depth, withOldKeys } from "./depth.ts";
 import { ageFindings, hasPolicy, keyFindings, type Policy } from "./policy.ts";
 import { type AuditResult, blank, type Remark } from "./result.ts";
 import { secretNames } from "./secrets.ts";
@@ -69,9 +70,10 @@ export async function statusOf(ref: StateRef, options: AuditOptions, around?: Su
   try {
     if (await isMidRewrite(ref)) return blank(reportOn(ref), "mid-rewrite");
     const isUnclaimed = ref.claim.basis === "unclaimed";
-    const isAsked = !isUnclaimed && (options.history || hasPolicy(options, ref.claim.deployment.site));
-    const opens =
-      !options.noKeys && (!(ref.isUnnamed || isUnclaimed) || isAsked || (await hasOldKey(ref.claim.deployment)));
+    const { deployment, neighbours = [deployment] } = ref.claim;
+    const isAsked = !isUnclaimed && (!ref.isUnnamed || options.history || hasPolicy(options, deployment.site));
+    const holders = options.noKeys ? [] : isAsked ? [deployment] : await withOldKeys(neighbours);
+    const opens = holders.length > 0;
     if (!opens && ref.isUnnamed && !ref.readFragment && (await beginsAsEnvelope(ref, options)))
       return blank(reportOn(ref), "encrypted");
     const stored = await storedBytes(ref, options);
@@ -89,11 +91,10 @@ export async function statusOf(ref: StateRef, options: AuditOptions, around?: Su
       const secrets = options.secrets ? { secrets: secretNames(file) } : {};
       return { ...blank(reportOn(ref, file), "plaintext", file), findings, ...secrets };
     }
-    const opening = opens
-      ? decrypt(ref.claim, file, { ...options, everyMember: true, copies: copiesAt(ref) })
-      : undefined;
-    // Another team's key is none of our business.
-    const opened = await (isUnclaimed ? opening?.catch(() => undefined) : opening);
+    const envelope = file;
+    const open = (holder: Deployment): Promise<Decrypted> =>
+      decrypt({ ...ref.claim, deployment: holder }, envelope, { ...options, everyMember: true, copies: copiesAt(ref) });
+    const opened = isUnclaimed ? await withAnyOf(holders, open) : opens ? await open(deployment) : undefined;
     if (!opened) return { ...blank(reportOn(ref, file), "encrypted", file), findings };
     // A backup for recipients is meant to be under no other key.
     const isBackup = !(ref.claim.live ?? ref.claim.mayBeLive) && !opened.engine && isForRecoveryOnly(file.meta);
@@ -118,6 +119,19 @@ export async function statusOf(ref: StateRef, options: AuditOptions, around?: Su
   } catch (error) {
     return { ...blank(reportOn(ref, file), "unreadable", file), error: errorReport(error, ref.label) };
   }
+}
+
+/** One deployment's key of today may be another's old key, which counts. Another team's key is none of our business. */
+async function withAnyOf(
+  holders: readonly Deployment[],
+  open: (holder: Deployment) => Promise<Decrypted>,
+): Promise<Decrypted | undefined> {
+  let opened: Decrypted | undefined;
+  for (const holder of holders) {
+    opened = await open(holder).catch(() => opened);
+    if (opened && !isCurrent(opened)) break;
+  }
+  return opened;
 }
 
 function artifact(): TofucryptError {
