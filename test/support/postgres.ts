@@ -59,17 +59,17 @@ export async function startPostgres() {
     CREATE ROLE plain LOGIN SUPERUSER; CREATE SEQUENCE public.global_states_id_seq AS bigint`);
 
   const proxies = [];
-  const tables = [];
-  /** It ends the place before it, whose states a run would find as unclaimed. */
+  const tables = new Map();
+  /** It ends the places that have been used, whose states a run would find as unclaimed. */
   async function fresh() {
-    for (const table of tables.splice(0)) await sql(`DROP TABLE IF EXISTS ${table}`);
+    for (const [table, { isUsed }] of tables) if (isUsed() && tables.delete(table)) await sql(`DROP TABLE ${table}`);
     const proxy = await startFaultProxy(port);
     // A name that breaks any SQL into which it is pasted.
     const schema = `Team "${proxies.push(proxy)}"; --`;
     const table = `${admin.escapeIdentifier(schema)}.states`;
     await sql(`CREATE SCHEMA ${admin.escapeIdentifier(schema)}; CREATE TABLE ${table}
       (id bigint NOT NULL DEFAULT nextval('public.global_states_id_seq') PRIMARY KEY, name text UNIQUE, data text)`);
-    tables.push(table);
+    tables.set(table, proxy);
     const server = `postgres://tofu:${encodeURIComponent(PASSWORD)}@127.0.0.1:${proxy.port}/postgres`;
     const upsert = `INSERT INTO ${table} (name, data) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET data = $2`;
     return {
@@ -116,6 +116,7 @@ async function startFaultProxy(target) {
   const server = createServer({ noDelay: true }, async (client) => {
     const upstream = connect({ port: target, host: "127.0.0.1", noDelay: true });
     let losing = false;
+    plan.isUsed = true;
     upstream.on("error", () => {}).on("close", () => client.destroy());
     upstream.on("data", (chunk) => {
       // "Ready for query" ends a reply, and by then the statement has committed.
@@ -137,6 +138,7 @@ async function startFaultProxy(target) {
   });
   return {
     ...(await listen(server)),
+    isUsed: () => plan.isUsed,
     fail: (fault, count) => void Object.assign(plan, { fault, count }),
     onRequest: (before) => void Object.assign(plan, { before }),
   };
