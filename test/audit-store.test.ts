@@ -44,13 +44,25 @@ async function fleet(files = {}, config = keyed(1)) {
 
 describe("other states in the bucket", { concurrency: 2 }, () => {
   test("one under the old key of any deployment fails", async () => {
-    const { cwd, bucket, to } = await fleet();
+    const { cwd, bucket, name, to } = await fleet();
     const both = literalMethod("main", 1) + literalMethod("old", 2) + bothTargets(["main", "old"]);
     writeFiles(cwd, { "net/key.tf": terraform(both) });
     await ok(to("audit"));
     bucket.put("gone.tfstate", await under(2));
+    for (const line of ["audit", `audit . s3://${name}/`]) {
+      const { status, out } = await to(line);
+      assert.deepEqual([status, /^fallback .*gone\.tfstate/m.test(out)], [2, true], out);
+    }
+  });
+
+  test("the manifest's pattern for a folder does not hide a state in use", async () => {
+    const { bucket, to } = await fleet((_, backend) => ({
+      "tofucrypt.hcl": 'exclude = ["test"]',
+      "staging/main.tf": backend('key = "test/a.tfstate"') + keyed(1),
+    }));
+    bucket.put("test/a.tfstate", state());
     const { status, out } = await to("audit");
-    assert.deepEqual([status, /^fallback .*gone\.tfstate/m.test(out)], [2, true], out);
+    assert.deepEqual([status, /^plaintext .*test\/a\.tfstate/m.test(out)], [2, true], out);
   });
 
   for (const [name, ...versions] of [
@@ -59,10 +71,12 @@ describe("other states in the bucket", { concurrency: 2 }, () => {
     ["overwritten", state(), "{}"],
   ]) {
     test(`plaintext in the object ${name} fails`, async () => {
-      const { bucket, to } = await fleet();
-      for (const body of versions) bucket.put(name, body);
-      const { status, out } = await to("audit");
-      assert.deepEqual([status, out.match(/^plaintext .*/m)?.[0].includes(name)], [2, true], out);
+      const place = await fleet();
+      for (const body of versions) place.bucket.put(name, body);
+      for (const line of ["audit", `audit . s3://${place.name}/`]) {
+        const { status, out } = await place.to(line);
+        assert.deepEqual([status, out.match(/^plaintext .*/gm)?.map((row) => row.includes(name))], [2, [true]], out);
+      }
     });
   }
 

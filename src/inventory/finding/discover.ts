@@ -130,7 +130,7 @@ export async function discover(
   const unclaimed = once(async () =>
     selection.unclaimed === false
       ? NONE_UNCLAIMED
-      : findUnclaimed(inventory, scope, new Set([...listed, ...all].map(({ label }) => label)), listing),
+      : findUnclaimed(inventory, scope, new Set([...listed, ...all, ...containers].map(({ label }) => label)), listing),
   );
   const mayBeEmpty = selection.mayBeEmpty || notCovered.some(({ isDeployed }) => isDeployed);
   const holdsAny = async (): Promise<boolean> =>

@@ -28,9 +28,12 @@ export class Exclusions {
     ];
   }
 
-  /** For a state in a backend, by its URL. */
-  hasLabel(label: string): boolean {
-    return this.#has([label], []);
+  /** For a state in a backend, by its URL. The manifest leaves out one in use only by URL, as `test` may mean a folder. */
+  hasLabel(label: string, isInUse = false): boolean {
+    const patterns = this.#patterns.filter(
+      ({ glob, isInManifest }) => !(isInUse && isInManifest) || glob.includes("://"),
+    );
+    return this.#has([label], [], "", patterns);
   }
 
   hasFile(path: string): boolean {
@@ -66,10 +69,10 @@ export class Exclusions {
     );
   }
 
-  #has(labels: readonly string[], fromLocations: readonly string[], ending = ""): boolean {
+  #has(labels: readonly string[], fromLocations: readonly string[], ending = "", patterns = this.#patterns): boolean {
     const { site, deployments } = this.#inventory;
     const { manifest } = deployments;
-    const matching = this.#patterns.filter(({ isInManifest, matches }) =>
+    const matching = patterns.filter(({ isInManifest, matches }) =>
       (isInManifest && manifest
         ? labels.map((label) => asInManifest(label, manifest, site))
         : [...labels, ...fromLocations]

@@ -50,9 +50,10 @@ async function attributed(inventory: Inventory, scope: Scope, entries: readonly 
     else if (!claimed.has(entry.label)) {
       const { slot, claim, size } = entry;
       const owner = await ownerOfListed(await owners(), slot.store, { ...slot, workspace: claim.workspace });
-      if (owner)
+      const unclaimed = { ...claim, basis: "unclaimed", neighbours: [claim.deployment, ...scope.deployments] } as const;
+      if (owner && !scope.sources.has(owner.deployment.folder.path))
         all.push(backendRef(slot.store, { name: slot.name, workspace: owner.workspace, size }, owner.deployment));
-      else all.push(scope.folders.length > 0 ? { ...entry, claim: { ...claim, basis: "unclaimed" } } : entry);
+      else all.push(scope.folders.length > 0 ? { ...entry, claim: unclaimed } : entry);
     }
   }
   return all;
@@ -67,7 +68,8 @@ export async function eachOnce(
 ): Promise<Entry[]> {
   const byLabel = new Map<string, Entry[]>();
   for (const entry of listed)
-    if (!scope.exclusions.hasLabel(entry.label)) memo(byLabel, entry.label, () => []).push(entry);
+    if (!scope.exclusions.hasLabel(entry.label, !isFailure(entry) && entry.claim.live))
+      memo(byLabel, entry.label, () => []).push(entry);
   const entries: Entry[] = [];
   for (const [label, twins] of byLabel) {
     const refs = new Map(
