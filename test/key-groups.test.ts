@@ -272,7 +272,9 @@ describe("a key group", { concurrency: 2 }, () => {
     assert.deepEqual([skipped.status, /\[member-skipped\]/.test(skipped.err), stored()], [1, true, before]);
     await ok(to("rotate --accept member-skipped", { TOFUCRYPT_SKIP_KEYS: "cloud" }));
     assert.match((await ok(to("backup -o copies"))).err, /lacks the member cloud \[other-members\]/);
-    assert.deepEqual(findingsOf(await to("audit --json")), ["other-members: it lacks the member cloud"]);
+    assert.deepEqual(findingsOf(await to("audit --json terraform.tfstate")), [
+      "other-members: it lacks the member cloud",
+    ]);
   });
 
   test("never reports an outage as a wrong key", async () => {
