@@ -12,6 +12,7 @@ export const FINDING_LEVELS = {
   "key-unchanged": "stop",
   "key-in-git": "stop",
   // Who could no longer use it.
+  "key-in-use": "stop",
   "tofu-would-fail": "stop",
   "runs-terraform": "stop",
   "reader-locked-out": "stop",
@@ -41,6 +42,9 @@ export const FINDING_LEVELS = {
   unclaimed: "stop",
   "no-state": "stop",
   "writes-plaintext": "stop",
+  // What would mislead a policy that reads a plan's JSON.
+  "uncertain-json": "stop",
+  "masked-json": "stop",
   // What a run did not do, or could not check.
   "not-covered": "stop",
   "unmatched-pattern": "note",
