@@ -17,6 +17,7 @@ import { folderWith, writeFiles } from "../test/support/run.ts";
 import { keyed } from "../test/support/samples.ts";
 import { resources } from "../test/support/tofu.ts";
 import { configuration, historyOf, manyResources, stateOfResources, stateOfSize, unrelatedHcl } from "./files.ts";
+import { keySteps } from "./keys.ts";
 import { cost, fromNpm, measure, medians, ours, ratio, theirs } from "./measure.ts";
 import { auditRoots, roots } from "./roots.ts";
 
@@ -316,6 +317,8 @@ const SECTIONS = {
     );
     await moto.close();
   },
+
+  keys: () => keySteps(row),
 
   async kms() {
     const moto = await startMoto();

@@ -14,6 +14,7 @@ export {
   scrub,
   verifyBackup,
 } from "./api/folders.ts";
+export { addKey, type KeyOptions, listKeys, removeKey, useKey } from "./api/keys.ts";
 export type {
   AuditOptions,
   BackupOptions,
@@ -39,6 +40,9 @@ export type { RestoreResult, RestoreSummary } from "./operations/backup/restore.
 export type { VerifyResult, VerifySummary } from "./operations/backup/verify.ts";
 export type { Diff } from "./operations/diff.ts";
 export type { HistoryEntry, HistorySummary } from "./operations/history.ts";
+export type { KeyChange } from "./operations/keys/change.ts";
+export type { DeploymentKeys, KeysSummary } from "./operations/keys/list.ts";
+export type { KeyRequest } from "./operations/keys/new-key.ts";
 export type { ListedDeployment, ListSummary } from "./operations/list.ts";
 export type { PushResult } from "./operations/push.ts";
 export type { RewriteResult, RewriteSummary } from "./operations/rewrite/rewrite.ts";

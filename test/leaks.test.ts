@@ -54,6 +54,10 @@ const RUNS = [
   ["scrub", "--yes"],
   ["migrate", "--from-plaintext"],
   ["rotate", "--json"],
+  ["key add", "next", "--key-provider", "pbkdf2", "--set", "iterations=200000", "--set", "hash_function=sha256"],
+  ["key use", "next", "--dry-run"],
+  ["key list"],
+  ["key remove", "next", "--json"],
 ];
 /** Every further format. None of these changes a file. */
 const FORMATS = [
@@ -61,6 +65,7 @@ const FORMATS = [
   ...["markdown", "json"].map((format) => `diff . --values --format ${format}`),
   ...["json", "html", "sarif"].map((format) => `audit --secrets --history --format ${format}`),
   ...["show tfplan --values", "list --json", "history --json", "init --fleet -o -"],
+  "output --format state",
 ].map((line) => line.split(" "));
 
 const cut = (text) => text.slice(0, text.indexOf(STATE_SECRET) + STATE_SECRET.length);
@@ -84,11 +89,20 @@ describe("no secret or control character in any output, and no plaintext left be
   for (const [situation, { passphrase = PASSPHRASE, files, more = [] }] of Object.entries(SITUATIONS)) {
     test(situation, async () => {
       const [cwd, temporary] = [folderWith({ ...FILES, ...files }), folderWith()];
-      const env = { TF_VAR_passphrase: passphrase, TMPDIR: temporary, TOFUCRYPT_TMPDIR: temporary };
+      const env = {
+        TF_VAR_passphrase: passphrase,
+        TF_VAR_next_passphrase: `${PASSPHRASE}-next`,
+        TMPDIR: temporary,
+        TOFUCRYPT_TMPDIR: temporary,
+      };
       const before = snapshot(cwd);
       const failed = [];
       for (const args of [...more, ...RUNS]) {
-        const { status, out, err } = await tofucrypt(["--verbose", ...args], { cwd, env, input: "null" });
+        const { status, out, err } = await tofucrypt(["--verbose", ...args[0].split(" "), ...args.slice(1)], {
+          cwd,
+          env,
+          input: "null",
+        });
         // What encrypt gives is a file, which keeps its lineage as it is.
         const shown = args[0] === "encrypt" ? err : out + err;
         assert.doesNotMatch(shown, /(?!\n)[\p{Cc}\u202e]|unexpected \w*Error/u, args[0]);

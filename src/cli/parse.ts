@@ -1,4 +1,4 @@
-import yargs from "yargs";
+import yargs, { type Argv } from "yargs";
 import { VERSION } from "../core/version.ts";
 import { type Command, type CommandsByJob, type Flags, usageError } from "./command.ts";
 import { GLOBAL_FLAGS } from "./flags.ts";
@@ -64,13 +64,20 @@ export async function parse(words: readonly string[], byJob: CommandsByJob): Pro
     });
 
   // yargs lays out its own help each time that it runs a command, which is slow. Usually the first word names ours.
-  chosen = commands.find(({ name }) => name === words[0]);
+  chosen = commands.find(({ name }) => name.split(" ").every((word, i) => word === words[i]));
   if (chosen) parser.options(keepingRefusals(chosen.flags));
-  for (const command of chosen ? [] : commands) {
-    // Operands are not declared to yargs, which would turn "-" into an empty string.
-    parser.command(command.name, command.summary, (sub) => {
+  // Operands are not declared to yargs, which would turn "-" into an empty string.
+  const declare = (parent: Argv, word: string, command: Command): unknown =>
+    parent.command(word, command.summary, (sub) => {
       chosen = command;
-      sub.options(keepingRefusals(command.flags));
+      sub.options(keepingRefusals(command.flags)).strictOptions();
+    });
+  const ofKey = commands.filter(({ name }) => name.startsWith("key "));
+  if (!chosen) {
+    for (const command of commands) if (!ofKey.includes(command)) declare(parser, command.name, command);
+    parser.command("key", "Add, use, remove or list keys", (sub) => {
+      for (const command of ofKey) declare(sub, command.name.slice("key ".length), command);
+      sub.strictOptions(false);
     });
   }
   // Otherwise yargs would take an operand called "completion" for that command.
@@ -87,6 +94,7 @@ export async function parse(words: readonly string[], byJob: CommandsByJob): Pro
   if (text || normalised.includes("--get-yargs-completions")) return `${text}\n`;
   if (!chosen) {
     const [name] = parsed._;
+    if (name === "key") throw usageError("key needs add, use, remove or list", helpHint(undefined));
     throw usageError(
       name === undefined
         ? "no command given"
@@ -95,7 +103,7 @@ export async function parse(words: readonly string[], byJob: CommandsByJob): Pro
     );
   }
   const rest = chosen.operands.includes(" -- ") ? [] : ((parsed["--"] as string[] | undefined) ?? []);
-  const operands = [...parsed._.slice(1), ...rest].map(String);
+  const operands = [...parsed._.slice(chosen.name.split(" ").length), ...rest].map(String);
   checkCount(chosen, operands.length);
   checkToggles(normalised.slice(0, end), parsed);
   // As a path, it would stand for the whole working folder.

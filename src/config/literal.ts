@@ -9,6 +9,7 @@ export function hclLiteral(value: unknown): string {
       .join(", ")}}`;
   if (typeof value !== "string") return JSON.stringify(value ?? null);
   // As escapes, these signs begin no template. HCL lacks JSON's \b and \f.
-  const escaped = (sign: string): string => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  const escaped = (sign: string): string =>
+    sign === '"' ? '\\"' : `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`;
   return `"${value.replace(/["\\\p{Cc}]|[$%](?=[$%]*\{)/gu, escaped)}"`;
 }

@@ -31,6 +31,8 @@ export class Deployments {
   #declared: ReadonlyMap<string, readonly Candidate[]> = new Map();
   readonly #stacks = new Map<string, Promise<void>>();
   readonly #plain = new Map<string, Deployment>();
+  /** Set where another instance knows the candidates. */
+  #source: ((path: string) => readonly Candidate[]) | undefined;
 
   private constructor(site: Site, inputs: Inputs, runtime: Runtime, patterns: readonly string[]) {
     this.inputs = inputs;
@@ -44,6 +46,20 @@ export class Deployments {
     deployments.manifest = await readManifest(deployments.#base);
     deployments.#declared = deployments.manifest?.byFolder ?? new Map();
     return deployments;
+  }
+
+  /** The same deployments, each as `revise` changes it. No wrapper runs again. */
+  revised(revise: (deployment: Deployment) => Deployment): Deployments {
+    const { site, inputs, runtime } = this.#base;
+    const next = new Deployments(site, inputs, runtime, this.patterns);
+    const changed = (candidate: Candidate): Candidate => ({
+      ...candidate,
+      open: () => candidate.open().then(revise),
+      outline: () => candidate.outline().then(revise),
+    });
+    next.#declared = new Map(Array.from(this.#declared, ([path, all]) => [path, all.map(changed)]));
+    next.#source = (path) => this.at(path).map(changed);
+    return Object.assign(next, { manifest: this.manifest, generate: this.generate.bind(this) });
   }
 
   /** Runs the commands of the selected deployments, since only those tell which folders are theirs. */
@@ -78,7 +94,7 @@ export class Deployments {
 
   at(path: string): readonly Candidate[] {
     return memo(this.#candidates, path, () => {
-      const declared = this.#declared.get(path);
+      const declared = this.#declared.get(path) ?? this.#source?.(path);
       if (declared) return declared;
       if (isUnit(path)) return [unitCandidate(this.#base, path)];
       const open = async (): Promise<Deployment> => this.#plainAt(path);

@@ -60,10 +60,31 @@ export interface Declared {
   readonly dependencies?: readonly string[] | undefined;
   /** For a Terragrunt unit: Terragrunt reads its outputs in a folder that lacks its `encryption` block. */
   readonly hidesBlock?: boolean | undefined;
+  /** For a Terragrunt unit: where its configuration is written. */
+  readonly unit?: UnitFiles | undefined;
   /** Earlier inputs, laid over these, for reading only. */
   readonly previous?: readonly Previous[] | undefined;
   /** Why its inputs are not all known. It then has no keys, and its backend is only a guess. */
   readonly failure?: TofucryptError | undefined;
+}
+
+export interface UnitFiles {
+  /** Its own file and those that it includes, as far as they set anything. */
+  readonly files: readonly string[];
+  /** The one that has its `remote_state`. */
+  readonly remoteStateFile: string | undefined;
+  /** The name of the file in which `remote_state.encryption` ends up. */
+  readonly encryptsIn: string | undefined;
+  readonly generates: readonly Generate[];
+}
+
+/** A `generate` block that is not disabled. Its `contents` may hold secrets. */
+export interface Generate {
+  readonly name: string;
+  readonly path: string;
+  readonly contents: string;
+  /** The file that has the block. */
+  readonly file: string;
 }
 
 export function hasWorkspace(declared: Pick<Declared, "workspace" | "workspaces"> | undefined, name: string): boolean {

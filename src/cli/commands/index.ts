@@ -9,6 +9,7 @@ import { exec } from "./exec.ts";
 import { history } from "./history.ts";
 import { init } from "./init.ts";
 import { inspect } from "./inspect.ts";
+import { keyAdd, keyList, keyRemove, keyUse } from "./key.ts";
 import { keyGroup } from "./key-group.ts";
 import { list } from "./list.ts";
 import { output } from "./output.ts";
@@ -21,7 +22,8 @@ import { unlock } from "./unlock.ts";
 /** In the order that `--help` lists them. */
 export const COMMANDS_BY_JOB: CommandsByJob = {
   "Set up": [init, check, list],
-  "Encrypt every state, change keys, and prove it": [migrate, rotate, scrub, audit],
+  "Change keys in the configuration": [keyAdd, keyUse, keyRemove, keyList],
+  "Encrypt every state, and prove it": [migrate, rotate, scrub, audit],
   "Read a plan or state": [show, diff, output, inspect],
   "Work on one file": [decrypt, encrypt, exec],
   Recover: [history, restore, push, backup, restoreBackup, unlock],

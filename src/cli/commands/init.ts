@@ -37,7 +37,7 @@ export const init = defineCommand({
     if (flags.fleet && (flags["key-provider"] || flags.compat))
       throw usageError(
         "--fleet writes a manifest, which names no key provider",
-        "to choose a key provider, run init without --fleet in each root module",
+        "to choose a key provider, run `tofucrypt key add` afterwards",
       );
     if (flags.recipient && flags["key-provider"] !== "group")
       throw usageError("--recipient is for a key group", "add --key-provider group");
@@ -63,7 +63,7 @@ export const init = defineCommand({
     if (!isModule)
       terminal.warn(
         `this folder has no .tf files, and ${output} does not apply to the folders below it. ` +
-          "Run init in each root module instead. For Terragrunt, set encryption in remote_state",
+          "Delete it, and run `tofucrypt key add`, which edits every root module and Terragrunt unit below",
       );
     const keep = provider === "pbkdf2" ? ", and keep it safe: without it the states are lost" : "";
     const here = folder === process.cwd() ? [] : ["-C", folder];
@@ -93,7 +93,7 @@ function checkGroupFlags(compat: boolean | undefined, output: string): void {
   if (output === "-")
     throw usageError(
       "a key group needs two files, so it cannot be written to standard output",
-      "leave -o out. To change an existing encryption block, copy from docs/recovery.md",
+      "leave -o out. To change an existing encryption block, use `tofucrypt key add`",
     );
 }
 

@@ -8,18 +8,22 @@ import type { Output } from "../../review/model.ts";
 import { expressionOf } from "../../review/output-text.ts";
 import { outputValue } from "../../review/tofu-json.ts";
 import { defineCommand, EXIT, usageError } from "../command.ts";
-import { BACKEND_FLAGS, FROM_FLAGS, KEY_FLAGS, TARGET_FLAG, text, toggle } from "../flags.ts";
+import { BACKEND_FLAGS, FROM_FLAGS, KEY_FLAGS, oneOf, TARGET_FLAG, text, toggle, valued } from "../flags.ts";
 import { optionsFor } from "../run.ts";
 import type { Terminal } from "../terminal.ts";
 
 export const output = defineCommand({
   name: "output",
-  operands: "[NAME]",
+  operands: "[NAME...]",
   summary: "Print a state's outputs, as `tofu output` does",
   flags: {
     raw: toggle("Print one string, number or boolean as it is, with no newline"),
     json: toggle("Print JSON. As with `tofu`, it includes sensitive values"),
-    "show-sensitive": toggle("Print sensitive values in the list too"),
+    format: valued(
+      "state: print a plaintext state with only these outputs, for readers on Terraform",
+      oneOf("--format", ["state"]),
+    ),
+    "show-sensitive": toggle("Print sensitive values in the list or the state too"),
     state: text("The state's location (default: this folder's state)"),
     ...KEY_FLAGS,
     ...TARGET_FLAG,
@@ -29,20 +33,26 @@ export const output = defineCommand({
   examples: [
     ["output -raw database_url", "One value, for a script"],
     ["output --json --state s3://bucket/network.tfstate", "All outputs of a state in a bucket"],
+    ["output --format state vpc_id subnet_ids", "What a terraform_remote_state on Terraform can read with no key"],
   ],
 
   async run(invocation) {
     const { flags, operands, terminal } = invocation;
     const [name] = operands;
+    if (flags.format && (flags.raw || flags.json))
+      throw usageError(`--format and --${flags.raw ? "raw" : "json"} exclude each other`, "give one of them");
+    if (!flags.format && operands.length > 1)
+      throw usageError("too many arguments for output", "give one name. Only --format state takes several");
     if (flags.raw && flags.json) throw usageError("--raw and --json exclude each other", "give one of them");
     if (flags.raw && name === undefined)
       throw usageError("--raw needs the name of an output", "usage: tofucrypt output --raw NAME");
     if (flags.state === "") throw usageError("--state is empty", "check the shell variable that should fill it");
     // As for `tofu`, whoever names an output or asks for JSON asks for the secret.
-    const showSensitive = name !== undefined || flags.json || flags["show-sensitive"];
+    const showSensitive = (name !== undefined && !flags.format) || flags.json || flags["show-sensitive"];
     const options = { ...(await optionsFor(invocation, "reading")), showSensitive };
     const { location, outputs } = await outputList(flags.state ?? ".", options);
-    if (name !== undefined) await printOne(terminal, named(outputs, name, location), flags);
+    if (flags.format) await printState(terminal, outputs, operands, location, showSensitive);
+    else if (name !== undefined) await printOne(terminal, named(outputs, name, location), flags);
     else if (flags.json) await terminal.lines(writeJson(new Map(outputs.map(outputValue)), "  ").split("\n"));
     else
       await terminal.data(
@@ -52,6 +62,38 @@ export const output = defineCommand({
     return EXIT.ok;
   },
 });
+
+/** It has a lineage of its own, so that `push` does not take it for a newer version of the real state. */
+async function printState(
+  terminal: Terminal,
+  outputs: readonly Output[],
+  names: readonly string[],
+  location: string,
+  showSensitive = false,
+): Promise<void> {
+  const hidden = showSensitive ? [] : outputs.filter(({ sensitive }) => sensitive).map(({ name }) => name);
+  const refused = names.find((name) => hidden.includes(name));
+  if (refused)
+    throw refusal(
+      `${location}: the output ${refused} is sensitive`,
+      "to publish it in plaintext, pass --show-sensitive",
+    );
+  const wanted = names.length > 0 ? names : outputs.map(({ name }) => name).filter((name) => !hidden.includes(name));
+  const chosen = new Map(wanted.map((name) => outputValue(named(outputs, name, location))));
+  const state = {
+    version: 4,
+    terraform_version: "1.0.0",
+    serial: 1,
+    lineage: "tofucrypt-outputs",
+    outputs: chosen,
+    resources: [],
+  };
+  await terminal.lines(writeJson(state, "  ").split("\n"));
+  if (names.length === 0 && hidden.length > 0)
+    terminal.warn(
+      `${location}: these sensitive outputs are left out, unless you pass --show-sensitive: ${hidden.join(", ")}`,
+    );
+}
 
 function listed({ value, type, sensitive }: Output, showSensitive = false): string {
   return sensitive && !showSensitive ? "<sensitive>" : expressionOf(value, type);

@@ -1,18 +1,17 @@
 import { TofucryptError } from "../../core/errors.ts";
 import { decodeJson, isRecord } from "../../core/json.ts";
+import type { UnitFiles } from "../inputs.ts";
 
 export type Json = Readonly<Record<string, unknown>>;
 
 /** What `terragrunt render` says of a unit's structure. None of it decides a key or a backend. It holds secrets. */
-export interface Rendered {
+export interface Rendered extends Omit<UnitFiles, "encryptsIn"> {
   readonly remoteState: Json | undefined;
   readonly terraform: Json;
   /** Its `terraform_binary` and `terraform_version_constraint`, or empty strings. */
   readonly binary: string;
   readonly versionLimit: string;
   readonly dependencies: readonly Json[];
-  /** The files that it was put together from. */
-  readonly files: readonly string[];
 }
 
 export const PLAIN_RENDER = ["render", "--json", "--all=false", "--write=false", "--out="];
@@ -26,15 +25,21 @@ export function readRendered(stdout: Uint8Array | undefined): Rendered {
     });
   }
   const files = new Set<string>();
-  const unwrap = (field: unknown): unknown => {
-    const { value, metadata }: Json = isRecord(field) ? field : {};
-    if (isRecord(metadata) && typeof metadata.found_in_file === "string") files.add(metadata.found_in_file);
-    return value;
-  };
   const record = (value: unknown): Json | undefined => (isRecord(value) ? value : undefined);
+  const fileOf = (field: unknown) => record(record(field)?.metadata)?.found_in_file as string | undefined;
+  const unwrap = (field: unknown): unknown => {
+    const file = fileOf(field);
+    if (file) files.add(file);
+    return record(field)?.value;
+  };
   const each = (fields: unknown): unknown[] => Object.values(record(fields) ?? {}).map(unwrap);
-  for (const part of [json.locals, json.inputs, json.generate]) each(part);
+  for (const part of [json.locals, json.inputs]) each(part);
   return {
+    generates: Object.entries(record(json.generate) ?? {}).flatMap(([name, field]) => {
+      const { path, contents, disable } = record(unwrap(field)) ?? {};
+      return disable ? [] : { name, path: String(path), contents: String(contents), file: fileOf(field) ?? "" };
+    }),
+    remoteStateFile: fileOf(json.remote_state),
     remoteState: record(unwrap(json.remote_state)),
     terraform: record(unwrap(json.terraform)) ?? {},
     binary: String(unwrap(json.terraform_binary) ?? ""),

@@ -1,6 +1,7 @@
 import { availableParallelism } from "node:os";
 import { join, relative, resolve } from "node:path";
 import { configError, TofucryptError } from "../../core/errors.ts";
+import { isRecord } from "../../core/json.ts";
 import { MAX_CONFIG_BYTES } from "../../core/limits.ts";
 import { once } from "../../core/memo.ts";
 import { factsOf, isInside, realPath } from "../../core/paths.ts";
@@ -145,9 +146,12 @@ function wrapperOf(
   };
 }
 
-function structureOf({ dependencies, remoteState }: Rendered, path: string): Partial<Declared> {
+function structureOf(rendered: Rendered, path: string): Partial<Declared> {
+  const { dependencies, remoteState, files, remoteStateFile, generates } = rendered;
+  const generated = remoteState?.encryption && isRecord(remoteState.generate) ? remoteState.generate.path : undefined;
   const read = dependencies.filter((block) => block.enabled !== false && block.skip !== true);
   return {
+    unit: { files, remoteStateFile, generates, encryptsIn: generated as string | undefined },
     dependencies: read.map((block) => realPath(resolve(path, String(block.config_path)))),
     // To read a unit's outputs, Terragrunt generates its `remote_state` in an empty folder, and nothing else.
     hidesBlock: Boolean(remoteState && !remoteState.disable_dependency_optimization && !remoteState.encryption),

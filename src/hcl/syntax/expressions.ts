@@ -166,7 +166,8 @@ function object(scanner: Scanner): Expression {
     if (scanner.accept("newline")) continue;
     const key = expression(scanner);
     if (!scanner.accept(":")) scanner.expect("=", '"=" after the key');
-    entries.push({ key, value: expression(scanner) });
+    const { start } = scanner;
+    entries.push({ key, value: expression(scanner), span: scanner.spanFrom(start) });
     if (!scanner.accept("newline") && !scanner.accept(",")) break;
   }
   scanner.close("}", outer, '",", a new line or "}"');

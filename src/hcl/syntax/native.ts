@@ -25,11 +25,23 @@ function body(scanner: Scanner, closer: "}" | "end", at: Position): Body {
     if (token === "end") throw errorAt(at, "this block is never closed");
     const start = scanner.at();
     const name = scanner.word("an argument or a block");
-    if (scanner.accept("=")) addAttribute(attributes, { name, expression: expression(scanner), at: start });
+    if (scanner.accept("=")) addAttribute(attributes, attribute(scanner, name, start));
     else blocks.push(block(scanner, name, start, closer === "end"));
     if (scanner.peek() !== "end") scanner.expect("newline", "the end of the line");
   }
   return new NativeBody(attributes, blocks, at);
+}
+
+function attribute(scanner: Scanner, name: string, at: Position): Attribute {
+  const { start } = scanner;
+  return { name, expression: expression(scanner), at, span: scanner.spanFrom(start) };
+}
+
+/** Where the expression ends that begins at `offset`, as the value of an argument. */
+export function expressionEnd(source: Source, offset: number): number {
+  const scanner = scannerAt(source, offset);
+  expression(scanner);
+  return scanner.spanFrom(offset).end;
 }
 
 export function addAttribute(attributes: Map<string, Attribute>, attribute: Attribute): void {
@@ -49,7 +61,7 @@ function block(scanner: Scanner, type: string, at: Position, topLevel: boolean):
   scanner.count(NODES_PER_BLOCK);
   const { start } = scanner;
   const content = bracedBody(scanner, at);
-  return { type, labels, body: topLevel ? new DeferredBody(start, at) : content, at };
+  return { type, labels, body: topLevel ? new DeferredBody(start, at) : content, at, span: scanner.spanFrom(start) };
 }
 
 function bracedBody(scanner: Scanner, at: Position): Body {
@@ -65,7 +77,7 @@ function oneLineBody(scanner: Scanner, at: Position): Body {
   const start = scanner.at();
   const name = scanner.take();
   scanner.expect("=", '"=": a block on one line holds one argument');
-  return new NativeBody(new Map([[name, { name, expression: expression(scanner), at: start }]]), [], at);
+  return new NativeBody(new Map([[name, attribute(scanner, name, start)]]), [], at);
 }
 
 function quotedLabel(scanner: Scanner): string {
@@ -119,6 +131,10 @@ class NativeBody implements Body {
   everyAttribute(): Attribute[] {
     return [...this.allAttributes.values(), ...this.allBlocks.flatMap(({ body }) => body.everyAttribute())];
   }
+
+  items(): (Attribute | Block)[] {
+    return [...this.allAttributes.values(), ...this.allBlocks].sort((a, b) => a.at.offset - b.at.offset);
+  }
 }
 
 /**
@@ -145,6 +161,10 @@ class DeferredBody implements Body {
 
   everyAttribute(): Attribute[] {
     return this.parse().everyAttribute();
+  }
+
+  items(): (Attribute | Block)[] {
+    return this.parse().items?.() ?? [];
   }
 
   private parse(): Body {

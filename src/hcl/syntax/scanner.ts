@@ -1,7 +1,7 @@
 import { MAX_NESTING, MAX_NODES } from "../limits.ts";
 import { nativeNearMiss } from "./near-misses.ts";
 import { BYTE_ORDER_MARK, errorAt, findInvalid, type Position, tooDeep, tooManyNodes } from "./source.ts";
-import type { Operator } from "./tree.ts";
+import type { Operator, Span } from "./tree.ts";
 
 const SINGLES = [
   "{",
@@ -64,6 +64,8 @@ export class Scanner {
   /** Line ends separate the items of bodies and objects, and mean nothing inside other brackets. */
   newlines = false;
   private token: Token = "end";
+  /** Where the last token before this one ends, line ends aside. */
+  private passed = 0;
   private depth: number;
   private nodes = 0;
   private readonly origin: Position;
@@ -85,6 +87,12 @@ export class Scanner {
   at(offset: number = this.start): Position {
     this.count(1);
     return { source: this.origin.source, offset: this.origin.offset + offset };
+  }
+
+  /** From `start` to the last token that was passed. */
+  spanFrom(start: number): Span {
+    // A heredoc takes the carriage return of its last line.
+    return { start, end: this.text[this.passed - 1] === "\r" ? this.passed - 1 : this.passed };
   }
 
   /** For what takes the memory of so many nodes. */
@@ -153,6 +161,7 @@ export class Scanner {
 
   advance(): void {
     const { text } = this;
+    if (this.token !== "newline") this.passed = this.end;
     const start = this.skipBlanksAndComments();
     this.start = start;
     if (start >= text.length) {

@@ -38,9 +38,17 @@ export type Expression = { readonly at: Position } & (
 
 export type ExpressionOf<Kind extends Expression["kind"]> = Expression & { readonly kind: Kind };
 
+/** A range of a source's text. Only the native syntax has spans, since only it is edited. */
+export interface Span {
+  readonly start: number;
+  readonly end: number;
+}
+
 export interface Entry {
   readonly key: Expression;
   readonly value: Expression;
+  /** Of its value. */
+  readonly span?: Span;
 }
 
 export interface Loop {
@@ -67,6 +75,8 @@ export interface Attribute {
   readonly name: string;
   readonly expression: Expression;
   readonly at: Position;
+  /** Of its expression. */
+  readonly span?: Span;
 }
 
 export interface Block {
@@ -74,6 +84,8 @@ export interface Block {
   readonly labels: readonly string[];
   readonly body: Body;
   readonly at: Position;
+  /** Of its body, with the braces. */
+  readonly span?: Span;
 }
 
 export interface BodySchema {
@@ -97,6 +109,8 @@ export interface Body {
   attributes(): ReadonlyMap<string, Attribute>;
   /** The arguments at every depth, with no schema. In JSON that is every property, whether argument or block. */
   everyAttribute(): Attribute[];
+  /** In the native syntax: its own arguments and blocks, in their order. */
+  items?(): (Attribute | Block)[];
 }
 
 /** Undefined for a block type that the schema does not list. */

@@ -12,9 +12,10 @@ import { mayReadStates } from "../../deployments/root-folder.ts";
 import { isUnit } from "../../deployments/terragrunt/layout.ts";
 import { where } from "../../hcl/index.ts";
 import { NEEDS, type Need, versionConcerns } from "../../preflight/checks/releases.ts";
-import { createFile } from "../../transaction/plain-files.ts";
+import { saveEdits } from "../../transaction/config-files.ts";
+import { GROUP_FILE, GROUP_PASSPHRASE, groupText } from "../keys/new-key.ts";
 import type { Run } from "../run.ts";
-import { encryptionTemplate, GROUP_FILE, GROUP_PASSPHRASE, groupTemplate, type TemplateProvider } from "./template.ts";
+import { encryptionTemplate, type TemplateProvider } from "./template.ts";
 
 export interface BlockRequest {
   readonly provider: TemplateProvider;
@@ -39,18 +40,15 @@ export interface Started {
 /** It never overwrites or hides a file. */
 export async function startEncrypting(run: Run, request: BlockRequest, call: Call & Accepting): Promise<Started> {
   const { site, deployments } = run;
-  const { provider, compat, output } = request;
+  const { provider, output } = request;
   const path = resolve(site.folder, output ?? "-");
   const root = deployments.folderAt(dirname(path));
   const mentions = root.mentions();
-  const { text, variables } = encryptionTemplate(
-    provider,
-    !compat,
-    mayReadStates(root, (at) => deployments.folderAt(at)),
-  );
+  const readsStates = mayReadStates(root, (at) => deployments.folderAt(at));
+  const { runtime } = await deployments.working();
+  const { text, variables } = await encryptionTemplate(request, readsStates, runtime.plugins);
   const group = provider === "group" ? { file: GROUP_FILE, variable: GROUP_PASSPHRASE } : undefined;
-  const groupText =
-    group && groupTemplate(await (await import("../../groups/age.ts")).checkedRecipients(request.recipients));
+  const members = group && (await groupText(request.recipients));
   const findings = new Findings(acceptanceOf(call, deployments.manifest, site));
   const started = {
     text,
@@ -62,23 +60,24 @@ export async function startEncrypting(run: Run, request: BlockRequest, call: Cal
   if (output === undefined) return { ...started, findings: [] };
   try {
     const { versionLimits } = await checkPlace(path, dirname(output), variables);
+    if (existsSync(path)) throw refusal("it exists already, and is never overwritten", "choose another name with -o");
     const groupPath = resolve(root.path, GROUP_FILE);
     if (group && existsSync(groupPath))
       throw refusal(`${GROUP_FILE} exists already, and is never overwritten`, "move it away first");
     const need = needOf(request);
-    for (const concern of await versionConcerns(
-      versionLimits,
-      [need],
-      (await deployments.working()).runtime.context(root.path),
-      call,
-    )) {
+    for (const concern of await versionConcerns(versionLimits, [need], runtime.context(root.path), call)) {
       const hint =
         need === NEEDS.ephemeral ? `for OpenTofu 1.8 to 1.10, pass --compat. Otherwise ${concern.hint}` : concern.hint;
       const finding = findings.add({ ...concern, hint }, { location: output, deployment: root.name });
       if (fails(finding, false)) throw new Stopped([finding]);
     }
-    await createFile(path, toUtf8(text));
-    if (groupText) await createFile(groupPath, toUtf8(groupText));
+    const created = (path: string, label: string, text: string) => ({
+      path,
+      label,
+      before: undefined,
+      after: toUtf8(text),
+    });
+    await saveEdits([...(members ? [created(groupPath, GROUP_FILE, members)] : []), created(path, output, text)]);
   } catch (error) {
     throw about(output, ioError("write it", error));
   }
@@ -96,7 +95,11 @@ async function checkPlace(path: string, folderName: string, variables: readonly 
   if (!stem) throw refusal("OpenTofu would not load a file of that name", "end it in .tofu, which Terraform ignores");
   const module = await readModule({ path: dirname(path), name: folderName });
   const [existing] = module.encryption;
-  if (existing) throw refusal(`an encryption block exists already, at ${where(existing.at)}`, "edit that one");
+  if (existing)
+    throw refusal(
+      `an encryption block exists already, at ${where(existing.at)}`,
+      "change its keys with `tofucrypt key add`",
+    );
   const twin = `${stem}.${ending === "tofu" ? "tf" : "tofu"}`;
   if (existsSync(resolve(dirname(path), twin))) {
     const effect =

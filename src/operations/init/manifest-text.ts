@@ -1,8 +1,8 @@
 import { hclLiteral } from "../../config/literal.ts";
 import { memo } from "../../core/memo.ts";
 import { printable } from "../../core/printable.ts";
+import { blockText } from "../../hcl/syntax/editor.ts";
 import type { Layouts } from "./layouts.ts";
-import { block } from "./template.ts";
 import type { Guess } from "./trial.ts";
 
 /** A manifest for the user to check. `top` names a root module in the manifest's own folder. */
@@ -19,7 +19,7 @@ export function manifestText({ guesses, unplaced, units }: Layouts, top: string)
       doubts,
       ([doubt, names]) => `# ${printable(`UNSETTLED ${names.join(", ")}`.trim())}: ${printable(doubt)}\n`,
     );
-    return marks.join("") + block(`deployment ${hclLiteral(labelOf(first, top))}`, { ...each, ...inputsOf(first) });
+    return marks.join("") + blockText(`deployment ${hclLiteral(labelOf(first, top))}`, { ...each, ...inputsOf(first) });
   });
   const comments = [
     "Proposed from the names of the files here. Check it with `tofucrypt list`.",

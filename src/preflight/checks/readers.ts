@@ -77,8 +77,7 @@ export function readerConcerns(reader: Reader, verdict: Verdict, problem: string
         message: `its reader ${nameOfReader(reader)} is unchecked: ${verdict.reason}`,
       },
     ];
-  const hint =
-    "change the reader first. It needs the state's key_provider block, under the same name: see docs/fleets.md#readers-of-a-state";
+  const hint = "give the reader the key first, with `tofucrypt key add NAME`: see docs/fleets.md#readers-of-a-state";
   return [{ code: "reader-locked-out", message: `${nameOfReader(reader)} ${problem}: ${verdict.reason}`, hint }];
 }
 

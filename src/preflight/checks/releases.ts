@@ -30,6 +30,7 @@ export const NEEDS = {
   tofuFile: { what: "a .tofu file", minor: 8 },
   alias: { what: "encrypted_metadata_alias", minor: 9 },
   external: { what: "an external program or key group", minor: 10 },
+  sharedName: { what: "two key providers with one metadata name", minor: 10 },
   chain: { what: "a chain of key providers", minor: 10 },
   ephemeral: { what: "an ephemeral variable", minor: 11 },
   azure: { what: "azure_vault", minor: 11 },
@@ -83,8 +84,8 @@ function textOf(limit: Attribute): string | undefined {
   }
 }
 
-/** Asked only where no known release would do. A version manager may choose another for each folder. */
-function installedRelease(context: PluginContext, call: Call): Promise<Release | undefined> {
+/** The release of the `tofu` on the path. A version manager may choose another for each folder. */
+export function installedRelease(context: PluginContext, call: Call): Promise<Release | undefined> {
   return context.shared(`tofu version in ${context.folder}`, async () => {
     const { env, timeoutMs } = context;
     const program = { name: "tofu", command: ["tofu", "version", "-json"], maxOutputBytes: MAX_FIELD_BYTES };

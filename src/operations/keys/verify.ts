@@ -1,0 +1,262 @@
+import { basename, dirname } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { ALIAS } from "../../config/encryption-block.ts";
+import { type KeyRing, metaKeyOf } from "../../config/key-ring.ts";
+import { about, configError, hasCode, refusal, TofucryptError } from "../../core/errors.ts";
+import type { Concern, FindingCode } from "../../core/findings.ts";
+import type { Call } from "../../core/plugins.ts";
+import type { Deployment } from "../../deployments/deployment.ts";
+import { KeyRecipe, tryRecipe } from "../../deployments/key-recipe.ts";
+import { unitFile } from "../../deployments/terragrunt/layout.ts";
+import { createKey } from "../../engine/keys.ts";
+import type { MethodNode } from "../../engine/setup.ts";
+import { isEmpty, recognise } from "../../format/recognise.ts";
+import type { Inventory } from "../../inventory/inventory.ts";
+import { tryReader } from "../../inventory/owning/readers.ts";
+import { type BatchOptions, inParallel } from "../../inventory/parallel.ts";
+import { decrypt } from "../../inventory/read.ts";
+import { type StateRef, subjectOf } from "../../inventory/reference.ts";
+import { workTrees } from "../../inventory/unpacking/git/work-tree.ts";
+import { readerConcerns } from "../../preflight/checks/readers.ts";
+import { installedRelease, NEEDS, type Need, versionConcerns } from "../../preflight/checks/releases.ts";
+import { UNIGNORE, wouldFail } from "../../preflight/checks/tofu.ts";
+import { type Draft, idOf } from "./draft.ts";
+import { type Home, isEditable } from "./home.ts";
+import { type Raised, ringIn } from "./readers.ts";
+import type { Link, Survey } from "./survey.ts";
+
+// Evaluates the edited configuration in memory, before any file is saved.
+
+/** Stands in for a new secret that is not set yet, so that the other arguments of its block are checked. */
+const PLACEHOLDER = "a value that is long enough for a passphrase";
+
+/** Throws if an edited block is not valid. Returns what would keep its `tofu` from running. */
+export async function checkBlocks(
+  { homes, inventory, runtime: here }: Survey,
+  draft: Draft,
+  call: Call,
+): Promise<Raised[]> {
+  const raised: Raised[] = [];
+  const tried: KeyRecipe[] = [];
+  const installedHere = () => installedRelease(here.context(inventory.site.folder), call);
+  for (const home of homes.changed.filter(({ place }) => isEditable(place))) {
+    for (const original of home.deployments) {
+      const { name, folder, runtime } = original;
+      const deployment = draft.revise(original);
+      const nodes = await newMethods(home, deployment).catch((error) =>
+        Promise.reject(about(`${name}, once edited`, error)),
+      );
+      const needs = needsOf(home, await ringIn(deployment));
+      const { versionLimits } = await deployment.folder.module();
+      const concerns =
+        needs.length > 0 ? await versionConcerns(versionLimits, needs, runtime.context(folder.path), call) : [];
+      const installed = needs.length > 0 && (await installedHere());
+      const lacking = needs.find(({ minor }) => installed && installed[0] === 1 && installed[1] < minor);
+      if (installed && lacking && concerns.length === 0)
+        concerns.push(
+          wouldFail(
+            `${lacking.what} needs OpenTofu 1.${lacking.minor}, and the tofu on the PATH is ${installed.join(".")}`,
+            "upgrade it",
+          ),
+        );
+      for (const concern of concerns) {
+        const hint =
+          needs[0] === NEEDS.ephemeral
+            ? `for OpenTofu 1.8 to 1.10, pass --compat. Otherwise ${concern.hint}`
+            : concern.hint;
+        raised.push([
+          { ...concern, hint },
+          { location: name, deployment: name },
+        ]);
+      }
+      for (const concern of await tryServices(nodes, tried, call))
+        raised.push([concern, { location: name, deployment: name }]);
+    }
+  }
+  const git = workTrees({ env: inventory.deployments.inputs.env, signal: call.signal });
+  for (const { path, label } of draft.edits.filter(({ before }) => before === undefined)) {
+    const isIgnored = (file: string) =>
+      git(file)
+        ?.ignores(file)
+        .catch(() => false);
+    // Where git takes nothing in the folder, no checkout depends on it.
+    if ((await isIgnored(path)) && !(await isIgnored(dirname(path))))
+      raised.push([
+        wouldFail(`git ignores ${basename(path)}, so no other checkout would get the key`, UNIGNORE),
+        { location: label },
+      ]);
+  }
+  return raised;
+}
+
+/** Those outside the run whose keys would change too, since they load an edited file. */
+export async function checkSharers({ homes, owners }: Survey): Promise<Raised[]> {
+  const raised: Raised[] = [];
+  const outside = new Set(await homes.outside());
+  for (const { place, change, deployments } of owners) {
+    if (!isEditable(place) || !(change.chains.has("state") || change.chains.has("plan"))) continue;
+    const paths = [place.wiring ?? place.path, ...deployments.map(({ folder }) => folder.path)];
+    const users = await Promise.all(paths.map((path) => homes.usersOf(path)));
+    for (const { name, site } of new Set(users.flat().filter((each) => outside.has(each)))) {
+      const message = `it uses ${site.files.label(place.path)} too, and is not in this run`;
+      const hint = "run the command for all the deployments that share the file";
+      raised.push([
+        { code: "not-covered", message, hint },
+        { location: name, deployment: name },
+      ]);
+    }
+  }
+  return raised;
+}
+
+/** Each state that opens today must still open, for its owner and for each reader. `code` is for one that does not. */
+export async function checkStates(
+  survey: Survey,
+  draft: Draft,
+  code: FindingCode,
+  call: BatchOptions,
+): Promise<Raised[]> {
+  const changed = new Set(survey.homes.changed.flatMap(({ deployments }) => deployments.map(idOf)));
+  const ofOwner = async (ref: StateRef): Promise<Raised[]> => {
+    const before = survey.states.get(ref);
+    const bytes = before && (await ref.read(call));
+    if (!bytes || isEmpty(bytes)) return [];
+    const failure = (deployment: Deployment): Promise<unknown> =>
+      (async () => void (await decrypt({ ...ref.claim, deployment }, recognise(bytes), call)))().catch(
+        (error) => error,
+      );
+    const error = await failure(draft.revise(ref.claim.deployment));
+    if (!error) return [];
+    if (!(error instanceof TofucryptError)) throw error;
+    // A new variable need not be set yet, and only a fallback or a new primary reads it.
+    if (hasCode(error, "missing-variable") && code !== "key-in-use") return [];
+    const concern: Concern = (await failure(ref.claim.deployment))
+      ? { code: "not-covered", level: "note", message: `it does not open today either: ${error.message}` }
+      : { code, message: `it would no longer open: ${error.message}`, hint: "run `tofucrypt migrate` first" };
+    return [[concern, subjectOf(ref)]];
+  };
+  const ofReader = async ({ reader }: Link): Promise<Raised[]> => {
+    // A state outside the run may be out of our reach.
+    const file = await reader
+      .read(call)
+      .then((bytes) => bytes && recognise(bytes))
+      .catch(() => undefined);
+    const verdict = file && (await tryReader({ ...reader, deployment: draft.revise(reader.deployment) }, file, call));
+    if (!file || verdict?.kind !== "cannot" || (await tryReader(reader, file, call)).kind === "cannot") return [];
+    return readerConcerns(reader, verdict, "would no longer open it").map((concern) => [
+      concern,
+      { location: reader.state },
+    ]);
+  };
+  const jobs = [
+    ...[...survey.states.keys()]
+      .filter(({ claim }) => changed.has(idOf(claim.deployment)))
+      .map((ref) => () => ofOwner(ref)),
+    ...survey.links.filter(({ reader }) => changed.has(idOf(reader.deployment))).map((link) => () => ofReader(link)),
+  ].map((run, i) => ({ run, group: String(i) }));
+  const raised: Raised[] = [];
+  for await (const result of inParallel(jobs, call, ({ run }) => run().catch((error: unknown) => ({ error })))) {
+    if ("error" in result) throw result.error;
+    raised.push(...result);
+  }
+  call.signal?.throwIfAborted();
+  return raised;
+}
+
+/**
+ * What Terragrunt makes of its own files was only foreseen. So it is asked again once they are saved, and must give
+ * each unit the block and the key that were checked.
+ */
+export async function confirmUnits({ homes }: Survey, draft: Draft, fresh: () => Promise<Inventory>): Promise<void> {
+  const edited = new Set(draft.edits.map(({ path }) => path));
+  const units = homes.changed
+    .flatMap(({ deployments }) => deployments)
+    .filter(({ inputs, folder }) =>
+      [...edited].some(
+        (path) => inputs.declared?.unit?.files.includes(path) || (folder.layers && path === unitFile(folder.path)),
+      ),
+    );
+  if (units.length === 0) return;
+  const { deployments } = await fresh();
+  const traitsOf = async (deployment: Deployment) => {
+    const recipe = await tryRecipe(deployment, undefined, "state");
+    return { chains: (await ringIn(deployment)).chains, recipe: recipe instanceof KeyRecipe ? recipe : undefined };
+  };
+  const confirm = async (unit: Deployment): Promise<void> => {
+    const real = await deployments
+      .at(unit.folder.path)
+      .find(({ name }) => name === unit.name)
+      ?.open();
+    real?.checkKnown();
+    const [found, foreseen] = [real && (await traitsOf(real)), await traitsOf(draft.revise(unit))];
+    const isSameKey =
+      found?.recipe && foreseen.recipe ? found.recipe.equals(foreseen.recipe) : !found?.recipe === !foreseen.recipe;
+    if (isSameKey && isDeepStrictEqual(found?.chains, foreseen.chains)) return;
+    throw refusal(
+      "Terragrunt gave it another encryption block than we wrote",
+      "check its own generate and include blocks",
+    );
+  };
+  const results = await Promise.allSettled(units.map(confirm));
+  for (const [i, result] of results.entries())
+    if (result.status === "rejected")
+      throw about(`${units[i]?.name}, once edited (no file was changed)`, result.reason);
+}
+
+/** Sets up the methods that the change declares. Returns those that have all their values. */
+async function newMethods({ change, ring: before }: Home, deployment: Deployment): Promise<MethodNode[]> {
+  const ring = await ringIn(deployment);
+  for (const [target, chain] of change.chains) {
+    const names = (keys: KeyRing["keys"], methods: readonly string[] = []): string[] =>
+      methods.flatMap((method) => keys.get(method)?.metaKeys ?? []);
+    const twice = names(ring.keys, chain).find((name, i, all) => all.indexOf(name) !== i);
+    if (twice && names(before.keys, before.chains.get(target)).filter((name) => name === twice).length < 2)
+      throw configError(`two keys of ${target} would store their metadata as ${twice}`, "choose another name");
+  }
+  const ask = async (name: string) => (change.variables.get(name)?.isSensitive ? PLACEHOLDER : undefined);
+  const nodes: MethodNode[] = [];
+  for (const each of [deployment.with({ ask }), deployment]) {
+    const { settings, setup } = await each.keys();
+    for (const target of change.chains.keys()) await settings.target(target);
+    for (const block of settings.methods.filter(({ address }) => change.added.has(address))) {
+      const node = await setup
+        .method(block)
+        .catch((error) => (hasCode(error, "missing-variable") ? undefined : Promise.reject(error)));
+      if (node && each === deployment) nodes.push(node);
+    }
+  }
+  return nodes;
+}
+
+/** A mistyped ID of a key shows now, and not in a pipeline. Each distinct key costs one call. */
+async function tryServices(nodes: readonly MethodNode[], tried: KeyRecipe[], call: Call): Promise<Concern[]> {
+  const concerns: Concern[] = [];
+  for (const node of nodes.filter(({ keys }) => keys)) {
+    const recipe = new KeyRecipe(node, []);
+    if (recipe.isSelfContained || recipe.group || tried.some((other) => other.equals(recipe))) continue;
+    tried.push(recipe);
+    await createKey(node, new Map(), call).catch((error: unknown) => {
+      if (!(error instanceof TofucryptError)) throw error;
+      concerns.push({ code: "key-unproven", message: `the new key does not work: ${error.message}`, hint: error.hint });
+    });
+  }
+  return concerns;
+}
+
+/** What the change asks of OpenTofu's release, the most demanding first. */
+function needsOf({ change, place, ring: before }: Home, ring: KeyRing): Need[] {
+  const added = [...change.added].filter(([address]) => address.startsWith("key_provider."));
+  const hasNamesakes = ({ plugins }: KeyRing): boolean => {
+    const names = [...plugins.values()].filter(({ kind }) => kind === "key_provider").map(metaKeyOf);
+    return new Set(names).size < names.length;
+  };
+  return [
+    added.some(([address]) => address.includes(".azure_vault.")) && NEEDS.azure,
+    [...change.variables.values()].some(({ isEphemeral }) => isEphemeral) && NEEDS.ephemeral,
+    added.some(([address]) => address.includes(".external.")) && NEEDS.external,
+    hasNamesakes(ring) && !hasNamesakes(before) && NEEDS.sharedName,
+    added.some(([, values]) => ALIAS in values) && NEEDS.alias,
+    change.variables.size > 0 && NEEDS.variable,
+    added.length > 0 && isEditable(place) && !place.path.endsWith(".tf") && NEEDS.tofuFile,
+  ].filter((need) => need !== false);
+}
