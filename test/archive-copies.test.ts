@@ -166,7 +166,8 @@ describe("an archive copy", { concurrency: 2 }, () => {
     const { cwd, to } = await project({ [`${NAME}.backup`]: PLANTED, [`${NAME}.7.backup`]: PLANTED });
     await ok(to("scrub --yes"));
     for (const line of ["audit", "audit --format html"]) {
-      const { out } = await ok(to(line));
+      // The page's evidence has a digest for every file.
+      const [out] = (await ok(to(line))).out.split("SHA-256 of");
       assert.deepEqual([out.includes(ARCHIVE), /2 are old versions or copies/.test(out)], [false, true]);
     }
     assert.equal((await ok(to("migrate"))).out.includes(ARCHIVE), false);

@@ -186,7 +186,7 @@ test("a history that cannot be read in full is not covered", async () => {
     rmSync(join(cwd, ".git/objects", id.slice(0, 2), id.slice(2)));
     const { status, out } = await tofucrypt(["audit", "--git-history"], { cwd });
     assert.equal(status, 2, object);
-    assert.match(out, /^stop: (\.: )?it (lacks|has no git history)/m, object);
+    assert.match(out, /^stop: this folder: it (lacks|has no git history)/m, object);
   }
 
   await made.commit({ "big.tfstate": "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n" });

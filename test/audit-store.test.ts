@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
-import { chmodSync } from "node:fs";
+import { chmodSync, mkdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { after, describe, test } from "node:test";
 import { gzipSync } from "node:zlib";
+import { startAws } from "./stand-ins/aws.ts";
 import { leastRole, startS3 } from "./stand-ins/s3.ts";
 import { auditIn, countingPrimitives, sealWith } from "./support/engine.ts";
 import { CHECKOUT, folderWith, jsonLines, ok, tofucrypt, writeFiles } from "./support/run.ts";
@@ -38,7 +39,7 @@ async function fleet(files = {}, config = keyed(1)) {
     place.bucket.put(`${root}.tfstate`, await sealWith({ "main.tf": config }, state({ lineage: root })));
   }
   const to = (line, env) => tofucrypt(line.split(" "), { cwd, env: { ...place.env, ...env } });
-  const summary = async (line) => jsonLines(await to(`${line} --json`)).at(-1);
+  const summary = async (line, env) => jsonLines(await to(`${line} --json`, env)).at(-1);
   return { ...place, cwd, to, summary, backend };
 }
 
@@ -53,6 +54,53 @@ describe("other states in the bucket", { concurrency: 2 }, () => {
       const { status, out } = await to(line);
       assert.deepEqual([status, /^fallback .*gone\.tfstate/m.test(out)], [2, true], out);
     }
+  });
+
+  test("one is not covered while its old key's service is down", async (t) => {
+    const { cwd, bucket, summary } = await fleet();
+    const kms = await startAws();
+    t.after(kms.close);
+    const old = `key_provider "aws_kms" "old" {\nkms_key_id = "alias/states"\nkey_spec = "AES_256"\n}
+      method "aes_gcm" "old" { keys = key_provider.aws_kms.old }\n`;
+    const env = { ...service.fresh().env, AWS_ENDPOINT_URL_KMS: kms.url };
+    const gone = await sealWith({ "main.tf": terraform(old + bothTargets(["old"])) }, state(), { env });
+    bucket.put("gone.tfstate", gone);
+    writeFiles(cwd, {
+      "net/key.tf": terraform(literalMethod("main", 1) + old + bothTargets(["main", "old"])),
+      "gone.gz": gzipSync(gone),
+    });
+    const line = "audit --timeout 300ms";
+    assert.deepEqual(codesOf(await summary(line, env)), [
+      "stop fallback gone.gz",
+      "stop unclaimed s3://b/gone.tfstate",
+    ]);
+    await kms.close();
+    assert.deepEqual(codesOf(await summary(line, env)), [
+      "stop not-covered gone.gz",
+      "stop not-covered s3://b/gone.tfstate",
+    ]);
+  });
+
+  test("scrub names a deleted one's exposed version, and the command in its hint removes it", async () => {
+    const { bucket, name, to } = await fleet();
+    for (const body of [state(), undefined]) bucket.put("gone.tfstate", body);
+    const { status, err } = await to("scrub --yes");
+    assert.deepEqual([status, /gone\.tfstate@.*\[version-survives\]/.test(err)], [2, true], err);
+    const [, command] = /`tofucrypt (scrub URL .*?)`/.exec((await to("audit")).out);
+    await ok(to(`${command.replace("URL", `s3://${name}/gone.tfstate`).replace("FILE", "app/key.tf")} --yes`));
+    await ok(to("audit"));
+    await ok(to("scrub --yes"));
+  });
+
+  test("they are looked for from a folder that holds every deployment", async () => {
+    const { cwd, bucket, summary, backend } = await fleet();
+    mkdirSync(join(cwd, "live"));
+    for (const root of ["app", "net"]) renameSync(join(cwd, root), join(cwd, "live", root));
+    bucket.put("gone.tfstate", state());
+    for (const line of ["-C live audit", "audit live"])
+      assert.deepEqual(codesOf(await summary(line)), ["stop unclaimed s3://b/gone.tfstate"]);
+    writeFiles(cwd, { "other/main.tf": backend('key = "other.tfstate"') });
+    assert.deepEqual(codesOf(await summary("-C live audit")), []);
   });
 
   test("the manifest's pattern for a folder does not hide a state in use", async () => {

@@ -408,7 +408,7 @@ test("check and audit fail a chain, unless a key group feeds it", async () => {
   const group = 'key_provider "external" "main" { command = ["tofucrypt", "key-group", "keys.hcl"] }\n';
   for (const [block, statuses] of [
     [unsafe + bothTargets(["last"]), [1, 2]],
-    [unsafe + passphraseMethod("main") + bothTargets(["main", "last"]), [1, 2]],
+    [unsafe + passphraseMethod("main", '"another made-up passphrase"') + bothTargets(["main", "last"]), [1, 2]],
     [group + chained("key_provider.external.main") + bothTargets(["last"]), [0, 0]],
   ]) {
     const cwd = folderWith({ "main.tf": terraform(block), "keys.hcl": phrase("a") + RECOVERY, [NAME]: state() });

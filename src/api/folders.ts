@@ -181,7 +181,7 @@ async function* batch<Result>(
     const found =
       hooks && locations[0] === "-"
         ? { ...(await discoveryOf(run, [await sourceRef(run, "-", options)])), locations: ["-"] }
-        : await discover(run, locations, { ...selection, exclude, shard, signal });
+        : await discover(run, locations, { ...selection, exclude, shard, signal, onlyKeys: options.onlyKeys });
     hooks?.onFound?.(found.refs.length + found.failures.length);
     yield* operation(run, found);
     signal?.throwIfAborted();

@@ -70,6 +70,8 @@ export interface BatchOptions extends LoadOptions, CallOptions {
   readonly exclude?: readonly string[] | undefined;
   /** `index` counts from 1. */
   readonly shard?: { readonly index: number; readonly count: number } | undefined;
+  /** Globs. Only the states whose key's ID matches one are selected. Not for `list`, which opens none. */
+  readonly onlyKeys?: readonly string[] | undefined;
   readonly concurrency?: number | undefined;
   /** An older version of a service's key counts as an old key. A number, or the ID of an Azure key's version. */
   readonly minKeyVersion?: number | string | undefined;
@@ -86,7 +88,10 @@ export interface AcceptOptions {
 
 export interface AuditOptions extends BatchOptions, Pick<AcceptOptions, "accept"> {
   readonly noKeys?: boolean | undefined;
+  /** List the secrets in every exposed copy, and fail on those that a state in use still has. */
   readonly secrets?: boolean | undefined;
+  /** Paths, URLs or versions whose secrets count as exposed too. It implies `secrets`. */
+  readonly exposed?: readonly string[] | undefined;
   /** These three are on unless they are false, or `noKeys` is set. True also decrypts every old envelope. */
   readonly history?: boolean | undefined;
   readonly gitHistory?: boolean | undefined;

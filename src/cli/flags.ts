@@ -145,6 +145,10 @@ export const KEY_VERSION_FLAG = {
   "min-key-version": text("Treat a key version older than this one as an old key", oldKeys),
 } as const satisfies Flags;
 
+export const ONLY_KEY_FLAG = {
+  "only-key": repeated("Use only the states whose key's ID matches this glob", inputs),
+} as const satisfies Flags;
+
 export const RECOVERY_FLAG = {
   "recovery-key": text("Open a key group's files with this age identity file. No configuration is needed", oldKeys),
 } as const satisfies Flags;

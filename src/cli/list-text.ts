@@ -32,7 +32,7 @@ export function keyLines({
   error,
 }: ListedDeployment): string[] {
   const facts = [
-    source !== "folder" && source,
+    source !== "folder" && source !== "url" && source,
     root !== deployment && `in ${root}`,
     backend && `${backend} backend`,
   ].filter(Boolean);

@@ -38,9 +38,11 @@ export const FINDING_LEVELS = {
   "old-key-version": "stop",
   "too-old": "stop",
   "other-members": "stop",
+  "old-key-opens": "stop",
   // What an audit finds in a fleet.
   unclaimed: "stop",
   "no-state": "stop",
+  "secret-live": "stop",
   "writes-plaintext": "stop",
   // What would mislead a policy that reads a plan's JSON.
   "uncertain-json": "stop",
@@ -57,6 +59,7 @@ export const FINDING_LEVELS = {
   // What is worth changing.
   "weak-configuration": "note",
   "saved-credentials": "note",
+  "secrets-incomplete": "note",
   "passphrase-in-plan": "note",
   "not-utf8": "note",
   "backend-caveat": "note",
@@ -147,9 +150,10 @@ export class Findings {
 
 /** As in "a.tfstate and 2 more: it is locked". */
 export function sentenceOf({ locations: [first, ...more], message }: Pick<Finding, "locations" | "message">): string {
-  // The working folder needs no name where it is the only subject.
-  const isImplied = first === undefined || (first === "." && more.length === 0);
-  return isImplied ? message : `${first}${more.length > 0 ? ` and ${more.length} more` : ""}: ${message}`;
+  if (first === undefined) return message;
+  // The working folder needs no name where it is the only subject, unless the message refers to it.
+  if (first === "." && more.length === 0) return /^it\b/.test(message) ? `this folder: ${message}` : message;
+  return `${first}${more.length > 0 ? ` and ${more.length} more` : ""}: ${message}`;
 }
 
 /** The notes that were not accepted, a line each, as a summary's `warnings` has them. */

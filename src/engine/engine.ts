@@ -21,6 +21,7 @@ import { type Copies, checkContents, type Opening, rawContents } from "./content
 import type { KeyFacts } from "./key-name.ts";
 import { NoKey, Recovery } from "./keys.ts";
 import { lineEndingHint } from "./line-ending.ts";
+import { type Names, namesByType, underNames } from "./names.ts";
 import { makeSealer, type Sealer } from "./sealer.ts";
 import { type MethodNode, type ProviderNode, providersOf, Setup } from "./setup.ts";
 
@@ -32,6 +33,8 @@ export interface TargetCall extends Call, Pick<KeyCall, "everyMember"> {
   readonly target?: TargetName | undefined;
   /** By default an archive copy is refused. */
   readonly copies?: Copies | undefined;
+  /** No module is known to own the file, so a key provider is also tried on the entries of its type under other names. */
+  readonly byType?: boolean | undefined;
 }
 
 export interface Opened extends Partial<KeyFacts> {
@@ -46,6 +49,8 @@ export interface Opened extends Partial<KeyFacts> {
   readonly weakness?: string | undefined;
   /** The name in `meta` of the provider that gave its key. */
   readonly metaKey?: string | undefined;
+  /** The configuration has that provider under another name. */
+  readonly isByType?: boolean | undefined;
   readonly key?: Secret | undefined;
   readonly passphrase?: Secret | undefined;
   /** Decrypts an envelope with the key that opened this one, and asks no provider. Absent where a program decrypts. */
@@ -69,11 +74,11 @@ interface Candidate {
   readonly other: boolean;
   /** Set when it is tried only as one of the plan's methods in these settings. */
   readonly planOf?: Settings | undefined;
-  readonly env?: Environment | undefined;
+  readonly node: MethodNode;
+  readonly isByType?: boolean;
 }
 
 interface Unsealed extends Candidate {
-  readonly node: MethodNode;
   readonly bytes: Uint8Array;
   readonly key: Secret | undefined;
   readonly facts: KeyFacts;
@@ -105,7 +110,11 @@ export class Engine {
   /** Reads a stored file as OpenTofu would. No plaintext is returned before its tag is checked. */
   async open(file: Recognised, call: TargetCall = {}): Promise<Opened> {
     if (file.kind !== "envelope") return this.#acceptPlaintext(file, call.target ?? file.kind);
-    const { bytes, node, key, facts, method, primary, other } = await this.#unseal(file, call, planKeyMayOpen);
+    const { bytes, node, key, facts, method, primary, other, isByType } = await this.#unseal(
+      file,
+      call,
+      planKeyMayOpen,
+    );
     const opening = { copies: call.copies, isByRecovery: isByRecovery(facts) };
     const plaintext = checkContents(file, bytes, opening);
     const target = await this.settings.target(call.target ?? plaintext.kind);
@@ -124,6 +133,7 @@ export class Engine {
         weaknessOf(file.meta, other ? await this.#configured(providers) : providers) ??
         facts.group?.keys.find((key) => key.weakness)?.weakness,
       metaKey: providers[0]?.block.metaKey,
+      isByType,
       key,
       passphrase: providers.at(-1)?.passphrase,
       reopen: method.type === "aes_gcm" ? reopener(node, key, opening) : undefined,
@@ -165,10 +175,11 @@ export class Engine {
   }
 
   /** Makes a fresh key under the target's primary method. */
-  async sealer(name: TargetName, call: Call = {}): Promise<Sealer> {
+  async sealer(name: TargetName, call: Call = {}, names?: Names): Promise<Sealer> {
     const [primary] = (await this.requireTarget(name)).methods;
     if (isUnencrypted(primary)) throw await this.whyNoKey(name);
-    return makeSealer(await this.setup.method(primary), call);
+    const method = await this.setup.method(primary);
+    return makeSealer(names ? underNames(method, names) : method, call);
   }
 
   /** For a target that has no block, or whose primary method is unencrypted. */
@@ -176,7 +187,7 @@ export class Engine {
     const [primary] = (await this.settings.target(name))?.methods ?? [];
     if (!primary) return noBlock(this.settings, [name]);
     return new TofucryptError("refused", `the primary method for ${name} is ${primary.address}, which is plaintext`, {
-      hint: "make an encrypting method the primary, and keep the unencrypted one as its fallback",
+      hint: "make an encrypting method the primary with `tofucrypt key use NAME`",
     });
   }
 
@@ -213,21 +224,20 @@ export class Engine {
 
   async #unseal(
     envelope: Envelope,
-    { target, signal, everyMember }: TargetCall,
+    { target, signal, everyMember, byType }: TargetCall,
     accept?: typeof planKeyMayOpen,
   ): Promise<Unsealed> {
     const names: TargetName[] = target ? [target] : envelope.serial === undefined ? ["plan", "state"] : ["state"];
     const recovery = new Recovery({ signal, everyMember, oldPassphrases: this.#oldPassphrases });
     const failures: FailedAttempt[] = [];
-    for await (const candidate of this.#candidates(envelope, names)) {
+    for await (const candidate of this.#candidates(envelope, names, byType)) {
       signal?.throwIfAborted();
-      // A mistake in the configuration stops everything, as in OpenTofu. Any other failure lets the next method try.
-      const node = await this.#setupIn(candidate.env).method(candidate.method);
+      const { node } = candidate;
       try {
         const key = await recovery.key(node, envelope.meta);
         const bytes = await node.instance.decrypt(await envelope.ciphertext(), key, { signal });
         if (!accept || (await accept(candidate, bytes)))
-          return { ...candidate, node, key, bytes, facts: recovery.factsOf(node) };
+          return { ...candidate, key, bytes, facts: recovery.factsOf(node) };
         throw notAState();
       } catch (error) {
         if (!hasCode(error, "wrong-key", "service", "malformed", "limit")) throw error;
@@ -255,20 +265,30 @@ export class Engine {
     return undefined;
   }
 
-  /** Each method once, in the order of trying. Lazy, so that a broken block matters only when it is reached. */
-  async *#candidates(envelope: Envelope, names: readonly TargetName[]): AsyncGenerator<Candidate> {
+  /**
+   * Each method once, in the order of trying. A mistake in a block stops everything, as in OpenTofu, but only when that
+   * block is reached.
+   */
+  async *#candidates({ meta }: Envelope, names: readonly TargetName[], byType = false): AsyncGenerator<Candidate> {
     const seen = new Set<PluginBlock>();
     for (const settings of [this.settings, ...this.#others]) {
-      const other = settings !== this.settings;
-      const suggested = settings.methodsFor?.(envelope.meta) ?? [];
-      for (const suggestion of suggested) yield { ...suggestion, other };
+      const [other, setup] = [settings !== this.settings, this.#setupIn(settings.env)];
+      const suggested = settings.methodsFor?.(meta) ?? [];
+      for (const each of suggested) yield { ...each, other, node: await setup.method(each.method) };
+      const named: Candidate[] = [];
       for (const name of suggested.length > 0 ? [] : names) {
         for (const method of (await settings.target(name))?.methods ?? []) {
+          if (isUnencrypted(method) || seen.size === seen.add(method).size) continue;
           const planOf = name === "plan" && names.length > 1 ? settings : undefined;
-          if (!isUnencrypted(method) && !seen.has(method)) yield { method, other, planOf, env: settings.env };
-          seen.add(method);
+          const candidate = { method, other, planOf, node: await setup.method(method) };
+          named.push(candidate);
+          yield candidate;
         }
       }
+      // The names come first: a fallback may have the primary's key under the file's name, so as to rename it.
+      for (const { node, ...candidate } of byType ? named : [])
+        for (const stored of namesByType(node, meta))
+          yield { ...candidate, node: underNames(node, stored), isByType: true };
     }
   }
 }

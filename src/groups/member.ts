@@ -29,7 +29,12 @@ export interface Unwrapped {
 }
 
 /** A key provider's key wraps the data key, just as it would encrypt a whole state. */
-export function providerMember(name: string, provider: ProviderBlock, setup: Setup, plugin: PluginContext): Member {
+export function providerMember(
+  name: string,
+  provider: ProviderBlock,
+  setup: Pick<Setup, "method">,
+  plugin: PluginContext,
+): Member {
   const method = {
     ...provider,
     type: "aes_gcm",

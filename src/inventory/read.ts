@@ -13,11 +13,12 @@ import { type Recognised, recognise, recogniseInPlace } from "../format/recognis
 import { midRewrite } from "../stores/local/overwrite.ts";
 import { changedMeanwhile } from "../stores/lock-info.ts";
 import { type Claim, isOurCopy, pathOf, type StateRef } from "./reference.ts";
+import { openWithKey } from "./try-key.ts";
 
 const DIGEST_PAUSE_MS = 1000;
 
-/** It has no engine when the recovery key opened it. */
-export type Decrypted = Opened & Pick<InWorkspace, "workspace"> & Partial<InWorkspace>;
+/** It has no engine when the recovery key opened it, or a passphrase flag as a member of its key group. */
+export type Decrypted = Opened & Pick<InWorkspace, "workspace"> & Partial<InWorkspace> & { readonly isAsMember?: true };
 
 /**
  * Opens a file with the keys of its claim. Plaintext passes only where OpenTofu would let it, and an archive copy never
@@ -35,15 +36,31 @@ export function copiesAt(ref: StateRef): TargetCall["copies"] {
   return isOurCopy(ref) ? "kept" : "any";
 }
 
-type Standing = Placed & Pick<Claim, "live" | "mayBeLive">;
+type Standing = Placed & Partial<Pick<Claim, "live" | "mayBeLive" | "basis">>;
 
-function forPlace({ live, mayBeLive }: Standing, call: TargetCall): TargetCall {
-  return (live ?? mayBeLive) ? { ...call, copies: undefined } : call;
+function forPlace({ live, mayBeLive, basis }: Standing, call: TargetCall): TargetCall {
+  return { ...call, byType: basis === "url", copies: (live ?? mayBeLive) ? undefined : call.copies };
+}
+
+/** A passphrase flag needs no group file, where the passphrase is that of a member. */
+async function asMember(claim: Placed, file: Envelope, call: TargetCall, error: unknown): Promise<Decrypted> {
+  const { deployment, workspace } = claim;
+  if (!deployment.inputs.passphrase || !hasCode(error, "wrong-key") || claimedGroups(file.meta).length === 0)
+    throw error;
+  const engine = await deployment.keys(workspace);
+  const method = await engine.setup.method((await engine.requireTarget("state")).methods[0]);
+  const context = deployment.runtime.context(deployment.folder.path);
+  const opened = await openWithKey({ method, context }, file, call);
+  if (!opened) throw error;
+  return { ...opened, workspace, isAsMember: true };
 }
 
 /** A recovery key that was given comes first, so that nobody waits for a lost service. To judge a file, it comes last. */
 async function openEnvelope(claim: Placed, file: Envelope, call: TargetCall): Promise<Decrypted> {
-  const configured = (): Promise<Decrypted> => openInWorkspace(claim, call, (engine) => engine.open(file, call));
+  const configured = (): Promise<Decrypted> =>
+    openInWorkspace(claim, call, (engine) => engine.open(file, call)).catch((error) =>
+      asMember(claim, file, call, error),
+    );
   const members = claimedGroups(file.meta).flatMap((group) => group.members);
   const recoveries = members.filter(({ type }) => type === RECOVERY).length;
   const context = await recoveryContext(claim, recoveries > 0);

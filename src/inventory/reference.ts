@@ -47,8 +47,6 @@ export interface Claim extends Placed {
    * for lack of any other, or only as the source of keys for a URL outside its backend. An unclaimed state is nobody's.
    */
   readonly basis: "backend" | "nearest" | "working-folder" | "url" | "unclaimed";
-  /** For an unclaimed state: all the deployments that use its place. It may be under the old key of any. */
-  readonly neighbours?: readonly Deployment[] | undefined;
   /** A `tofu` opens this very file as a workspace's state. It is no backup, copy or plan. */
   readonly live?: boolean | undefined;
   /** No backend that we know of names it, but it is stored where some `tofu` may open it. */

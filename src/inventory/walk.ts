@@ -9,6 +9,8 @@ import { isUnit, UNIT_FILES } from "../deployments/terragrunt/layout.ts";
 export const BACKUP_MARKER = ".tofucrypt-backups";
 const NEVER = new Set([".git", "node_modules"]);
 const DOWNLOADS = new Set(["modules", "providers", "plugins", "plugin-cache"]);
+/** Where a Python environment keeps its downloads. */
+const PYTHON = /^lib(64)?$/i;
 const SYSTEM = new Set(["/proc", "/sys", "/dev"]);
 
 export type Visit = { readonly path: string } & ({ readonly entries: readonly Dirent[] } | { readonly error: unknown });
@@ -34,6 +36,7 @@ export async function* walk(
       call.onBackups?.(path);
       continue;
     }
+    if (entries.some(({ name }) => name === "pyvenv.cfg")) entries = entries.filter(({ name }) => !PYTHON.test(name));
     yield { path, entries };
     const downloads = basename(path) === ".terraform" || isData(path);
     for (const entry of entries) {

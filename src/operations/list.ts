@@ -3,23 +3,28 @@ import { type ErrorReport, errorReport } from "../core/error-report.ts";
 import { TofucryptError } from "../core/errors.ts";
 import { Findings } from "../core/findings.ts";
 import { memo } from "../core/memo.ts";
+import type { Call } from "../core/plugins.ts";
 import { acceptanceOf } from "../deployments/acceptance.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import { type Ingredient, type KeyRecipe, recipeOf } from "../deployments/key-recipe.ts";
 import { NotObserved } from "../deployments/observing/observe.ts";
+import { inspect } from "../format/inspect.ts";
+import { isEmpty } from "../format/recognise.ts";
 import type { Discovery } from "../inventory/finding/discover.ts";
 import type { Inventory } from "../inventory/inventory.ts";
 import { findReaders } from "../inventory/owning/readers.ts";
-import type { StateRef } from "../inventory/reference.ts";
+import { inParallel } from "../inventory/parallel.ts";
+import { storedBytes } from "../inventory/read.ts";
+import { originalOf, type StateRef } from "../inventory/reference.ts";
 import { type Coverage, coverageReport, noteCoverage, noteGaps } from "./report.ts";
 
 export interface ListedDeployment {
   readonly type: "deployment";
-  /** Its name, as `--deployment` takes it. */
+  /** Its name, as `--deployment` takes it. For the source "url", the location of a state. */
   readonly deployment: string;
   /** Its root module's folder. */
   readonly root: string;
-  readonly source: "folder" | "manifest" | "terragrunt";
+  readonly source: "folder" | "manifest" | "terragrunt" | "url";
   /** The type of its backend. */
   readonly backend: string | null;
   /** Its states, with their copies and its plans. */
@@ -54,7 +59,11 @@ export async function* list(
   const reads = new Map<string, Map<string, ListedDeployment["reads"][number]>>();
   for (const { deployment, address, state: location } of [...[...readers.of.values()].flat(), ...readers.outward])
     memo(reads, deployment.name, () => new Map()).set(`${address} ${location}`, { address, location });
-  const all = await listDeployments(discovery);
+  const isOutside = ({ claim }: StateRef): boolean => claim.basis === "url";
+  const all = [
+    ...(await listDeployments({ ...discovery, refs: discovery.refs.filter((ref) => !isOutside(ref)) })),
+    ...(await asStored(discovery.refs.filter(isOutside), inventory.site)),
+  ];
   const findings = new Findings(acceptanceOf({}, inventory.deployments.manifest, inventory.site));
   noteCoverage(findings, discovery);
   for (const each of all) yield { ...each, reads: [...(reads.get(each.deployment)?.values() ?? [])] };
@@ -91,6 +100,42 @@ export async function listDeployments({
   return all.sort((a, b) => (a.deployment < b.deployment ? -1 : 1));
 }
 
+/** Of a state outside the folder's backend, only the file itself tells anything. */
+async function asStored(refs: readonly StateRef[], { signal }: Call): Promise<ListedDeployment[]> {
+  const families = new Map<string, StateRef[]>();
+  for (const ref of refs) memo(families, originalOf(ref) ?? ref.label, () => []).push(ref);
+  async function read({ group, family }: { group: string; family: StateRef[] }): Promise<ListedDeployment> {
+    const state = family.find(({ label }) => label === group) ?? (family[0] as StateRef);
+    const listed = {
+      ...({ type: "deployment", deployment: group, root: group, source: "url", backend: backendAt(state) } as const),
+      states: family.map(({ label, claim }) => ({ location: label, workspace: claim.workspace ?? null })),
+      ...{ examined: true, reads: [], keyProviders: [], keyInputs: [], error: null },
+    };
+    try {
+      const bytes = await storedBytes(state, { signal });
+      const file = isEmpty(bytes) ? undefined : inspect(bytes);
+      if (!file?.encrypted) return listed;
+      const keyInputs = ["as the file claims; its module's configuration was not read"];
+      return { ...listed, keyProviders: file.keyProviders.map(({ name }) => name), keyInputs };
+    } catch (error) {
+      return { ...listed, error: errorReport(error, group) };
+    }
+  }
+  const all: ListedDeployment[] = [];
+  for await (const each of inParallel(
+    Array.from(families, ([group, family]) => ({ group, family })),
+    { signal },
+    read,
+  ))
+    all.push(each);
+  return all.sort((a, b) => (a.deployment < b.deployment ? -1 : 1));
+}
+
+function backendAt({ label, claim }: StateRef): string | null {
+  const [scheme = ""] = label.split(":");
+  return [...claim.deployment.site.backends].find(([, { schemes }]) => schemes.includes(scheme))?.[0] ?? null;
+}
+
 async function describe(
   deployment: Deployment,
   refs: readonly StateRef[],
@@ -111,12 +156,13 @@ async function describe(
     error ??= thrown;
   }
   const type = inputs.declared?.wrapper && inputs.declared.failure ? null : await backend.type().catch(() => null);
+  const [first] = refs;
   return {
     type: "deployment",
     deployment: name,
     root: folder.name,
     source: inputs.declared?.source ?? "folder",
-    backend: type,
+    backend: first && refs.every(({ claim }) => claim.basis === "url") ? backendAt(first) : type,
     examined: !failure && (!deployment.site.localOnly || type === "local"),
     reads: [],
     states: refs.map(({ label, claim }) => ({ location: label, workspace: claim.workspace ?? null })),

@@ -4,6 +4,7 @@ import type { Inventory } from "../inventory/inventory.ts";
 import { inParallel } from "../inventory/parallel.ts";
 import { type Failure, isArchive, type StateRef, subjectOf } from "../inventory/reference.ts";
 import { type Losses, OUTCOMES, type Outcome, scrub as scrubGoal } from "../preflight/goals/scrub.ts";
+import { exposedStrays, SCRUB_BY_URL, WHOSE } from "./audit/strays.ts";
 import { type BatchCall, type Job, runBatch } from "./batch.ts";
 import { type Coverage, coverageReport, reportOn } from "./report.ts";
 
@@ -98,6 +99,10 @@ export async function* scrub(
       { code: "version-survives", message: `it is not gone yet: it is still kept by ${keeper}`, hint },
       subject,
     );
+  }
+  for (const ref of call.signal?.aborted ? [] : await exposedStrays(discovery, call)) {
+    const message = "it is exposed, and was left as it is, since no module here names its state";
+    findings.add({ code: "version-survives", message, hint: `${WHOSE}. ${SCRUB_BY_URL}` }, subjectOf(ref));
   }
   const versions = Object.values(counts).reduce((sum, count) => sum + count);
   yield { type: "summary", dryRun: call.dryRun === true, versions, counts, ...coverageReport(discovery, findings) };

@@ -6,7 +6,9 @@ import type { Deployment } from "../deployments/deployment.ts";
 import { type KeyRecipe, recipeOf, tryRecipe } from "../deployments/key-recipe.ts";
 import { workspaceToWrite } from "../deployments/workspace-keys.ts";
 import type { Engine, TargetCall } from "../engine/engine.ts";
+import { type Names, namesByType } from "../engine/names.ts";
 import type { Sealer } from "../engine/sealer.ts";
+import { providersOf } from "../engine/setup.ts";
 import { storedProviders } from "../format/inspect.ts";
 import { plannedWorkspace } from "../format/plan-file.ts";
 import { claimedKind, type Plaintext, type Recognised } from "../format/recognise.ts";
@@ -31,6 +33,8 @@ export interface Key extends ConfiguredKey {
   readonly source: Source | undefined;
   /** A passphrase flag writes a provider name that no file and no flag gave. */
   readonly guessesName: boolean;
+  /** For a state at a URL: the names that its providers have in the file, where the configuration has others. */
+  readonly names: Names | undefined;
   /** Makes the key on the first call, and gives the same one afterwards. */
   sealer(): Promise<Sealer>;
 }
@@ -96,6 +100,7 @@ export async function chooseKey(claim: Claim, wanted: Wanted, call: TargetCall):
     kind,
     isNew,
     guessesName,
+    names: keepsNames(claim) ? await namesToKeep(engine, target, found) : undefined,
     source,
   };
   if (isNew) {
@@ -107,6 +112,7 @@ export async function chooseKey(claim: Claim, wanted: Wanted, call: TargetCall):
 
 /** Starts to make the key that `file` will probably get. If the guess fails, `chooseKey` says why. */
 export function startKey(claim: Claim, file: Recognised, call: TargetCall): EarlyKey {
+  if (keepsNames(claim)) return Promise.resolve(undefined);
   const target = call.target ?? claimedKind(file);
   return makeEarly(claim, target, file.kind === "envelope" ? onlyName(file.meta) : undefined, call).catch(
     () => undefined,
@@ -120,10 +126,14 @@ async function makeEarly(claim: Claim, target: TargetName, name: string | undefi
   return { engine, target, sealer };
 }
 
-function sealerOf({ engine, target }: ConfiguredKey, early: EarlyKey | undefined, call: TargetCall): Key["sealer"] {
+function sealerOf(
+  { engine, target, names }: Omit<Key, "sealer">,
+  early: EarlyKey | undefined,
+  call: TargetCall,
+): Key["sealer"] {
   return once(async () => {
     const made = await early;
-    return made?.engine === engine && made.target === target ? made.sealer : engine.sealer(target, call);
+    return made?.engine === engine && made.target === target ? made.sealer : engine.sealer(target, call, names);
   });
 }
 
@@ -155,6 +165,23 @@ async function checkTarget({ live }: Claim, { deployment, target, workspace, rec
     `it is a state in use, and --target ${target} gives another key than the state block`,
     "leave --target out",
   );
+}
+
+/** The `tofu` of a state that no module here owns is known only by what it wrote. */
+function keepsNames({ basis, deployment }: Claim): boolean {
+  return basis === "url" && !deployment.inputs.passphrase;
+}
+
+async function namesToKeep(engine: Engine, target: TargetName, found: Found | undefined): Promise<Names | undefined> {
+  const { meta, opened } = found ?? {};
+  // A configuration that has the file's own name is its module's, and says which name comes next.
+  if (!meta || (opened && !opened.usedOther && !opened.isByType)) return undefined;
+  const method = await engine.setup.method((await engine.requireTarget(target)).methods[0]);
+  const [nearest] = providersOf(method, "decryption");
+  const used = opened?.metaKey ?? (nearest && meta.has(nearest.block.metaKey) ? nearest.block.metaKey : undefined);
+  const all = namesByType(method, meta);
+  const same = all.find((names) => names.get(nearest?.block.metaKey ?? "") === used);
+  return same ?? (used === nearest?.block.metaKey ? undefined : all[0]);
 }
 
 /** OpenTofu finds a file's key by its provider's name, so a passphrase flag keeps the name that the file has. */

@@ -1,6 +1,7 @@
 import { isQuietCopy, needsAttention, STATUSES } from "../../api/results.ts";
 import { type Finding, fails, sentenceOf } from "../../core/findings.ts";
 import { memo } from "../../core/memo.ts";
+import { commandLine } from "../../core/printable.ts";
 import type { AuditSummary } from "../../operations/audit/audit.ts";
 import type { AuditResult, Status } from "../../operations/audit/result.ts";
 import { plural } from "../batch-output.ts";
@@ -8,6 +9,7 @@ import { html, Markup, type Part } from "../markup.ts";
 import {
   aboutCopies,
   aboutFallbacks,
+  aboutOldKeys,
   acceptances,
   keyOf,
   limits,
@@ -45,7 +47,7 @@ body { font: 15px/1.45 system-ui, sans-serif; max-width: 72rem; margin: 2rem aut
 h1 { margin-bottom: 0 } h2 { margin: 2rem 0 .5rem; font-size: 1.15rem } ol, ul { margin: .3rem 0 }
 .verdict { font-size: 1.25rem; font-weight: 600; border-left: .5rem solid var(--colour); padding: .5rem .8rem; background: #8881 }
 .verdict .soft { font-size: 1rem; font-weight: 400 }
-.soft { color: var(--soft) } code, pre { font-size: .9em } pre { white-space: pre-wrap; max-height: 8rem; overflow: auto }
+.soft { color: var(--soft) } code, pre { font-size: .9em } pre { white-space: pre-wrap; max-height: 8rem; overflow: auto } .digests { max-height: none }
 table { border-collapse: collapse; width: 100%; table-layout: fixed }
 th, td { text-align: left; vertical-align: top; padding: .3rem .8rem .3rem 0 }
 .facts th, .chart th { width: 8rem } .chart .count { width: 3rem; text-align: right } .chart .meaning { width: 35% }
@@ -106,10 +108,12 @@ ${section("Accepted", list(acceptances(summary).map(prose)))}
 ${section("Notes", list(apart("note")))}
 ${section("Secrets to change", list(secrets))}
 ${section("Old versions and copies", list(aboutCopies(results).map(prose)))}
+${section("Old keys that were tried", list(aboutOldKeys(summary)))}
 ${section("Fallbacks", list(aboutFallbacks(summary)))}
 ${section("By key", folded(byKey(results), "key"))}
 ${section("By deployment", folded(byDeployment(results, lookOf), "deployment"))}
 ${section("Scope", scopeTable(summary))}
+${digests(results)}
 </html>
 `.source;
 }
@@ -125,9 +129,16 @@ function byKey(results: readonly AuditResult[]): Markup[] {
     result.key ? fullKeyOf(result) : result.status === "plaintext" ? "No key: plaintext" : "Not opened";
   const stored = results.filter(({ status }) => status !== "empty");
   return groups(stored, name).map(([key, members]) => {
-    const deployments = new Set(members.map(({ deployment }) => deployment)).size;
+    const deployments = new Set(members.flatMap(({ deployment }) => deployment ?? [])).size;
+    const others = members.filter(({ deployment }) => deployment === null).length;
     const type = members[0]?.key?.type;
-    const note = `${type ? `${type}, ` : ""}${plural(members.length, "file")} in ${plural(deployments, "deployment")}`;
+    const note = [
+      type,
+      deployments > 0 && `${plural(members.length - others, "file")} in ${plural(deployments, "deployment")}`,
+      others > 0 && `${plural(others, "file")} of no deployment`,
+    ]
+      .filter(Boolean)
+      .join(", ");
     const names = members
       .filter((member) => !isQuietCopy(member))
       .map(({ location }) => html`<li><code>${location}</code></li>`);
@@ -171,18 +182,22 @@ function row(result: AuditResult, look: Look): Markup {
 <span class="soft" title="Last written">${lastWritten?.slice(0, 10) ?? ""}</span>${findings.length > 0 ? html`<ul>${findings}</ul>` : ""}</div>\n`;
 }
 
-function scopeTable({ time, version, commit, scope }: AuditSummary): Markup {
+function scopeTable({ time, version, commit, repository, user, flags, scope }: AuditSummary): Markup {
   const { locations, deployments, workspace, exclude, shard, local, noKeys, history, gitHistory } = scope;
   const { allowKeys, minKeyVersion, maxAgeMs } = scope;
   const examined = (isOn: boolean): string => (isOn ? "examined" : "not examined");
   const facts = {
     Time: time,
     tofucrypt: version,
+    "Run by": user,
+    Repository: repository,
     Commit: commit ?? "none",
+    Flags: commandLine(...flags) || "none",
     Locations: locations.join(", "),
     Deployments: deployments.join(", ") || "all",
     Workspaces: workspace ?? "all",
     Excluded: exclude.join(", "),
+    "Only keys": scope.onlyKeys.join(", "),
     Shard: shard,
     Keys: noKeys ? "none was used" : "tried on each encrypted file in use",
     "Remote states": examined(!local),
@@ -197,6 +212,13 @@ function scopeTable({ time, version, commit, scope }: AuditSummary): Markup {
     value ? html`<tr><th scope="row">${name}</th><td>${value}</td></tr>` : "",
   );
   return html`<table class="facts">${rows}</table>`;
+}
+
+/** In the format of `sha256sum`. */
+function digests(results: readonly AuditResult[]): Part {
+  const lines = results.flatMap(({ sha256, location }) => (sha256 ? `${sha256}  ${location}` : []));
+  if (lines.length === 0) return "";
+  return html`<details><summary>SHA-256 of the ${plural(lines.length, "file")} that ${lines.length === 1 ? "was" : "were"} read</summary><pre class="digests">${lines.join("\n")}</pre></details>`;
 }
 
 /** Those with the most files that need attention come first. */

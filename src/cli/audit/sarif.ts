@@ -7,7 +7,7 @@ import type { AuditResult, Remark, Status } from "../../operations/audit/result.
 import { runFindings } from "./wording.ts";
 
 type RuleId = Exclude<Status, "current" | "encrypted" | "empty"> | Remark["code"] | (typeof OF_RUNS)[number];
-const OF_RUNS = ["unclaimed", "not-covered", "no-state", "writes-plaintext"] as const;
+const OF_RUNS = ["unclaimed", "not-covered", "no-state", "writes-plaintext", "secret-live"] as const;
 type Rule = readonly [level: "error" | "warning" | "note", problem: string, remedy: string];
 
 /** The IDs are the statuses and the findings' codes. Dashboards keep their history by them, so none ever changes. */
@@ -50,6 +50,13 @@ const RULES: Readonly<Record<RuleId, Rule>> = {
     "Its key comes through a chain that OpenTofu does not guard",
     "Use the first key provider directly.",
   ],
+  "old-key-opens": ["error", "An old key opens it", "Give its deployment a new key, and run migrate and scrub."],
+  "old-key-unchecked": [
+    "warning",
+    "An old key could not be tried on it",
+    "Audit with access to that key, or remove it.",
+  ],
+  "secret-live": ["error", "An exposed secret is still in use", "Replace the secret, and apply."],
   "left-behind": ["note", "A run that was killed left it", "Delete it."],
   unclaimed: ["error", "An exposed state belongs to no module here", "Give it a deployment, delete it, or exclude it."],
   "not-covered": ["error", "Something could not be examined", "Do as the message says, or accept it with a reason."],
@@ -103,9 +110,12 @@ function problemsOf(result: AuditResult, summary: AuditSummary): unknown[] {
 }
 
 function problemsOfRun(results: readonly AuditResult[], summary: AuditSummary): unknown[] {
+  const owners = new Map(results.map(({ location, deployment }) => [location, deployment]));
   return runFindings(results, summary).flatMap(({ level, code, locations, message: text }) =>
     level === "stop" && isRule(code)
-      ? locations.map((location) => problem(code, location, text, uriOf(location, location, summary)))
+      ? locations.map((location) =>
+          problem(code, location, text, uriOf(location, owners.get(location) ?? location, summary)),
+        )
       : [],
   );
 }

@@ -7,6 +7,7 @@ import { plural, table, tally } from "../batch-output.ts";
 import {
   aboutCopies,
   aboutFallbacks,
+  aboutOldKeys,
   acceptances,
   keyOf,
   nextSteps,
@@ -52,6 +53,8 @@ export function auditTable(results: readonly AuditResult[], summary: AuditSummar
       ...findingLines(results, summary),
       ...nextSteps(results, summary).flatMap(({ text, command }) => (command ? [text, `  ${command}`] : text)),
       ...acceptances(summary),
+      // The fallbacks have lines of their own.
+      ...aboutOldKeys({ ...summary, oldKeys: summary.oldKeys.filter(({ name }) => !name.startsWith("the fallback")) }),
       ...aboutFallbacks(summary),
     ],
     [tally(summary.files, summary.counts), ...aboutCopies(results), verdictOf(summary), scopeOf(summary)],

@@ -1,4 +1,4 @@
-import { isQuietCopy, placeOf, REFLOG } from "../../api/results.ts";
+import { couldNotJudge, isQuietCopy, placeOf, REFLOG } from "../../api/results.ts";
 import { type Finding, fails, sentenceOf } from "../../core/findings.ts";
 import { memo } from "../../core/memo.ts";
 import type { AuditSummary, UnusedFallback } from "../../operations/audit/audit.ts";
@@ -40,7 +40,9 @@ export function nextSteps(all: readonly AuditResult[], summary: AuditSummary): S
     canEncrypt &&
       "Encrypt the plaintext with `tofucrypt migrate --from-plaintext`, then change the secrets that it exposed.",
     has("file", "fallback", "mid-rewrite") && `Finish with \`tofucrypt migrate${minimum}\`.`,
-    has("file", "unreadable") && "Find the key of each unreadable file, or restore the file; its error says more.",
+    at("file", "unreadable").some(couldNotJudge) && "Fix the error on each file or backend that could not be examined.",
+    !at("file", "unreadable").every(couldNotJudge) &&
+      "Find the key of each unreadable file, or restore the file; its error says more.",
     has("version", "plaintext", "fallback") && `Replace the exposed old versions with \`tofucrypt scrub${minimum}\`.`,
     finds("incomplete") && "Replace the incomplete copies with `tofucrypt scrub`.",
     closed.some(needsOtherKey) && "For old versions that need a retired key, give it with a --from flag.",
@@ -53,6 +55,8 @@ export function nextSteps(all: readonly AuditResult[], summary: AuditSummary): S
       "Where a state is inside other text in git, take it out with `git filter-repo --replace-text`.",
     finds("plaintext-beside") &&
       "Deal with the plaintext that backends keep beside encrypted states, as the notes on those states say.",
+    toRekey("old-key-opens").some(({ status }) => status === "current") &&
+      "Give a new key to each deployment that an old key still opens, and run `tofucrypt migrate` and `tofucrypt scrub` with the old one. If you mean to keep that key, remove the fallback that names it.",
     toRekey("weak-pbkdf2").length > 0 &&
       "Run `tofucrypt rotate` to re-encrypt the files whose PBKDF2 settings are weaker than the configured ones.",
     notAllowed.some(({ members }) => !members) &&
@@ -122,6 +126,7 @@ export function scopeOf({ scope }: AuditSummary): string {
     few(locations),
     deployments.length > 0 && `only ${few(deployments)}`,
     workspace && `only the workspace ${workspace}`,
+    scope.onlyKeys.length > 0 && `only states under ${few(scope.onlyKeys)}`,
     shard && `only shard ${shard}`,
     noKeys ? "no keys or backends" : local ? "no remote backends" : history ? "with old versions" : "no old versions",
     gitHistory ? "with git history" : "no git history",
@@ -144,6 +149,12 @@ export function limits({ counts, scope, notRequested }: AuditSummary): string[] 
     ? "No key was used, so nothing shows that the encrypted files open."
     : "Old and unclaimed envelopes are decrypted only where an old key or a policy is given.";
   return [...(counts.encrypted > 0 ? [unopened] : []), ...notRequested];
+}
+
+export function aboutOldKeys({ oldKeys }: AuditSummary): string[] {
+  return oldKeys.map(
+    ({ name, files }) => `${name.replace(/^the/, "The")} opens ${files > 0 ? plural(files, "file") : "no file"}.`,
+  );
 }
 
 export function aboutFallbacks({ unusedFallbacks, scope }: AuditSummary): string[] {

@@ -18,6 +18,7 @@ import {
   JSON_FLAG,
   KEY_FLAGS,
   KEY_VERSION_FLAG,
+  ONLY_KEY_FLAG,
   OUTPUT_FLAG,
   oneOf,
   repeated,
@@ -45,6 +46,7 @@ const FLAGS = {
   "max-age": valued("Report files that were last written longer ago than this, such as 90d", age("--max-age")),
   ...KEY_FLAGS,
   ...FINDING_FLAGS,
+  ...ONLY_KEY_FLAG,
   ...KEY_VERSION_FLAG,
   ...TARGET_FLAG,
   ...FROM_FLAGS,
@@ -81,6 +83,7 @@ export const audit = defineCommand({
       ...{ secrets: flags.secrets, history: depth("history"), gitHistory: depth("git-history") },
       unclaimed: flags["no-unclaimed"] ? false : undefined,
       ...{ allowKeys: flags["allow-key"], maxAgeMs: flags["max-age"] },
+      onlyKeys: flags["only-key"],
       locations: operands.length > 0 ? operands : undefined,
     };
 

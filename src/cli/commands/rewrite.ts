@@ -11,6 +11,7 @@ import {
   JSON_FLAG,
   KEY_FLAGS,
   KEY_VERSION_FLAG,
+  ONLY_KEY_FLAG,
   SAME_KEY_FLAG,
   TARGET_FLAG,
   text,
@@ -27,6 +28,7 @@ const FLAGS = {
   ...YES_FLAG,
   ...JSON_FLAG,
   ...KEY_FLAGS,
+  ...ONLY_KEY_FLAG,
   ...KEY_VERSION_FLAG,
   ...FINDING_FLAGS,
   ...SAME_KEY_FLAG,
@@ -73,6 +75,7 @@ async function run(invocation: Invocation<typeof FLAGS>, name: "migrate" | "rota
   const options = {
     ...(await optionsFor(invocation, dryRun ? "reading" : "writing")),
     ...{ fromPlaintext: flags["from-plaintext"], toPlaintext: flags["to-plaintext"], backupDir: flags["backup-dir"] },
+    onlyKeys: flags["only-key"],
     locations: operands.length > 0 ? operands : undefined,
   };
   const { status, summary } = await runBatch<RewriteResult, RewriteSummary>(invocation, options, {

@@ -11,6 +11,7 @@ import {
   JSON_FLAG,
   KEY_FLAGS,
   KEY_VERSION_FLAG,
+  ONLY_KEY_FLAG,
   SAME_KEY_FLAG,
   toggle,
   valued,
@@ -34,6 +35,7 @@ export const scrub = defineCommand({
     ...YES_FLAG,
     ...JSON_FLAG,
     ...KEY_FLAGS,
+    ...ONLY_KEY_FLAG,
     ...KEY_VERSION_FLAG,
     ...FINDING_FLAGS,
     ...SAME_KEY_FLAG,
@@ -55,6 +57,7 @@ export const scrub = defineCommand({
       ...(await optionsFor(invocation, dryRun ? "reading" : "writing")),
       keep: flags.keep,
       discardUnreadable: flags["discard-unreadable"],
+      onlyKeys: flags["only-key"],
       locations: operands.length > 0 ? operands : undefined,
     };
     const nameOf = ({ location, version }: ScrubResult): string =>

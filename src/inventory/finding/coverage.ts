@@ -14,7 +14,7 @@ import { type Attribute, evaluate } from "../../hcl/index.ts";
 import type { Inventory } from "../inventory.ts";
 import { loadedBy } from "../owning/variable-files.ts";
 import { type Failure, isFailure, type NotCovered, type StateRef } from "../reference.ts";
-import { OTHER_WRAPPERS } from "./find-files.ts";
+import { mayHoldStates, OTHER_WRAPPERS } from "./find-files.ts";
 import type { Scope } from "./scope.ts";
 
 // Signs of states that a run does not reach. None is proof, so each can be accepted.
@@ -32,6 +32,7 @@ export const ADDRESS = [
   "storage_account_name",
 ];
 
+const OF_OTHER_TOOLS = /\.(pkr|pkrvars|nomad)\.hcl$/;
 const EXAMPLE = /(^|[/._-])(example|sample)s?([/._-]|$)/i;
 
 /** `entries` are the states that the run has found. */
@@ -43,14 +44,20 @@ export async function coverageOf(
   const { site, deployments } = inventory;
   const { found, folders } = scope;
   const all: NotCovered[] = [...found.notExamined];
-  const add = (path: string, reason: string, isDeployed = false): number =>
-    all.push({ location: site.files.label(path), reason, isDeployed });
   for (const [path, target] of found.links)
-    if (!folders.some((folder) => isInside(folder, target)))
-      add(path, "links to a folder outside, and was not followed");
+    if (!folders.some((folder) => isInside(folder, target)) && (await mayHoldStates(inventory, target)))
+      all.push({
+        location: site.files.label(path),
+        reason: "links to a folder outside, and was not followed",
+        hint: "name that folder as a further location, or exclude the link",
+      });
   for (const path of found.signs) {
     if (basename(path) === MANIFEST && realPath(path) !== deployments.manifest?.path)
-      add(path, "is a manifest that this run does not use; run in its folder, or pass --manifest", true);
+      all.push({
+        location: site.files.label(path),
+        reason: "is a manifest that this run does not use; run in its folder, or pass --manifest",
+        isDeployed: true,
+      });
     if (basename(path) === STACK_FILE && (site.noKeys || site.noTerragrunt) && topStacks([path]).length > 0)
       all.push({
         location: site.files.label(path),
@@ -156,9 +163,15 @@ async function unusedSettings(
     const location = site.files.label(path);
     const attributes = await constantsIn(inventory, path);
     if (!isVariableFile(path) || /backend/i.test(location)) {
-      const address = ADDRESS.filter(
-        (name) => attributes.has(name) && (inUse.has(name) || path.endsWith(".tfbackend")),
-      );
+      const named = ADDRESS.filter((name) => attributes.has(name));
+      // `init` refuses a file with any other argument, and few replace an address that is written out, from afar.
+      const mayBeFor = ({ folder, values, chosenBy }: (typeof backends)[number]): boolean =>
+        isInside(folder, path) || named.some((name) => values[name] === undefined || chosenBy.has(name));
+      const fits =
+        [...attributes.keys()].every((name) => inUse.has(name)) &&
+        !OF_OTHER_TOOLS.test(path) &&
+        (/backend/i.test(location) || backends.length < withBackend.length || backends.some(mayBeFor));
+      const address = fits || path.endsWith(".tfbackend") ? named : [];
       // `init` may have saved this very file's settings.
       const isUsed = backends.some(({ values }) => address.every((name) => values[name] === attributes.get(name)));
       if (address.length > 0) settingsFiles.push(path);

@@ -12,6 +12,7 @@ import { localRefs } from "../owning/local-files.ts";
 import { Ownership } from "../owning/ownership.ts";
 import { type Failure, isFailure, type NotCovered, type StateRef } from "../reference.ts";
 import { type Container, contentsOf } from "../unpacking/containers.ts";
+import { selectByKey } from "./by-key.ts";
 import { coverageOf, statelessIn } from "./coverage.ts";
 import { locateVersion } from "./locate.ts";
 import { eachOnce, remoteEntries } from "./remote-entries.ts";
@@ -24,6 +25,8 @@ export interface Selection extends ListCall {
   readonly exclude?: readonly string[] | undefined;
   /** Counted from 1. */
   readonly shard?: { readonly index: number; readonly count: number } | undefined;
+  /** Globs on the ID of a state's key. */
+  readonly onlyKeys?: readonly string[] | undefined;
   /** False keeps the run from listing whole buckets. */
   readonly unclaimed?: boolean | undefined;
   /** Finding no file is an answer, and no error. */
@@ -35,7 +38,7 @@ export interface Selection extends ListCall {
 export interface Discovery {
   /** The paths and URLs that were given, with no secret in them. */
   readonly locations: readonly string[];
-  readonly selection: Pick<Selection, "exclude" | "shard">;
+  readonly selection: Pick<Selection, "exclude" | "shard" | "onlyKeys">;
   readonly refs: readonly StateRef[];
   /** The deleted states of which leftovers remain, for a run that only reads. With `deleted`, they are in `refs`. */
   readonly remains?: readonly StateRef[];
@@ -79,6 +82,16 @@ export async function discover(
   selection: Selection,
 ): Promise<Discovery> {
   const { site, deployments: source } = inventory;
+  if (selection.onlyKeys?.length && (site.withoutOpening || !selection.onlyKeys.every(Boolean)))
+    throw new TofucryptError(
+      "usage",
+      site.withoutOpening ? "a file's key is known only after decrypting it" : "--only-key is empty",
+      {
+        hint: site.withoutOpening
+          ? "leave --only-key out where no key is used"
+          : "check the variable that should fill it",
+      },
+    );
   const [given, versions]: [(string | Store)[], StateRef[]] = [[], []];
   for (const each of named) {
     const version = selection.readOnly && typeof each === "string" && (await locateVersion(inventory, each, selection));
@@ -118,7 +131,7 @@ export async function discover(
   await checkSelector(source.inputs.workspace, ownEntries, selection);
 
   const { workspace } = source.inputs;
-  const { shard, exclude = [] } = selection;
+  const { shard, exclude = [], onlyKeys = [] } = selection;
   const entries = ownEntries
     .filter((entry) => isFailure(entry) || !workspace || (entry.claim.workspace ?? workspace) === workspace)
     .sort((a, b) => (a.label < b.label ? -1 : 1));
@@ -128,7 +141,7 @@ export async function discover(
   );
   const stateless = await statelessIn(inventory, scope, [...listed, ...all]);
   const unclaimed = once(async () =>
-    selection.unclaimed === false
+    selection.unclaimed === false || onlyKeys.length > 0
       ? NONE_UNCLAIMED
       : findUnclaimed(inventory, scope, new Set([...listed, ...all, ...containers].map(({ label }) => label)), listing),
   );
@@ -145,21 +158,23 @@ export async function discover(
   const { hasLeftOut } = scope.exclusions;
   // A pattern may be meant for another team's states.
   if (scope.exclusions.unmatched().length > 0) await unclaimed();
-  const refs = entries.filter((entry): entry is StateRef => !isFailure(entry));
+  const found = entries.filter((entry): entry is StateRef => !isFailure(entry));
+  const { refs, gaps } =
+    onlyKeys.length > 0 ? await selectByKey(found, onlyKeys, selection) : { refs: found, gaps: [] };
   const isInShard = (name: string): boolean =>
     !shard || createHash("sha256").update(name).digest().readUInt32BE() % shard.count === shard.index - 1;
   const inShard = refs.filter(({ group }) => isInShard(group));
   const isApart = ({ deleted }: StateRef): boolean => Boolean(deleted) && !selection.deleted;
   return {
     locations: [...labels, ...versions.map(({ label }) => label)],
-    selection: { exclude, shard },
+    selection: { exclude, shard, onlyKeys },
     refs: inShard.filter((ref) => !isApart(ref)),
     remains: inShard.filter(isApart),
     containers: [...wanted.values()].filter(({ label }) => isInShard(label)),
     checkouts: [...scope.folders, ...scope.found.repositories, ...scope.named.map((path) => dirname(path))],
     // Every shard reports these, since what could not be listed may belong to any of them.
     failures: entries.filter(isFailure),
-    notCovered,
+    notCovered: [...notCovered, ...gaps],
     unmatched: scope.exclusions.unmatched(),
     deployments: scope.deployments,
     ownership: scope.ownership,
@@ -173,7 +188,11 @@ export async function discover(
     },
     allShards: refs,
     filtered: Boolean(
-      workspace || site.localOnly || hasLeftOut || source.patterns.length > 0 || (shard && shard.count > 1),
+      workspace ||
+        site.localOnly ||
+        hasLeftOut ||
+        source.patterns.length + onlyKeys.length > 0 ||
+        (shard && shard.count > 1),
     ),
     isWanted: (path) => !scope.exclusions.hasFile(path),
     isInShard,

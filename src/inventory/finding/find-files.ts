@@ -55,6 +55,7 @@ export const OTHER_WRAPPERS: ReadonlyMap<string, { readonly name: string; readon
   ["cdktf.json", { name: "CDKTF", command: '["cdktf", "diff", "STACK"]' }],
 ]);
 
+const MOST_LINKED_FILES = 5000;
 const PLAN_NAME = /(^|\.)tfplan$/;
 
 /** Adds what lies below `top` to `found`. Of a file that is not `wanted`, not a byte is read. */
@@ -112,6 +113,19 @@ export async function findFiles(
         const path = join(visit.path, entry.name);
         if (entry.isFile() && options.wanted(path)) found.backups.push(path);
       }
+}
+
+/** False for a small folder with no state, plan, archive or module in it, such as a build's result. */
+export async function mayHoldStates(inventory: Inventory, folder: string): Promise<boolean> {
+  const [found, tooLarge] = [nothingFound(), new AbortController()];
+  let seen = 0;
+  const wanted = (): boolean => {
+    if (++seen > MOST_LINKED_FILES) tooLarge.abort();
+    return !tooLarge.signal.aborted;
+  };
+  await findFiles(inventory, folder, found, { signal: tooLarge.signal, wanted }).catch(() => tooLarge.abort());
+  const { signs: _, ...others } = found;
+  return tooLarge.signal.aborted || Object.values(others).some((each) => [...each].length > 0);
 }
 
 function isSignOfStates(name: string): boolean {

@@ -50,7 +50,7 @@ async function attributed(inventory: Inventory, scope: Scope, entries: readonly 
     else if (!claimed.has(entry.label)) {
       const { slot, claim, size } = entry;
       const owner = await ownerOfListed(await owners(), slot.store, { ...slot, workspace: claim.workspace });
-      const unclaimed = { ...claim, basis: "unclaimed", neighbours: [claim.deployment, ...scope.deployments] } as const;
+      const unclaimed = { ...claim, basis: "unclaimed" } as const;
       if (owner && !scope.sources.has(owner.deployment.folder.path))
         all.push(backendRef(slot.store, { name: slot.name, workspace: owner.workspace, size }, owner.deployment));
       else all.push(scope.folders.length > 0 ? { ...entry, claim: unclaimed } : entry);

@@ -127,7 +127,7 @@ const STUB_BYTES = 16;
 export async function roleOfObject(ref: StateRef, call: ListCall): Promise<"state" | "container" | undefined> {
   const { store, name } = ref.slot as Slot;
   if (isStateName(name) || isArchive(ref) || !store.readHead) return "state";
-  const head = ref.size === 0 ? undefined : await store.readHead(name, GLANCE_BYTES, call);
+  const head = (ref.size ?? GLANCE_BYTES) <= STUB_BYTES ? undefined : await store.readHead(name, GLANCE_BYTES, call);
   if (head && head.length > STUB_BYTES) return roleOf(head, async () => (await ref.read(call)) ?? head);
   for (const { id, current } of call.deleted ? ((await store.history?.versions(name, call)) ?? []) : []) {
     const old = current ? undefined : await store.history?.readVersion(name, id, call);

@@ -7,7 +7,7 @@ import { NotObserved } from "../../deployments/observing/observe.ts";
 import type { Inventory } from "../inventory.ts";
 import { ownerOfListed } from "../owning/rivals.ts";
 import { inParallel } from "../parallel.ts";
-import { type Claim, gapFor, type NotCovered, type StateRef, storedRef } from "../reference.ts";
+import { gapFor, type NotCovered, type StateRef, storedRef } from "../reference.ts";
 import { ADDRESS } from "./coverage.ts";
 import { roleOfObject } from "./remote-states.ts";
 import type { Scope } from "./scope.ts";
@@ -40,11 +40,10 @@ export async function findUnclaimed(
   for (const [label, users] of await placesOf(inventory, scope)) {
     const listing = { ...call, onGap: (gap: NotCovered) => gaps.push(gap) };
     let [objects, problem]: [StateRef[] | undefined, unknown] = [undefined, undefined];
-    const neighbours = users.map(([deployment]) => deployment);
     // One deployment's role may list what another's may not.
     for (const [deployment, place] of new Map(users.map((user) => [user[0].runtime, user])).values()) {
       const list = (deleted: boolean | undefined): Promise<StateRef[]> =>
-        othersIn(place, { deployment, neighbours }, scope, known, { ...listing, deleted });
+        othersIn(place, deployment, scope, known, { ...listing, deleted });
       try {
         // A role that may not list old versions is told so for the states of its own.
         objects = await list(call.deleted).catch((error) => (call.deleted ? list(false) : Promise.reject(error)));
@@ -75,8 +74,16 @@ type User = readonly [Deployment, Surroundings];
 async function placesOf({ site, deployments, top }: Inventory, scope: Scope): Promise<Map<string, User[]>> {
   const places = new Map<string, User[]>();
   const whole = deployments.manifest?.folder ?? top;
+  const isInScope = (path: string): boolean => scope.folders.some((folder) => isInside(folder, path));
+  // A module that units deploy may lie anywhere.
+  const isLeftOut = ({ folder }: Deployment): boolean =>
+    !isInScope(folder.path) && !scope.sources.has(folder.path) && !scope.exclusions.hasFolder(folder.path);
+  const hasAll = async (): Promise<boolean> =>
+    scope.folders.length > 0 &&
+    scope.folders.every((folder) => isInside(whole, folder)) &&
+    !(await scope.ownership.everyDeployment()).some(isLeftOut);
   const isWhole =
-    scope.folders.some((folder) => isInside(folder, whole)) &&
+    (isInScope(whole) || (await hasAll())) &&
     deployments.patterns.length === 0 &&
     !deployments.inputs.workspace &&
     // The states of a unit that was left out would pass for unclaimed.
@@ -106,7 +113,7 @@ function isAround({ state }: { readonly state: string }): (folder: string) => bo
 
 async function othersIn(
   place: Surroundings,
-  users: Pick<Claim, "deployment" | "neighbours">,
+  deployment: Deployment,
   { ownership, exclusions, sources }: Scope,
   known: ReadonlySet<string>,
   call: ListCall,
@@ -129,7 +136,7 @@ async function othersIn(
       });
       break;
     }
-    refs.push(storedRef({ store, name }, { ...users, workspace, basis: "unclaimed" }, { size }));
+    refs.push(storedRef({ store, name }, { deployment, workspace, basis: "unclaimed" }, { size }));
   }
   return refs;
 }

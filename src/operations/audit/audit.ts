@@ -10,6 +10,7 @@ import { type Evidence, evidenceOf } from "./evidence.ts";
 import type { AuditOptions } from "./examine.ts";
 import { auditFiles } from "./files.ts";
 import type { GitHistory } from "./git-history.ts";
+import { OldKeys, type TriedKey } from "./old-keys.ts";
 import { checkPolicy } from "./policy.ts";
 import { ReaderAudit } from "./readers.ts";
 import { type AuditResult, couldNotJudge, needsAttention, STATUSES, type Status } from "./result.ts";
@@ -31,6 +32,8 @@ export interface AuditSummary extends Coverage, Evidence {
   readonly failed: number;
   /** Null unless the run was unfiltered and covered everything. History, artifacts and other projects may still need them. */
   readonly unusedFallbacks: readonly UnusedFallback[] | null;
+  /** The old keys that were tried on every file. */
+  readonly oldKeys: readonly TriedKey[];
   /** With `secrets`: all that the plaintext files expose, each once. */
   readonly secrets: readonly ExposedSecret[] | null;
   /** Each repository that was searched. */
@@ -57,7 +60,8 @@ export async function* audit(
   const states = [...discovery.refs, ...unclaimed.refs];
   const containers = [...discovery.containers, ...unclaimed.containers];
   const files = await withVersions({ ...discovery, refs: states, containers }, options);
-  const examiner = new CopyExaminer(inventory, discovery, options);
+  const oldKeys = await OldKeys.of(options.noKeys ? { deployments: [], refs: [] } : discovery);
+  const examiner = new CopyExaminer(inventory, discovery, oldKeys, options);
   const secrets = new SecretList();
   const readers = await ReaderAudit.of(inventory, discovery, options);
   const verdicts = new Verdicts(inventory, discovery, readers, options);
@@ -80,24 +84,34 @@ export async function* audit(
     return result;
   };
 
-  for await (const result of auditFiles(inventory, files, examiner, verdicts, options)) yield counted(result);
+  const lens = { oldKeys, around: verdicts.around, exposure: verdicts.exposure };
+  for await (const result of auditFiles(inventory, files, examiner, lens, options)) yield counted(result);
   const repositories: GitHistory[] = [];
   if (evidence.scope.gitHistory) {
     const { auditGitHistory } = await import("./git-history.ts");
-    for await (const result of auditGitHistory(inventory, discovery, examiner, options)) {
+    for await (const result of auditGitHistory(
+      inventory,
+      discovery,
+      examiner,
+      [...verdicts.passphrases.keys()],
+      options,
+    )) {
       if ("status" in result) yield counted(result);
+      else if ("text" in result) verdicts.recordCommitted(result.text, result.location);
       else repositories.push(result);
     }
   }
   options.signal?.throwIfAborted();
 
-  const met = new Set([...discovery.deployments, ...discovery.refs.map(({ claim }) => claim.deployment)]);
+  // The keys for a URL are no tofu's configuration.
+  const owners = discovery.refs.flatMap(({ claim }) => (claim.basis === "url" ? [] : claim.deployment));
+  const met = new Set([...discovery.deployments, ...owners]);
   await readers.finish(findings);
   // Without keys it is a quick check of the files in hand, unless it was asked for more.
   const isThorough = (): boolean => !options.noKeys;
   const outOfReach = await copiesOutOfReach(discovery.refs, options);
   noteCoverage(findings, files, isThorough);
-  noteGaps(findings, [...readers.gaps, ...examiner.gaps, ...verdicts.unappliedPolicies()], isThorough);
+  noteGaps(findings, [...readers.gaps, ...examiner.gaps, ...oldKeys.gaps, ...verdicts.unappliedPolicies()], isThorough);
   noteGaps(findings, [...unclaimed.gaps, ...outOfReach, ...examiner.gitGaps], () => true);
   for (const deployment of met)
     for (const concern of await adviceOn(deployment))
@@ -112,7 +126,8 @@ export async function* audit(
   for (const deployment of complete ? discovery.deployments : []) {
     const { name, folder } = deployment;
     const { files = 0, methods } = uses.get(name) ?? {};
-    const isUnused = (method: string): boolean => !methods?.has(method) && !readers.methods.get(name)?.has(method);
+    const isUnused = (method: string): boolean =>
+      !methods?.has(method) && !oldKeys.isInUse(deployment, method) && !readers.methods.get(name)?.has(method);
     const unused = files === 0 ? [] : (await fallbacksOf(deployment)).filter(isUnused);
     unusedFallbacks.push(...unused.map((method) => ({ root: folder.name, deployment: name, method, files })));
   }
@@ -124,6 +139,7 @@ export async function* audit(
     counts,
     ...coverage,
     unusedFallbacks: complete ? unusedFallbacks : null,
+    oldKeys: oldKeys.tried(),
     secrets: options.secrets ? secrets.entries() : null,
     repositories,
   };

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { dirname, join } from "node:path";
 import { errorReport } from "../../core/error-report.ts";
 import { TofucryptError } from "../../core/errors.ts";
@@ -13,10 +14,10 @@ import type { Claim, NotCovered } from "../../inventory/reference.ts";
 import { type Container, contentsOf } from "../../inventory/unpacking/containers.ts";
 import type { Unpacked } from "../../inventory/unpacking/unpack.ts";
 import { reportOn } from "../report.ts";
-import { hasOldKey, withOldKeys } from "./depth.ts";
 import { type AuditOptions, statusOf } from "./examine.ts";
+import type { OldKeys } from "./old-keys.ts";
 import { hasPolicy } from "./policy.ts";
-import { type AuditResult, blank, type Remark } from "./result.ts";
+import { type AuditResult, blank, couldNotJudge, type Remark, whyUnread } from "./result.ts";
 import { secretNames } from "./secrets.ts";
 
 /** A copy, or a gap, with the path that it would have if it were unpacked or checked out. */
@@ -34,6 +35,8 @@ const FORMS: Readonly<Record<Copy["form"], Remark[]>> = {
   dump: [{ code: "show-json", message: "it is the output of `show -json`, which cannot be encrypted" }],
 };
 
+const IF_HARMLESS = "if it holds no state or plan, add its path to exclude in tofucrypt.hcl, or pass --exclude";
+
 /** Examines the copies that no store holds as files of their own. What it cannot judge goes into `gaps`. */
 export class CopyExaminer {
   readonly gaps: NotCovered[] = [];
@@ -42,11 +45,18 @@ export class CopyExaminer {
   readonly #ownership: Ownership;
   readonly #deployments: Discovery["deployments"];
   readonly #options: AuditOptions;
+  readonly #oldKeys: OldKeys;
   readonly #byLineage = new Map<string, Claim>();
   readonly #byPath = new Map<string, Promise<Claim[]>>();
 
-  constructor(inventory: Inventory, { ownership, deployments }: Discovery, options: AuditOptions) {
-    this.#deployments = deployments;
+  constructor(
+    inventory: Inventory,
+    { ownership, deployments, refs }: Discovery,
+    oldKeys: OldKeys,
+    options: AuditOptions,
+  ) {
+    this.#deployments = [...deployments, ...refs.slice(0, 1).map(({ claim }) => claim.deployment)];
+    this.#oldKeys = oldKeys;
     this.#ownership = ownership;
     this.#inventory = inventory;
     this.#options = options;
@@ -93,7 +103,7 @@ export class CopyExaminer {
   /** Undefined for a copy that the run's flags leave out. */
   async #examine(item: Sighted): Promise<AuditResult | NotCovered | undefined> {
     const { label: location } = item;
-    if ("gap" in item) return { location, reason: item.gap };
+    if ("gap" in item) return { location, reason: item.gap, hint: IF_HARMLESS };
     const { copy, time } = item;
     // A script may write a state with nothing in it, as a stub.
     if (copy.form === "embedded" && isVacant(copy.bytes)) return undefined;
@@ -106,54 +116,62 @@ export class CopyExaminer {
     );
     if (all.length > 0 && claims.length === 0) return undefined;
 
+    const isOld = item.age !== undefined && copy.file?.kind === "envelope";
+    const options = this.#options;
+    const isAsked =
+      !isOld || options[item.age === "commit" ? "gitHistory" : "history"] || hasPolicy(options, this.#inventory.site);
+    const result = await this.#judge(location, copy, claims, isAsked);
     const unopened = blank(
       reportOn({ label: location, error: undefined, deployment: claims[0]?.deployment }),
       "encrypted",
       copy.file,
     );
-    const isOld = item.age !== undefined && copy.file?.kind === "envelope";
-    const stray = isOld ? await this.#underAnyOldKey(location, copy) : undefined;
-    if (!stray && isOld && !(await this.#opens(item, claims))) return unopened;
-    const result = stray ?? (await this.#judge(location, copy, claims));
+    if (!result && !isAsked) return unopened;
     // A backup may be for a recovery key, or outlive its own.
     if (item.age === "backup" && (!result || result.error?.code === "wrong-key")) return unopened;
     if (!result) return { location, reason: "is encrypted, and it is not known which deployment's key it needs" };
     if (result.error && ["config", "missing-variable"].includes(result.error.code))
       return { location, reason: `is encrypted, and no key could be tried: ${result.error.message}` };
+    if (isOld && result.error && couldNotJudge(result))
+      return {
+        location,
+        reason: `is encrypted, and a key could not be tried: ${whyUnread(result.error)}`,
+        hint: result.error.hint ?? undefined,
+      };
     return { ...result, lastWritten: time?.toJSON() ?? null, findings: [...FORMS[copy.form], ...result.findings] };
   }
 
-  /** A copy of no state in use, such as a deleted module's, may be under the old key of any deployment. */
-  async #underAnyOldKey(label: string, copy: Copy): Promise<AuditResult | undefined> {
-    if (this.#options.noKeys || this.#byLineage.has(copy.file?.lineage ?? "")) return undefined;
-    for (const deployment of await withOldKeys(this.#deployments)) {
-      const result = await this.#judge(label, copy, [{ deployment, basis: "nearest", workspace: undefined }]);
-      if (result?.status === "fallback") return result;
-    }
-    return undefined;
-  }
-
-  async #opens({ age }: Sighted, claims: readonly Claim[]): Promise<boolean> {
-    const options = this.#options;
-    if (options[age === "commit" ? "gitHistory" : "history"] || hasPolicy(options, this.#inventory.site)) return true;
-    return !options.noKeys && (await Promise.all(claims.map(({ deployment }) => hasOldKey(deployment)))).includes(true);
-  }
-
-  async #judge(label: string, copy: Copy, claims: readonly Claim[]): Promise<AuditResult | undefined> {
+  /** Undefined for an envelope of no deployment that no old key opens. */
+  async #judge(
+    label: string,
+    copy: Copy,
+    claims: readonly Claim[],
+    isAsked: boolean,
+  ): Promise<AuditResult | undefined> {
     if (copy.file?.kind !== "envelope") {
       const [claim] = claims;
       const report = reportOn({ label, error: undefined, deployment: claim?.deployment }, undefined, claim?.workspace);
       const secrets = this.#options.secrets ? { secrets: secretNames(copy) } : {};
-      return { ...blank({ ...report, kind: copy.kind }, "plaintext", copy.file), ...secrets };
+      const sha256 = createHash("sha256").update(copy.bytes).digest("hex");
+      return { ...blank({ ...report, kind: copy.kind }, "plaintext", copy.file), sha256, ...secrets };
     }
+    // Its place in an archive or a commit proves no workspace, so each is tried.
+    const under = ({ deployment, basis }: Pick<Claim, "deployment" | "basis">): Promise<AuditResult> =>
+      statusOf(
+        { label, group: label, claim: { deployment, basis, workspace: undefined }, read: async () => copy.bytes },
+        this.#options,
+        { oldKeys: this.#oldKeys, isAsked },
+      );
     const failures: AuditResult[] = [];
-    for (const { deployment, basis } of claims) {
-      // Its place in an archive or a commit proves no workspace, so each is tried.
-      const claim = { deployment, basis, workspace: undefined };
-      const result = await statusOf({ label, group: label, claim, read: async () => copy.bytes }, this.#options);
+    for (const claim of claims) {
+      const result = await under(claim);
       if (!result.error) return result;
       failures.push(result);
     }
+    const [anyone] = this.#oldKeys.isEmpty || claims.length > 0 ? [] : this.#deployments;
+    // Such as the state of a deleted module.
+    const stray = anyone && (await under({ deployment: anyone, basis: "unclaimed" }));
+    if (stray && stray.status !== "encrypted") return stray;
     return failures.find(({ error }) => error?.code === "service") ?? failures[0];
   }
 

@@ -1,27 +1,34 @@
+import { createHash } from "node:crypto";
 import { errorReport } from "../../core/error-report.ts";
-import { TofucryptError } from "../../core/errors.ts";
+import { hasCode, TofucryptError } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { Accepting } from "../../deployments/acceptance.ts";
-import type { Deployment } from "../../deployments/deployment.ts";
 import { isCurrent, type TargetCall } from "../../engine/engine.ts";
 import { isArtifact } from "../../format/copies.ts";
+import type { Envelope } from "../../format/envelope.ts";
 import { isForRecoveryOnly } from "../../format/key-group.ts";
 import { isEmpty, type Recognised, recognise } from "../../format/recognise.ts";
 import { oldFormat } from "../../inventory/origin.ts";
 import { isVacant } from "../../inventory/owning/rivals.ts";
 import type { BatchOptions } from "../../inventory/parallel.ts";
 import { copiesAt, type Decrypted, decrypt, isMidRewrite, storedBytes } from "../../inventory/read.ts";
-import { lastWritten, originalOf, type StateRef } from "../../inventory/reference.ts";
+import { lastWritten, originalOf, type StateRef, subjectOf } from "../../inventory/reference.ts";
 import { beginsAsEnvelope } from "../../inventory/versions.ts";
 import { reportOn } from "../report.ts";
-import { type Depth, withOldKeys } from "./depth.ts";
+import type { Depth } from "./depth.ts";
+import type { OldKeys, Openers } from "./old-keys.ts";
 import { ageFindings, hasPolicy, keyFindings, type Policy } from "./policy.ts";
-import { type AuditResult, blank, type Remark } from "./result.ts";
+import { type AuditResult, blank, type Remark, type Status } from "./result.ts";
 import { secretNames } from "./secrets.ts";
 
 export interface AuditOptions extends BatchOptions, TargetCall, Policy, Depth, Accepting {
-  /** List the names of what is sensitive in plaintext files. */
+  /** List the secrets in every exposed copy, and compare them with the states in use. */
   readonly secrets?: boolean | undefined;
+  /** The locations of further copies that count as exposed. */
+  readonly exposed?: readonly string[] | undefined;
+  /** These two are only recorded in the evidence. */
+  readonly strict?: boolean | undefined;
+  readonly recoveryKeyFile?: string | undefined;
 }
 
 /** Further remarks on a stored file that has been recognised, and opened if it can be. */
@@ -32,12 +39,20 @@ export type Surroundings = (
   opened?: Decrypted,
 ) => Promise<Remark[]>;
 
+/** What the whole run brings to one file. */
+export interface Lens {
+  readonly oldKeys?: OldKeys;
+  readonly around?: Surroundings;
+  /** Whether its own keys must open it. By default they must, unless it is an old version that nobody asked for. */
+  readonly isAsked?: boolean;
+}
+
 /** All that is reported of one file. It does not throw. */
-export async function examine(ref: StateRef, options: AuditOptions, around?: Surroundings): Promise<AuditResult> {
+export async function examine(ref: StateRef, options: AuditOptions, lens: Lens): Promise<AuditResult> {
   const unclaimed = ref.claim.basis === "unclaimed";
   // A store that fails here fails the reading too, and says why there.
   const [result, written, known] = await Promise.all([
-    statusOf(ref, options, around).then((own) => withPlaintextBeside(own, ref, options)),
+    statusOf(ref, options, lens).then((own) => withPlaintextBeside(own, ref, options)),
     lastWritten(ref, options).catch(() => undefined),
     options.maxAgeMs && ref.slot?.store.written?.(ref.slot.name, options).catch(() => undefined),
   ]);
@@ -65,20 +80,22 @@ async function withPlaintextBeside(result: AuditResult, ref: StateRef, call: Cal
   }
 }
 
-export async function statusOf(ref: StateRef, options: AuditOptions, around?: Surroundings): Promise<AuditResult> {
-  let file: Recognised | undefined;
+export async function statusOf(ref: StateRef, options: AuditOptions, lens: Lens = {}): Promise<AuditResult> {
+  const { oldKeys, around } = lens;
+  let [file, sha256]: [Recognised | undefined, string | null] = [undefined, null];
+  const resultAs = (status: Status): AuditResult => ({ ...blank(reportOn(ref, file), status, file), sha256 });
   try {
-    if (await isMidRewrite(ref)) return blank(reportOn(ref), "mid-rewrite");
-    const isUnclaimed = ref.claim.basis === "unclaimed";
-    const { deployment, neighbours = [deployment] } = ref.claim;
-    const isAsked = !isUnclaimed && (!ref.isUnnamed || options.history || hasPolicy(options, deployment.site));
-    const holders = options.noKeys ? [] : isAsked ? [deployment] : await withOldKeys(neighbours);
-    const opens = holders.length > 0;
+    if (await isMidRewrite(ref)) return resultAs("mid-rewrite");
+    const { deployment, basis } = ref.claim;
+    const { isAsked = !ref.isUnnamed || options.history === true || hasPolicy(options, deployment.site) } = lens;
+    const mustOpen = basis !== "unclaimed" && (isAsked || oldKeys?.areKnownFor(deployment) === true);
+    const opens = !options.noKeys && (mustOpen || oldKeys?.isEmpty === false);
     if (!opens && ref.isUnnamed && !ref.readFragment && (await beginsAsEnvelope(ref, options)))
-      return blank(reportOn(ref), "encrypted");
+      return resultAs("encrypted");
     const stored = await storedBytes(ref, options);
+    sha256 = createHash("sha256").update(stored).digest("hex");
     const isShared = ref.claim.doubt?.kind === "shared" && isVacant(stored);
-    if (isEmpty(stored) || isShared) return blank(reportOn(ref), "empty");
+    if (isEmpty(stored) || isShared) return resultAs("empty");
     const found = recognise(stored);
     if (isArtifact(found)) throw artifact();
     file = found;
@@ -89,49 +106,75 @@ export async function statusOf(ref: StateRef, options: AuditOptions, around?: Su
     if (file.kind !== "envelope" || options.noKeys) findings.push(...((await around?.(ref, stored, file)) ?? []));
     if (file.kind !== "envelope") {
       const secrets = options.secrets ? { secrets: secretNames(file) } : {};
-      return { ...blank(reportOn(ref, file), "plaintext", file), findings, ...secrets };
+      return { ...resultAs("plaintext"), findings, ...secrets };
     }
-    const envelope = file;
-    const open = (holder: Deployment): Promise<Decrypted> =>
-      decrypt({ ...ref.claim, deployment: holder }, envelope, { ...options, everyMember: true, copies: copiesAt(ref) });
-    const opened = isUnclaimed ? await withAnyOf(holders, open) : opens ? await open(deployment) : undefined;
-    if (!opened) return { ...blank(reportOn(ref, file), "encrypted", file), findings };
+    if (!opens) return { ...resultAs("encrypted"), findings };
+    const { own, failure, old } = await tryKeys(ref, file, oldKeys, options);
+    const opened = own ?? old.opened;
+    const byOldKey = old.names.length > 0 ? [opensToo(old.names, own !== undefined)] : [];
+    // A state in use is lost to its tofu, whatever else opens it.
+    const isLost = failure && (!opened || (ref.claim.live ?? ref.claim.mayBeLive));
+    if (isLost && (mustOpen || !hasCode(failure, "wrong-key", "malformed", "config", "missing-variable")))
+      return {
+        ...resultAs("unreadable"),
+        oldKeys: old.names,
+        findings: byOldKey,
+        error: errorReport(failure, ref.label),
+      };
+    if (!opened && old.error) throw old.error;
+    if (!opened) return { ...resultAs("encrypted"), findings };
+
     // A backup for recipients is meant to be under no other key.
-    const isBackup = !(ref.claim.live ?? ref.claim.mayBeLive) && !opened.engine && isForRecoveryOnly(file.meta);
-    const status = isCurrent(opened) || isBackup ? "current" : "fallback";
+    const isBackup = !(ref.claim.live ?? ref.claim.mayBeLive) && !own?.engine && isForRecoveryOnly(file.meta);
+    const status = isCurrent(opened) || isBackup || opened.isAsMember ? "current" : "fallback";
     const result = blank(reportOn(ref, opened.plaintext, opened.workspace), status, file);
     const { origin } = opened.plaintext;
     const message = oldFormat(ref, { meta: file.meta, origin });
-    if (message && !isUnclaimed) findings.push({ code: "old-format", message });
+    if (message && own) findings.push({ code: "old-format", message });
+    if (status === "current") findings.push(...byOldKey);
+    if (status === "current" && old.error)
+      findings.push({ code: "old-key-unchecked", message: `an old key could not be tried: ${old.error.message}` });
     const keys = new Map(opened.group?.keys.map(({ name, type, id, version }) => [name, { type, id, version }]));
     return {
       ...result,
+      sha256,
+      oldKeys: old.names,
       members: result.members?.map((member) => ({ ...member, key: keys.get(member.name) ?? null })) ?? null,
       origin: origin ?? null,
       method: opened.method ?? null,
       key: opened.keyName ?? null,
       findings: [
         ...findings,
-        ...(isUnclaimed ? [] : keyFindings(ref.claim, opened, options)),
+        ...(own ? keyFindings(ref.claim, own, options) : []),
         ...((await around?.(ref, stored, file, opened)) ?? []),
       ],
     };
   } catch (error) {
-    return { ...blank(reportOn(ref, file), "unreadable", file), error: errorReport(error, ref.label) };
+    return { ...resultAs("unreadable"), error: errorReport(error, ref.label) };
   }
 }
 
-/** One deployment's key of today may be another's old key, which counts. Another team's key is none of our business. */
-async function withAnyOf(
-  holders: readonly Deployment[],
-  open: (holder: Deployment) => Promise<Decrypted>,
-): Promise<Decrypted | undefined> {
-  let opened: Decrypted | undefined;
-  for (const holder of holders) {
-    opened = await open(holder).catch(() => opened);
-    if (opened && !isCurrent(opened)) break;
-  }
-  return opened;
+/** Its deployment's keys, and then every old key of the run. */
+async function tryKeys(
+  ref: StateRef,
+  file: Envelope,
+  oldKeys: OldKeys | undefined,
+  options: AuditOptions,
+): Promise<{ own: Decrypted | undefined; failure: unknown; old: Openers }> {
+  const call = { ...options, everyMember: true, copies: copiesAt(ref) };
+  const owner = subjectOf(ref).deployment ?? undefined;
+  let failure: unknown;
+  const keep = (error: unknown): undefined => {
+    failure = error;
+  };
+  const own = owner === undefined ? undefined : await decrypt(ref.claim, file, call).catch(keep);
+  options.signal?.throwIfAborted();
+  return { own, failure, old: (await oldKeys?.tryOn(file, owner, own, call)) ?? { names: [] } };
+}
+
+function opensToo([first, ...more]: readonly string[], isAlsoOwn: boolean): Remark {
+  const others = more.length > 0 ? ` (and ${more.join(", ")})` : "";
+  return { code: "old-key-opens", message: `an old key opens it${isAlsoOwn ? " too" : ""}: ${first}${others}` };
 }
 
 function artifact(): TofucryptError {

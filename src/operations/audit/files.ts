@@ -12,7 +12,7 @@ import { isStaged } from "../../stores/local/names.ts";
 import { abandonedFiles } from "../../transaction/scratch.ts";
 import { reportOn } from "../report.ts";
 import type { CopyExaminer } from "./copies.ts";
-import { type AuditOptions, examine, type Surroundings } from "./examine.ts";
+import { type AuditOptions, examine, type Lens } from "./examine.ts";
 import type { Exposure } from "./exposure.ts";
 import { type AuditResult, blank, couldNotJudge, type Remark } from "./result.ts";
 
@@ -21,7 +21,7 @@ export async function* auditFiles(
   { site, deployments }: Inventory,
   { refs, failures, containers, backups, folders, isWanted }: Discovery,
   examiner: CopyExaminer,
-  { exposure, around }: { exposure: Exposure; around: Surroundings },
+  { exposure, ...lens }: Lens & { exposure: Exposure },
   options: AuditOptions,
 ): AsyncGenerator<AuditResult> {
   async function inContainer(container: Container, kind?: "backup"): Promise<AuditResult[]> {
@@ -34,7 +34,7 @@ export async function* auditFiles(
   for (const failure of failures)
     yield { ...blank(reportOn(failure), "unreadable"), error: errorReport(failure.error, failure.label) };
   const strangers: (readonly [StateRef, AuditResult])[] = [];
-  const examined = inParallel(refs, options, async (ref) => [ref, await examine(ref, options, around)] as const);
+  const examined = inParallel(refs, options, async (ref) => [ref, await examine(ref, options, lens)] as const);
   for await (const [ref, result] of examined) {
     options.signal?.throwIfAborted();
     examiner.noteState(ref.claim, result);

@@ -27,6 +27,17 @@ export interface GitHistory {
   readonly command: string | null;
 }
 
+/** The oldest place in which one of the wanted texts was committed. */
+export interface Committed {
+  readonly text: string;
+  readonly location: string;
+}
+
+interface Wanted {
+  readonly texts: readonly string[];
+  readonly sighted: Map<string, Sighting>;
+}
+
 const SHORT_ID = 12;
 const LIST_FILE = "exposed-blobs.txt";
 
@@ -35,8 +46,9 @@ export async function* auditGitHistory(
   inventory: Inventory,
   discovery: Discovery,
   examiner: CopyExaminer,
+  texts: readonly string[],
   { signal, gitHistory: isAsked }: AuditOptions,
-): AsyncGenerator<AuditResult | GitHistory> {
+): AsyncGenerator<AuditResult | GitHistory | Committed> {
   const { site, deployments } = inventory;
   const done = new Set<string>();
   const { checkouts, folders } = discovery;
@@ -45,6 +57,7 @@ export async function* auditGitHistory(
   for (const folder of new Set(isAsked ? asked : inGit(discovery))) {
     let location = site.files.label(folder);
     const found: Found[] = [];
+    const wanted: Wanted = { texts, sighted: new Map() };
     try {
       const repository = await repositoryAt({ folder, env: deployments.inputs.env, signal });
       if (done.has(repository.identity)) continue;
@@ -54,7 +67,7 @@ export async function* auditGitHistory(
         ...(await gapsOf(repository, inventory, (path) => isInScope(path) && discovery.isWanted(path))),
       );
       for await (const [{ sighting, names }, result] of examiner.each(
-        sightedIn(inventory, discovery, repository, examiner, isInScope),
+        sightedIn(inventory, discovery, repository, examiner, isInScope, wanted),
       ))
         if (needsAttention(result)) found.push({ sighting, names, result });
     } catch (error) {
@@ -74,6 +87,7 @@ export async function* auditGitHistory(
       });
     }
     yield* results.filter((result) => !isClosed(result));
+    for (const [text, sighting] of wanted.sighted) yield { text, location: nameOf(sighting, location) };
     yield { repository: location, command: stripCommand(results) };
   }
 }
@@ -113,14 +127,19 @@ async function* sightedIn(
   repository: Repository,
   { gitGaps: gaps }: CopyExaminer,
   isInScope: (path: string) => boolean,
+  { texts, sighted }: Wanted,
 ): AsyncGenerator<Sighted & { readonly sighting: Sighting }> {
   const wanted = new Map<string, boolean>();
   const lets = (name: string): boolean =>
     memo(wanted, name, () => [join(repository.folder, name)].every((path) => isInScope(path) && isWanted(path)));
   let missing = 0;
   try {
-    for await (const found of searchHistory(repository, lets, isInShard)) {
+    for await (const found of searchHistory(repository, lets, isInShard, texts)) {
       const { sighting } = found;
+      if ("text" in found) {
+        sighted.set(found.text, sighting);
+        continue;
+      }
       const path = unpackedAt(join(repository.folder, "_"), [sighting.path]);
       const label = `${files.label(path)}@${sighting.commit.slice(0, SHORT_ID)}`;
       if (!("absent" in found))
@@ -140,10 +159,14 @@ async function* sightedIn(
   }
 }
 
+function nameOf({ path, commit }: Sighting, repository: string): string {
+  return `${repository === "." ? "" : `${repository}/`}${path}@${commit.slice(0, SHORT_ID)}`;
+}
+
 /** Only the end of the search tells a blob's first commit. */
 function placed({ sighting, names, result }: Found, repository: string): AuditResult {
   const { blob, path, commit, time, refs } = sighting;
-  const file = `${repository === "." ? "" : `${repository}/`}${path}@${commit.slice(0, SHORT_ID)}`;
+  const file = nameOf(sighting, repository);
   const date = (new Date(time * 1000).toJSON() as string | null) ?? new Date(0).toJSON();
   return {
     ...result,

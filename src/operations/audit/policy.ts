@@ -1,5 +1,5 @@
-import picomatch from "picomatch";
 import { TofucryptError } from "../../core/errors.ts";
+import { idMatcher } from "../../core/glob.ts";
 import type { Site } from "../../deployments/inputs.ts";
 import { type Decrypted, versionDoubt } from "../../inventory/read.ts";
 import type { Claim } from "../../inventory/reference.ts";
@@ -33,7 +33,7 @@ export function keyFindings(claim: Claim, opened: Decrypted, { allowKeys = [] }:
   const { keyName, weakness, usedForeignKey, isOutdated, group } = opened;
   // Any one member of a key group opens the file, so each must keep to the policy.
   const keys = group?.keys ?? (keyName ? [{ ...keyName, isOutdated }] : []);
-  const isAllowed = (id: string): boolean => allowKeys.length === 0 || allowKeys.some((glob) => matches(id, glob));
+  const isAllowed = (id: string): boolean => allowKeys.length === 0 || allowKeys.some((glob) => idMatcher(glob)(id));
   const findings: (Remark | false)[] = [
     weakness !== undefined && { code: "weak-pbkdf2", message: `PBKDF2 with ${weakness}` },
     usedForeignKey === true && {
@@ -61,10 +61,4 @@ export function ageFindings(written: Date | undefined, known: Date | undefined, 
   const day = (time: Date): string => time.toISOString().slice(0, 10);
   if (isOld(written as Date | undefined)) return [{ code: "too-old", message: `last written on ${day(written)}` }];
   return isOld(known) ? [{ code: "too-old", message: `not known to be written since ${day(known)}` }] : [];
-}
-
-/** An ID is no path, so its slashes are hidden from the matcher. */
-function matches(id: string, glob: string): boolean {
-  const flat = (text: string): string => text.replaceAll("/", "\u2215");
-  return picomatch.isMatch(flat(id), flat(glob), { dot: true, nonegate: true });
 }

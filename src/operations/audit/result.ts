@@ -1,3 +1,4 @@
+import type { ErrorReport } from "../../core/error-report.ts";
 import type { KeyName } from "../../engine/key-name.ts";
 import type { Origin } from "../../format/archive-copy.ts";
 import { storedProviders } from "../../format/inspect.ts";
@@ -36,6 +37,8 @@ export const REMARKS = {
   "too-old": "fails",
   "other-members": "fails",
   "old-format": "fails",
+  "old-key-opens": "fails",
+  "old-key-unchecked": "unchecked",
   "unsafe-chain": "fails",
   "key-in-git": "fails",
   "reader-locked-out": "fails",
@@ -58,6 +61,10 @@ export interface AuditResult extends FileReport {
   /** The method that opened it, and the key behind that method. */
   readonly method: string | null;
   readonly key: KeyName | null;
+  /** The old keys that open it, by the flag or block that gives each. */
+  readonly oldKeys: readonly string[];
+  /** Of its stored bytes. Null where they were not all read. */
+  readonly sha256: string | null;
   /** The ID of an earlier version; null for a current file. */
   readonly version: string | null;
   /** For a backup, an archive copy or an earlier version: the location of its state. */
@@ -119,6 +126,11 @@ export function couldNotJudge({ error }: Pick<AuditResult, "error">): boolean {
   return error !== null && !["wrong-key", "malformed", "limit"].includes(error.code);
 }
 
+/** An error about several methods has the cause in its details. */
+export function whyUnread({ message, details }: ErrorReport): string {
+  return [message, ...details.slice(0, 1)].join(": ");
+}
+
 export function blank(report: FileReport, status: Status, file?: Recognised): AuditResult {
   const providers = file?.kind === "envelope" ? storedProviders(file.meta) : [];
   const version = providers.map(({ parameters }) => parameters.key_version).find(Boolean);
@@ -129,6 +141,8 @@ export function blank(report: FileReport, status: Status, file?: Recognised): Au
     ...{
       method: null,
       key: null,
+      oldKeys: [],
+      sha256: null,
       version: null,
       copyOf: null,
       origin: null,

@@ -1,5 +1,5 @@
 import { TofucryptError } from "../../core/errors.ts";
-import { asNote, type Concern, type FindingCode, Findings } from "../../core/findings.ts";
+import { asNote, type Concern, type FindingCode, Findings, type Subject } from "../../core/findings.ts";
 import { memo } from "../../core/memo.ts";
 import { acceptanceOf, leftToTerraform } from "../../deployments/acceptance.ts";
 import { recipeOf } from "../../deployments/key-recipe.ts";
@@ -11,7 +11,7 @@ import { type Decrypted, hasWrongDigest } from "../../inventory/read.ts";
 import { type NotCovered, pathOf, type StateRef, subjectOf } from "../../inventory/reference.ts";
 import { workTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import { perRecipe } from "../../preflight/checks/checks.ts";
-import { keyInGit } from "../../preflight/checks/key-in-git.ts";
+import { keyInGit, telltalesOf } from "../../preflight/checks/key-in-git.ts";
 import { DIGEST_MISMATCH } from "../../preflight/checks/store.ts";
 import { invalidValues, unrunnable } from "../../preflight/checks/tofu.ts";
 import { unchangedKey } from "../../preflight/checks/unchanged.ts";
@@ -20,6 +20,7 @@ import type { AuditOptions, Surroundings } from "./examine.ts";
 import { type Exposure, exposureOf } from "./exposure.ts";
 import type { ReaderAudit } from "./readers.ts";
 import { type AuditResult, couldNotJudge, needsAttention, REMARKS, type Remark } from "./result.ts";
+import { SCRUB_BY_URL, WHOSE } from "./strays.ts";
 
 const PROBLEMS = {
   plaintext: "it is not encrypted",
@@ -31,6 +32,9 @@ const PROBLEMS = {
 /** Turns what an audit sees of each file into the run's findings. It uses the preflight's own checks. */
 export class Verdicts {
   readonly findings: Findings;
+  /** The texts that would give a key in use away, each with the files under it. No file in the work tree has them. */
+  readonly passphrases: Map<string, Subject[]> = new Map();
+  readonly #telltales = perRecipe(telltalesOf);
   readonly #readers: ReaderAudit;
   readonly exposure: Exposure;
   readonly #options: AuditOptions;
@@ -123,10 +127,19 @@ export class Verdicts {
     const concern = {
       code: "unclaimed",
       message: `no module here names it${isExposed ? `, and ${PROBLEMS[status as keyof typeof PROBLEMS]}` : ""}`,
-      hint: "if it is another environment's, give it a deployment in the manifest. Delete it if it is of no use, and exclude it if it is another team's",
+      hint: isExposed ? `${WHOSE}. ${SCRUB_BY_URL}` : WHOSE,
     } as const;
     const { accepted } = this.findings.add(isExposed ? concern : asNote(concern), { location });
     return isExposed ? { ...result, accepted } : result;
+  }
+
+  /** Deleting a passphrase from a file takes it out of no clone. */
+  recordCommitted(text: string, location: string): void {
+    const message = `its passphrase stands in git history, in ${location}`;
+    const hint =
+      "choose a new one, and run `tofucrypt migrate` and `tofucrypt scrub` with the old one in a --from flag";
+    for (const subject of this.passphrases.get(text) ?? [])
+      this.findings.add({ code: "key-in-git", message, hint }, subject);
   }
 
   /** A policy that applied to no file has proved nothing. */
@@ -135,13 +148,14 @@ export class Verdicts {
     return [{ location: "--min-key-version", reason: "applies to no file, since no key here has numbered versions" }];
   }
 
-  async #aboutKey({ claim }: StateRef, { engine, workspace, usedFallback, plaintext }: Decrypted): Promise<Concern[]> {
+  async #aboutKey(ref: StateRef, { engine, workspace, usedFallback, plaintext }: Decrypted): Promise<Concern[]> {
     const target = this.#options.target ?? plaintext.kind;
     const recipe = engine && !usedFallback ? await recipeOf(engine, target) : undefined;
     if (!engine) return [];
-    return [
-      ...(recipe ? await this.#ofKey({ deployment: claim.deployment, workspace, target, engine, recipe }) : []),
-      ...(await memo(this.#chains, engine, () => unsafeChains(engine))),
-    ];
+    const key = recipe && { deployment: ref.claim.deployment, workspace, target, engine, recipe };
+    const concerns = key ? await this.#ofKey(key) : [];
+    if (key && ref.version === undefined && !concerns.some(({ code }) => code === "key-in-git"))
+      for (const text of await this.#telltales(key)) memo(this.passphrases, text, () => []).push(subjectOf(ref));
+    return [...concerns, ...(await memo(this.#chains, engine, () => unsafeChains(engine)))];
   }
 }

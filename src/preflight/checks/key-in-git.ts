@@ -77,15 +77,27 @@ async function partsOf(
   ]);
 }
 
+/** The lines of text that give a key away: its passphrases, or the variable that all but a label of one comes from. */
+export async function telltalesOf({ deployment, engine, recipe }: ConfiguredKey): Promise<string[]> {
+  const secrets = recipe.groupProgram ? await engine.groupPassphrases() : [recipe.passphrase ?? []].flat();
+  const passphrases = secrets.map((each) => fromUtf8(each.reveal()).trim());
+  const variables = recipe.ingredients.find(({ isSecret }) => isSecret)?.variables ?? [];
+  const parts = (await Promise.all(variables.map((name) => deployment.root.textOf(name)))).filter(
+    (part): part is string =>
+      part !== undefined &&
+      passphrases.some((whole) => whole.includes(part) && whole.length - part.length < SHORTEST_SECRET),
+  );
+  const lines = [...passphrases, ...parts].filter((text) => text.length >= SHORTEST_LINE && !/[\n\0]/.test(text));
+  // HCL and JSON escape a quote and a backslash alike.
+  return [...new Set(lines.flatMap((line) => [line, JSON.stringify(line).slice(1, -1)]))];
+}
+
 /** A passphrase stands in a tracked file of any kind, such as a script that exports it. */
-async function byValue({ deployment, engine, recipe }: ConfiguredKey, git: WorkTrees): Promise<string | undefined> {
+async function byValue(key: ConfiguredKey, git: WorkTrees): Promise<string | undefined> {
+  const { deployment, recipe } = key;
   const tree = git(deployment.folder.path);
   if (!tree) return undefined;
-  const passphrases = recipe.groupProgram ? await engine.groupPassphrases() : [recipe.passphrase ?? []].flat();
-  const lines = passphrases.map((each) => fromUtf8(each.reveal()).trim()).filter((text) => !/[\n\0]/.test(text));
-  const files = await Promise.all(
-    lines.filter(({ length }) => length >= SHORTEST_LINE).map((line) => tree.fileWith(line)),
-  );
+  const files = await Promise.all((await telltalesOf(key)).map((line) => tree.fileWith(line)));
   const path = files.find(Boolean);
   const whose = recipe.groupProgram ? "a passphrase of its key group" : "its passphrase";
   return path && `${whose} stands in ${deployment.site.files.label(path)}, which git tracks`;

@@ -23,7 +23,10 @@ export async function unchangedKey(key: ConfiguredKey): Promise<Concern[]> {
   }));
 }
 
-async function givesSameKey(old: OldInputs, { workspace, target, recipe }: ConfiguredKey): Promise<boolean> {
+export async function givesSameKey(
+  old: OldInputs,
+  { workspace, target, recipe }: Pick<ConfiguredKey, "workspace" | "target" | "recipe">,
+): Promise<boolean> {
   if (old.failure) return false;
   const deployment = old.deployment.with({ passphrase: undefined, keyName: undefined });
   const theirs = await tryRecipe(old.observed ?? deployment, workspace, target);

@@ -1,5 +1,5 @@
 import { refusal } from "../../core/errors.ts";
-import type { Concern } from "../../core/findings.ts";
+import { asNote, type Concern } from "../../core/findings.ts";
 import { isUnencrypted, type TargetName } from "../../core/settings.ts";
 import { leftToTerraform } from "../../deployments/acceptance.ts";
 import { workspaceToWrite } from "../../deployments/workspace-keys.ts";
@@ -12,9 +12,10 @@ import { versionDoubt } from "../../inventory/read.ts";
 import { isOurCopy, type StateRef } from "../../inventory/reference.ts";
 import { plaintextConcerns } from "../checks/plaintext.ts";
 import { isSameSecret } from "../checks/renewal.ts";
+import { wouldFail } from "../checks/tofu.ts";
 import type { Found } from "../contents.ts";
 import type { Entry, Goal, RunView } from "../goal.ts";
-import { chooseKey, type EarlyKey, OtherWorkspace, startKey } from "../key.ts";
+import { chooseKey, type EarlyKey, type Key, OtherWorkspace, startKey } from "../key.ts";
 import type { Draft } from "../worklist.ts";
 
 // The goals that store the same content again: under another key, or as plaintext.
@@ -130,10 +131,7 @@ async function towardsPrimary(
   if (toPlaintext) {
     const reason = `--to-plaintext does not apply: the primary method for ${name} is ${primary.address}, which encrypts`;
     if (await hasPlainTarget(engine)) return stays(found, "skipped", leftAsIs(reason));
-    throw refusal(
-      reason,
-      "make an unencrypted method the primary one, with this one as its fallback (docs/migration.md)",
-    );
+    throw refusal(reason, "run `tofucrypt key use plaintext` first");
   }
   if (found.opened && !renew && isCurrent(found.opened) && !stored.file().savedAs && !oldFormat(ref, found))
     return stays(found, "current", ...shortfalls(ref, found.opened));
@@ -158,7 +156,7 @@ async function sealed(entry: Entry, current: Opened, run: RunView, early?: Early
   return {
     found,
     actions: [{ op: "seal", key, origin, outcome: found.opened ? "rekeyed" : "encrypted" }],
-    concerns: [...changes(entry, found), ...stale.map(inPlan)],
+    concerns: [...changes(entry, found), ...stale.map(inPlan), ...forUnknownOwner(ref, found, key)],
   };
 }
 
@@ -173,6 +171,14 @@ async function decrypted(entry: Entry, { found, plaintext }: Opened, { call }: R
       ...ownPassphraseWarning({ ...found.opened, plaintext }).map(inPlan),
     ],
   };
+}
+
+/** Nothing here shows whether the `tofu` of a state at a URL has its new key. */
+function forUnknownOwner({ claim }: StateRef, { opened }: Found, { recipe, names }: Key): Concern[] {
+  if (claim.basis !== "url" || !claim.mayBeLive || !opened?.usedFallback) return [];
+  const stored = recipe.metaKeys.map((name) => names?.get(name) ?? name).join(" and ");
+  const message = `it gets another key, so its own module needs that key${stored && ` as ${stored}`}`;
+  return [asNote(wouldFail(message, "tell its owner, whose tofu cannot read it until then"))];
 }
 
 /** What a rewrite changes beside the key. */

@@ -34,21 +34,27 @@ export class Sighting {
   }
 }
 
-export type InHistory = { readonly sighting: Sighting } & (Unpacked | { readonly absent: "missing" | "lfs" });
+export type InHistory = { readonly sighting: Sighting } & (
+  | Unpacked
+  | { readonly absent: "missing" | "lfs" }
+  | { readonly text: string }
+);
 
 /** By a blob's ID. Null once it has been read, and holds nothing. */
 type Sightings = Map<string, Sighting | null>;
 
 const COMMIT_FORMAT = "--format=%H %ct %P";
 const RAW_DIFF = ["-r", "-c", "--root", "--raw", "-z", "--always", "--no-renames", "--no-ext-diff", "--no-textconv"];
+const FEW_TEXTS = 4;
 const LONGEST_HEADER = 100;
 const LFS_POINTER = { start: Buffer.from("version https://git-lfs."), mostBytes: 1024 };
 
-/** What the blobs of every commit hold. Each is read once. Throws "io" at the end, if git could not read it all. */
+/** What the blobs of every commit hold. Each is read once, and its start is searched for `texts` too. Throws "io" at the end, if git could not read it all. */
 export async function* searchHistory(
   repository: Repository,
   isWanted: (path: string) => boolean,
   isInShard: (blob: string) => boolean,
+  texts: readonly string[] = [],
 ): AsyncGenerator<InHistory> {
   const tips = await tipsOf(repository);
   const startGit = await gitIn(repository);
@@ -66,7 +72,7 @@ export async function* searchHistory(
   // Each way in which this fails ends one of the programs, and that gives the reason.
   const feeding = pipeline(added, contents.child.stdin as Writable).catch(() => {});
   try {
-    yield* readBlobs(new ByteReader(contents.child.stdout), sightings, repository);
+    yield* readBlobs(new ByteReader(contents.child.stdout), sightings, finderOf(texts), repository);
     // The last that failed by itself made those before it fail.
     for (const { failure } of all.toReversed()) {
       const error = await failure;
@@ -137,7 +143,19 @@ function decodePath(raw: string): string {
   return /[\x80-\xff]/.test(raw) ? Buffer.from(raw, "latin1").toString() : raw;
 }
 
-async function* readBlobs(reader: ByteReader, sightings: Sightings, call: Repository): AsyncGenerator<InHistory> {
+/** One pass over the bytes rules nearly every blob out, however many texts there are. */
+function finderOf(texts: readonly string[]): (bytes: Buffer) => string[] {
+  const escaped = (text: string): string => Buffer.from(text).toString("hex").replace(/../g, "\\x$&");
+  const any = texts.length > FEW_TEXTS ? new RegExp(texts.map(escaped).join("|")) : undefined;
+  return (bytes) => (any?.test(bytes.toString("latin1")) === false ? [] : texts.filter((text) => bytes.includes(text)));
+}
+
+async function* readBlobs(
+  reader: ByteReader,
+  sightings: Sightings,
+  textsIn: (bytes: Buffer) => string[],
+  call: Repository,
+): AsyncGenerator<InHistory> {
   for (let start = await reader.peek(LONGEST_HEADER); start.includes(0x0a); start = await reader.peek(LONGEST_HEADER)) {
     const header = await reader.next(start.indexOf(0x0a) + 1);
     const [blob = "", type, digits] = header.toString("latin1", 0, header.length - 1).split(" ");
@@ -151,7 +169,11 @@ async function* readBlobs(reader: ByteReader, sightings: Sightings, call: Reposi
     const part = reader.part(size);
     let holdsAny = size < LFS_POINTER.mostBytes && head.indexOf(LFS_POINTER.start) === 0;
     if (holdsAny) yield { sighting, absent: "lfs" };
-    else if (type === "blob" && glance(head)) {
+    for (const text of textsIn(head)) {
+      holdsAny = true;
+      yield { sighting, text };
+    }
+    if (type === "blob" && glance(head)) {
       for await (const found of unpack({ stream: part.chunks(), size }, call)) {
         holdsAny = true;
         yield { sighting, ...found };

@@ -39,6 +39,14 @@ export function headOf(place: GitPlace): Promise<string | undefined> {
   );
 }
 
+/** The address of the remote `origin`, which may hold a password. Empty where there is none. */
+export function originOf(place: GitPlace): Promise<string> {
+  return askGit(place, "config", "--get", "remote.origin.url").then(
+    (output) => output.trim(),
+    () => "",
+  );
+}
+
 /** Every ref, every entry of the stash, and what only the reflog keeps. HEAD counts where it is on no branch. */
 export async function tipsOf(repository: Repository): Promise<Tip[]> {
   const lines = async (...args: string[]): Promise<string[]> =>
