@@ -24,7 +24,9 @@ test("the state of a root module that has become a unit's source is unclaimed, a
   const PATH = pathWith({ tofu: tool("tofu-1.11.5"), terragrunt: tool("terragrunt") });
   for (const line of ["audit", "-C live audit"]) {
     const result = await tofucrypt([...line.split(" "), "--json"], { cwd, env: { ...env, PATH, TG_TF_PATH: "tofu" } });
-    const files = jsonLines(result).slice(0, -1).map(({ status, unclaimed }) => `${status} ${unclaimed}`);
+    const files = jsonLines(result)
+      .slice(0, -1)
+      .map(({ status, unclaimed }) => `${status} ${unclaimed}`);
     assert.deepEqual([result.status, files], [2, ["current false", "plaintext true"]], result.err);
   }
 });

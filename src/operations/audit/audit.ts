@@ -71,10 +71,12 @@ export async function* audit(
   const uses = new Map(
     discovery.deployments.map(({ name }) => [name, { files: 0, methods: new Set<string | null>() }]),
   );
+  const lackingInputs = new Set<string | null>();
   const counted = (given: AuditResult): AuditResult => {
     const result = verdicts.record(given);
     const use = uses.get(result.deployment ?? "");
     if (use) Object.assign(use, { files: use.files + 1, methods: use.methods.add(result.method) });
+    if (result.error?.code === "missing-variable") lackingInputs.add(result.deployment);
     counts[result.status]++;
     secrets.add(result);
     totals.files++;
@@ -110,8 +112,13 @@ export async function* audit(
   // Without keys it is a quick check of the files in hand, unless it was asked for more.
   const isThorough = (): boolean => !options.noKeys;
   const outOfReach = await copiesOutOfReach(discovery.refs, options);
+  // A file that needs such a key has said so itself.
+  const untried =
+    options.ownKeysSuffice && counts.encrypted === 0
+      ? []
+      : oldKeys.gaps.filter(({ location }) => !lackingInputs.has(location));
   noteCoverage(findings, files, isThorough);
-  noteGaps(findings, [...readers.gaps, ...examiner.gaps, ...oldKeys.gaps, ...verdicts.unappliedPolicies()], isThorough);
+  noteGaps(findings, [...readers.gaps, ...examiner.gaps, ...untried, ...verdicts.unappliedPolicies()], isThorough);
   noteGaps(findings, [...unclaimed.gaps, ...outOfReach, ...examiner.gitGaps], () => true);
   for (const deployment of met)
     for (const concern of await adviceOn(deployment))

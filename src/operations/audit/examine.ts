@@ -26,6 +26,8 @@ export interface AuditOptions extends BatchOptions, TargetCall, Policy, Depth, A
   readonly secrets?: boolean | undefined;
   /** The locations of further copies that count as exposed. */
   readonly exposed?: readonly string[] | undefined;
+  /** For a caller that asks only which key each file needs: no old key is tried on a file that its own keys open. */
+  readonly ownKeysSuffice?: boolean | undefined;
   /** These two are only recorded in the evidence. */
   readonly strict?: boolean | undefined;
   readonly recoveryKeyFile?: string | undefined;
@@ -169,7 +171,8 @@ async function tryKeys(
   };
   const own = owner === undefined ? undefined : await decrypt(ref.claim, file, call).catch(keep);
   options.signal?.throwIfAborted();
-  return { own, failure, old: (await oldKeys?.tryOn(file, owner, own, call)) ?? { names: [] } };
+  const others = own && options.ownKeysSuffice ? undefined : oldKeys;
+  return { own, failure, old: (await others?.tryOn(file, owner, own, call)) ?? { names: [] } };
 }
 
 function opensToo([first, ...more]: readonly string[], isAlsoOwn: boolean): Remark {

@@ -13,6 +13,7 @@ import { isOurCopy, type StateRef } from "../../inventory/reference.ts";
 import { plaintextConcerns } from "../checks/plaintext.ts";
 import { isSameSecret } from "../checks/renewal.ts";
 import { wouldFail } from "../checks/tofu.ts";
+import { providerConcerns } from "../checks/way-back.ts";
 import type { Found } from "../contents.ts";
 import type { Entry, Goal, RunView } from "../goal.ts";
 import { chooseKey, type EarlyKey, type Key, OtherWorkspace, startKey } from "../key.ts";
@@ -168,6 +169,7 @@ async function decrypted(entry: Entry, { found, plaintext }: Opened, { call }: R
       ...(await plaintextConcerns(entry.ref, plaintext.kind, found, call)),
       ...changes(entry, found),
       ...originConcerns(found.origin),
+      ...(entry.ref.claim.live && plaintext.kind === "state" ? providerConcerns(plaintext.bytes) : []),
       ...ownPassphraseWarning({ ...found.opened, plaintext }).map(inPlan),
     ],
   };
