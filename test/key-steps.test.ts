@@ -225,6 +225,28 @@ terraform {
     await removeKey("old", { dir, env, accept: ["key-in-use"] });
   });
 
+  test("leave an empty file where a link leads to it, or it hides a .tf file", needs("symlinks"), async () => {
+    const block = VARIABLES + OLD;
+    const dir = folderWith({
+      "shared/block": block,
+      "a/main.tf": "",
+      "b/keys.tofu": block,
+      "b/keys.tf": "not for tofu",
+    });
+    symlinkSync("../shared/block", join(dir, "a/encryption.tofu"));
+    await useKey("plaintext", { dir, env });
+    await removeKey("old", { dir, env });
+    assert.deepEqual([textOf(dir, "a/encryption.tofu"), textOf(dir, "b/keys.tofu")], ["", ""]);
+  });
+
+  test("list the others where one deployment fails", async () => {
+    const dir = folderWith({ ...module("a"), "b/main.tf": 'terraform {\nbackend "s3" {}\n}' });
+    const [{ deployment, keys }, { notCovered }] = await all(listKeys({ dir, env }));
+    const neededBy = [{ location: "a/terraform.tfstate", kind: "state" }];
+    assert.deepEqual([deployment, keys], ["a", [{ name: "old", keyProvider: "pbkdf2", role: "primary", neededBy }]]);
+    assert.match(notCovered[0].reason, /the backend lacks/);
+  });
+
   test("keep a variable that something else uses", async () => {
     const dir = folderWith({ "main.tf": `${VARIABLES}${OLD}output "n" { value = length(var.old) }\n` });
     await addKey(NEXT, { dir, env });
@@ -334,6 +356,11 @@ describe("bad input changes no file", { concurrency: 2 }, () => {
   const override = { "b/x_override.tf": terraform(target("state", ["old"])) };
   const CASES = {
     "a name that is taken": [add({ name: "old" }), "refused", /a\/main.tf:3:1: the name old is taken/],
+    "the old key's variable": [
+      add({ set: { passphrase: "var.old" } }),
+      "refused",
+      "takes its passphrase from var.old already",
+    ],
     "a name that is no name": [add({ name: `${PASSPHRASE}!` }), "usage", "invalid key name"],
     "an unknown name in use": [(options) => useKey("nxet", options), "usage", "there is no key nxet", "there are: old"],
     "an unknown name in remove": [(options) => removeKey("nxet", options), "usage", "there is no key nxet"],

@@ -2,8 +2,8 @@ import { constants } from "node:fs";
 import { access, open, readFile, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { about, TofucryptError } from "../core/errors.ts";
+import { forAll } from "../core/for-all.ts";
 import { ioError, isMissing } from "../core/system-error.ts";
-import { atMost } from "../core/turns.ts";
 import { writeAt } from "../core/write-file.ts";
 
 // Saves edits to configuration files: all of them, or none. Each file is replaced by a rename, so a kill leaves it whole.
@@ -16,8 +16,6 @@ export interface FileEdit {
   readonly before: Uint8Array | undefined;
   readonly after: Uint8Array | undefined;
 }
-
-const FILES_AT_ONCE = 16;
 
 /** Throws what saving is sure to throw. A rename would replace a read-only file, which its owner does not want. */
 export async function checkWritable(edits: readonly FileEdit[]): Promise<void> {
@@ -91,13 +89,12 @@ async function stage({ path, staging, before, after }: FileEdit & { staging: str
   }
 }
 
-/** Waits for all, so that nothing is still being written when the first failure is thrown. */
+/** Nothing is still being written when it throws. */
 async function forEach<Edit extends FileEdit>(
   edits: readonly Edit[],
   work: (edit: Edit) => Promise<void>,
 ): Promise<void> {
-  const inTurn = atMost(FILES_AT_ONCE);
-  const results = await Promise.allSettled(edits.map((edit) => inTurn(() => work(edit))));
-  for (const [i, result] of results.entries())
-    if (result.status === "rejected") throw about((edits[i] as Edit).label, ioError("write it", result.reason));
+  await forAll(edits, (edit) =>
+    work(edit).catch((error) => Promise.reject(about(edit.label, ioError("write it", error)))),
+  );
 }

@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { changeAsText } from "../../config/block-change.ts";
 import { PLAINTEXT } from "../../config/key-ring.ts";
 import { asNote, type Concern, type Finding, Findings, fails, Stopped } from "../../core/findings.ts";
+import { forAll } from "../../core/for-all.ts";
 import { memo } from "../../core/memo.ts";
 import { realPath } from "../../core/paths.ts";
 import { type Accepting, acceptanceOf } from "../../deployments/acceptance.ts";
@@ -167,12 +168,8 @@ async function remove(fleet: Survey, name: string, call: StepCall): Promise<Plan
   const { homes, owners, inventory } = fleet;
   for (const home of owners) removeKey(home, name);
   const kept = await takeKey(fleet, name, call);
-  for (const home of homes.all)
-    await dropVariables(
-      homes,
-      home,
-      owners.includes(home) || home.change.chains.size > 0 ? dropUnused(home, name) : [],
-    );
+  const touched = [...new Set([...owners, ...homes.changed])];
+  await forAll(touched, (home) => dropVariables(homes, home, dropUnused(home, name)));
   const isKnown = name === PLAINTEXT || homes.changed.length > 0 || kept.length > 0;
   if (!isKnown) throw unknownKey(name, owners);
   const draft = await homes.draft();

@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { filesIn, isConfigFile, readModule } from "../../config/folder.ts";
 import { fromUtf8, toUtf8 } from "../../core/bytes.ts";
@@ -31,6 +31,7 @@ export class Draft {
   /** Nobody is asked for these, since nobody need have them yet. */
   readonly newVariables = new Set<string>();
   readonly #site: Site;
+  readonly #linked: ReadonlySet<string>;
   readonly #files = new Map<string, DraftFile>();
   readonly #generated = new Map<string, Map<string, string>>();
   readonly #unhidden = new Set<string>();
@@ -38,7 +39,9 @@ export class Draft {
   readonly #folders = new WeakMap<RootFolder, RootFolder>();
   readonly #created = once(() => [...this.#files].filter(([, { before }]) => before === undefined));
 
-  constructor(site: Site) {
+  /** Modules reach the `linked` files through links. */
+  constructor(site: Site, linked: ReadonlySet<string>) {
+    this.#linked = linked;
     this.#site = site;
   }
 
@@ -52,7 +55,10 @@ export class Draft {
     const source = { name, text: file.after ?? "" };
     const text = change(source);
     file.interim ??= interim?.(source);
-    file.after = text.trim() === "" ? undefined : text;
+    // Deleting it must leave no link dangling, and must not bring a hidden .tf file to light.
+    const mustStay = (): boolean =>
+      this.#linked.has(path) || (path.endsWith(".tofu") && existsSync(path.replace(/tofu$/, "tf")));
+    file.after = text.trim() === "" && !mustStay() ? undefined : text;
   }
 
   /** Records a file that Terragrunt would generate for a unit. */
@@ -107,7 +113,7 @@ export class Draft {
     const { folder } = deployment;
     const holding = (text: string) => async () => bytesOf(text);
     const assembled = once(async () => {
-      const files = await filesIn(folder);
+      const files = new Map(await filesOf(folder));
       for (const [name, file] of files) {
         const edited = isConfigFile(name) ? this.#files.get(ownPath(file) ?? "") : undefined;
         if (edited)
@@ -126,6 +132,13 @@ export class Draft {
     });
     return { ...folder, assembled, mentions, module: once(() => readModule({ ...folder, assembled })) };
   }
+}
+
+const listings = new WeakMap<RootFolder, Promise<ReadonlyMap<string, NamedPath>>>();
+
+/** A module's configuration and variable files, listed once. */
+export function filesOf(folder: RootFolder): Promise<ReadonlyMap<string, NamedPath>> {
+  return memo(listings, folder, () => filesIn(folder));
 }
 
 /** The same for an outline, and for a copy with other flags. */

@@ -108,9 +108,7 @@ export function writeChange(draft: Draft, path: string, { change, removedElsewhe
   );
 }
 
-/** Terraform ignores a .tofu file, but OpenTofu ignores the .tf file of the same name. */
-export function freeFile(names: readonly string[], isGenerated = false): string {
-  const isTaken = (stem: string): boolean =>
-    names.includes(`${stem}.tf`) || (isGenerated && names.includes(`${stem}.tofu`));
-  return `${freeName("encryption", isTaken)}.tofu`;
+/** A name for a new file. Terraform ignores a .tofu file, but OpenTofu then ignores the .tf file of the same name. */
+export function freeFile(names: readonly string[]): string {
+  return `${freeName("encryption", (stem) => names.includes(`${stem}.tf`) || names.includes(`${stem}.tofu`))}.tofu`;
 }

@@ -1,6 +1,6 @@
 import { join, sep } from "node:path";
 import { isEmptyChange, noChange, removeDeclaration } from "../../config/block-change.ts";
-import { filesIn, isConfigFile } from "../../config/folder.ts";
+import { isConfigFile } from "../../config/folder.ts";
 import { ringOf } from "../../config/key-ring.ts";
 import { refusal } from "../../core/errors.ts";
 import type { NamedPath } from "../../core/given-path.ts";
@@ -11,7 +11,7 @@ import { type Body, where } from "../../hcl/index.ts";
 import { Editor } from "../../hcl/syntax/editor.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
-import { Draft, idOf, ownPath } from "./draft.ts";
+import { Draft, filesOf, idOf, ownPath } from "./draft.ts";
 import { freeFile, type Home, isEditable, OWN_TARGETS, type Place, writeChange } from "./home.ts";
 import { generatedPlace, mayUse, sharedPlace, withWiring } from "./terragrunt.ts";
 
@@ -68,19 +68,22 @@ export class Homes {
   /** The deployments, in the run or outside it, that load a file. */
   async usersOf(path: string): Promise<Deployment[]> {
     const units = (await this.outside()).filter((each) => mayUse(each, path));
-    return [...new Set([...((await this.#users()).get(path) ?? []), ...units])];
+    return [...new Set([...((await this.#index()).users.get(path) ?? []), ...units])];
   }
 
-  readonly #users = once(async () => {
-    const users = new Map<string, Deployment[]>();
+  readonly #index = once(async () => {
+    const [users, linked] = [new Map<string, Deployment[]>(), new Set<string>()];
     for (const deployment of [...this.#inRun, ...(await this.outside())]) {
-      const files = await filesIn(deployment.folder).catch(() => []);
-      const paths = [...files].flatMap(([name, file]) => (isConfigFile(name) && ownPath(file)) || []);
-      // A block that is yet to be written there is for all the folder's deployments.
-      for (const path of [...paths, deployment.folder.path, ...(deployment.inputs.declared?.unit?.files ?? [])])
-        memo(users, path, () => []).push(deployment);
+      // A block that is yet to be written in a folder is for all its deployments.
+      const paths = [deployment.folder.path, ...(deployment.inputs.declared?.unit?.files ?? [])];
+      for (const [name, file] of await filesOf(deployment.folder).catch(() => [])) {
+        const path = isConfigFile(name) && ownPath(file);
+        if (path) paths.push(path);
+        if (path && path !== file.path) linked.add(path);
+      }
+      for (const path of paths) memo(users, path, () => []).push(deployment);
     }
-    return users;
+    return { users, linked };
   });
 
   /** Whether we see everyone who may use the file, and nothing writes it anew. */
@@ -89,7 +92,7 @@ export class Homes {
     !path.includes(`${sep}.terragrunt-stack${sep}`);
 
   async draft(): Promise<Draft> {
-    const draft = new Draft(this.#inventory.site);
+    const draft = new Draft(this.#inventory.site, (await this.#index()).linked);
     for (const home of this.changed) {
       if (!isEditable(home.place)) continue;
       await checkOverrides(home);
@@ -113,7 +116,7 @@ export class Homes {
     if (fromEnvironment && (!body || ringOf([fromEnvironment]).chains.size > 0))
       return { label: "TF_ENCRYPTION", reason: "is in TF_ENCRYPTION" };
     if (inputs.declared?.ignoredBlock) throw inputs.declared.ignoredBlock;
-    const files = await filesIn(folder);
+    const files = await filesOf(folder);
     const inFile = (path: string): Place => {
       const label = site.files.label(path);
       if (!this.mayEdit(path)) return { label, reason: "is outside this checkout, or in a generated folder" };
@@ -121,7 +124,11 @@ export class Homes {
     };
     if (!body) {
       const shared = await this.#sharedPlace(deployment);
-      return shared ?? inFile(join(folder.path, freeFile([...files.keys()])));
+      // An encryption.tofu of the module's own may well get the block.
+      const others = [...files].filter(
+        ([name, file]) => !name.endsWith(".tofu") || ownPath(file) !== join(folder.path, name),
+      );
+      return shared ?? inFile(join(folder.path, freeFile(others.map(([name]) => name))));
     }
     const { name: label, text } = body.at.source;
     const [name, file] = [...files].find(([, each]) => each.label === label) as [string, NamedPath];
@@ -146,9 +153,9 @@ export class Homes {
       const names: string[] = [];
       for (const { folder, root: module } of units) {
         if ((await module.encryptionBodies()).length > 0) return undefined;
-        names.push(...(await filesIn(folder)).keys());
+        names.push(...(await filesOf(folder)).keys());
       }
-      return sharedPlace(deployment, root, freeFile(names, true));
+      return sharedPlace(deployment, root, freeFile(names));
     });
   }
 }

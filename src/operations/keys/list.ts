@@ -9,7 +9,7 @@ import { type Coverage, coverageReport } from "../report.ts";
 import { chainOf, type Home, isEditable, ownKeys } from "./home.ts";
 import { type Find, findNeeds, type KeyNeed } from "./needs.ts";
 import { lackingKey, servingTarget } from "./readers.ts";
-import { type Link, survey } from "./survey.ts";
+import { editedIn, type Link, survey } from "./survey.ts";
 
 export interface ListedKey {
   readonly name: string;
@@ -44,7 +44,11 @@ export async function* listKeys(
   inventory: Inventory,
   call: BatchOptions & Accepting & { readonly find: Find },
 ): AsyncGenerator<DeploymentKeys | KeysSummary> {
-  const fleet = await survey(inventory, await call.find(inventory, { mayBeEmpty: true }), call);
+  const found = await call.find(inventory, { mayBeEmpty: true });
+  // A deployment that fails is among the audit's gaps, unless there is no other.
+  const deployments = editedIn(found).filter((each) => !found.failures.some(({ deployment }) => deployment === each));
+  const failures = deployments.length > 0 ? [] : found.failures;
+  const fleet = await survey(inventory, { ...found, deployments, failures }, call);
   const { all, gaps } = await findNeeds(inventory, call.find, fleet.owners, { ...call, isDeep: true });
   const needs = new Map<string, KeyNeed[]>();
   for (const { deployment, key, location, kind } of all)
@@ -57,8 +61,9 @@ export async function* listKeys(
       });
 
   const results: DeploymentKeys[] = [];
+  const lacking = new Map<string, Set<Home | undefined>>();
   const isLacking = (home: Home, name: string): boolean =>
-    lackingKey(fleet, name).some(({ owner }) => owner?.home === home);
+    memo(lacking, name, () => new Set(lackingKey(fleet, name).map(({ owner }) => owner?.home))).has(home);
   for (const home of fleet.owners) {
     const { place, ring, deployments } = home;
     const own = ownKeys(home);

@@ -1,4 +1,5 @@
-import { relative, resolve, sep } from "node:path";
+import { basename, relative, resolve, sep } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import type { DeclaredPlugin } from "../../config/encryption-block.ts";
 import { addressOf, argumentOf, PLAINTEXT, type RingKey } from "../../config/key-ring.ts";
 import { hclLiteral } from "../../config/literal.ts";
@@ -137,6 +138,14 @@ async function methodFor(home: Home, key: NewKey): Promise<string> {
     if (existing && provider?.type === key.type && isSameKey(provider, key)) return existing.method;
     throw refusal(`${where(taken.at)}: the name ${key.name} is taken by another key`, "choose another name");
   }
+  const twin = [...ring.plugins.values()].find(
+    (each) => key.values.passphrase && hasArguments(each, { passphrase: key.values.passphrase }),
+  );
+  if (twin)
+    throw refusal(
+      `${where(twin.at)}: the key ${twin.name} takes its passphrase from ${key.values.passphrase} already`,
+      "name another variable with --set passphrase=var.NAME",
+    );
   const declared = await declaredVariables(home);
   for (const variable of key.variables) if (!declared.has(variable.name)) change.variables.set(variable.name, variable);
   const values = key.groupFile ? groupCommand(await groupFileFor(home, key.name, key.groupFile)) : key.values;
@@ -169,21 +178,23 @@ export async function groupFileFor(home: Home, name: string, file: string): Prom
 }
 
 function isSameKey(provider: DeclaredPlugin, { values, groupFile }: NewKey): boolean {
-  const meaning = (expression: Expression | undefined): string =>
-    JSON.stringify(
-      expression && [
-        references(expression).map(({ root, path }) => [root, path]),
-        calls(expression),
-        literalsOf(expression),
-      ],
-    );
-  if (groupFile) {
-    const command = argumentOf(provider, "command")?.expression;
-    const [, word, file = groupFile] = command ? literalsOf(command) : [];
-    return word === "key-group" && file.split("/").at(-1) === groupFile.split(/[/\\]/).at(-1);
-  }
-  return Object.entries(values).every(
-    ([name, text]) => meaning(argumentOf(provider, name)?.expression) === meaning(parseExpression({ name, text })),
+  if (!groupFile) return hasArguments(provider, values);
+  const command = argumentOf(provider, "command")?.expression;
+  // Terragrunt gives the path in a variable.
+  const [, word, file = groupFile] = command ? literalsOf(command) : [];
+  return word === "key-group" && basename(file) === basename(groupFile);
+}
+
+/** Whether it has these arguments, in whichever syntax. */
+function hasArguments(provider: DeclaredPlugin, values: NewKey["values"]): boolean {
+  const meaning = (expression: Expression | undefined): unknown =>
+    expression && [
+      references(expression).map(({ root, path }) => [root, path]),
+      calls(expression),
+      literalsOf(expression),
+    ];
+  return Object.entries(values).every(([name, text]) =>
+    isDeepStrictEqual(meaning(argumentOf(provider, name)?.expression), meaning(parseExpression({ name, text }))),
   );
 }
 

@@ -1,4 +1,5 @@
 import { about, TofucryptError } from "../../core/errors.ts";
+import { forAll } from "../../core/for-all.ts";
 import type { Runtime } from "../../core/runtime.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { NotObserved } from "../../deployments/observing/observe.ts";
@@ -9,7 +10,7 @@ import { type BatchOptions, inParallel } from "../../inventory/parallel.ts";
 import { storedAs } from "../../inventory/read.ts";
 import { backendRef, type StateRef } from "../../inventory/reference.ts";
 import { type Found, open } from "../../preflight/contents.ts";
-import { idOf } from "./draft.ts";
+import { filesOf, idOf } from "./draft.ts";
 import type { Home } from "./home.ts";
 import { Homes, staysOnTerraform } from "./homes.ts";
 
@@ -50,6 +51,8 @@ export async function survey(inventory: Inventory, discovery: Discovery, call: B
     });
   const homes = new Homes(inventory, discovery, inRun);
   const homeOf = new Map<Deployment, Home>();
+  // Files are read side by side, and homes are then made in order.
+  await forAll(inRun, ({ root, folder }) => Promise.all([root.encryptionBodies(), filesOf(folder)]));
   for (const each of inRun) homeOf.set(each, await homes.of(each));
 
   const refs = await statesInUse(discovery, inRun);

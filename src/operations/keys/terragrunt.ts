@@ -1,6 +1,5 @@
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
 import { applyChange, ENCRYPTION, noChange } from "../../config/block-change.ts";
-import { filesIn } from "../../config/folder.ts";
 import { hclLiteral } from "../../config/literal.ts";
 import { isSecretName } from "../../config/secret-text.ts";
 import { refusal, TofucryptError } from "../../core/errors.ts";
@@ -12,7 +11,7 @@ import { unitFile } from "../../deployments/terragrunt/layout.ts";
 import { type Attribute, type Body, calls, nodesOf, references, type Source } from "../../hcl/index.ts";
 import { blockText, Editor, isBlock, spanOf, writtenText } from "../../hcl/syntax/editor.ts";
 import { bareWord } from "../../hcl/syntax/tree.ts";
-import { type Draft, readText } from "./draft.ts";
+import { type Draft, filesOf, readText } from "./draft.ts";
 import { type Editable, freeFile, type Home, OWN_TARGETS, type Place, writeChange } from "./home.ts";
 import { declareKey } from "./new-key.ts";
 
@@ -142,8 +141,8 @@ function convertedPlace({ site }: Deployment, unit: UnitFiles, generated: Source
   const text = applyChange({ name: path, text: HEADER }, base);
 
   const write = async (draft: Draft, home: Home): Promise<void> => {
-    const names = await Promise.all(home.deployments.map(async ({ folder }) => [...(await filesIn(folder)).keys()]));
-    await includedPlace(path, wiring, freeFile(names.flat(), true), false, text).write(draft, home);
+    const names = await Promise.all(home.deployments.map(async ({ folder }) => [...(await filesOf(folder)).keys()]));
+    await includedPlace(path, wiring, freeFile(names.flat()), false, text).write(draft, home);
     editIn(draft, wiring, (editor) => {
       editor.keepingAligned(["remote_state"], () => editor.remove(["remote_state", "encryption"]));
       for (const [name, expression] of supplied) supply(editor, name, expression);

@@ -1,13 +1,13 @@
 import { removeDeclaration } from "../../config/block-change.ts";
 import type { DeclaredPlugin } from "../../config/encryption-block.ts";
-import { filesIn, isConfigFile } from "../../config/folder.ts";
+import { isConfigFile } from "../../config/folder.ts";
 import { fromUtf8 } from "../../core/bytes.ts";
 import { memo } from "../../core/memo.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { textOf } from "../../deployments/root-folder.ts";
 import { type Attribute, references } from "../../hcl/index.ts";
 import { Editor } from "../../hcl/syntax/editor.ts";
-import { idOf, ownPath } from "./draft.ts";
+import { filesOf, idOf, ownPath } from "./draft.ts";
 import { type Home, isEditable } from "./home.ts";
 import type { Homes } from "./homes.ts";
 
@@ -32,7 +32,7 @@ async function unusedIn(
   used: readonly string[],
 ): Promise<Map<string, string>> {
   const [module, flags] = [await folder.module(), await root.variableSources()];
-  const files = [...(await filesIn(folder))].filter(([name]) => isConfigFile(name)).map(([, file]) => file);
+  const files = [...(await filesOf(folder))].filter(([name]) => isConfigFile(name)).map(([, file]) => file);
   const texts = new Map([["TF_ENCRYPTION", inputs.env.TF_ENCRYPTION ?? ""]]);
   for (const { label, path, read } of files) texts.set(label, read ? fromUtf8(await read()) : (textOf(path) ?? ""));
   const without = (name: string, addresses: readonly string[]): string => {

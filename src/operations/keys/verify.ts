@@ -4,6 +4,7 @@ import { ALIAS } from "../../config/encryption-block.ts";
 import { type KeyRing, metaKeyOf } from "../../config/key-ring.ts";
 import { about, configError, hasCode, refusal, TofucryptError } from "../../core/errors.ts";
 import type { Concern, FindingCode } from "../../core/findings.ts";
+import { forAll } from "../../core/for-all.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { KeyRecipe, tryRecipe } from "../../deployments/key-recipe.ts";
@@ -19,8 +20,8 @@ import { type StateRef, subjectOf } from "../../inventory/reference.ts";
 import { workTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import { readerConcerns } from "../../preflight/checks/readers.ts";
 import { installedRelease, NEEDS, type Need, versionConcerns } from "../../preflight/checks/releases.ts";
-import { UNIGNORE, wouldFail } from "../../preflight/checks/tofu.ts";
-import { type Draft, idOf } from "./draft.ts";
+import { wouldFail } from "../../preflight/checks/tofu.ts";
+import { type Draft, idOf, type TextEdit } from "./draft.ts";
 import { type Home, isEditable } from "./home.ts";
 import { type Raised, ringIn } from "./readers.ts";
 import type { Link, Survey } from "./survey.ts";
@@ -31,62 +32,58 @@ import type { Link, Survey } from "./survey.ts";
 const PLACEHOLDER = "a value that is long enough for a passphrase";
 
 /** Throws if an edited block is not valid. Returns what would keep its `tofu` from running. */
-export async function checkBlocks(
-  { homes, inventory, runtime: here }: Survey,
-  draft: Draft,
-  call: Call,
-): Promise<Raised[]> {
-  const raised: Raised[] = [];
+export async function checkBlocks(survey: Survey, draft: Draft, call: Call): Promise<Raised[]> {
+  const edited = survey.homes.changed.filter(({ place }) => isEditable(place));
+  const all = edited.flatMap((home) => home.deployments.map((each) => [home, draft.revise(each)] as const));
   const tried: KeyRecipe[] = [];
-  const installedHere = () => installedRelease(here.context(inventory.site.folder), call);
-  for (const home of homes.changed.filter(({ place }) => isEditable(place))) {
-    for (const original of home.deployments) {
-      const { name, folder, runtime } = original;
-      const deployment = draft.revise(original);
-      const nodes = await newMethods(home, deployment).catch((error) =>
-        Promise.reject(about(`${name}, once edited`, error)),
-      );
-      const needs = needsOf(home, await ringIn(deployment));
-      const { versionLimits } = await deployment.folder.module();
-      const concerns =
-        needs.length > 0 ? await versionConcerns(versionLimits, needs, runtime.context(folder.path), call) : [];
-      const installed = needs.length > 0 && (await installedHere());
-      const lacking = needs.find(({ minor }) => installed && installed[0] === 1 && installed[1] < minor);
-      if (installed && lacking && concerns.length === 0)
-        concerns.push(
-          wouldFail(
-            `${lacking.what} needs OpenTofu 1.${lacking.minor}, and the tofu on the PATH is ${installed.join(".")}`,
-            "upgrade it",
-          ),
-        );
-      for (const concern of concerns) {
-        const hint =
-          needs[0] === NEEDS.ephemeral
-            ? `for OpenTofu 1.8 to 1.10, pass --compat. Otherwise ${concern.hint}`
-            : concern.hint;
-        raised.push([
-          { ...concern, hint },
-          { location: name, deployment: name },
-        ]);
-      }
-      for (const concern of await tryServices(nodes, tried, call))
-        raised.push([concern, { location: name, deployment: name }]);
-    }
+  const raised = await forAll(all, async ([home, deployment]) => {
+    const { name } = deployment;
+    const nodes = await newMethods(home, deployment).catch((error) =>
+      Promise.reject(about(`${name}, once edited`, error)),
+    );
+    const concerns = [
+      ...(await releaseConcerns(survey, home, deployment, call)),
+      ...(await tryServices(nodes, tried, call)),
+    ];
+    return concerns.map((concern): Raised => [concern, { location: name, deployment: name }]);
+  });
+  return [...raised.flat(), ...(await ignoredFiles(survey.inventory, draft, call))];
+}
+
+/** Whether the module's version limits, and the `tofu` on the path, allow what the change brings. */
+async function releaseConcerns(
+  { inventory, runtime }: Survey,
+  home: Home,
+  deployment: Deployment,
+  call: Call,
+): Promise<Concern[]> {
+  const need = needOf(home, await ringIn(deployment));
+  if (!need) return [];
+  const { versionLimits } = await deployment.folder.module();
+  const context = deployment.runtime.context(deployment.folder.path);
+  const concerns = versionLimits.length > 0 ? await versionConcerns(versionLimits, [need], context, call) : [];
+  const installed = await installedRelease(runtime.context(inventory.site.folder), call);
+  if (concerns.length === 0 && installed?.[0] === 1 && installed[1] < need.minor) {
+    const message = `${need.what} needs OpenTofu 1.${need.minor}, and the tofu on the PATH is ${installed.join(".")}`;
+    concerns.push(wouldFail(message, "upgrade it"));
   }
-  const git = workTrees({ env: inventory.deployments.inputs.env, signal: call.signal });
-  for (const { path, label } of draft.edits.filter(({ before }) => before === undefined)) {
-    const isIgnored = (file: string) =>
-      git(file)
-        ?.ignores(file)
-        .catch(() => false);
-    // Where git takes nothing in the folder, no checkout depends on it.
-    if ((await isIgnored(path)) && !(await isIgnored(dirname(path))))
-      raised.push([
-        wouldFail(`git ignores ${basename(path)}, so no other checkout would get the key`, UNIGNORE),
-        { location: label },
-      ]);
-  }
-  return raised;
+  const advice = need === NEEDS.ephemeral ? "for OpenTofu 1.8 to 1.10, pass --compat. Otherwise " : "";
+  return concerns.map((concern) => ({ ...concern, hint: advice + concern.hint }));
+}
+
+/** The new files that git would leave out. Where it takes nothing in the folder, no checkout depends on them. */
+async function ignoredFiles({ deployments }: Inventory, draft: Draft, { signal }: Call): Promise<Raised[]> {
+  const git = workTrees({ env: deployments.inputs.env, signal });
+  const isIgnored = async (path: string) =>
+    git(path)
+      ?.ignores(path)
+      .catch(() => false);
+  const check = async ({ path, label }: TextEdit): Promise<Raised[]> => {
+    if (!(await isIgnored(path)) || (await isIgnored(dirname(path)))) return [];
+    const message = `git ignores ${basename(path)}, so no other checkout would get the key`;
+    return [[wouldFail(message, "take that name out of .gitignore"), { location: label }]];
+  };
+  return (await Promise.all(draft.edits.filter(({ before }) => before === undefined).map(check))).flat();
 }
 
 /** Those outside the run whose keys would change too, since they load an edited file. */
@@ -151,9 +148,11 @@ export async function checkStates(
   const jobs = [
     ...[...survey.states.keys()]
       .filter(({ claim }) => changed.has(idOf(claim.deployment)))
-      .map((ref) => () => ofOwner(ref)),
-    ...survey.links.filter(({ reader }) => changed.has(idOf(reader.deployment))).map((link) => () => ofReader(link)),
-  ].map((run, i) => ({ run, group: String(i) }));
+      .map((ref) => ({ size: ref.size, run: () => ofOwner(ref) })),
+    ...survey.links
+      .filter(({ reader }) => changed.has(idOf(reader.deployment)))
+      .map((link) => ({ size: link.owner?.ref.size, run: () => ofReader(link) })),
+  ].map((job, i) => ({ ...job, group: String(i) }));
   const raised: Raised[] = [];
   for await (const result of inParallel(jobs, call, ({ run }) => run().catch((error: unknown) => ({ error })))) {
     if ("error" in result) throw result.error;
@@ -197,10 +196,9 @@ export async function confirmUnits({ homes }: Survey, draft: Draft, fresh: () =>
       "check its own generate and include blocks",
     );
   };
-  const results = await Promise.allSettled(units.map(confirm));
-  for (const [i, result] of results.entries())
-    if (result.status === "rejected")
-      throw about(`${units[i]?.name}, once edited (no file was changed)`, result.reason);
+  await forAll(units, (unit) =>
+    confirm(unit).catch((error) => Promise.reject(about(`${unit.name}, once edited (no file was changed)`, error))),
+  );
 }
 
 /** Sets up the methods that the change declares. Returns those that have all their values. */
@@ -215,8 +213,9 @@ async function newMethods({ change, ring: before }: Home, deployment: Deployment
   }
   const ask = async (name: string) => (change.variables.get(name)?.isSensitive ? PLACEHOLDER : undefined);
   const nodes: MethodNode[] = [];
+  const workspace = await deployment.workspace();
   for (const each of [deployment.with({ ask }), deployment]) {
-    const { settings, setup } = await each.keys();
+    const { settings, setup } = await each.keys(workspace);
     for (const target of change.chains.keys()) await settings.target(target);
     for (const block of settings.methods.filter(({ address }) => change.added.has(address))) {
       const node = await setup
@@ -243,8 +242,8 @@ async function tryServices(nodes: readonly MethodNode[], tried: KeyRecipe[], cal
   return concerns;
 }
 
-/** What the change asks of OpenTofu's release, the most demanding first. */
-function needsOf({ change, place, ring: before }: Home, ring: KeyRing): Need[] {
+/** The most that the change asks of OpenTofu's release. */
+function needOf({ change, place, ring: before }: Home, ring: KeyRing): Need | undefined {
   const added = [...change.added].filter(([address]) => address.startsWith("key_provider."));
   const hasNamesakes = ({ plugins }: KeyRing): boolean => {
     const names = [...plugins.values()].filter(({ kind }) => kind === "key_provider").map(metaKeyOf);
@@ -258,5 +257,5 @@ function needsOf({ change, place, ring: before }: Home, ring: KeyRing): Need[] {
     added.some(([, values]) => ALIAS in values) && NEEDS.alias,
     change.variables.size > 0 && NEEDS.variable,
     added.length > 0 && isEditable(place) && !place.path.endsWith(".tf") && NEEDS.tofuFile,
-  ].filter((need) => need !== false);
+  ].find((need) => need !== false);
 }
