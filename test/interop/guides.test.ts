@@ -12,7 +12,7 @@ import { PASSPHRASE } from "../support/samples.ts";
 function sampleProject() {
   const cwd = join(folderWith(), "project");
   cpSync(join(ROOT, "docs/examples/sample-project"), cwd, { recursive: true });
-  return { cwd, env: { PATH: pathWith({ tofu: tool("tofu-1.11.5") }), TF_INPUT: "0" } };
+  return { cwd, env: { PATH: pathWith({ tofu: tool("tofu-1.11.5"), terraform: tool("terraform") }), TF_INPUT: "0" } };
 }
 
 /** Each line of a page's `text` blocks was really printed. */
@@ -46,7 +46,7 @@ test("the runbooks for a passphrase, on local files", async () => {
   );
   assert.match(
     (await ok(run("bash", ["-c", script.join("")], options))).out,
-    /3 rekeyed.*method.aes_gcm.main is not used.*3 rekeyed.*3 current/s,
+    /3 rekeyed.*No changes.*3 rekeyed.*3 current/s,
   );
 });
 

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { S3 } from "@aws-sdk/client-s3";
 import { tool } from "../../scripts/tools.mjs";
-import { codeBlocks, pathWith, scriptOf } from "../support/guide.ts";
+import { pathWith, scriptOf } from "../support/guide.ts";
 import { startMoto } from "../support/moto.ts";
 import { folderWith, ok, run, writeFiles } from "../support/run.ts";
 import { bothTargets, PASSPHRASE, passphraseMethod, STATE_SECRET, state, terraform } from "../support/samples.ts";
@@ -13,7 +13,11 @@ const PATH = pathWith({ tofu: tool("tofu-1.11.5"), terraform: tool("terraform"),
 
 /** The repository that the guide starts from. */
 function company() {
-  const [, root] = codeBlocks(PAGE).find(([, code]) => code.startsWith("# live/root.hcl"));
+  const root = `remote_state {
+    backend = "s3"
+    generate = { path = "backend.tf", if_exists = "overwrite_terragrunt" }
+    config = { bucket = "acme", key = "live/\${path_relative_to_include()}.tfstate", region = "us-east-1", use_lockfile = true }
+  }`;
   const unit = (name) =>
     `include "root" { path = find_in_parent_folders("root.hcl") }\nterraform { source = "../../modules/${name}" }\n`;
   const settings = (name) => `\nbucket = "acme"\nkey = "${name}.tfstate"\nregion = "us-east-1"\n`;
@@ -25,7 +29,7 @@ function company() {
   return folderWith({
     "modules/net/main.tf": 'output "id" { value = "vpc-123" }',
     "modules/db/main.tf": `variable "net" {}\noutput "password" {\nvalue = "${STATE_SECRET}"\nsensitive = true\n}\n`,
-    "live/root.hcl": root.replace(/^ {2}encryption = \{.*?\}\n/ms, ""),
+    "live/root.hcl": root,
     "live/net/terragrunt.hcl": unit("net"),
     "live/db/terragrunt.hcl": `${unit("db")}dependency "net" { config_path = "../net" }
       inputs = { net = dependency.net.outputs.id }`,

@@ -55,10 +55,9 @@ async function versionedBucket(Bucket) {
   return { settings, everything, backend: (key) => `terraform {\nbackend "s3" ${settings(key)}}\n` };
 }
 
-/** A runbook's script. `byHand` is what its prose tells the reader to do before the passphrase is unset. */
-const runbook = (heading, byHand) =>
-  scriptOf(`docs/rotation.md#${heading}`).replace("unset TF_VAR_state_passphrase", `${byHand}\n$&`);
-const DELETE_OLD = "sed -i '/# old$/d'";
+/** A runbook's script. `byHand` is what its prose tells the reader to do before the old key is removed. */
+const runbook = (heading, byHand = "") =>
+  scriptOf(`docs/rotation.md#${heading}`).replace("tofucrypt key remove", `${byHand}\n$&`);
 
 /** Two workspaces in a versioned bucket, each of which tofu has written twice, and a saved plan. */
 async function deployed(encryption) {
@@ -67,7 +66,7 @@ async function deployed(encryption) {
   const twice = "tofu apply -auto-approve -var generation=0; tofu apply -auto-approve";
   const script = `git init -q; tofu init; ${twice}; tofu workspace new prod; ${twice}; tofu plan -out=tfplan`;
   await ok(run("bash", ["-ec", script], { cwd, env }));
-  const follow = (heading) => ok(run("bash", ["-c", runbook(heading, `${DELETE_OLD} encryption.tofu`)], { cwd, env }));
+  const follow = (heading) => ok(run("bash", ["-c", runbook(heading)], { cwd, env }));
   return { cwd, everything, follow };
 }
 
@@ -99,7 +98,7 @@ test("a leaked passphrase", async () => {
   const before = await everything();
   const { out } = await follow("A leaked passphrase");
   assert.match(out, new RegExp(`^${before.length} old versions remain .*\\n  tofucrypt scrub$`, "m"));
-  assert.match(out, /method.aes_gcm.main is not used/);
+  assert.match(out, /No changes\./);
   await assertRetired(before, await everything(), (files) => opened(files, WITH_PASSPHRASE));
 });
 
@@ -125,7 +124,7 @@ test("from a leak to a key group, with a reader and a state in git", async () =>
   await shell(`git init -qb main; ${commit}; rm net/terraform.tfstate; ${commit}`);
 
   // git-filter-repo is not among the tools, so the history is dropped whole, with the reflog as it does.
-  const byHand = `${DELETE_OLD} */encryption.tofu; git checkout -q --orphan clean; ${commit}; git branch -M main
+  const byHand = `git checkout -q --orphan clean; ${commit}; git branch -M main
     git reflog expire --expire=now --all`;
   await shell(notingFailures(join(top, "failures")) + runbook("From a leak to a key group", byHand));
   assert.equal(readFileSync(join(top, "failures"), "utf8"), "2 audit --history --git-history\n2 audit - --secrets\n");
