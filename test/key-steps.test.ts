@@ -292,7 +292,7 @@ describe("readers", { concurrency: 2 }, () => {
     const { variables } = await addKey(NEXT, { dir, env });
     assert.deepEqual(variables.at(-1), {
       name: "net_next_passphrase",
-      description: 'The passphrase of the key "next" in net.',
+      description: 'The passphrase of the key "next", as it is in net.',
       deployments: ["app"],
     });
     assert.match(
@@ -302,6 +302,7 @@ describe("readers", { concurrency: 2 }, () => {
     assert.deepEqual((await addKey(NEXT, { dir, env })).files, []);
     const given = (value) => ({ dir, env: { ...env, TF_VAR_net_next_passphrase: value } });
     await refused(dir, () => useKey("next", given(`${PASSPHRASE}-typo`)), "refused", "would not be able to open it");
+    assert.deepEqual((await addKey(NEXT, given(`${PASSPHRASE}-typo`))).files, []);
     await useKey("next", given(env.TF_VAR_next_passphrase));
     await migrated(given(env.TF_VAR_next_passphrase));
   });
@@ -327,6 +328,16 @@ describe("readers", { concurrency: 2 }, () => {
     await useKey("old", options);
     await removeKey("next", options);
     assert.equal(textOf(dir, "app/main.tf"), app(remote(["old"]))["app/main.tf"]);
+  });
+
+  test("with no block get one for reading alone, which allows no plaintext that no state needs", async () => {
+    const dir = folderWith({ ...module("net"), "app/main.tf": reads("net"), "app/terraform.tfstate": state() });
+    await addKey({ name: "old" }, { dir, env, locations: ["net"] });
+    assert.match(
+      textOf(dir, "app/encryption.tofu"),
+      /remote_state_data_source "net" \{\s+method = method.aes_gcm.net_old\s+\}/,
+    );
+    assert.doesNotMatch(textOf(dir, "app/encryption.tofu"), /unencrypted| state \{/);
   });
 
   test("of a state that stays plaintext keep their fallback, and one on Terraform stops `key use`", async () => {
@@ -360,6 +371,11 @@ describe("bad input changes no file", { concurrency: 2 }, () => {
       add({ set: { passphrase: "var.old" } }),
       "refused",
       "takes its passphrase from var.old already",
+    ],
+    "a token in a command": [
+      add({ keyProvider: "external", set: { command: `["x", "--token=${PASSPHRASE}"]` } }),
+      "usage",
+      "would write a secret",
     ],
     "a name that is no name": [add({ name: `${PASSPHRASE}!` }), "usage", "invalid key name"],
     "an unknown name in use": [(options) => useKey("nxet", options), "usage", "there is no key nxet", "there are: old"],

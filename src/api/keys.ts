@@ -20,7 +20,7 @@ export type KeyOptions = Omit<BatchOptions, (typeof NOT_FOR_KEYS)[number]> &
 /** A step must see all that a block protects, and through that block alone. */
 const NOT_FOR_KEYS = [
   ...(["configFile", "passphrase", "keyName", "fromConfigFiles", "fromVarFiles", "fromPassphrases"] as const),
-  ...(["recoveryKeyFile", "workspace", "target", "local", "shard", "minKeyVersion"] as const),
+  ...(["recoveryKeyFile", "workspace", "target", "local", "shard", "minKeyVersion", "onlyKeys"] as const),
 ] as const;
 
 /**

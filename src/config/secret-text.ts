@@ -5,6 +5,8 @@ import { isCredential } from "./backend.ts";
 // Which values in a configuration's text may be secrets.
 
 const SECRET_NAME = /pass(phrase|word|wd)?(_|$)|secret|(^|_)token$|private_key|(en|de)cryption_key$|^conn_str$/i;
+/** As in a command. A flag such as --token-file only says where one is. */
+const SECRET_FLAG = /"--?[\w-]*(pass(phrase|word)|secret|token)["=]/i;
 const ASSIGNMENT = /([A-Za-z_][\w-]*)"?[ \t]*(?:=(?![=>])|:(?=[ \t]))[ \t]*/g;
 /** The argument of these calls only says where a value is. */
 const LOOKUP = /\b(?:get_env|env|file)\("[^"\n]*"\)/g;
@@ -12,6 +14,12 @@ const LITERAL = /"[^"]|<<|\d\s*,\s*\d/;
 
 export function isSecretName(name: string): boolean {
   return name !== "kms_encryption_key" && (SECRET_NAME.test(name) || isCredential(name, "{"));
+}
+
+/** Whether an argument with this literal value must not be written down. */
+export function holdsSecret(name: string, expression: string): boolean {
+  const line = `${name} = ${expression}`;
+  return isSecretName(name) || maskSecrets(line) !== line;
 }
 
 /**
@@ -27,7 +35,14 @@ export function maskSecrets(text: string): string {
     const line = /[^\r\n]*/y;
     line.lastIndex = start;
     const rest = line.exec(text)?.[0] ?? "";
-    if (!isSecretName(name) && name !== "default" && !locals.has(name) && !isCredential("", rest)) continue;
+    if (
+      !isSecretName(name) &&
+      name !== "default" &&
+      !locals.has(name) &&
+      !isCredential("", rest) &&
+      !SECRET_FLAG.test(rest)
+    )
+      continue;
     const end = endOf(text, start) ?? start + rest.length;
     const value = text.slice(start, end);
     if (!LITERAL.test(value.replace(LOOKUP, ""))) continue;

@@ -91,7 +91,7 @@ test("from Terraform's plaintext to a passphrase, to KMS, to a key group and bac
   let live = commits.slice(-1);
   const loop = (async () => {
     while (!isOver)
-      await apply(() => live[applies % live.length]).then(() => new Promise((done) => setTimeout(done, 500)));
+      await apply(() => live[applies % live.length]).then(() => new Promise((done) => setTimeout(done, 1000)));
   })();
   loop.catch(() => {});
 
@@ -106,7 +106,7 @@ test("from Terraform's plaintext to a passphrase, to KMS, to a key group and bac
       ok(shell(everywhere("tofu", "plan -detailed-exitcode"))),
     ]);
     live = commits.slice(-1);
-    await apply(() => commits.at(-1));
+    await turn;
     return result;
   }
   async function change(name, how, old) {

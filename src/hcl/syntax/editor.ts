@@ -46,7 +46,7 @@ export class Editor {
     this.#name = name;
     this.#text = text;
     this.#lineEnd = /\r?\n/.exec(text)?.[0] ?? "\n";
-    this.#step = /^[\w-][^\n]*\{\r?\n([ \t]+)\S/m.exec(text)?.[1] ?? "  ";
+    this.#step = /^\ufeff?[\w-][^\n]*\{[^\n}]*\n([ \t]+)\S/m.exec(text)?.[1] ?? "  ";
   }
 
   get text(): string {

@@ -38,7 +38,7 @@ export async function findNeeds(
   );
   const [all, gaps] = [[] as Needs["all"][number][], [] as NotCovered[]];
   const depth = isDeep ? {} : { gitHistory: false, unclaimed: false };
-  for await (const result of audit(inventory, discovery, { ...call, ...depth })) {
+  for await (const result of audit(inventory, discovery, { ...call, ...depth, ownKeysSuffice: true })) {
     if (result.type === "summary") {
       for (const { locations, message, hint } of result.findings.filter(
         (each) => each.code === "not-covered" && fails(each, false),

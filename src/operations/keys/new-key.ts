@@ -2,7 +2,7 @@ import type { BlockChange, NewVariable } from "../../config/block-change.ts";
 import { ALIAS } from "../../config/encryption-block.ts";
 import { PLAINTEXT } from "../../config/key-ring.ts";
 import { hclLiteral } from "../../config/literal.ts";
-import { isSecretName, maskSecrets } from "../../config/secret-text.ts";
+import { holdsSecret, isSecretName } from "../../config/secret-text.ts";
 import type { Argument } from "../../core/arguments.ts";
 import { TofucryptError } from "../../core/errors.ts";
 import type { Plugins } from "../../core/plugins.ts";
@@ -156,8 +156,7 @@ function expressionFor(argument: string, text: string, { type }: Argument): stri
     throw usage(`--set ${argument} is not a valid reference`, "write it as var.NAME or local.NAME");
   }
   const expression = type === "string" ? hclLiteral(text) : text.trim();
-  const line = `${argument} = ${expression}`;
-  if (isSecretName(argument) || maskSecrets(line) !== line)
+  if (holdsSecret(argument, expression))
     throw usage(`--set ${argument} would write a secret into the configuration`, `use --set ${argument}=var.NAME`);
   const kinds = { string: "string", integer: "number", boolean: "keyword", strings: "tuple", bytes: "tuple" };
   // A comment or a line end would change what follows it in the file.

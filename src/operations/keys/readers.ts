@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { ALIAS, type DeclaredPlugin } from "../../config/encryption-block.ts";
 import { argumentOf, type KeyRing, PLAINTEXT, type RingKey, ringOf } from "../../config/key-ring.ts";
 import { hclLiteral } from "../../config/literal.ts";
-import { isSecretName } from "../../config/secret-text.ts";
+import { holdsSecret } from "../../config/secret-text.ts";
 import { TofucryptError } from "../../core/errors.ts";
 import type { Concern, Subject } from "../../core/findings.ts";
 import { memo, once } from "../../core/memo.ts";
@@ -11,6 +11,7 @@ import { factsOf, realPath } from "../../core/paths.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { TargetName } from "../../core/settings.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
+import { listed } from "../../deployments/deployments.ts";
 import { commandsOf, KeyRecipe } from "../../deployments/key-recipe.ts";
 import { providersOf } from "../../engine/setup.ts";
 import { recognise } from "../../format/recognise.ts";
@@ -45,6 +46,7 @@ export type Raised = readonly [Concern, Subject | undefined];
 interface Held {
   readonly key: RingKey;
   readonly deployment: Deployment;
+  readonly workspace: string | undefined;
   /** Undefined where a variable of it is not set here. */
   readonly recipe: KeyRecipe | undefined;
   /** The words of its program. */
@@ -67,14 +69,14 @@ export function allowPlaintext({ links }: Survey): void {
 
 /** Gives the key to the readers of the run's states. `draft` has it in their owners' blocks. */
 export async function giveKey(
-  { links }: Survey,
+  survey: Survey,
   draft: Draft,
   name: string,
   compat: boolean | undefined,
 ): Promise<Raised[]> {
   // The deployments of one home have one block, so one method must serve a data source in all of them.
   const groups = new Map<Home, Map<string, Pair[]>>();
-  for (const { reader, home, owner } of links) {
+  for (const { reader, home, owner } of survey.links) {
     const deployment = owner && draft.revise(owner.ref.claim.deployment);
     const key = deployment && stateKeys(await ringIn(deployment)).find((each) => each.name === name);
     if (!home || !key) continue;
@@ -110,13 +112,24 @@ export async function giveKey(
       }
       if (!fitting[0]) copies.set(method, owners);
       // OpenTofu refuses two methods with one metadata name in a chain, and other data sources may need the first.
-      const rest = (chain.length > 0 ? chain : [plaintextMethod(home)]).filter(
-        (each) => !namesakes.some((key) => key.method === each),
-      );
-      setChain(home, fitting[0] && rest.length >= chain.length ? serving : reader.target, [...rest, method]);
+      const rest = chain.filter((each) => !namesakes.some((key) => key.method === each));
+      const target = fitting[0] && rest.length === chain.length ? serving : reader.target;
+      if (chain.length === 0 && mayMeetPlaintext(survey, home, target)) rest.push(plaintextMethod(home));
+      setChain(home, target, [...rest, method]);
     }
   }
   return raised;
+}
+
+/** A data source with no block reads plaintext. Its first block must go on allowing that, unless no state needs it. */
+function mayMeetPlaintext({ links, states, unchecked }: Survey, home: Home, target: TargetName): boolean {
+  const isDefault = target === "remote:";
+  const mayBePlaintext = ({ owner }: Link): boolean => {
+    const found = owner && states.get(owner.ref);
+    return !owner || (found && !found.meta) || (chainOf(owner.home, "state")?.some(isPlaintext) ?? true);
+  };
+  const served = links.filter((link) => link.home === home && (isDefault || link.reader.target === target));
+  return (isDefault && unchecked.length > 0) || served.some(mayBePlaintext);
 }
 
 /** The readers that have no method for the key that their states are about to get. It needs no variable of theirs. */
@@ -218,9 +231,9 @@ export async function held(key: RingKey, deployment: Deployment, workspace: stri
     const block = settings.methods.find(({ address }) => address === key.method);
     const node = block && (await setup.method(block));
     const command = node ? providersOf(node, "encryption").flatMap(commandsOf) : [];
-    return { key, deployment, recipe: node && new KeyRecipe(node, []), command };
+    return { key, deployment, workspace, recipe: node && new KeyRecipe(node, []), command };
   } catch (error) {
-    if (error instanceof TofucryptError) return { key, deployment, recipe: undefined, command: [] };
+    if (error instanceof TofucryptError) return { key, deployment, workspace, recipe: undefined, command: [] };
     throw error;
   }
 }
@@ -230,10 +243,10 @@ async function serves(key: RingKey, pairs: readonly Pair[], draft: Draft, chain:
   for (const { reader, theirs } of pairs) {
     const deployment = draft.revise(reader.deployment);
     const ours = await held(key, deployment, reader.workspace);
-    // A copy was made for this purpose, so it need not be proved with variables that only another pipeline has.
-    const isCopy =
-      chain.includes(key.method) && !stateKeys(await ringIn(deployment)).some(({ method }) => method === key.method);
-    if (!isSame(ours, theirs) && !(isCopy && !(ours.recipe && theirs.recipe))) return false;
+    const isOwn = stateKeys(await ringIn(deployment)).some(({ method }) => method === key.method);
+    // A copy is right once its variables are, and `key use` says if they are not.
+    const isCopy = chain.includes(key.method) && !isOwn && (!theirs.recipe || ours.recipe?.variables.length !== 0);
+    if (!isCopy && !isSame(ours, theirs)) return false;
   }
   return true;
 }
@@ -283,8 +296,8 @@ async function copyOf(home: Home, owners: readonly Held[], compat: boolean | und
     const texts = new Set(
       owners.map(({ key }) => constantText(argumentOf(key.providers[0] as DeclaredPlugin, argument))),
     );
-    const constant = texts.size === 1 && !isSecretName(argument) ? [...texts][0] : undefined;
-    const description = `The ${argument} of the key "${provider.name}" in ${first.deployment.folder.name}.`;
+    const constant = texts.size === 1 && !holdsSecret(argument, [...texts][0] ?? "") ? [...texts][0] : undefined;
+    const description = `The ${argument} of the key "${provider.name}", as it is in ${listed(owners.map(nameOf))}.`;
     const variable = variableFor(
       `${name.replaceAll("-", "_")}_${argument}`,
       description,
@@ -300,6 +313,10 @@ async function copyOf(home: Home, owners: readonly Held[], compat: boolean | und
   const method = declareKey(home.change, { type: provider.type, name, values }, freeMethod(home, name));
   if (aad) home.change.added.set(method, { ...home.change.added.get(method), aad: constantText(aad) as string });
   return method;
+}
+
+function nameOf({ deployment: { name }, workspace, recipe }: Held): { name: string } {
+  return { name: recipe?.usesWorkspace ? `${name} (workspace ${workspace})` : name };
 }
 
 /** A program runs in its module's folder, so the paths in its command change. */
