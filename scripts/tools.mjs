@@ -4,6 +4,17 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
+const TESTED_PROVIDERS = "random=3.9 local=2.9 tls=4.3 aws=6.46";
+/** For the built-in table of schemas. */
+const MORE_PROVIDERS = `archive=2.8 azuread=3.8 azurerm=4.74 cloudinit=2.4 dns=3.5 docker=4.2 external=2.4
+  github=5.45 google=7.33 helm=3.1 http=3.6 kubectl=2.1 kubernetes=3.1 null=3.3
+  postgresql=1.26 time=0.14 vault=5.9`;
+const providers = (names) =>
+  names
+    .split(/\s+/)
+    .map((name) => `terraform-provider-${name}`)
+    .join(" ");
+
 /** Each comes from conda-forge into .tools/NAME, unless `variable` holds the path of the program. */
 const TOOLS = {
   "tofu-1.11.5": { spec: "opentofu=1.11.5", program: "tofu", variable: "TOFU" },
@@ -14,13 +25,16 @@ const TOOLS = {
   postgresql: { spec: "postgresql=18", program: "postgres", variable: "POSTGRES" },
   terraform: { spec: "terraform=1.15", program: "terraform", variable: "TERRAFORM" },
   terragrunt: { spec: "terragrunt=1.0.6", program: "terragrunt", variable: "TERRAGRUNT" },
-  providers: {
-    spec: Object.entries({ random: "3.9", local: "2.9", tls: "4.3", aws: "6.46" })
-      .map(([name, version]) => `terraform-provider-${name}=${version}`)
-      .join(" "),
+  "terraform-1.5.7": { spec: "terraform=1.5.7", program: "terraform", variable: "TERRAFORM_1_5" },
+  providers: { spec: providers(TESTED_PROVIDERS), program: "../plugins", variable: "TF_PLUGINS" },
+  "schema-providers": {
+    spec: providers(`${TESTED_PROVIDERS} ${MORE_PROVIDERS}`),
     program: "../plugins",
-    variable: "TF_PLUGINS",
+    variable: "SCHEMA_PLUGINS",
+    onlyByName: true,
   },
+  trivy: { spec: "trivy=0.70", program: "trivy", variable: "TRIVY" },
+  checkov: { spec: "checkov=3.2", program: "checkov", variable: "CHECKOV" },
   conftest: { spec: "conftest=0.68", program: "conftest", variable: "CONFTEST" },
   consul: { spec: "consul=1.7.3", program: "consul", variable: "CONSUL" },
   kubernetes: { spec: "kubernetes-server=1.34 etcd=3.4", program: "kube-apiserver", variable: "KUBE_APISERVER" },
@@ -55,7 +69,8 @@ function install(name) {
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(TOOLS)) {
+  const forTests = Object.keys(TOOLS).filter((name) => !TOOLS[name].onlyByName);
+  for (const name of process.argv.length > 2 ? process.argv.slice(2) : forTests) {
     try {
       install(name);
       tool(name);

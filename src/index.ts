@@ -28,7 +28,7 @@ export type {
   ScrubOptions,
   VerifyBackupOptions,
 } from "./api/options.ts";
-export { diff, type OutputValue, outputs, planJson, readState, show } from "./api/review.ts";
+export { diff, type OutputValue, outputs, planJson, readState, show, showPlans } from "./api/review.ts";
 export type { Source } from "./api/run.ts";
 export { history, push, restore } from "./api/states.ts";
 export type { Finding, FindingCode } from "./core/findings.ts";
@@ -49,6 +49,7 @@ export type { RewriteResult, RewriteSummary } from "./operations/rewrite/rewrite
 export type { ScrubResult, ScrubSummary } from "./operations/scrub.ts";
 export type { Summary } from "./operations/show.ts";
 export type { ValueChange } from "./review/differences.ts";
+export type { FleetSummary } from "./review/fleet.ts";
 export type { PlanJson } from "./review/plan-json.ts";
 
 const platform = (): Platform => ({ plugins: builtinPlugins, env: process.env, folder: process.cwd() });

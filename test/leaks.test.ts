@@ -61,7 +61,9 @@ const RUNS = [
 ];
 /** Every further format. None of these changes a file. */
 const FORMATS = [
-  ...["markdown", "json", "plan-json"].map((format) => `show . --values --format ${format}`),
+  ...["markdown", "json", "plan-json --accept masked-json --accept uncertain-json"].map(
+    (format) => `show . --values --format ${format}`,
+  ),
   ...["markdown", "json"].map((format) => `diff . --values --format ${format}`),
   ...["json", "html", "sarif"].map((format) => `audit --secrets --history --format ${format}`),
   ...["show tfplan --values", "list --json", "history --json", "init --fleet -o -"],

@@ -20,7 +20,7 @@ const OPTIONS: Readonly<Record<keyof AnyOptions, "boolean" | "list" | "any">> = 
   ...each("boolean", "history", "local", "noKeys", "noLock", "noLockTable", "noTerragrunt", "sameKey", "secrets"),
   ...each("boolean", "showSensitive", "strict", "toPlaintext", "values", "archiveCopy", "unclaimed"),
   ...each("list", "accept", "allowKeys", "backendConfig", "deployments", "exclude", "fromConfigFiles"),
-  ...each("list", "fromPassphrases", "fromVarFiles", "locations", "onlyKeys", "recipients", "varFiles"),
+  ...each("list", "fromPassphrases", "fromVarFiles", "locations", "mask", "onlyKeys", "recipients", "varFiles"),
   ...each(
     "any",
     "backupDir",
@@ -34,7 +34,18 @@ const OPTIONS: Readonly<Record<keyof AnyOptions, "boolean" | "list" | "any">> = 
     "keyProviders",
   ),
   ...each("any", "lockTimeoutMs", "manifest", "maxAgeMs", "maxIterations", "methods", "minKeyVersion", "output"),
-  ...each("any", "passphrase", "recoveryKeyFile", "shard", "signal", "target", "timeoutMs", "variables", "workspace"),
+  ...each(
+    "any",
+    "passphrase",
+    "recoveryKeyFile",
+    "schemas",
+    "shard",
+    "signal",
+    "target",
+    "timeoutMs",
+    "variables",
+    "workspace",
+  ),
 };
 
 function each<Type extends string, Name extends keyof AnyOptions>(type: Type, ...names: Name[]): Record<Name, Type> {

@@ -143,7 +143,11 @@ export interface ReadOptions
     CallOptions,
     Pick<BatchOptions, "passphrase" | "backendConfig" | "recoveryKeyFile"> {}
 
-export interface ReviewOptions extends ReadOptions, Pick<AcceptOptions, "accept"> {
+export interface ReviewOptions extends ReadOptions, Pick<AcceptOptions, "accept" | "strict"> {
+  /** A file with the output of `tofu providers schema -json`. It comes before the built-in schemas. */
+  readonly schemas?: string | undefined;
+  /** Regular expressions. A value is masked too if it, or its attribute's name, matches one. */
+  readonly mask?: readonly string[] | undefined;
   /** Give values too, with sensitive ones masked. */
   readonly values?: boolean | undefined;
   /** Give values, and mask only what feeds the key. */

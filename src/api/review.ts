@@ -1,16 +1,25 @@
+import { givenPath } from "../core/given-path.ts";
+import { once } from "../core/memo.ts";
+import { findPlans, isFolderOfPlans, locatePlan } from "../inventory/finding/plans.ts";
 import { readDecrypted } from "../inventory/read.ts";
 import type { StateRef } from "../inventory/reference.ts";
 import { checkIsState, diff as compare, type Diff } from "../operations/diff.ts";
 import { outputsOf } from "../operations/outputs.ts";
 import { judgeReading } from "../operations/report.ts";
+import type { Run } from "../operations/run.ts";
 import { planJson as planJsonOf, type ReviewCall, type Summary, summarise } from "../operations/show.ts";
+import { summarisePlans } from "../operations/show-plans.ts";
+import type { FleetSummary } from "../review/fleet.ts";
 import { type Json, toJson } from "../review/json.ts";
+import { matcherOf } from "../review/masking/patterns.ts";
 import type { Output } from "../review/model.ts";
 import type { PlanJson } from "../review/plan-json.ts";
+import { loadSchemas } from "../review/schemas/schemas.ts";
+import { checkArgument } from "./checks.ts";
 import type { ReadOptions, ReviewOptions } from "./options.ts";
 import { hooksOf, type Source, sourceRef, withRun } from "./run.ts";
 
-// The part of the library that reads one state or plan. It takes no lock and writes nothing.
+// The part of the library that reads states and plans. It takes no lock and writes nothing.
 
 export interface OutputValue {
   /** A masked value is the text "(sensitive value)". A number whose digits JavaScript cannot keep is a string. */
@@ -38,7 +47,7 @@ export function readState(source: Source = ".", options: ReadOptions = {}): Prom
  */
 export function outputs(
   source: Source = ".",
-  options: Omit<ReviewOptions, "values"> = {},
+  options: Omit<ReviewOptions, "values" | "schemas" | "mask"> = {},
 ): Promise<Record<string, OutputValue>> {
   return outputList(source, options).then(({ outputs: all }) => {
     const entries = all.map(({ name, value, sensitive }) => [name, { value: toJson(value), sensitive }]);
@@ -65,12 +74,35 @@ export function outputList(
  * It throws "refused", with `findings`, for a plan under a key group of version 1, unless old-format is accepted.
  */
 export function show(source: Source, options: ReviewOptions = {}): Promise<Summary> {
-  return withSources([source], options, ([ref], call) => summarise(ref, call));
+  return withReview(options, async (run, call) => summarise(await reviewedRef(run, source, options), call));
 }
 
 /**
- * A plan or state as `tofu show -json` gives it, with all that differs from that. Look at `missing`, `uncertain` and
- * `masked` before you trust a policy's verdict. Throws as `show` does.
+ * What several plans will do together: the object that `show --json` prints for them. A location is a plan, or a folder
+ * that is no root module, for all the plans below it. Each plan is opened with its own deployment's key.
+ * If one does not open, it throws as `show` does for that one. It throws "io" for a folder with no plan.
+ */
+export function showPlans(locations: readonly string[], options: ReviewOptions = {}): Promise<FleetSummary> {
+  return withReview(options, async (run, call) => {
+    const isValid = Array.isArray(locations) && locations.every((each) => typeof each === "string" && each !== "");
+    checkArgument(isValid, "locations must be a list of paths");
+    return summarisePlans(await findPlans(run, locations, call), call);
+  });
+}
+
+/** Whether the command's operands call for `showPlans`. */
+export function areSeveral(locations: readonly string[], options: ReviewOptions): Promise<boolean> {
+  return withRun(
+    options,
+    "working",
+    async (run) => locations.length > 1 || isFolderOfPlans(run, locations[0] as string),
+  );
+}
+
+/**
+ * A plan or state as `tofu show -json` gives it, but for the key's own values. It throws as `show` does, and "refused",
+ * with `findings`, if anything else could differ (uncertain-json) or would be masked (masked-json). Pass `schemas` and
+ * `showSensitive`, or accept those codes and look at `missing`, `uncertain` and `masked`.
  */
 export function planJson(source: Source, options: Omit<ReviewOptions, "values"> = {}): Promise<PlanJson> {
   return planJsonWithOutcome(source, options).then(({ outcome: _, ...result }) => result);
@@ -78,7 +110,7 @@ export function planJson(source: Source, options: Omit<ReviewOptions, "values"> 
 
 /** The same, with what the command's exit code needs of a plan. */
 export function planJsonWithOutcome(source: Source, options: ReviewOptions): ReturnType<typeof planJsonOf> {
-  return withSources([source], options, ([ref], call) => planJsonOf(ref, call));
+  return withReview(options, async (run, call) => planJsonOf(await reviewedRef(run, source, options), call));
 }
 
 /**
@@ -92,19 +124,35 @@ export function diff(old: Source, next?: Source | undefined, options: ReviewOpti
   );
 }
 
-async function withSources<T>(
+function reviewedRef(run: Run, source: Source, options: ReviewOptions): Promise<StateRef> {
+  const isPath = typeof source === "string" && source !== "" && source !== "-";
+  return isPath ? locatePlan(run, source, options) : sourceRef(run, source, options);
+}
+
+function withSources<T>(
   sources: readonly Source[],
   options: ReviewOptions,
   work: (refs: readonly [StateRef, ...StateRef[]], call: ReviewCall) => Promise<T>,
 ): Promise<T> {
-  return withRun(options, "working", async (run) => {
-    const { target, signal, values, showSensitive, accept } = options;
+  return withReview(options, async (run, call) => {
     const refs: StateRef[] = [];
     for (const source of sources) refs.push(await sourceRef(run, source, options));
+    return work(refs as [StateRef], call);
+  });
+}
+
+function withReview<T>(options: ReviewOptions, work: (run: Run, call: ReviewCall) => Promise<T>): Promise<T> {
+  return withRun(options, "working", async (run) => {
+    const { target, signal, values, showSensitive, accept, strict, mask = [], schemas: file } = options;
     const judge: ReviewCall["judge"] = (ref, concerns) => {
-      const findings = judgeReading(run, ref, concerns, { accept });
+      const findings = judgeReading(run, ref, concerns, { accept, strict });
       hooksOf(options)?.onFindings?.(findings);
     };
-    return work(refs as [StateRef], { target, signal, values, showSensitive, judge });
+    const schemas = once(() =>
+      loadSchemas(file === undefined ? undefined : givenPath(run.site.folder, file, "the schemas")),
+    );
+    // A fault in the user's file is reported as that, before any key is derived.
+    if (file !== undefined) await schemas();
+    return work(run, { target, signal, values, showSensitive, judge, schemas, matches: await matcherOf(mask) });
   });
 }

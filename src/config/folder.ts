@@ -58,18 +58,19 @@ export function parseFile(name: string, bytes: Uint8Array): Body {
 
 export async function readModule(folder: Folder): Promise<Module> {
   const all = await filesIn(folder);
-  return moduleOfFiles([...all.keys()], async (name) => {
+  const files = await parseFiles([...all.keys()], async (name) => {
     const { path, label, read } = all.get(name) as NamedPath;
     if (!read) await checkRegular(path, label);
     return { label, bytes: await (read?.() ?? readWhole(path, label, MAX_CONFIG_BYTES)) };
   });
+  return buildModule(files);
 }
 
-/** Loads those of a folder's files that OpenTofu would. `x.tofu` hides `x.tf`, which is then not even parsed. */
-export async function moduleOfFiles(
+/** Parses those of a folder's files that OpenTofu would. `x.tofu` hides `x.tf`, which is then not even parsed. */
+export async function parseFiles(
   names: readonly string[],
   read: (name: string) => Promise<{ label: string; bytes: Uint8Array }>,
-): Promise<Module> {
+): Promise<ModuleFile[]> {
   const all = new Set(names.toSorted(compareStrings));
   const files: ModuleFile[] = [];
   for (const name of all) {
@@ -78,7 +79,7 @@ export async function moduleOfFiles(
     const { label, bytes } = await read(name);
     files.push({ body: parseFile(label, bytes), override: /(^|_)override\.(tf|tofu)(\.json)?$/.test(name) });
   }
-  return buildModule(files);
+  return files;
 }
 
 /** `.terraform`, unless TF_DATA_DIR moves it. */

@@ -1,6 +1,7 @@
 import { crc32, inflateRawSync } from "node:zlib";
 import { TofucryptError } from "../core/errors.ts";
-import { checkSize, MAX_PLAINTEXT_BYTES } from "../core/limits.ts";
+import { checkCount, checkSize, MAX_ENTRIES, MAX_PLAINTEXT_BYTES } from "../core/limits.ts";
+import { memo, once } from "../core/memo.ts";
 import { planEntries } from "./plan-archive.ts";
 
 // fflate lists an archive, but does not serve to inflate a stranger's: it checks no CRC, so a flipped bit in a
@@ -19,13 +20,28 @@ const RECORD = {
 const END = { signature: "PK\x05\x06", directory: 16 };
 const HEADER = { nameLength: 26, extraLength: 28, name: 30 };
 const STORED = 0;
+const NO_RECORD = Buffer.alloc(0);
 
-/** One entry of a plan, inflated. Its declared size is checked first, and inflating stops at that size. */
+/** One entry of a plan, inflated. */
 export function planEntry(archive: Uint8Array, entry: string): Uint8Array | undefined {
-  if (!planEntries(archive).includes(entry)) return undefined;
-  const zip = Buffer.from(archive.buffer, archive.byteOffset, archive.length);
+  return entriesOf(archive).get(entry)?.();
+}
+
+const directories = new WeakMap<Uint8Array, ReadonlyMap<string, () => Uint8Array>>();
+
+/** For each entry by name, the function that inflates it. A plan has an entry for each file of each of its modules. */
+export function entriesOf(archive: Uint8Array): ReadonlyMap<string, () => Uint8Array> {
+  return memo(directories, archive, () => {
+    const zip = Buffer.from(archive.buffer, archive.byteOffset, archive.length);
+    const records = once(() => directoryRecords(zip));
+    return new Map(planEntries(archive).map((entry) => [entry, () => inflate(zip, entry, records)]));
+  });
+}
+
+/** The declared size is checked first, and inflating stops at that size. */
+function inflate(zip: Buffer, entry: string, records: () => ReadonlyMap<string, Buffer>): Uint8Array {
   try {
-    const record = directoryRecord(zip, entry);
+    const record = records().get(entry) ?? NO_RECORD;
     const size = record.readUInt32LE(RECORD.size);
     checkSize(`its ${entry} entry, inflated,`, size, MAX_PLAINTEXT_BYTES);
     const header = zip.subarray(record.readUInt32LE(RECORD.header));
@@ -48,14 +64,16 @@ export function planEntry(archive: Uint8Array, entry: string): Uint8Array | unde
   );
 }
 
-/** Empty unless the directory has the entry exactly once, since OpenTofu might apply another than we show. */
-function directoryRecord(zip: Buffer, entry: string): Buffer {
-  const found: Buffer[] = [];
+/** A name that stands twice gets no record, since OpenTofu might apply another entry than we show. */
+function directoryRecords(zip: Buffer): Map<string, Buffer> {
+  const found = new Map<string, Buffer>();
   let record = zip.subarray(zip.readUInt32LE(zip.lastIndexOf(END.signature) + END.directory));
   while (record.toString("latin1", 0, 4) === RECORD.signature) {
     const [name = 0, extra = 0, comment = 0] = [0, 2, 4].map((at) => record.readUInt16LE(RECORD.lengths + at));
-    if (record.toString("utf8", RECORD.name, RECORD.name + name) === entry && found.push(record) > 1) break;
+    const entry = record.toString("utf8", RECORD.name, RECORD.name + name);
+    found.set(entry, found.has(entry) ? NO_RECORD : record);
+    checkCount("entries", found.size, MAX_ENTRIES);
     record = record.subarray(RECORD.name + name + extra + comment);
   }
-  return found.length === 1 ? (found[0] as Buffer) : zip.subarray(0, 0);
+  return found;
 }

@@ -6,8 +6,12 @@ import { Message } from "./protobuf.ts";
 
 const FORMAT_VERSION = 3;
 
-/** The folder of a plan's archive that holds the root module's files. */
-export const ROOT_MODULE = "tfconfig/m-/";
+/** The folder of a plan's archive that holds a module's files. `calls` are the names of the calls that lead to it. */
+export function moduleFolder(calls: readonly string[]): string {
+  return `tfconfig/m-${calls.join(".")}/`;
+}
+
+export const ROOT_MODULE: string = moduleFolder([]);
 
 export const PLAN = {
   version: 1,
@@ -18,6 +22,7 @@ export const PLAN = {
   excludes: 6,
   backend: 13,
   release: 14,
+  relevant: 15,
   mode: 17,
   drift: 18,
   checks: 19,

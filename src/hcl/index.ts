@@ -14,6 +14,7 @@ export { trimEnd, trimStart } from "./syntax/literals.ts";
 export { parseNative } from "./syntax/native.ts";
 export { errorAt, limitAt, type Position, positioned, type Source, where } from "./syntax/source.ts";
 export type { Attribute, Block, Body, BodyContent, BodySchema, Expression } from "./syntax/tree.ts";
+export { bareWord } from "./syntax/tree.ts";
 export * from "./value.ts";
 
 /** The table brings hashes, YAML and a regular expression engine, which most configurations never need. */

@@ -8,8 +8,11 @@ import { bareWord, type Expression, type ExpressionOf, type Loop, type Step } fr
 
 export interface Reference {
   readonly root: string;
-  /** The steps up to the first that needs evaluating. `indexed` tells `["name"]` and `[0]` from `.name`. */
-  readonly path: readonly { readonly name: string; readonly indexed: boolean }[];
+  /**
+   * The steps up to the first that needs evaluating. `indexed` tells `["name"]` and `[0]` from `.name`, and `isText`
+   * tells `["0"]` from `[0]`.
+   */
+  readonly path: readonly { readonly name: string; readonly indexed: boolean; readonly isText: boolean }[];
   readonly at: Position;
 }
 
@@ -49,7 +52,7 @@ export function staticPath(steps: readonly Step[]): Reference["path"] {
   for (const step of steps) {
     const name = step.kind === "attribute" ? step.name : step.kind === "index" ? literalText(step.key) : undefined;
     if (name === undefined) break;
-    path.push({ name, indexed: step.kind === "index" });
+    path.push({ name, indexed: step.kind === "index", isText: step.kind !== "index" || step.key.kind === "string" });
   }
   return path;
 }

@@ -4,11 +4,11 @@ import { isEmpty } from "../format/recognise.ts";
 import { storedBytes } from "../inventory/read.ts";
 import type { StateRef } from "../inventory/reference.ts";
 import { previousVersion } from "../inventory/versions.ts";
-import { maskStates } from "../review/masking.ts";
+import { maskStates } from "../review/masking/masking.ts";
 import type { State } from "../review/model.ts";
-import { NO_STATE, readState } from "../review/read-state.ts";
+import { NO_STATE } from "../review/read-state.ts";
 import { compareStates, type StateDifference } from "../review/state-diff.ts";
-import { type ReviewCall, reviewing } from "./show.ts";
+import { bareState, type ReviewCall, reviewing } from "./show.ts";
 
 export interface Side {
   readonly location: string;
@@ -28,7 +28,11 @@ export async function diff(first: StateRef, second: StateRef | undefined, call: 
   const named = await open(first, call);
   const [old, next] = second ? [first, second] : [await previousVersion(first, call), first];
   const [a, b] = second ? [named, await open(next, call)] : [await open(old, call), named];
-  const masking = { showSensitive: call.showSensitive === true, passphrases: [...a.passphrases, ...b.passphrases] };
+  const masking = {
+    showSensitive: call.showSensitive === true,
+    matches: call.matches,
+    passphrases: [...a.passphrases, ...b.passphrases],
+  };
   const [before, after] = maskStates([a.state, b.state], masking);
   const side = ({ label }: StateRef, { serial, lineage }: State): Side => ({
     location: label,
@@ -51,8 +55,8 @@ async function open(ref: StateRef, call: ReviewCall): Promise<{ state: State; pa
   const stored = await storedBytes(ref, call).catch((error) => Promise.reject(about(ref.label, error)));
   // Git gives an empty file for the side on which a state does not exist.
   if (isEmpty(stored)) return { state: NO_STATE, passphrases: [] };
-  return reviewing({ ...ref, read: async () => stored }, call, ({ plaintext, masking }) => {
-    checkIsState(plaintext);
-    return { state: readState(plaintext.bytes), passphrases: masking.passphrases };
+  return reviewing({ ...ref, read: async () => stored }, call, async (file) => {
+    checkIsState(file.plaintext);
+    return { state: await bareState(file, call), passphrases: file.masking.passphrases };
   });
 }

@@ -1,7 +1,7 @@
 import { about } from "../core/errors.ts";
 import { readDecrypted } from "../inventory/read.ts";
 import type { StateRef } from "../inventory/reference.ts";
-import { maskStates } from "../review/masking.ts";
+import { maskStates } from "../review/masking/masking.ts";
 import type { Output } from "../review/model.ts";
 import { readOutputs } from "../review/read-state.ts";
 import { checkIsState } from "./diff.ts";
@@ -12,7 +12,8 @@ export async function outputsOf(ref: StateRef, call: ReviewCall): Promise<readon
   const opened = await readDecrypted(ref, call);
   try {
     checkIsState(opened.plaintext);
-    return maskStates([readOutputs(opened.plaintext.bytes)], await maskingFor(ref.claim, opened, call))[0].outputs;
+    const masking = { ...(await maskingFor(ref.claim, opened, call)), isForScripts: true };
+    return maskStates([readOutputs(opened.plaintext.bytes)], masking)[0].outputs;
   } catch (error) {
     throw about(ref.label, error);
   }

@@ -1,6 +1,6 @@
 import { fromUtf8 } from "../core/bytes.ts";
 import { about, hasCode } from "../core/errors.ts";
-import type { Concern } from "../core/findings.ts";
+import { type Concern, Stopped } from "../core/findings.ts";
 import type { TargetCall } from "../engine/engine.ts";
 import { hasOldGroup } from "../format/key-group.ts";
 import { type Plaintext, recognise } from "../format/recognise.ts";
@@ -9,12 +9,14 @@ import { originConcerns } from "../inventory/origin.ts";
 import { type Decrypted, decrypt, likeliestCause, storedBytes } from "../inventory/read.ts";
 import type { Claim, StateRef } from "../inventory/reference.ts";
 import { readDeclarations } from "../review/declarations.ts";
-import { type Masking, maskPlan, maskStates } from "../review/masking.ts";
-import type { Plan, State } from "../review/model.ts";
-import { type PlanJson, planJsonOf, stateJsonOf } from "../review/plan-json.ts";
+import type { Masking } from "../review/masking/masker.ts";
+import { type BarePlan, type MaskedPlan, maskPlans, maskStates } from "../review/masking/masking.ts";
+import type { State } from "../review/model.ts";
+import { type JudgedJson, type PlanJson, planJsonOf, stateJsonOf } from "../review/plan-json.ts";
 import { hasChanges, type PlanSummary, summarisePlan } from "../review/plan-summary.ts";
 import { readPlan } from "../review/read-plan.ts";
 import { readState } from "../review/read-state.ts";
+import type { Schemas } from "../review/schemas/schemas.ts";
 import { listValues, type StateDifference } from "../review/state-diff.ts";
 
 export interface ReviewCall extends TargetCall {
@@ -22,6 +24,8 @@ export interface ReviewCall extends TargetCall {
   readonly values?: boolean | undefined;
   /** Give values, and mask only what feeds the key. */
   readonly showSensitive?: boolean | undefined;
+  readonly matches?: Masking["matches"];
+  schemas(): Promise<Schemas>;
   /** Hears what speaks against trusting a file, before anything of it is given out. It ends the call by throwing. */
   judge(ref: StateRef, concerns: readonly Concern[]): void;
 }
@@ -55,7 +59,8 @@ export function summarise(ref: StateRef, call: ReviewCall): Promise<Summary> {
     const withValues = Boolean(call.values || call.showSensitive);
     const { kind, bytes, serial, lineage = null } = file.plaintext;
     const base = { location: ref.label, encrypted: file.encrypted };
-    if (kind === "plan") return { ...base, kind, ...summarisePlan(await maskedPlan(ref, file), withValues) };
+    if (kind === "plan")
+      return { ...base, kind, ...summarisePlan(maskPlan(await barePlan(ref, file, call), file).plan, withValues) };
     const summary = {
       ...base,
       kind,
@@ -64,7 +69,7 @@ export function summarise(ref: StateRef, call: ReviewCall): Promise<Summary> {
       ...summariseState(bytes),
     };
     if (!withValues) return summary;
-    const { changes, outputs } = listValues(maskedState(file));
+    const { changes, outputs } = listValues(maskStates([await bareState(file, call)], file.masking)[0]);
     return { ...summary, values: { changes, outputs } };
   });
 }
@@ -75,9 +80,17 @@ export function planJson(
   call: ReviewCall,
 ): Promise<PlanJson & { readonly outcome?: Pick<PlanSummary, "errored" | "hasChanges"> }> {
   return reviewing(ref, call, async (file) => {
-    if (file.plaintext.kind !== "plan") return stateJsonOf(maskedState(file));
-    const plan = await maskedPlan(ref, file);
-    return { ...planJsonOf(plan), outcome: { errored: plan.errored, hasChanges: hasChanges(plan) } };
+    const judged = ({ result, concerns }: JudgedJson): PlanJson => {
+      call.judge(ref, concerns);
+      return result;
+    };
+    if (file.plaintext.kind !== "plan") {
+      const state = await bareState(file, call);
+      return judged(stateJsonOf(state, maskStates([state], file.masking)[0]));
+    }
+    const bare = await barePlan(ref, file, call);
+    const outcome = { errored: bare.plan.errored, hasChanges: hasChanges(bare.plan) };
+    return { ...judged(await planJsonOf(file.plaintext.bytes, bare.plan, maskPlan(bare, file))), outcome };
   });
 }
 
@@ -99,7 +112,8 @@ export async function reviewing<T>(
       masking: await maskingFor(ref.claim, opened, call),
     });
   } catch (error) {
-    throw about(ref.label, await likeliestCause(ref, error));
+    // A finding names its file already.
+    throw error instanceof Stopped ? error : about(ref.label, await likeliestCause(ref, error));
   }
 }
 
@@ -111,18 +125,27 @@ export async function maskingFor(
 ): Promise<Masking> {
   const engine = metaKey && (await deployment.keys(workspace ?? deployment.inputs.workspace).catch(() => undefined));
   const secrets = [passphrase ?? [], engine ? await engine.groupPassphrases() : []].flat();
-  return { showSensitive: call.showSensitive === true, passphrases: secrets.map((each) => fromUtf8(each.reveal())) };
+  const passphrases = secrets.map((each) => fromUtf8(each.reveal()));
+  return { showSensitive: call.showSensitive === true, matches: call.matches, passphrases };
 }
 
-function maskedState({ plaintext, masking }: Reviewed): State {
-  return maskStates([readState(plaintext.bytes)], masking)[0];
+export async function bareState({ plaintext }: Reviewed, call: ReviewCall): Promise<State> {
+  return readState(plaintext.bytes, (await call.schemas()).forState);
 }
 
-async function maskedPlan({ claim }: StateRef, { plaintext: { bytes }, masking }: Reviewed): Promise<Plan> {
-  const plan = readPlan(bytes);
+function maskPlan(bare: BarePlan, { masking }: Reviewed): MaskedPlan {
+  return maskPlans([bare], masking)[0] as MaskedPlan;
+}
+
+export async function barePlan(
+  { claim }: StateRef,
+  { plaintext: { bytes } }: Reviewed,
+  call: ReviewCall,
+): Promise<BarePlan> {
+  const plan = readPlan(bytes, await call.schemas());
   // A plaintext plan is shown in any folder. If the block there cannot be read, every variable stays masked.
   const encryption = await claim.deployment.root
     .encryptionBodies()
     .catch((error) => (hasCode(error, "config", "io", "limit") ? undefined : Promise.reject(error)));
-  return maskPlan(plan, encryption && (await readDeclarations(bytes, encryption)), masking);
+  return { plan, declarations: encryption && (await readDeclarations(bytes, encryption)) };
 }

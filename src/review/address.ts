@@ -23,7 +23,7 @@ interface Named {
 const MAX_PARTS = 200;
 const PART = /([^.[\]]+)(?:\[(?:(\d+)|"([^"\\]*(?:\\.[^"\\]*)*)")\])?(?:\.(?!$)|$)/sy;
 const ESCAPES: Readonly<Record<string, string>> = { n: "\n", r: "\r", t: "\t", '"': '"', "\\": "\\" };
-const MODES = ["data", "managed", "ephemeral"];
+const MODES = ["ephemeral", "data", "managed"];
 
 /** Undefined when it is no address. */
 export function parseAddress(text: string): Address | undefined {
@@ -83,5 +83,7 @@ function compareNamed(a: Named, b: Named): number {
 
 /** `registry.opentofu.org/hashicorp/aws`, from the address of a provider's configuration. */
 export function providerName(configuration: string): string {
-  return /provider\["([^"]*)"\]/.exec(configuration)?.[1] ?? configuration;
+  // Terraform 0.12 wrote `provider.aws`.
+  const [, name, legacy] = /provider(?:\["([^"]*)"\]|\.([\w-]+))/.exec(configuration) ?? [];
+  return name ?? (legacy ? `registry.terraform.io/hashicorp/${legacy}` : configuration);
 }

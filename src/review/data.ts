@@ -26,22 +26,27 @@ export class Doubtful {
   }
 }
 
+/** A value that is known only after apply. */
 export class Unknown {
-  readonly knownAfter = "apply";
+  /** Its type's kind, where that is a collection or an object. */
+  readonly shape: "list" | "mapping" | undefined;
+
+  constructor(shape?: "list" | "mapping") {
+    this.shape = shape;
+  }
 }
 
-export const UNKNOWN: Unknown = new Unknown();
 export const MASK = "(sensitive value)";
 
-/** The value sits in a private field, so that only `reveal` can bring a masked one into an output. */
+/** A masked value. It sits in a private field, so that only `reveal` can bring it into an output. */
 export class Sensitive {
   readonly #value: Data;
-  /** False where the user asked to see it. Null and unknown values have nothing to mask. */
-  readonly isMasked: boolean;
+  /** What is printed in its place. Of a text with a password inside, that is the text around the password. */
+  readonly shown: string;
 
-  constructor(value: Data, masked: boolean) {
+  constructor(value: Data, shown: string = MASK) {
     this.#value = value;
-    this.isMasked = masked && value !== null && value !== UNKNOWN;
+    this.shown = shown;
   }
 
   reveal(): Data {
@@ -49,13 +54,11 @@ export class Sensitive {
   }
 }
 
+/** What the encryption key is made from. No option shows it. */
+export class KeyValue extends Sensitive {}
+
 export const isList = (value: unknown): value is List => Array.isArray(value);
 export const isMapping = (value: unknown): value is Mapping => value instanceof Map;
-
-/** What may be seen of a value: a masked one stays as it is. */
-export function visible(value: Data): Data {
-  return value instanceof Sensitive && !value.isMasked ? value.reveal() : value;
-}
 
 export function numberOf(digits: string): number | Numeral {
   return /^(0|-?[1-9]\d*)$/.test(digits) && Number.isSafeInteger(Number(digits)) ? Number(digits) : new Numeral(digits);
@@ -92,8 +95,8 @@ export function mapParts(value: Data, change: (part: Data, step: Step) => Data):
 
 /** The inside of a masked value is not looked at. */
 function holds(value: Data, test: (part: Data) => boolean): boolean {
-  if (test(visible(value))) return true;
-  for (const [, part] of partsOf(visible(value))) if (holds(part, test)) return true;
+  if (test(value)) return true;
+  for (const [, part] of partsOf(value)) if (holds(part, test)) return true;
   return false;
 }
 
@@ -102,7 +105,7 @@ export function hasMask(value: Data): boolean {
 }
 
 export function isKnown(value: Data): boolean {
-  return !holds(value, (part) => part === UNKNOWN);
+  return !holds(value, (part) => part instanceof Unknown);
 }
 
 /** Masked values are compared too. An unknown value equals nothing. */
@@ -116,13 +119,17 @@ export function isSame(a: Data, b: Data): boolean {
     return true;
   }
   if (a instanceof Doubtful || b instanceof Doubtful) return textOf(a) === textOf(b);
-  return a instanceof Numeral ? b instanceof Numeral && a.digits === b.digits : a === b && a !== UNKNOWN;
+  return a instanceof Numeral ? b instanceof Numeral && a.digits === b.digits : a === b && !(a instanceof Unknown);
 }
 
 /** As an expression would reach it, such as `ingress[0].tags["a b"]`. */
 export function extendPath(path: string, step: Step): string {
   if (typeof step === "number" || !/^[A-Za-z_][\w-]*$/.test(step)) return `${path}[${JSON.stringify(step)}]`;
   return path === "" ? step : `${path}.${step}`;
+}
+
+export function pathText(path: readonly Step[]): string {
+  return path.reduce<string>(extendPath, "");
 }
 
 /** Counts the values that one file makes us hold. */

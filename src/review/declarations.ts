@@ -1,28 +1,25 @@
-import { constantBoolean } from "../config/decode.ts";
-import { moduleOfFiles } from "../config/folder.ts";
-import type { Module } from "../config/module.ts";
+import { buildModule, type Module } from "../config/module.ts";
 import { Variables } from "../config/variables.ts";
 import { hasCode } from "../core/errors.ts";
-import { checkCount, checkSize, MAX_CONFIG_BYTES } from "../core/limits.ts";
-import { planEntries } from "../format/plan-archive.ts";
-import { planEntry } from "../format/plan-entry.ts";
-import { ROOT_MODULE } from "../format/plan-file.ts";
-import { type Attribute, type Block, type Body, references, type Value } from "../hcl/index.ts";
-import { type Data, numberOf } from "./data.ts";
+import { type Attribute, type Body, references } from "../hcl/index.ts";
+import { argumentOf, isOn, sourcesIn } from "./configuration/sources.ts";
+import { dataOf } from "./configuration/values.ts";
+import type { Data } from "./data.ts";
 
 // What the configuration inside a plan says about its variables.
 
 export interface Declaration {
   readonly sensitive: boolean;
-  /** The `encryption` block uses it. "secret" means in an argument such as a passphrase or a token. */
+  /** The `encryption` block uses it in a passphrase or a token ("secret"), or where it may be one ("setting"). */
   readonly keyRole: "secret" | "setting" | undefined;
   /** A plan does not store a default among its variables. */
   readonly fallback: Data | undefined;
 }
 
-/** Each is looked up in the archive's directory. */
-const MAX_FILES = 2000;
 const SECRET_ARGUMENT = /pass|secret|token|credential|command|^(access_)?key$/;
+/** These say where a key is or what it is like. Policies read such variables as the region. */
+const PUBLIC_ARGUMENT =
+  /^(region|profile|kms_key_id|kms_encryption_key|key_(spec|name|length)|vault_(uri|key_name)|iterations|encrypted_metadata_alias)$/;
 
 /**
  * The root module's variables by name, or undefined if its files cannot be read.
@@ -33,9 +30,12 @@ export async function readDeclarations(
   encryption: readonly Body[],
 ): Promise<ReadonlyMap<string, Declaration> | undefined> {
   try {
-    const module = await rootModule(archive);
+    const module = buildModule(await sourcesIn(archive)([]));
     const attributes = [...module.encryption, ...encryption].flatMap((body) => body.everyAttribute());
-    const settings = variablesIn(attributes, module);
+    const settings = variablesIn(
+      attributes.filter(({ name }) => !PUBLIC_ARGUMENT.test(name)),
+      module,
+    );
     const secrets = variablesIn(
       attributes.filter(({ name }) => SECRET_ARGUMENT.test(name)),
       module,
@@ -43,9 +43,9 @@ export async function readDeclarations(
     const defaults = new Variables(new Map());
     const declarations = new Map<string, Declaration>();
     for (const [name, blocks] of module.variables) {
-      const hasDefault = setting(blocks, "default") !== undefined && !isOn(blocks, "ephemeral");
+      const hasDefault = argumentOf(blocks, "default") !== undefined;
       declarations.set(name, {
-        sensitive: isOn(blocks, "sensitive"),
+        sensitive: isOn(blocks, "sensitive") || isOn(blocks, "ephemeral"),
         keyRole: secrets.has(name) ? "secret" : settings.has(name) ? "setting" : undefined,
         fallback: hasDefault ? dataOf(await defaults.value(name, blocks)) : undefined,
       });
@@ -55,21 +55,6 @@ export async function readDeclarations(
     if (hasCode(error, "config", "limit")) return undefined;
     throw error;
   }
-}
-
-function rootModule(archive: Uint8Array): Promise<Module> {
-  const entries = planEntries(archive).filter((entry) => entry.startsWith(ROOT_MODULE));
-  checkCount("configuration files", entries.length, MAX_FILES);
-  let size = 0;
-  return moduleOfFiles(
-    entries.map((entry) => entry.slice(ROOT_MODULE.length)),
-    async (name) => {
-      const bytes = planEntry(archive, ROOT_MODULE + name) as Uint8Array;
-      size += bytes.length;
-      checkSize("its configuration", size, MAX_CONFIG_BYTES);
-      return { label: name, bytes };
-    },
-  );
 }
 
 /** The variables that the attributes use, directly or through locals. */
@@ -83,23 +68,4 @@ function variablesIn(attributes: readonly Attribute[], { locals }: Module): Set<
     }
   }
   return names;
-}
-
-/** An override's setting comes before the declaration's. */
-function setting(blocks: readonly Block[], name: string): Attribute | undefined {
-  return blocks
-    .map(({ body }) => body.content({ attributes: [name], partial: true }).attributes.get(name))
-    .findLast(Boolean);
-}
-
-function isOn(blocks: readonly Block[], name: string): boolean {
-  const attribute = setting(blocks, name);
-  return attribute !== undefined && constantBoolean(attribute);
-}
-
-function dataOf(value: Value): Data {
-  if (value.kind === "null") return null;
-  if (value.kind === "number") return numberOf(value.value.toString());
-  if ("items" in value) return value.items.map(dataOf);
-  return "entries" in value ? new Map(Array.from(value.entries, ([key, item]) => [key, dataOf(item)])) : value.value;
 }

@@ -7,11 +7,11 @@ import {
   isList,
   isMapping,
   isSame,
+  MASK,
   type Mapping,
   partsOf,
   Sensitive,
-  UNKNOWN,
-  visible,
+  Unknown,
 } from "./data.ts";
 import { type Json, toJson, writeJson } from "./json.ts";
 
@@ -20,7 +20,10 @@ export interface ValueChange {
   /** Such as `ingress[0].from_port`. It stops at a masked value, and is empty for a whole output. */
   readonly path: string;
   readonly action: "create" | "update" | "delete" | "keep";
-  /** A masked value is the text "(sensitive value)". A number whose digits JavaScript cannot keep is a string. */
+  /**
+   * A masked value is the text "(sensitive value)", which also stands for a password inside a longer text. A number
+   * whose digits JavaScript cannot keep is a string.
+   */
   readonly before: Json;
   readonly after: Json;
   /** `before` and `after` are masked, unless they are null. */
@@ -68,15 +71,13 @@ export class Comparer {
   }
 }
 
-function* differences(old: Data, next: Data, path: string, isElement: boolean): Generator<Difference> {
-  const [before, after] = [visible(old), visible(next)];
+function* differences(before: Data, after: Data, path: string, isElement: boolean): Generator<Difference> {
   if (isMapping(before) && isMapping(after)) {
     if (isElement && isSame(before, after)) return;
     for (const key of keysOf(before, after)) {
       const [a, b] = [before.get(key) ?? null, after.get(key) ?? null];
       if (!isSame(a, b)) yield* differences(a, b, extendPath(path, key), false);
-      else if (isElement && isTelling(visible(a)))
-        yield { path: extendPath(path, key), before: a, after: b, isKept: true };
+      else if (isElement && isTelling(a)) yield { path: extendPath(path, key), before: a, after: b, isKept: true };
     }
   } else if (isList(before) && isList(after)) {
     for (const [i, j] of align(before.map(fingerprint), after.map(fingerprint))) {
@@ -98,7 +99,7 @@ function keysOf(a: Mapping, b: Mapping): string[] {
 }
 
 function isPlain(value: Data): boolean {
-  return !isList(value) && !isMapping(value) && !(value instanceof Sensitive) && value !== UNKNOWN;
+  return !isList(value) && !isMapping(value) && !(value instanceof Sensitive) && !(value instanceof Unknown);
 }
 
 function isShortList(value: Data): boolean {
@@ -113,7 +114,7 @@ function isTelling(value: Data): boolean {
 
 /** A list or map that comes or goes as a whole, as one difference for each of its values that is set. */
 function* spread(difference: Difference): Generator<Difference> {
-  const [before, after] = [visible(difference.before), visible(difference.after)];
+  const { before, after } = difference;
   if (isList(before) || isMapping(before) || isList(after) || isMapping(after)) {
     // What replaces a value of another kind may hold unknown values, which only a line of their own can show.
     if (
@@ -126,22 +127,21 @@ function* spread(difference: Difference): Generator<Difference> {
       return yield* spread({ ...difference, before: null });
     }
     const whole = before === null ? after : after === null ? before : null;
-    const parts = isShortList(whole)
-      ? []
-      : [...partsOf(whole)].filter(([, part]) => isList(whole) || visible(part) !== null);
+    const parts = isShortList(whole) ? [] : [...partsOf(whole)].filter(([, part]) => isList(whole) || part !== null);
     for (const [step, part] of parts) {
       const path = extendPath(difference.path, step);
       yield* spread(before === null ? { path, before, after: part } : { path, before: part, after });
     }
     if (parts.length > 0) return;
   }
-  yield { ...difference, before, after };
+  yield difference;
 }
 
 function valueChange({ before, after, isKept }: Difference): Omit<ValueChange, "path"> {
   // What a secret was before, or becomes, is likely one too.
-  const sensitive = before instanceof Sensitive || after instanceof Sensitive;
-  const shown = (value: Data): Json => toJson(new Sensitive(value, sensitive));
+  const sensitive = [before, after].some((value) => value instanceof Sensitive && value.shown === MASK);
+  const shown = (value: Data): Json =>
+    sensitive && value !== null && !(value instanceof Unknown) ? MASK : toJson(value);
   const action = isKept ? "keep" : before === null ? "create" : after === null ? "delete" : "update";
-  return { action, before: shown(before), after: shown(after), sensitive, unknown: after === UNKNOWN };
+  return { action, before: shown(before), after: shown(after), sensitive, unknown: after instanceof Unknown };
 }

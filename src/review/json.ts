@@ -1,7 +1,7 @@
 import { fromUtf8 } from "../core/bytes.ts";
 import { checkSize, MAX_REVIEWED_BYTES } from "../core/limits.ts";
 import { scanJson } from "../format/json-scanner.ts";
-import { type Budget, type Data, Doubtful, MASK, Numeral, numberOf, Sensitive, Unknown } from "./data.ts";
+import { type Budget, type Data, Doubtful, Numeral, numberOf, Sensitive, Unknown } from "./data.ts";
 
 // `JSON.parse` and `JSON.stringify` would round numbers, and reorder keys such as "2".
 
@@ -62,11 +62,11 @@ export function parseData(bytes: Uint8Array, budget: Budget): Data {
   return value(0);
 }
 
-/** A masked value is written as MASK, an unknown one as null, and a doubtful one as a string. */
+/** A masked value is written as its mask, an unknown one as null, and a doubtful one as a string. */
 export function writeJson(document: Document, indent = ""): string {
   const write = (value: Document, margin: string): string => {
     if (value === null || typeof value !== "object") return JSON.stringify(value);
-    if (value instanceof Sensitive) return write(value.isMasked ? MASK : value.reveal(), margin);
+    if (value instanceof Sensitive) return JSON.stringify(value.shown);
     if (value instanceof Numeral) return value.digits;
     if (value instanceof Doubtful) return JSON.stringify(value.text);
     if (value instanceof Unknown) return "null";
@@ -86,7 +86,7 @@ export function writeJson(document: Document, indent = ""): string {
 /** As `writeJson` would give it. A number whose digits JavaScript cannot keep becomes a string. */
 export function toJson(value: Data): Json {
   if (value === null || typeof value !== "object") return value;
-  if (value instanceof Sensitive) return value.isMasked ? MASK : toJson(value.reveal());
+  if (value instanceof Sensitive) return value.shown;
   if (value instanceof Numeral) {
     const isExact = value.digits.replace(/^-?[0.]*|\./g, "").length <= 15 || `${Number(value.digits)}` === value.digits;
     return isExact && Number.isFinite(Number(value.digits)) ? Number(value.digits) : value.digits;

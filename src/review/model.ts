@@ -1,8 +1,9 @@
 import type { Address } from "./address.ts";
 import type { Data, Step } from "./data.ts";
+import type { Schema, SchemaSource } from "./schemas/schema.ts";
 import type { Type } from "./types.ts";
 
-// What a state and a plan hold. Readers give it bare, and `masking.ts` gives it back with sensitive values wrapped.
+// What a state and a plan hold. Readers give it bare, and `masking` gives it back with sensitive values wrapped.
 
 export type Path = readonly Step[];
 
@@ -11,6 +12,7 @@ export interface ResourceObject {
   readonly address: Address;
   readonly deposed: string | undefined;
   readonly provider: string;
+  readonly schema: Schema | undefined;
   /** Why values that have no mark are masked too, if they are. */
   readonly maskedBecause?: string | undefined;
 }
@@ -19,6 +21,8 @@ export interface Marked {
   readonly value: Data;
   /** The paths that the file marks as sensitive. */
   readonly marks: readonly Path[];
+  /** Those that the schema does. */
+  readonly schemaMarks: readonly Path[];
   /** What the provider identifies the object by. */
   readonly identity?: Data | undefined;
 }
@@ -35,6 +39,7 @@ export interface Output {
   readonly value: Data;
   readonly type: Type;
   readonly sensitive: boolean;
+  readonly deprecated?: string | undefined;
 }
 
 export interface State {
@@ -43,9 +48,10 @@ export interface State {
   readonly lineage: string | undefined;
   readonly objects: readonly StoredObject[];
   readonly outputs: readonly Output[];
+  readonly checks: readonly Check[];
 }
 
-export type Operation = "no-op" | "create" | "read" | "update" | "delete" | "forget";
+export type Operation = "no-op" | "create" | "read" | "update" | "delete" | "forget" | "open";
 
 export interface ResourceChange extends ResourceObject {
   /** A replacement is two, in the order in which they will happen. */
@@ -58,7 +64,6 @@ export interface ResourceChange extends ResourceObject {
   readonly reason: string | undefined;
   readonly importing: { readonly id: Data | undefined; readonly identity: Data | undefined } | undefined;
   readonly generatedConfig: Data | undefined;
-  readonly schemaVersion: number | undefined;
 }
 
 /** `value` and `type` are the planned ones. */
@@ -91,16 +96,19 @@ export interface Plan {
   readonly complete: boolean;
   /** It was made with `-target` or `-exclude`. */
   readonly targeted: boolean;
-  /** It holds its providers' schemas, so types and sensitive attributes are certain. */
-  readonly hasSchemas: boolean;
+  readonly schemas: SchemaSource;
   readonly variables: ReadonlyMap<string, Data>;
   readonly changes: readonly ResourceChange[];
+  /** OpenTofu 1.11 lists the ephemeral resources that it opened, without their values. */
+  readonly opened: readonly ResourceChange[];
   readonly drift: readonly ResourceChange[];
+  /** The attributes whose drift could have affected the plan. */
+  readonly relevant: readonly { readonly resource: string; readonly attribute: Path }[];
   readonly outputs: readonly OutputChange[];
   readonly checks: readonly Check[];
   readonly prior: State;
   /** What it holds besides, of which we read only the count. */
-  readonly unread: Readonly<Record<"ephemeral" | "deferred" | "invocations", number>>;
+  readonly unread: Readonly<Record<"deferred" | "invocations", number>>;
 }
 
 export function isReplacement({ operations }: Pick<ResourceChange, "operations">): boolean {
@@ -110,4 +118,10 @@ export function isReplacement({ operations }: Pick<ResourceChange, "operations">
 /** Tells one object from all others in a file. */
 export function objectId({ address, deposed }: ResourceObject): string {
   return deposed ? `${address.text} (deposed object ${deposed})` : address.text;
+}
+
+/** Whether a release such as "1.11.5" is this one or later. OpenTofu and Terraform number theirs alike. */
+export function isAtLeast(release: string | undefined, wanted: `1.${number}`): boolean {
+  const rank = (text: string): number => text.split(".", 2).reduce((sum, part) => sum * 1000 + (Number(part) || 0), 0);
+  return rank(release ?? "") >= rank(wanted);
 }

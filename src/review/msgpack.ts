@@ -5,7 +5,7 @@ import { memo } from "../core/memo.ts";
 import { unknownFormat } from "../format/plan-file.ts";
 import { damagedPlan } from "../format/protobuf.ts";
 import { Num } from "../hcl/index.ts";
-import { type Budget, type Data, Doubtful, Numeral, numberOf, UNKNOWN } from "./data.ts";
+import { type Budget, type Data, Doubtful, isList, Numeral, numberOf, Unknown } from "./data.ts";
 import { parseData } from "./json.ts";
 import { kindOfType, type Type, typeAt } from "./types.ts";
 
@@ -15,6 +15,8 @@ import { kindOfType, type Type, typeAt } from "./types.ts";
 const UNKNOWN_EXTENSIONS = [0, 12];
 /** In front of each key, so that the decoder's objects keep the order of keys and accept `__proto__`. */
 const KEY_PREFIX = "k";
+const UNKNOWN = new Unknown();
+const [UNKNOWN_LIST, UNKNOWN_MAPPING] = [new Unknown("list"), new Unknown("mapping")];
 const DECIMAL = /^-?(0|[1-9]\d*)(\.\d*[1-9])?$/;
 
 const extensionCodec: ExtensionCodecType<undefined> = {
@@ -71,7 +73,9 @@ export class ValueReader {
   }
 
   #convert(raw: unknown, type: Type): Data {
-    if (raw === null || typeof raw === "boolean" || raw === UNKNOWN) return raw as Data;
+    if (raw === null || typeof raw === "boolean") return raw;
+    if (raw === UNKNOWN && !isList(type)) return UNKNOWN;
+    if (raw === UNKNOWN) return ["map", "object"].includes(kindOfType(type) ?? "") ? UNKNOWN_MAPPING : UNKNOWN_LIST;
     if (typeof raw === "string") return stringOrNumber(raw, kindOfType(type));
     if (typeof raw === "bigint") return numberOf(String(raw));
     if (typeof raw === "number") {
@@ -98,8 +102,8 @@ function isTyped(raw: unknown): raw is [Uint8Array, unknown] {
 
 /** A number that neither a 64-bit integer nor a float holds exactly is stored as a string of its digits. */
 function stringOrNumber(text: string, kind: string | undefined): Data {
-  if (kind === "number" && DECIMAL.test(text)) return numberOf(text);
-  return kind === "string" || !DECIMAL.test(text) || hasBinaryForm(text) ? text : new Doubtful(text);
+  if (kind === "string" || !DECIMAL.test(text) || hasBinaryForm(text)) return text;
+  return kind === "number" ? numberOf(text) : new Doubtful(text);
 }
 
 function hasBinaryForm(digits: string): boolean {

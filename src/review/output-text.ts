@@ -1,12 +1,11 @@
 import { quoted } from "../core/go-quote.ts";
-import { type Data, isList, isMapping, MASK, Sensitive, textOf, visible } from "./data.ts";
+import { type Data, isList, isMapping, MASK, Sensitive, textOf } from "./data.ts";
 import { kindOfType, type Type, typeAt } from "./types.ts";
 
 const CONVERSIONS: Readonly<Record<string, string>> = { list: "tolist", set: "toset", map: "tomap" };
 
 /** A value as `tofu output` writes it, which is an expression that gives the value back with its type. */
-export function expressionOf(whole: Data, type: Type, indent = ""): string {
-  const value = visible(whole);
+export function expressionOf(value: Data, type: Type, indent = ""): string {
   if (value instanceof Sensitive) return MASK;
   if (value === null) return nullOf(type);
   if (typeof value === "string") return value.includes("\n") ? heredoc(value, indent) : quoted(value);

@@ -1,5 +1,5 @@
 import { compareStrings } from "../hcl/index.ts";
-import { extendPath } from "./data.ts";
+import { pathText } from "./data.ts";
 import { Comparer, type ValueChange } from "./differences.ts";
 import { type Json, toJson } from "./json.ts";
 import type { Check, Operation, Plan, ResourceChange } from "./model.ts";
@@ -137,9 +137,7 @@ function plannedChange(change: ResourceChange, comparer: Comparer): PlannedChang
       actions,
       previousAddress: previousAddress ?? null,
       deposed: change.deposed ?? null,
-      replacePaths: [...new Set(change.replacePaths.map((path) => path.reduce<string>(extendPath, "")))].sort(
-        compareStrings,
-      ),
+      replacePaths: [...new Set(change.replacePaths.map((path) => pathText(path)))].sort(compareStrings),
       reason: change.reason ?? null,
       createBeforeDestroy: operations.join() === "create,delete",
       maskedBecause: change.maskedBecause ?? null,
@@ -151,7 +149,7 @@ function plannedChange(change: ResourceChange, comparer: Comparer): PlannedChang
 function actionsOf(operations: readonly Operation[]): Action[] {
   return operations.includes("create") && operations.includes("delete")
     ? ["replace"]
-    : operations.filter((operation) => operation !== "no-op");
+    : operations.filter((operation) => operation !== "no-op" && operation !== "open");
 }
 
 function failuresOf({ instances, ...whole }: Check, withValues: boolean): FailedCheck[] {

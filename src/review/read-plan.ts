@@ -6,12 +6,14 @@ import { damagedPlan, type Message } from "../format/protobuf.ts";
 import { isEmpty, recognise } from "../format/recognise.ts";
 import { compareStrings } from "../hcl/index.ts";
 import { type Address, parseAddress, providerName } from "./address.ts";
-import { Budget, type Data, partAt, type Step } from "./data.ts";
-import type { Check, Marked, Operation, OutputChange, Path, Plan, ResourceChange, ResourceObject } from "./model.ts";
+import { Budget, type Data, type Step } from "./data.ts";
+import type { Check, Marked, Operation, OutputChange, Path, Plan, ResourceChange } from "./model.ts";
+import { isAtLeast } from "./model.ts";
 import { ValueReader } from "./msgpack.ts";
 import { compareObjects, NO_STATE, readState } from "./read-state.ts";
-import { readSchemas, type Schema, type Schemas } from "./schemas.ts";
-import { learn, type Type } from "./types.ts";
+import { type SchemaSource, sensitivePaths } from "./schemas/schema.ts";
+import type { Schemas } from "./schemas/schemas.ts";
+import type { Type } from "./types.ts";
 
 const RESOURCE = { deposed: 7, provider: 8, change: 9, replacePaths: 11, reason: 12, address: 13, previous: 14 };
 const CHANGE = { action: 1, values: 2, marks: [3, 4], importing: 5, generatedConfig: 6, identities: [7, 8] } as const;
@@ -55,24 +57,18 @@ const REASONS = [
 
 interface Reading {
   readonly values: ValueReader;
-  readonly schemas: Schemas | undefined;
-  /** For each resource type, what the prior state shows of its schema. */
-  readonly learned: ReadonlyMap<string, { readonly type: Type; readonly version: number }>;
+  readonly schemas: SchemaSource;
+  readonly release: string | undefined;
   readonly addressOf: (text: string) => Address;
 }
 
 /** All of a plan but its configuration and backend. Nothing in the result is masked. */
-export function readPlan(archive: Uint8Array): Plan {
+export function readPlan(archive: Uint8Array, available: Schemas): Plan {
   const plan = openPlan(archive);
   const budget = new Budget();
-  const [state, storedSchemas] = [planEntry(archive, "tfstate"), planEntry(archive, "tfschemas")];
-  const schemas = storedSchemas && readSchemas(storedSchemas, budget);
-  const prior = state && !isEmpty(state) ? readState(priorState(state), budget, schemas) : NO_STATE;
-  const learned = new Map<string, { type: Type; version: number }>();
-  for (const object of prior.objects) {
-    const type = learn(learned.get(typeId(object))?.type, object.value);
-    learned.set(typeId(object), { type, version: object.schemaVersion });
-  }
+  const schemas = available.forPlan(archive, budget);
+  const state = planEntry(archive, "tfstate");
+  const prior = state && !isEmpty(state) ? readState(priorState(state), schemas, budget) : NO_STATE;
 
   let size = 0;
   const addressOf = (text: string): Address => {
@@ -83,23 +79,17 @@ export function readPlan(archive: Uint8Array): Plan {
     return address;
   };
   const values = new ValueReader(budget);
-  const reading = { values, schemas, learned, addressOf };
-  let ephemeral = 0;
-  const changesIn = (field: number): ResourceChange[] => {
-    const changes: ResourceChange[] = [];
-    for (const resource of plan.messages(field)) {
-      const address = addressOf(resource.text(RESOURCE.address));
-      const change = address.mode === "ephemeral" ? undefined : readChange(resource, address, reading);
+  const release = plan.text(PLAN.release) || undefined;
+  const reading = { values, schemas, release, addressOf };
+  const changesIn = (field: number): ResourceChange[] =>
+    Array.from(plan.messages(field), (resource) => readChange(resource, reading))
       // As in OpenTofu's own output, a data source that is dropped is no change.
-      if (!change) ephemeral++;
-      else if (address.mode !== "data" || change.operations[0] !== "delete") changes.push(change);
-    }
-    return changes.sort(compareObjects);
-  };
-  const [changes, drift] = [changesIn(PLAN.changes), changesIn(PLAN.drift)];
+      .filter(({ address, operations }) => address.mode !== "data" || operations[0] !== "delete")
+      .sort(compareObjects);
+  const changes = changesIn(PLAN.changes);
   const outputs = Array.from(plan.messages(PLAN.outputs), (output) => readOutput(output, values));
   return {
-    release: plan.text(PLAN.release) || undefined,
+    release,
     workspace: workspaceOf(plan),
     timestamp: plan.text(PLAN.timestamp) || undefined,
     mode: known(MODES, plan.number(PLAN.mode), "a planning mode"),
@@ -107,14 +97,19 @@ export function readPlan(archive: Uint8Array): Plan {
     applyable: plan.number(PLAN.applyable) !== 0,
     complete: plan.number(PLAN.complete) !== 0,
     targeted: plan.has(PLAN.targets) || plan.has(PLAN.excludes),
-    hasSchemas: schemas !== undefined,
+    schemas,
     variables: readVariables(plan, values),
-    changes,
-    drift,
+    changes: changes.filter(({ address }) => address.mode !== "ephemeral"),
+    opened: changes.filter(({ address }) => address.mode === "ephemeral"),
+    drift: changesIn(PLAN.drift),
+    relevant: Array.from(plan.messages(PLAN.relevant), (one) => ({
+      resource: one.text(1),
+      attribute: readPath(one.message(2), values),
+    })),
     outputs: outputs.sort((a, b) => compareStrings(a.name, b.name)),
     checks: Array.from(plan.messages(PLAN.checks), (check) => readCheck(check, reading)),
     prior,
-    unread: { ephemeral, deferred: plan.all(PLAN.deferred).length, invocations: plan.all(PLAN.invocations).length },
+    unread: { deferred: plan.all(PLAN.deferred).length, invocations: plan.all(PLAN.invocations).length },
   };
 }
 
@@ -134,37 +129,29 @@ function priorState(entry: Uint8Array): Uint8Array {
   return file.bytes;
 }
 
-function typeId({ provider, address }: ResourceObject): string {
-  return `${provider} ${address.mode} ${address.type}`;
-}
-
-function readChange(resource: Message, address: Address, { values, schemas, learned }: Reading): ResourceChange {
-  const object = {
-    address,
-    deposed: resource.text(RESOURCE.deposed) || undefined,
-    provider: providerName(resource.text(RESOURCE.provider)),
-  };
-  const schema: Schema | undefined = schemas?.(object.provider, address);
-  const guess = learned.get(typeId(object));
-  // An attribute that is missing from the guess is not a further key of a map.
-  const type = schema?.type ?? ["object", partAt(guess?.type, 1) ?? null];
+function readChange(resource: Message, { values, schemas, release, addressOf }: Reading): ResourceChange {
+  const address = addressOf(resource.text(RESOURCE.address));
+  const provider = providerName(resource.text(RESOURCE.provider));
+  const schema = schemas(provider, address.mode, address.type);
   const change = resource.message(RESOURCE.change);
   const optional = (message: Message, field: number): Data | undefined =>
     message.has(field) ? (values.read(message.message(field).bytes(1), undefined).value ?? undefined) : undefined;
-  const { operations, sides } = readSides(change, values, type);
+  const { operations, sides } = address.mode === "ephemeral" ? OPENED : readSides(change, values, schema?.type);
   const marked = (side: 0 | 1): Marked => {
     const { value } = sides[side];
     const marks = Array.from(change.messages(CHANGE.marks[side]), (path) => readPath(path, values));
     return {
       value,
-      marks: [...marks, ...(schema?.marks(value) ?? [])],
+      marks,
+      schemaMarks: sensitivePaths(schema, value, !isAtLeast(release, "1.8")),
       identity: optional(change, CHANGE.identities[side]),
     };
   };
   const previous = resource.text(RESOURCE.previous);
   const importing = change.has(CHANGE.importing) ? change.message(CHANGE.importing) : undefined;
   return {
-    ...object,
+    ...{ address, provider, schema },
+    deposed: resource.text(RESOURCE.deposed) || undefined,
     operations,
     before: marked(0),
     after: marked(1),
@@ -175,11 +162,13 @@ function readChange(resource: Message, address: Address, { values, schemas, lear
       resource.number(RESOURCE.reason) === 0 ? undefined : (REASONS[resource.number(RESOURCE.reason)] ?? "unknown"),
     importing: importing && { id: importing.text(1) || undefined, identity: optional(importing, 2) },
     generatedConfig: fromUtf8(change.bytes(CHANGE.generatedConfig)) || undefined,
-    schemaVersion: schema?.version ?? guess?.version,
   };
 }
 
 type Side = { readonly value: Data; readonly type: Type };
+
+const NONE: Side = { value: null, type: undefined };
+const OPENED = { operations: ["open"], sides: [NONE, NONE] } as const;
 
 /** A change stores its value once where one side is null, or both are the same. */
 function readSides(
@@ -189,13 +178,12 @@ function readSides(
 ): { operations: readonly Operation[]; sides: readonly [Side, Side] } {
   const operations = known(OPERATIONS, change.number(CHANGE.action), "an action");
   const stored = Array.from(change.messages(CHANGE.values), (value) => values.read(value.bytes(1), type));
-  const none = { value: null, type: undefined };
   const [first, second, third] = stored;
   const alone = operations.length === 1 && first && !second ? operations[0] : undefined;
   if (first && second && !third) return { operations, sides: [first, second] };
   if (first && alone === "no-op") return { operations, sides: [first, first] };
-  if (first && alone === "create") return { operations, sides: [none, first] };
-  if (first && (alone === "delete" || alone === "forget")) return { operations, sides: [first, none] };
+  if (first && alone === "create") return { operations, sides: [NONE, first] };
+  if (first && (alone === "delete" || alone === "forget")) return { operations, sides: [first, NONE] };
   throw damagedPlan(`a change has ${stored.length} values, which does not fit its action`);
 }
 

@@ -1,17 +1,31 @@
 import { memo } from "../core/memo.ts";
 import { compareStrings } from "../hcl/index.ts";
 import { type Address, moduleOf } from "./address.ts";
-import { type Data, hasMask, isKnown, isList, isMapping, Sensitive, UNKNOWN, visible } from "./data.ts";
+import { type Data, hasMask, isKnown, isList, isMapping, mapParts, Sensitive, type Step, Unknown } from "./data.ts";
 import type { Document, Fields } from "./json.ts";
-import type { Check, Output, OutputChange, Plan, ResourceChange, ResourceObject, State } from "./model.ts";
+import { Marks } from "./masking/marks.ts";
+import type {
+  Check,
+  Marked,
+  Output,
+  OutputChange,
+  Path,
+  Plan,
+  ResourceChange,
+  ResourceObject,
+  State,
+} from "./model.ts";
+import { isAtLeast } from "./model.ts";
 import { reportedDrift } from "./plan-summary.ts";
+import { compareObjects } from "./read-state.ts";
 
 // The JSON of `tofu show -json`, from a masked plan or state. As there, an empty section is left out.
 
-export function planDocument(plan: Plan): Fields {
-  const planned = plan.changes
+export function planDocument(plan: Plan, configuration: Fields | undefined, isTerraform: boolean): Fields {
+  const changes = [...plan.changes, ...plan.opened].sort(compareObjects);
+  const planned = changes
     .filter(({ deposed, operations }) => !deposed && operations.join() !== "delete")
-    .sort((a, b) => compareStrings(a.address.text, b.address.text));
+    .sort(byAddress);
   const outputs = plan.outputs.filter(({ operations }) => operations[0] !== "delete");
   const { prior } = plan;
   return {
@@ -21,29 +35,33 @@ export function planDocument(plan: Plan): Fields {
     planned_values: {
       outputs: byName(outputs, outputValue),
       root_module: moduleTree(planned, (change) => ({
-        schema_version: change.schemaVersion,
+        schema_version: change.schema?.version,
         values: change.after.value === null ? undefined : withoutUnknowns(change.after.value),
-        sensitive_values: sensitiveTree(change.after.value),
+        // Here OpenTofu gives only the marks that the plan stores.
+        sensitive_values: sensitiveTree(change.after.value, change.after.marks),
+        identity_schema_version: change.after.identity && change.schema?.identityVersion,
         identity: change.after.identity,
       })),
     },
     resource_drift: unlessEmpty(reportedDrift(plan).map(resourceChange)),
-    resource_changes: unlessEmpty(plan.changes.map(resourceChange)),
+    resource_changes: unlessEmpty(changes.map(resourceChange)),
     output_changes: byName(plan.outputs, outputChange),
     prior_state: prior.objects.length + prior.outputs.length > 0 ? stateDocument(prior) : undefined,
-    checks: unlessEmpty(plan.checks.toSorted(byKindAndAddress).map(checkResult)),
+    configuration,
+    relevant_attributes: unlessEmpty(plan.relevant.toSorted((a, b) => compareStrings(a.resource, b.resource))),
+    checks: checkResults(plan.checks),
     timestamp: plan.timestamp,
-    ...((plan.applyable || plan.complete) && { applyable: plan.applyable, complete: plan.complete }),
-    errored: plan.errored,
+    ...(isTerraform && isAtLeast(plan.release, "1.8") && { applyable: plan.applyable, complete: plan.complete }),
+    errored: plan.errored || isAtLeast(plan.release, "1.6") ? plan.errored : undefined,
   };
 }
 
-export function stateDocument({ release, objects, outputs }: State): Fields {
+export function stateDocument({ release, objects, outputs, checks }: State): Fields {
   if (objects.length + outputs.length === 0) return { format_version: "1.0" };
   const root = moduleTree(objects, (object) => ({
     schema_version: object.schemaVersion,
     values: object.value,
-    sensitive_values: sensitiveTree(object.value),
+    sensitive_values: sensitiveValues(object),
     depends_on: unlessEmpty(object.dependsOn),
     tainted: object.tainted || undefined,
     deposed_key: object.deposed,
@@ -54,6 +72,7 @@ export function stateDocument({ release, objects, outputs }: State): Fields {
     format_version: "1.0",
     terraform_version: release,
     values: { outputs: byName(outputs, outputValue), root_module: root },
+    checks: checkResults(checks),
   };
 }
 
@@ -74,8 +93,8 @@ function resourceChange(change: ResourceChange): Fields {
       before: before.value,
       after: withoutUnknowns(after.value),
       after_unknown: isKnown(after.value) ? {} : unknownTree(after.value),
-      before_sensitive: sensitiveTree(before.value),
-      after_sensitive: sensitiveTree(after.value),
+      before_sensitive: sensitiveValues(before),
+      after_sensitive: sensitiveValues(after),
       replace_paths: unlessEmpty(change.replacePaths),
       importing,
       generated_config: change.generatedConfig,
@@ -92,7 +111,7 @@ function outputChange({ name, operations, before, value, sensitive }: OutputChan
     {
       actions: operations,
       before,
-      after: visible(value) === UNKNOWN ? undefined : withoutUnknowns(value),
+      after: value instanceof Unknown ? undefined : withoutUnknowns(value),
       after_unknown: !isKnown(value) && unknownTree(value),
       before_sensitive: sensitive,
       after_sensitive: sensitive,
@@ -101,9 +120,9 @@ function outputChange({ name, operations, before, value, sensitive }: OutputChan
 }
 
 /** An object's type names its keys, so the type of a value with a masked part is left out. */
-export function outputValue({ name, value, type, sensitive }: Output): [string, Fields] {
+export function outputValue({ name, value, type, sensitive, deprecated }: Output): [string, Fields] {
   const isTelling = isList(type) && hasMask(value);
-  return [name, { sensitive, ...(isKnown(value) && { type: isTelling ? undefined : type, value }) }];
+  return [name, { sensitive, deprecated, ...(isKnown(value) && { type: isTelling ? undefined : type, value }) }];
 }
 
 function moduleTree<T extends ResourceObject>(objects: readonly T[], more: (object: T) => Fields): Fields {
@@ -125,6 +144,10 @@ function moduleTree<T extends ResourceObject>(objects: readonly T[], more: (obje
   return write([undefined, root]);
 }
 
+function checkResults(checks: readonly Check[]): Document | undefined {
+  return unlessEmpty(checks.toSorted(byAddress).map(checkResult));
+}
+
 function checkResult({ kind, address, status, instances }: Check): Fields {
   const names = (of: Address): Fields => ({ module: moduleOf(of), to_display: of.text });
   const resource = kind === "resource" && { mode: address.mode, type: address.type };
@@ -132,51 +155,50 @@ function checkResult({ kind, address, status, instances }: Check): Fields {
     address: { kind, name: address.name, ...resource, ...names(address) },
     status,
     instances: unlessEmpty(
-      instances
-        .toSorted((a, b) => compareStrings(a.address.text, b.address.text))
-        .map((instance) => ({
-          address: { instance_key: instance.address.key, ...names(instance.address) },
-          status: instance.status,
-          problems: unlessEmpty(instance.messages.map((message) => ({ message }))),
-        })),
+      instances.toSorted(byAddress).map((instance) => ({
+        address: { instance_key: instance.address.key, ...names(instance.address) },
+        status: instance.status,
+        problems: unlessEmpty(instance.messages.map((message) => ({ message }))),
+      })),
     ),
   };
 }
 
-function byKindAndAddress(a: Check, b: Check): number {
-  return compareStrings(a.kind, b.kind) || compareStrings(a.address.text, b.address.text);
+function byAddress(a: { address: Address }, b: { address: Address }): number {
+  return compareStrings(a.address.text, b.address.text);
 }
 
 /** An unknown item of a list stays, and is written as null. */
-function withoutUnknowns(whole: Data): Data {
-  const value = visible(whole);
+function withoutUnknowns(value: Data): Data {
   if (isList(value)) return value.map(withoutUnknowns);
   if (!isMapping(value)) return value;
   const known = new Map<string, Data>();
-  for (const [key, part] of value) if (visible(part) !== UNKNOWN) known.set(key, withoutUnknowns(part));
+  for (const [key, part] of value) if (!(part instanceof Unknown)) known.set(key, withoutUnknowns(part));
   return known;
 }
 
-/** The value's lists and maps, with true where the test holds. A map leaves out what would be false. */
-function flagTree(whole: Data, test: (part: Data) => boolean): Data {
-  if (test(whole)) return true;
-  const value = visible(whole);
-  if (isList(value)) return value.map((part) => flagTree(part, test));
-  if (!isMapping(value)) return false;
-  const flags = new Map<string, Data>();
-  for (const [key, part] of value) {
-    const flag = flagTree(part, test);
-    if (flag) flags.set(key, flag);
-  }
-  return flags;
+/** A list or a map of the flags of a value's parts. A map leaves out those that are false. */
+function flagsOf(value: Data, flag: (part: Data, step: Step) => Data): Data {
+  const flags = mapParts(value, flag);
+  return isMapping(flags) ? new Map([...flags].filter(([, each]) => each)) : isList(flags) && flags;
 }
 
 function unknownTree(value: Data): Data {
-  return flagTree(value, (part) => visible(part) === UNKNOWN);
+  return value instanceof Unknown || flagsOf(value, unknownTree);
 }
 
-function sensitiveTree(value: Data): Data {
-  return flagTree(value, (part) => part instanceof Sensitive);
+function sensitiveValues({ value, marks, schemaMarks }: Marked): Data {
+  return sensitiveTree(value, [...marks, ...schemaMarks]);
+}
+
+/** True for what is marked, and for what is masked besides. */
+function sensitiveTree(whole: Data, paths: readonly Path[]): Data {
+  const tree = (value: Data, marks: Marks | undefined): Data => {
+    if (marks?.isWhole || value instanceof Sensitive) return true;
+    if (value instanceof Unknown) return value.shape === "list" ? [] : value.shape === "mapping" && new Map();
+    return flagsOf(value, (part, step) => tree(part, marks?.below.get(step)));
+  };
+  return tree(whole, new Marks(paths));
 }
 
 function unlessEmpty<T>(items: readonly T[]): readonly T[] | undefined {

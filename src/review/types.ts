@@ -1,4 +1,4 @@
-import { type Data, isList, isMapping, Numeral, partAt, type Step } from "./data.ts";
+import { type Data, isList, isMapping, partAt, type Step } from "./data.ts";
 
 /**
  * A type as OpenTofu writes it in JSON: "string", ["list", T], ["object", {…}] and so on. "dynamic" stands for a value
@@ -15,12 +15,7 @@ export function kindOfType(type: Type): string | undefined {
 
 export function typeAt(type: Type, step: Step): Type {
   if (!isList(type)) return undefined;
-  if (COLLECTIONS.includes(type[0] as string)) return type[1];
-  // A guess may be of a map, whose other keys have the type of the ones that were seen.
-  const [kind, parts] = type;
-  return kind === "guess" && isMapping(parts) && !parts.has(step as string)
-    ? parts.values().next().value
-    : partAt(parts, step);
+  return COLLECTIONS.includes(type[0] as string) ? type[1] : partAt(type[1], step);
 }
 
 /** The value and type that a state stores for an attribute of no fixed type, if `stored` is such a pair. */
@@ -38,16 +33,4 @@ export function typedPair(stored: Data, type: Type): { value: Data; type: Type }
 
 function isCompound(type: Data): boolean {
   return isList(type) && type.length === 2 && [...COLLECTIONS, "tuple", "object"].includes(type[0] as string);
-}
-
-/** What a further value from a state adds to a guess at its type. The guess is changed in place. */
-export function learn(guess: Type, value: Data): Type {
-  if (typeof value === "string") return "string";
-  if (typeof value === "number" || value instanceof Numeral) return "number";
-  const kind = kindOfType(guess);
-  if (isList(value)) return ["list", value.reduce(learn, kind === "list" ? typeAt(guess, 0) : null) ?? null];
-  if (!isMapping(value)) return guess;
-  const parts = kind === "guess" ? (partAt(guess, 1) as Map<string, Data>) : new Map<string, Data>();
-  for (const [key, part] of value) parts.set(key, learn(parts.get(key), part) ?? null);
-  return ["guess", parts];
 }

@@ -5,34 +5,10 @@ import { after, test } from "node:test";
 import { unzipSync, zipSync } from "fflate";
 import { tool } from "../../scripts/tools.mjs";
 import { startMoto } from "../support/moto.ts";
+import { assertMasked, assertSameJson, resourcesIn, secretsIn } from "../support/plan-json.ts";
 import { storedSchemas } from "../support/plans.ts";
 import { AWS, planEverything, requiring, SHORT_SECRET, securityGroup, withProviders } from "../support/providers.ts";
-import { folderWith, ok, ROOT, run, tofucrypt, writeFiles } from "../support/run.ts";
-
-const ALARM = "aws_cloudwatch_metric_alarm.errors";
-
-/** Less the differences that docs/ci.md lists for every plan. */
-function comparable(json) {
-  const { configuration, relevant_attributes, ...rest } = JSON.parse(json, (key, value) =>
-    /^(before_sensitive|after_sensitive|sensitive_values)$/.test(key) && typeof value === "object" ? undefined : value,
-  );
-  for (const resource of resourcesIn(rest.planned_values?.root_module)) {
-    delete resource.schema_version;
-    delete resource.identity_schema_version;
-  }
-  return rest;
-}
-
-const resourcesIn = (module) =>
-  module ? [...(module.resources ?? []), ...(module.child_modules ?? []).flatMap(resourcesIn)] : [];
-
-/** Every string that the real program, which has the schemas, calls sensitive. */
-function secretsIn(value, flags) {
-  if (typeof value === "string") return flags === true && value.length > 0 ? [value] : [];
-  return value && flags
-    ? Object.entries(value).flatMap(([key, part]) => secretsIn(part, flags === true || flags[key]))
-    : [];
-}
+import { assertRefused, folderWith, ok, ROOT, run, tofucrypt, writeFiles } from "../support/run.ts";
 
 async function verdicts(json) {
   const args = ["test", "--policy", join(ROOT, "docs/examples/policy"), "--output", "json", "-"];
@@ -60,42 +36,23 @@ for (const program of ["tofu-1.11.5", "tofu-1.9.1", "terraform"]) {
     const [real, realState] = [await theirs("show", "-json", "tfplan"), await theirs("show", "-json")];
     const open = await ours("show", "tfplan", "--format", "plan-json", "--show-sensitive");
 
-    await t.test("the JSON is the same, but for the one number that is named as uncertain", async () => {
-      assert.deepEqual(open.err.match(/\S+: \S+ is written as a string/g), [
-        `${ALARM}: threshold is written as a string`,
-      ]);
-      assert.deepEqual(comparable(open.out.replaceAll('"threshold":"0.1"', '"threshold":0.1')), comparable(real));
-      assert.match(open.out, /"huge":123456789012345678901234567890[,}]/);
-      const { checks, ...state } = comparable(realState);
-      assert.deepEqual(comparable((await ours("show", ".", "--format", "plan-json", "--show-sensitive")).out), state);
+    await t.test("the JSON of the plan and of the state is the same, on the built-in schemas", async () => {
+      assert.equal(open.err, "");
+      assertSameJson(open.out, real);
+      assertSameJson((await ours("show", ".", "--format", "plan-json", "--show-sensitive")).out, realState);
     });
 
     await t.test("conftest gives the same verdicts, on the masked JSON too", async () => {
       const expected = await verdicts(real);
       assert.match(expected.join(), /^1,aws_security_group\.web opens port 22.*random_password\.deleted/);
       assert.deepEqual(await verdicts(open.out), expected);
-      assert.deepEqual(await verdicts((await ours("show", "tfplan", "--format", "plan-json")).out), expected);
+      assert.deepEqual(
+        await verdicts((await ours("show", "tfplan", "-json", "--accept", "masked-json")).out),
+        expected,
+      );
     });
 
-    const parsed = JSON.parse(real);
-    const secrets = [
-      ...parsed.resource_changes.flatMap(({ change }) => [
-        ...secretsIn(change.before, change.before_sensitive),
-        ...secretsIn(change.after, change.after_sensitive),
-      ]),
-      ...resourcesIn(parsed.prior_state.values.root_module).flatMap((each) =>
-        secretsIn(each.values, each.sensitive_values),
-      ),
-    ];
-    const assertMasked = (text) => {
-      const forms = (secret) => [
-        secret,
-        JSON.stringify(secret).slice(1, -1),
-        ...secret.split("\n").filter((line) => line.length > 40),
-      ];
-      for (const secret of [...secrets, "canary", SHORT_SECRET].flatMap(forms))
-        assert.ok(!text.includes(secret), secret);
-    };
+    const secrets = [...secretsIn(real), "canary", SHORT_SECRET];
 
     await t.test("no secret is in any masked output", async () => {
       assert.ok(secrets.length > 100);
@@ -105,8 +62,14 @@ for (const program of ["tofu-1.11.5", "tofu-1.9.1", "terraform"]) {
         ["diff", "/dev/null", "."],
       ]) {
         for (const format of ["text", "markdown", "json", ...(command[0] === "show" ? ["plan-json"] : [])]) {
-          const { out, err } = await ours(...command, "--values", "--format", format);
-          assertMasked(out + err);
+          const { out, err } = await ours(
+            ...command,
+            "--values",
+            "--format",
+            format,
+            ...(format === "plan-json" ? ["--accept", "masked-json"] : []),
+          );
+          assertMasked(out + err, secrets);
         }
       }
     });
@@ -150,22 +113,47 @@ for (const program of ["tofu-1.11.5", "tofu-1.9.1", "terraform"]) {
       }
     });
 
-    // No release that stores schemas is on conda-forge, so the entry is made from the providers' real schemas.
-    await t.test("with schemas in the plan, nothing is uncertain and only sensitive values are masked", async () => {
+    // Under another registry's name the built-in schemas do not apply. The names have one length, as protobuf needs.
+    const foreign = (bytes) =>
+      Buffer.from(
+        Buffer.from(bytes)
+          .toString("latin1")
+          .replaceAll("/hashicorp/", "/elsewhere/")
+          .replace(/"hashicorp\//g, '"elsewhere/'),
+        "latin1",
+      );
+    const plain =
+      program === "terraform" ? readFileSync(join(cwd, "tfplan")) : (await ours("decrypt", "tfplan")).stdout;
+    const entries = Object.fromEntries(Object.entries(unzipSync(plain)).map(([name, bytes]) => [name, foreign(bytes)]));
+    const printed = foreign(Buffer.from(await theirs("providers", "schema", "-json")));
+    writeFiles(cwd, { foreign: zipSync(entries), "schemas.json": printed });
+
+    await t.test("with no schemas the JSON stops, and still no secret is shown", async () => {
+      assertRefused(
+        await tofucrypt(["show", "foreign", "-json", "--show-sensitive"], { cwd }),
+        1,
+        /threshold: it may be a number/,
+      );
+      const { out } = await ours("show", "foreign", "-json", "--accept", "uncertain-json", "--accept", "masked-json");
+      assertMasked(out, secrets);
+      assert.match((await ours("show", "foreign", "--values")).out, /"10\.0\.0\.0\/8" -> "0\.0\.0\.0\/0"/);
+    });
+
+    // No release that stores schemas is on conda-forge, so that entry is made from the providers' real schemas.
+    await t.test("with --schemas, or with schemas in the plan, the JSON is the same", async () => {
+      const parsed = JSON.parse(real);
       const used = new Set(
         [...parsed.resource_changes, ...resourcesIn(parsed.prior_state.values.root_module)].map(({ type }) => type),
       );
-      const schemas = JSON.parse(await theirs("providers", "schema", "-json")).provider_schemas;
+      const schemas = JSON.parse(printed).provider_schemas;
       for (const all of Object.values(schemas).flatMap((each) => [each.resource_schemas, each.data_source_schemas]))
         for (const type of Object.keys(all ?? {})) if (!used.has(type)) delete all[type];
-      const plain =
-        program === "terraform" ? readFileSync(join(cwd, "tfplan")) : (await ours("decrypt", "tfplan")).stdout;
-      writeFiles(cwd, { "with-schemas": zipSync({ ...unzipSync(plain), tfschemas: storedSchemas(schemas) }) });
-      const exact = await ours("show", "with-schemas", "--format", "plan-json", "--strict", "--show-sensitive");
-      assert.deepEqual(comparable(exact.out), comparable(real));
-      const { out, err } = await ours("show", "with-schemas", "--format", "plan-json");
-      assertMasked(out);
-      assert.doesNotMatch(err, /unmarked values|schema_version/);
+      writeFiles(cwd, { "with-schemas": zipSync({ ...entries, tfschemas: storedSchemas(schemas) }) });
+      for (const input of [["foreign", "--schemas", "schemas.json"], ["with-schemas"]]) {
+        const { out } = await ours("show", ...input, "-json", "--show-sensitive");
+        assertSameJson(out, foreign(Buffer.from(real)).toString());
+        assertMasked((await ours("show", ...input, "-json", "--accept", "masked-json")).out, secrets);
+      }
     });
   });
 }

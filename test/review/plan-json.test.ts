@@ -2,8 +2,19 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ExtData, encode } from "@msgpack/msgpack";
 import { planJson, show } from "tofucrypt";
-import { change, PROVIDER, plan, stateWith, storedSchemas, typed, UNKNOWN } from "../support/plans.ts";
-import { assertFails, assertRefused, folderWith, tofucrypt } from "../support/run.ts";
+import {
+  ANY_JSON,
+  change,
+  madeUpSchemas,
+  PROVIDER,
+  plan,
+  schemasFile,
+  stateWith,
+  storedSchemas,
+  typed,
+  UNKNOWN,
+} from "../support/plans.ts";
+import { assertFails, assertRefused, folderWith, ok, tofucrypt } from "../support/run.ts";
 
 const dir = folderWith();
 const created = (value, more) => plan({ changes: [change("a.b", "create", [value])], ...more });
@@ -18,7 +29,7 @@ test("values keep their digits, their keys' order and a byte order mark", async 
     ...[encode("__proto__"), encode("\ufeffx"), encode("h"), encode(0.5)],
   ]);
   assert.equal(
-    afterOf(await planJson(created(bytes), { dir })),
+    afterOf(await planJson(created(bytes), { dir, ...ANY_JSON })),
     '{"2":9223372036854775807,"1":1000000000000000000000,"__proto__":"\ufeffx","h":0.5}',
   );
 });
@@ -32,73 +43,137 @@ test("a string that may be a number is named, and one that cannot be is not", as
     version: "1.10",
     own: typed("number", "0.1"),
   };
-  const result = await planJson(created(value), { dir });
-  assert.deepEqual(result.uncertain, [
-    { address: "a.b", path: "tenth" },
-    { address: "a.b", path: "huge" },
-  ]);
+  const result = await planJson(created(value), { dir, ...ANY_JSON });
+  assert.deepEqual(
+    result.uncertain.map(({ path }) => path),
+    ["", "tenth", "huge"],
+  );
   assert.deepEqual(JSON.parse(afterOf(result)), { ...value, own: 0.1 });
 
-  const strict = await command(created(value), "--format", "plan-json", "--strict");
-  assert.equal(strict.status, 2);
-  assert.match(
-    strict.err,
-    /lacks: configuration, relevant_attributes.*\n.*a\.b: tenth is written as a string, but may be a number/,
+  const stopped = await command(created(value), "--format", "plan-json");
+  assertRefused(
+    stopped,
+    1,
+    /a\.b\.tenth: it may be a number or a string.*the schema of a is not known \[uncertain-json\]\nhint: to settle a\.b\.tenth.*--schemas/,
   );
-  assert.equal((await command(created(value), "--format", "plan-json")).status, 0);
-  assert.equal((await command(created({ port: "22" }), "--format", "plan-json", "--strict")).status, 0);
-  assertRefused(await command(created({}), "--strict"), 1, /needs --format plan-json/);
+  assert.equal(stopped.out, "");
+  await assertFails(planJson(created(value), { dir }), "refused", [/could differ/], []);
+  const accepted = await ok(command(created(value), "--format", "plan-json", "--accept", "uncertain-json"));
+  assert.equal(accepted.out, `${result.json}\n`);
 });
 
-test("-json, as for tofu, says that a policy needs another format", async () => {
-  const [ours, habit] = [await command(created({}), "--json"), await command(created({}), "-json")];
-  assert.deepEqual([ours.err, habit.out], ["", ours.out]);
-  assert.match(habit.err, /own summary.*use --format plan-json/);
+const LIMIT = { a: { limit: "number", release: "string" } };
+const withSchemas = (input, file, ...flags) =>
+  tofucrypt(["show", "-", "-json", "--schemas", "s.json", ...flags], { cwd: folderWith({ "s.json": file }), input });
+
+test("-json, as for tofu, gives tofu's JSON, and says nothing where that is certain", async () => {
+  const input = created({ limit: "0.1", release: "1.1" });
+  const { out, err } = await ok(withSchemas(input, schemasFile(LIMIT), "--strict"));
+  assert.deepEqual([JSON.parse(out).resource_changes[0].change.after, err], [{ limit: 0.1, release: "1.1" }, ""]);
+  assert.equal(JSON.parse((await ok(command(input, "--json"))).out).kind, "plan");
+  assertRefused(await command(input, "-json", "--format", "json"), 1, /-json and --format differ/);
 });
 
-test("another resource of the type, or a schema, tells numbers from strings", async () => {
-  const value = { limit: "0.1", release: "1.1", tags: { new: "2.1" }, rules: [{ weight: "0.3" }], unset: "0.7" };
-  const state = stateWith({
-    "a.other": [{ limit: 5, release: "x", tags: { old: "y" }, rules: [{ weight: 1 }], unset: null }],
+test("a plan's own schemas come before the file's", async () => {
+  const schemas = storedSchemas(madeUpSchemas({ a: { limit: "string", release: "number" } }));
+  const { out } = await ok(withSchemas(created({ limit: "0.1", release: "1.1" }, { schemas }), schemasFile(LIMIT)));
+  assert.deepEqual(JSON.parse(out).resource_changes[0].change.after, { limit: "0.1", release: 1.1 });
+});
+
+test("a schema file may be saved by PowerShell, and a wrong one is named", async () => {
+  const input = created({ limit: 1, release: "x" });
+  await ok(withSchemas(input, Buffer.from(`\ufeff${schemasFile(LIMIT)}\r\n`, "utf16le")));
+  const broken = JSON.stringify({
+    provider_schemas: { [PROVIDER]: { resource_schemas: { a: { block: { attributes: { limit: null } } } } } },
   });
-  const learned = await planJson(created(value, { state }), { dir });
-  assert.deepEqual(JSON.parse(afterOf(learned)), { ...value, limit: 0.1, rules: [{ weight: 0.3 }] });
-  assert.deepEqual(learned.uncertain, [{ address: "a.b", path: "unset" }]);
-
-  const block = {
-    attributes: {
-      limit: { type: "number" },
-      release: { type: "string" },
-      tags: { type: ["map", "string"] },
-      unset: { type: "number" },
-    },
-    block_types: {
-      rules: { nesting_mode: "list", block: { attributes: { weight: { type: "number", sensitive: true } } } },
-    },
-  };
-  const schemas = storedSchemas({ [PROVIDER]: { resource_schemas: { a: { version: 4, block } } } });
-  const exact = await planJson(created(value, { schemas }), { dir });
-  assert.deepEqual(JSON.parse(afterOf(exact)), {
-    ...value,
-    limit: 0.1,
-    unset: 0.7,
-    rules: [{ weight: "(sensitive value)" }],
-  });
-  assert.deepEqual([exact.uncertain, exact.missing], [[], ["configuration", "relevant_attributes"]]);
+  for (const [file, cause] of [
+    ["", /s\.json: it is empty\nhint: .*tofu providers schema -json/],
+    [schemasFile(LIMIT).slice(0, -3), /s\.json: it is not JSON, or is cut short/],
+    ['{"format_version":"1.2","planned_values":{}}', /s\.json: it has no provider_schemas/],
+    [broken, /s\.json: its schema of a is not valid/],
+  ])
+    assertRefused(await withSchemas(input, file), 1, cause);
 });
 
-test("what a plan holds and the JSON lacks is named", async () => {
-  const input = plan({ changes: [change("ephemeral.a.b", 9, [])], more: { 27: {}, 30: {} } });
-  assert.deepEqual((await planJson(input, { dir })).missing.slice(2), [
-    "ephemeral resources",
-    "deferred_changes",
-    "action_invocations",
-  ]);
+const RANDOM = "registry.opentofu.org/hashicorp/random";
+const pet = { id: UNKNOWN, keepers: null, length: 2, prefix: null, separator: "-" };
+const petPlan = (value, version, main = 'resource "random_pet" "a" {}') =>
+  plan({
+    changes: [change("random_pet.a", "create", [value], { provider: RANDOM })],
+    files: { "main.tf": main },
+    entries: { ".terraform.lock.hcl": `provider "${RANDOM}" { version = "${version}" }` },
+  });
+const { prefix: _, ...shorter } = pet;
+
+test("the built-in schemas serve another release of the same major version", async () => {
+  const { configuration } = JSON.parse((await planJson(petPlan(pet, "3.1.0"), { dir })).json);
+  assert.deepEqual(configuration.provider_config, { random: { name: "random", full_name: RANDOM } });
+});
+
+for (const [what, input, cause] of [
+  ["another major version", petPlan(pet, "2.3.0"), /random_pet is from version 3\.9\.0, and the plan used 2\.3\.0/],
+  ["a further attribute", petPlan({ ...pet, colour: null }, "3.9.0"), /random_pet\.a\.colour: the schema lacks it/],
+  ["a missing attribute", petPlan(shorter, "3.9.0"), /random_pet\.a\.prefix: the schema has it/],
+  [
+    "another type",
+    petPlan({ ...pet, length: "2" }, "3.9.0"),
+    /random_pet\.a\.length: the schema gives it another type/,
+  ],
+  [
+    "an unlisted block",
+    petPlan(pet, "3.9.0", 'resource "random_pet" "a" {\nrule {}\n}'),
+    /unsupported block type "rule"/,
+  ],
+  [
+    "an unlisted type with no instance",
+    petPlan(pet, "3.9.0", 'resource "random_new" "a" { count = 0 }'),
+    /random_new is not known/,
+  ],
+  [
+    "an unknown provider's settings",
+    petPlan(pet, "3.9.0", 'provider "other" { url = "x" }'),
+    /provider\.other: the schema/,
+  ],
+  ["a configuration that cannot be read", petPlan(pet, "3.9.0", "{"), /configuration is missing/],
+  [
+    "an object of another schema version",
+    Buffer.from(stateWith({ "random_pet.a": [{ ...pet, id: "x" }, [], { schema_version: 7 }] }, { provider: RANDOM })),
+    /schema version 7/,
+  ],
+  ["what only Terraform has", plan({ more: { 27: {}, 30: {} } }), /deferred_changes is missing; action_invocations is/],
+]) {
+  test(`${what} stops the JSON`, () => assertFails(planJson(input, { dir }), "refused", [cause], []));
+}
+
+test("a masked value stops the JSON wherever it stands, and its keys are not named", async () => {
+  const keepers = { "canary-key": "x" };
+  const marked = plan({
+    changes: [change("random_pet.a", "create", [{ ...pet, keepers }], { provider: RANDOM, after: ["keepers"] })],
+  });
+  for (const [input, place] of [
+    [marked, "random_pet.a.keepers"],
+    [petPlan(pet, "3.9.0", 'variable "v" {\nsensitive = true\ndefault = "canary"\n}'), "var.v"],
+    [
+      petPlan(pet, "3.9.0", 'provider "aws" { secret_key = "canary" }'),
+      "configuration.provider_config.aws.expressions.secret_key",
+    ],
+    [
+      petPlan(pet, "3.9.0", 'resource "aws_db_instance" "a" {\ncount = 0\npassword = "canary"\n}'),
+      "expressions.password",
+    ],
+  ]) {
+    const { status, out, err } = await command(input, "-json");
+    assert.deepEqual([status, out, err.includes(place), /canary/.test(err)], [1, "", true, false], err);
+    assert.match(err, /\[masked-json\]\nhint: pass --show-sensitive/);
+    assert.doesNotMatch((await ok(command(input, "-json", "--accept", "masked-json"))).out, /canary/);
+    assert.match((await ok(command(input, "-json", "--show-sensitive"))).out, /canary/);
+  }
 });
 
 test("unknown values, refined or not, are flagged where they stand", async () => {
   const value = { id: UNKNOWN, ports: [1, new ExtData(12, encode({ 1: false }))], known: { a: [] } };
-  const { change: written } = JSON.parse((await planJson(created(value), { dir })).json).resource_changes[0];
+  const { change: written } = JSON.parse((await planJson(created(value), { dir, ...ANY_JSON })).json)
+    .resource_changes[0];
   assert.deepEqual(written.after, { ports: [1, null], known: { a: [] } });
   assert.deepEqual(written.after_unknown, { id: true, ports: [false, true], known: { a: [] } });
 });
@@ -153,5 +228,5 @@ test("the deepest value that is allowed can be shown in every form", async () =>
   const deep = (leaf) => Buffer.concat([Buffer.of(0x81), encode("a"), Buffer.alloc(499, 0x91), Buffer.of(leaf)]);
   const input = plan({ changes: [change("a.b", "update", [deep(1), deep(2)])] });
   assert.match((await command(input, "--values")).out, /a(\[0\]){499} = 1 -> 2/);
-  assert.match((await command(input, "--format", "plan-json")).out, /\[{499}2\]{499}/);
+  assert.match((await command(input, "-json", "--accept", "uncertain-json")).out, /\[{499}2\]{499}/);
 });

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { diff, outputs, readState } from "tofucrypt";
 import { sealWith } from "../support/engine.ts";
-import { plan, stateWith } from "../support/plans.ts";
+import { plan, schemasFile, stateWith } from "../support/plans.ts";
 import { needs } from "../support/platform.mjs";
 import { assertFails, assertRefused, folderWith, jsonLines, ok, run, tofucrypt, writeFiles } from "../support/run.ts";
 import { keyed, STATE_SECRET } from "../support/samples.ts";
@@ -26,6 +26,7 @@ const version = (serial, more = {}) =>
 async function project() {
   const cwd = folderWith({
     ...files,
+    "schemas.json": schemasFile({ db: { size: "number", pin: "string" } }),
     "terraform.tfstate.backup": await sealWith(files, version(1, { "a.gone": [{}] })),
     "terraform.tfstate": await sealWith(files, version(2, { "a.new": [{}] })),
   });
@@ -58,7 +59,7 @@ Resources: 1 added, 1 changed, 1 removed. Outputs: 1 changed.
 `,
     );
     assert.match(
-      (await ok(ours("diff", ".", "--values"))).out,
+      (await ok(ours("diff", ".", "--values", "--schemas", "schemas.json"))).out,
       /! pin = \(sensitive value\) -> \(sensitive value\)\n +! size = 1 -> 2/,
     );
     assert.match(

@@ -34,9 +34,14 @@ const protoPath = (path) => ({
 });
 
 /** `values` are as the plan stores them: one, or the ones before and after. */
-export function change(address, action, values, { before = [], after = [], forced = [], importing } = {}) {
+export function change(
+  address,
+  action,
+  values,
+  { before = [], after = [], forced = [], importing, provider = PROVIDER } = {},
+) {
   return {
-    8: `provider["${PROVIDER}"]`,
+    8: `provider["${provider}"]`,
     9: {
       1: ACTION[action] ?? action,
       2: values.map(packed),
@@ -49,7 +54,16 @@ export function change(address, action, values, { before = [], after = [], force
   };
 }
 
-export function plan({ changes = [], variables = {}, release = "1.11.5", state, files = {}, schemas, more } = {}) {
+export function plan({
+  changes = [],
+  variables = {},
+  release = "1.11.5",
+  state,
+  files = {},
+  schemas,
+  entries = {},
+  more,
+} = {}) {
   const tfplan = message({
     1: 3,
     2: Object.entries(variables).map(([name, value]) => ({ 1: name, 2: packed(typed("string", value)) })),
@@ -63,11 +77,12 @@ export function plan({ changes = [], variables = {}, release = "1.11.5", state, 
     ...(state && { tfstate: Buffer.from(state) }),
     ...(schemas && { tfschemas: schemas }),
     ...Object.fromEntries(configuration),
+    ...Object.fromEntries(Object.entries(entries).map(([name, text]) => [name, Buffer.from(text)])),
   });
 }
 
 /** `resources` has each one's attributes and sensitive paths, by "type.name" or "data.type.name". */
-export function stateWith(resources, { release = "1.11.5", serial = 1, outputs = {} } = {}) {
+export function stateWith(resources, { release = "1.11.5", serial = 1, outputs = {}, provider = PROVIDER } = {}) {
   const step = (value) =>
     typeof value === "number" ? { type: "index", value: { value, type: "number" } } : { type: "get_attr", value };
   return JSON.stringify({
@@ -79,10 +94,32 @@ export function stateWith(resources, { release = "1.11.5", serial = 1, outputs =
     resources: Object.entries(resources).map(([address, [attributes, marks = [], more]]) => {
       const [name, type, mode = "managed"] = address.split(".").reverse();
       const instance = { attributes, sensitive_attributes: marks.map((path) => stepsOf(path).map(step)), ...more };
-      return { mode, type, name, provider: `provider["${PROVIDER}"]`, instances: [instance] };
+      return { mode, type, name, provider: `provider["${provider}"]`, instances: [instance] };
     }),
   });
 }
+
+/** The made-up provider's `provider_schemas`. Each type has its attributes' types, and `!` after a sensitive one's name. */
+export function madeUpSchemas(types) {
+  const block = (attributes) => ({
+    attributes: Object.fromEntries(
+      Object.entries(attributes).map(([name, type]) => [
+        name.replace("!", ""),
+        { type, sensitive: name.endsWith("!") },
+      ]),
+    ),
+  });
+  const all = Object.fromEntries(
+    Object.entries(types).map(([type, attributes]) => [type, { version: 0, block: block(attributes) }]),
+  );
+  return { [PROVIDER]: { provider: { block: {} }, resource_schemas: all, data_source_schemas: all } };
+}
+
+/** The text of a file for `--schemas`. */
+export const schemasFile = (types) => JSON.stringify({ format_version: "1.0", provider_schemas: madeUpSchemas(types) });
+
+/** For plans of the made-up provider, whose JSON would otherwise stop. */
+export const ANY_JSON = { accept: ["uncertain-json", "masked-json"] };
 
 /** A plan's `tfschemas` entry, from `provider_schemas` as `tofu providers schema -json` gives them. */
 export function storedSchemas(providers) {
@@ -94,7 +131,7 @@ export function storedSchemas(providers) {
       3: inner && { 1: attributes(inner.attributes), 2: nesting(inner.nesting_mode) },
       7: sensitive ? 1 : undefined,
     }));
-  const block = (body) => ({
+  const block = (body = {}) => ({
     1: attributes(body.attributes),
     2: Object.entries(body.block_types ?? {}).map(([name, inner]) => ({
       1: name,
@@ -102,12 +139,20 @@ export function storedSchemas(providers) {
       3: nesting(inner.nesting_mode),
     })),
   });
-  const resources = (all = {}) =>
-    Object.entries(all).map(([type, schema]) => ({ 1: type, 2: { 1: { 1: schema.version, 2: block(schema.block) } } }));
+  const schema = (printed) => ({ 1: printed.version, 2: block(printed.block) });
+  const resources = (all = {}, identities = {}) =>
+    Object.entries(all).map(([type, printed]) => ({
+      1: type,
+      2: { 1: schema(printed), 2: identities[type] && { 1: identities[type].version } },
+    }));
   return message({
     1: Object.entries(providers).map(([name, each]) => ({
       1: name,
-      2: { 2: resources(each.resource_schemas), 3: resources(each.data_source_schemas) },
+      2: {
+        1: each.provider && schema(each.provider),
+        2: resources(each.resource_schemas, each.resource_identity_schemas),
+        3: resources(each.data_source_schemas),
+      },
     })),
   });
 }

@@ -139,7 +139,7 @@ ${first('output "gone" { value = true }')}
 }
 
 /** The providers under the default registry of either program, since OpenTofu 1.9 renames the other one in a state. */
-function mirror() {
+export function mirror() {
   const [from, to] = [join(tool("providers"), "registry.terraform.io"), folderWith()];
   for (const path of readdirSync(from, { recursive: true }).filter((name) => name.split("/").length === 4)) {
     for (const host of ["registry.terraform.io", "registry.opentofu.org"]) {
@@ -156,7 +156,7 @@ export async function withProviders(program, moto, files) {
   const env = { ...moto.env, TF_VAR_token: TOKEN, TF_CLI_ARGS: "-no-color", TF_INPUT: "0" };
   const theirs = async (...args) => (await ok(run(tool(program), args, { cwd, env }))).out;
   await theirs("init", `-plugin-dir=${mirror()}`);
-  return { cwd, theirs };
+  return { cwd, env, theirs };
 }
 
 /** Applies the project, changes it, and saves the plan as `tfplan`. */

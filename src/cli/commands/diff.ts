@@ -1,16 +1,7 @@
 import { diff as compare } from "../../api/review.ts";
 import { chooseFormat, defineCommand, EXIT, usageError } from "../command.ts";
-import {
-  BACKEND_FLAGS,
-  FROM_FLAGS,
-  JSON_FLAG,
-  KEY_FLAGS,
-  oneOf,
-  TARGET_FLAG,
-  toggle,
-  VALUE_FLAGS,
-  valued,
-} from "../flags.ts";
+import { BACKEND_FLAGS, FROM_FLAGS, JSON_FLAG, KEY_FLAGS, oneOf, TARGET_FLAG, toggle, valued } from "../flags.ts";
+import { REVIEW_FLAGS, reviewOptions } from "../review/flags.ts";
 import { printPage } from "../review/layout.ts";
 import { diffPage } from "../review/pages.ts";
 import { optionsFor } from "../run.ts";
@@ -22,7 +13,7 @@ export const diff = defineCommand({
   flags: {
     format: valued("text (default), markdown or json", oneOf("--format", ["text", "markdown", "json"])),
     ...JSON_FLAG,
-    ...VALUE_FLAGS,
+    ...REVIEW_FLAGS,
     "exit-code": toggle("Exit 2 if the states differ"),
     ...KEY_FLAGS,
     ...TARGET_FLAG,
@@ -39,8 +30,7 @@ export const diff = defineCommand({
     const format = chooseFormat(flags, "text");
     const [first, second] = operands as [string, string?];
     if (first === "-" && second === "-") throw usageError("standard input holds only one state", "name the other one");
-    const showSensitive = flags["show-sensitive"];
-    const call = { ...(await optionsFor(invocation, "reading")), values: flags.values || showSensitive, showSensitive };
+    const call = { ...(await optionsFor(invocation, "reading")), ...reviewOptions(flags) };
     const result = await compare(first, second, call);
     if (format === "json") await terminal.json(result);
     else await printPage(terminal, diffPage(result), format, call.values === true);

@@ -2,7 +2,7 @@ import { isatty } from "node:tty";
 import { outputList } from "../../api/review.ts";
 import { refusal, TofucryptError } from "../../core/errors.ts";
 import { printableText } from "../../core/printable.ts";
-import { hasMask, isList, isMapping, textOf, visible } from "../../review/data.ts";
+import { hasMask, isList, isMapping, textOf } from "../../review/data.ts";
 import { writeJson } from "../../review/json.ts";
 import type { Output } from "../../review/model.ts";
 import { expressionOf } from "../../review/output-text.ts";
@@ -127,10 +127,9 @@ async function printOne(
 ): Promise<void> {
   if (flags.json) return terminal.lines([writeJson(value)]);
   if (!flags.raw) return terminal.data(printableText(`${expressionOf(value, type)}\n`));
-  const plain = visible(value);
-  if (plain !== null && !isList(plain) && !isMapping(plain)) return printRaw(terminal, textOf(plain) ?? String(plain));
+  if (value !== null && !isList(value) && !isMapping(value)) return printRaw(terminal, textOf(value) ?? String(value));
   throw usageError(
-    `--raw prints only a string, a number or a boolean, and ${name} is ${plain === null ? "null" : "a collection"}`,
+    `--raw prints only a string, a number or a boolean, and ${name} is ${value === null ? "null" : "a collection"}`,
     "use --json",
   );
 }

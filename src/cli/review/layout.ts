@@ -2,14 +2,14 @@ import { printable } from "../../core/printable.ts";
 import { plural } from "../batch-output.ts";
 import { html } from "../markup.ts";
 import type { Coloured, Terminal } from "../terminal.ts";
-import { type Entry, type Page, signOf } from "./pages.ts";
+import { type Entry, type Page, type Section, signOf } from "./pages.ts";
 import type { Line } from "./value-lines.ts";
 
 const COLOURS = { "+": "green", "-": "red", "!": "yellow", " ": undefined } as const;
 
 /** GitHub takes 65,536 characters in a comment. The rest is for what a workflow adds. */
 const COMMENT_BYTES = 65_000;
-/** For the headline, the titles and the note on what was left out. */
+/** For the headline, and the note on what was left out. */
 const RESERVED_BYTES = 1000;
 /** So that one long resource leaves room for the others. */
 const FOLD_BYTES = 12_000;
@@ -22,36 +22,39 @@ export function printPage(
   format: "text" | "markdown",
   withValues: boolean,
 ): Promise<void> {
-  return terminal.lines(format === "text" ? text(page) : withValues ? comment(page) : markdown(page));
+  if (format === "text") return terminal.lines(text(page));
+  const whole = withValues ? undefined : markdown(page);
+  return terminal.lines(whole && sizeOf(whole) <= COMMENT_BYTES ? whole : comment(page));
 }
 
-function text({ headline, facts, sections }: Page): (string | Coloured)[] {
+function text({ headline, headlineFirst, facts, sections }: Page): (string | Coloured)[] {
   const coloured = (margin: string, sign: Line["sign"], line: string): Coloured => ({
     text: margin + line,
     colour: COLOURS[sign],
   });
   return [
+    ...(headlineFirst ? [headline] : []),
     ...facts,
-    ...sections.flatMap(({ title, entries }) => {
+    ...sections.flatMap(({ title, name, entries }) => {
       const heading = headings(entries);
       const lines = entries.flatMap((entry) => [
         coloured("  ", signOf(entry), heading(entry)),
         ...entry.details.map((line) => coloured("      ", line.sign, signed(line))),
       ]);
-      return ["", `${title}:`, ...lines];
+      return ["", name === undefined ? `${title}:` : `${name}: ${title}`, ...lines];
     }),
-    "",
-    headline,
+    ...(headlineFirst ? [] : ["", headline]),
   ];
 }
 
 function markdown({ headline, facts, sections }: Page): string[] {
   return [
     `### ${headline}`,
-    ...sections.flatMap(({ title, entries }) => {
+    ...sections.flatMap((section) => {
+      const { entries } = section;
       const heading = headings(entries);
       const lines = entries.flatMap((entry) => [heading(entry), ...entry.details.map((line) => `    ${line.text}`)]);
-      return ["", `**${title}**`, ...fenced(entries[0]?.actions ? "diff" : "text", lines)];
+      return [...titleOf(section), ...fenced(entries[0]?.actions ? "diff" : "text", lines)];
     }),
     ...fenced("text", facts),
   ];
@@ -67,13 +70,27 @@ function comment({ headline, facts, sections }: Page): string[] {
     else return false;
     return true;
   };
-  const all = sections.flatMap(({ entries }) => entries).sort((a, b) => harm(a) - harm(b));
-  const shown = new Map<Entry, string[]>();
-  for (const entry of all) {
-    const line = [html`<div><code>${label(entry)}</code></div>`.source];
-    if (!fits(line)) break;
-    shown.set(entry, line);
+  // A section's title comes with its first entry. A module with no entry is its title alone.
+  const all = sections
+    .flatMap((section) =>
+      (section.entries.length > 0 ? section.entries : [undefined]).map((entry) => ({ section, entry })),
+    )
+    .sort((a, b) => Number(!a.section.isUrgent) - Number(!b.section.isUrgent) || harm(a.entry) - harm(b.entry));
+  const [titled, shown] = [new Set<Section>(), new Map<Entry, string[]>()];
+  let count = 0;
+  for (const { section, entry } of all) {
+    const line = entry ? [html`<div><code>${label(entry)}</code></div>`.source] : [];
+    if (!fits([...(titled.has(section) ? [] : [...titleOf(section), ""]), ...line])) break;
+    titled.add(section);
+    if (entry) shown.set(entry, line);
+    count++;
   }
+  const cut = all.slice(count);
+  const destroys = cut.filter(
+    ({ section, entry }) =>
+      section.name === undefined && entry?.actions?.some((action) => action === "delete" || action === "replace"),
+  ).length;
+  const modules = sections.filter((section) => section.name !== undefined && !titled.has(section)).length;
   let incomplete = 0;
   for (const [entry, line] of shown) {
     if (entry.details.length === 0) continue;
@@ -83,7 +100,10 @@ function comment({ headline, facts, sections }: Page): string[] {
     if (!isAdded || !isWhole) incomplete++;
   }
   const leftOut = [
-    ...(all.length > shown.size ? [`the last ${all.length - shown.size} of ${all.length} items`] : []),
+    ...(cut.length > 0
+      ? [`the last ${cut.length} of ${all.length} items${destroys > 0 ? `, ${destroys} of them destroyed` : ""}`]
+      : []),
+    ...(modules > 0 ? [`all of ${plural(modules, "module")}`] : []),
     ...(incomplete > 0 ? [`some or all of the values of ${plural(incomplete, "item")}`] : []),
   ];
   return [
@@ -91,10 +111,12 @@ function comment({ headline, facts, sections }: Page): string[] {
     ...(leftOut.length > 0
       ? ["", `**Left out to fit a comment:** ${leftOut.join(", and ")}. \`--format text\` shows everything.`]
       : []),
-    ...sections.flatMap(({ title, entries }) => [
-      ...["", `**${title}**`, ""],
-      ...entries.toSorted((a, b) => harm(a) - harm(b)).flatMap((entry) => shown.get(entry) ?? []),
-    ]),
+    ...sections
+      .filter((section) => titled.has(section))
+      .flatMap((section) => [
+        ...[...titleOf(section), ""],
+        ...section.entries.toSorted((a, b) => harm(a) - harm(b)).flatMap((entry) => shown.get(entry) ?? []),
+      ]),
     ...footer,
   ];
 }
@@ -113,7 +135,11 @@ function folded(entry: Entry): { lines: string[]; isWhole: boolean } {
   return { lines: [opening, ...fenced("diff", body), "", "</details>"], isWhole };
 }
 
-function harm({ actions = [] }: Entry): number {
+function titleOf({ title, name }: Section): string[] {
+  return ["", name === undefined ? `**${title}**` : html`<h4><code>${shortened(name)}</code>: ${title}</h4>`.source];
+}
+
+function harm({ actions = [] }: Partial<Entry> = {}): number {
   const rank = MOST_HARMFUL_FIRST.findIndex((action) => actions.includes(action));
   return rank < 0 ? MOST_HARMFUL_FIRST.length : rank;
 }
@@ -148,5 +174,5 @@ function sizeOf(lines: readonly string[]): number {
 function fenced(language: string, lines: readonly string[]): string[] {
   const longest = (lines.join("\n").match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
   const fence = "`".repeat(longest + 1);
-  return ["", fence + language, ...lines, fence];
+  return lines.length > 0 ? ["", fence + language, ...lines, fence] : [];
 }

@@ -17,12 +17,18 @@ import { type Line, type Sign, valueLines } from "./value-lines.ts";
 export interface Page {
   /** Our own words and numbers, so safe anywhere. All else but the titles holds users' text. */
   readonly headline: string;
+  /** A terminal shows the end of a page, so that is where the headline usually goes. */
+  readonly headlineFirst?: boolean;
   readonly facts: readonly string[];
   readonly sections: readonly Section[];
 }
 
 export interface Section {
   readonly title: string;
+  /** The module that it is about. */
+  readonly name?: string;
+  /** It gets room in a comment before all else. */
+  readonly isUrgent?: boolean;
   readonly entries: readonly Entry[];
 }
 
@@ -69,12 +75,7 @@ export function summaryPage(summary: Summary): Page {
     `${kind === "plan" ? "prior state: " : ""}serial ${serial ?? "none"}, lineage ${lineage ?? "none"}`,
   ];
   if (summary.kind === "plan") {
-    return page(totals(summary), [...facts, ...planFacts(summary)], {
-      Resources: summary.changes.map(plannedEntry),
-      Outputs: summary.outputs.map(outputEntry),
-      "Failed checks": summary.failedChecks.map(checkEntry),
-      "Changed outside OpenTofu": summary.drift.map(plannedEntry),
-    });
+    return page(totals(summary), [...facts, ...planFacts(summary)], planEntries(summary));
   }
   const { resources, outputs, values } = summary;
   const named = (name: string): Entry => ({ name, details: [] });
@@ -118,6 +119,17 @@ function page(headline: string, facts: readonly string[], sections: Readonly<Rec
     entries.length > 0 ? [{ title, entries }] : [],
   );
   return { headline, facts, sections: filled };
+}
+
+export function planEntries(
+  plan: PlanSummary,
+): Record<"Resources" | "Outputs" | "Failed checks" | "Changed outside OpenTofu", Entry[]> {
+  return {
+    Resources: plan.changes.map(plannedEntry),
+    Outputs: plan.outputs.map(outputEntry),
+    "Failed checks": plan.failedChecks.map(checkEntry),
+    "Changed outside OpenTofu": plan.drift.map(plannedEntry),
+  };
 }
 
 function planFacts({ workspace, targeted }: PlanSummary): string[] {
@@ -166,7 +178,11 @@ function checkEntry({ address, status, messages = [] }: FailedCheck): Entry {
 }
 
 /** In OpenTofu's words. */
-function totals({ totals, errored, hasChanges }: PlanSummary): string {
+export function totals({
+  totals,
+  errored,
+  hasChanges,
+}: Pick<PlanSummary, "totals" | "errored" | "hasChanges">): string {
   const counts = Object.entries(totals).filter(
     ([name, count]) => count > 0 || (name !== "import" && name !== "forget"),
   );

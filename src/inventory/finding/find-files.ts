@@ -11,6 +11,7 @@ import { GLANCE_BYTES, glance } from "../../format/glance.ts";
 import { isOurs, isStateName, journalPath } from "../../stores/local/names.ts";
 import { isBackendSettings, isDataFolder } from "../data-folder.ts";
 import type { Inventory } from "../inventory.ts";
+import { isPlanName } from "../owning/saved-plans.ts";
 import { roleOf } from "../unpacking/containers.ts";
 import { isModuleFolder, readHead, walk } from "../walk.ts";
 
@@ -56,7 +57,6 @@ export const OTHER_WRAPPERS: ReadonlyMap<string, { readonly name: string; readon
 ]);
 
 const MOST_LINKED_FILES = 5000;
-const PLAN_NAME = /(^|\.)tfplan$/;
 
 /** Adds what lies below `top` to `found`. Of a file that is not `wanted`, not a byte is read. */
 export async function findFiles(
@@ -91,7 +91,7 @@ export async function findFiles(
       if (isSignOfStates(entry.name) && unitOfCache(visit.path) === undefined) found.signs.push(path);
       // A file that a rewrite left torn may begin like anything, so its journal speaks for it.
       const hasJournal = journals.size > 0 && journals.has(journalPath(path));
-      if (isStateName(entry.name) || PLAN_NAME.test(entry.name) || hasJournal) {
+      if (isStateName(entry.name) || isPlanName(entry.name) || hasJournal) {
         found.files.push(path);
         continue;
       }

@@ -1,4 +1,4 @@
-import { dirname, sep } from "node:path";
+import { basename, dirname, sep } from "node:path";
 import { StaleBackend } from "../../config/saved-backend.ts";
 import { refusal, type TofucryptError } from "../../core/errors.ts";
 import { memo, once } from "../../core/memo.ts";
@@ -12,6 +12,7 @@ import { layoutIn, localState, localWorkspaces, workspaceByPath } from "../../st
 import type { Claim, Doubt } from "../reference.ts";
 import { type LocalFiles, localFilesOf } from "./local-backend.ts";
 import { isBackendName, type LayoutFile, liesBeside, lineageOf, stateBehind } from "./neighbours.ts";
+import { isPlanName, Namesakes, TERRAGRUNT_PLAN } from "./saved-plans.ts";
 
 /** A claim on a file, with the path that the claim knows it by. */
 export interface Owned {
@@ -159,11 +160,12 @@ export class Ownership {
 
   /** A link belongs where its file is, unless no root module is there. */
   async #nearest(path: string): Promise<Owned[]> {
+    const namesakes = await this.#namesakesOf(path);
     for (const place of [realPath(path), path]) {
       for (const folder of ancestors(dirname(place))) {
-        if (!(await this.isRoot(folder))) continue;
+        if (namesakes.length === 0 && !(await this.isRoot(folder))) continue;
         const all: Owned[] = [];
-        for (const candidate of this.deployments.at(folder)) {
+        for (const candidate of namesakes.length > 0 ? namesakes : this.deployments.at(folder)) {
           const deployment = this.#surveyed.get(candidate) ?? (await candidate.outline());
           all.push({ path, claim: { deployment, ...this.#placeIn(deployment, place), basis: "nearest" } });
         }
@@ -178,6 +180,21 @@ export class Ownership {
       { path, claim: { deployment: await this.deployments.working(), workspace: undefined, basis: "working-folder" } },
     ];
   }
+
+  /**
+   * The deployments that a plan is named after. They count where no root module is around the plan, and for a plan in
+   * Terragrunt's `--out-dir`, which may lie inside one.
+   */
+  async #namesakesOf(plan: string): Promise<readonly Candidate[]> {
+    const [deployments, folder] = [this.deployments, dirname(plan)];
+    if (!isPlanName(basename(plan)) || unitOfCache(folder) !== undefined) return [];
+    for (const outer of basename(plan) === TERRAGRUNT_PLAN ? [folder] : ancestors(folder))
+      if (this.#survey.folders.has(outer) && (await this.isRoot(outer))) return [];
+    const all = (await this.#namesakes().of(plan, (other) => this.isRoot(other))).flatMap((one) => deployments.at(one));
+    return all.some((one) => deployments.isSelected(one)) ? all.filter((one) => deployments.isSelected(one)) : all;
+  }
+
+  readonly #namesakes = once(() => new Namesakes(this.#survey.folders));
 
   #placeIn(deployment: Deployment, path: string): Pick<Claim, "workspace" | "live"> {
     const { path: folder } = deployment.folder;

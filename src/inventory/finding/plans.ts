@@ -1,0 +1,104 @@
+import { basename, dirname, join, relative, resolve, sep } from "node:path";
+import { TofucryptError } from "../../core/errors.ts";
+import { factsOf, isInside, realPath } from "../../core/paths.ts";
+import type { Call } from "../../core/plugins.ts";
+import { isUrl } from "../../core/url.ts";
+import { unitOfCache } from "../../deployments/terragrunt/layout.ts";
+import { isStateName } from "../../stores/local/names.ts";
+import type { Inventory } from "../inventory.ts";
+import { localRefs } from "../owning/local-files.ts";
+import { isPlanName } from "../owning/saved-plans.ts";
+import { surveyOwners } from "../owning/survey.ts";
+import { type Failure, isFailure, type StateRef } from "../reference.ts";
+import { findFiles, nothingFound } from "./find-files.ts";
+import { locate } from "./locate.ts";
+
+// The plans that a review is about, each with its own deployment's claim.
+
+export interface FoundPlans {
+  readonly entries: readonly (StateRef | Failure)[];
+  /** Those that a search turned up and that only decrypting can tell from a state. */
+  readonly unnamed: ReadonlySet<StateRef | Failure>;
+}
+
+const PACKED = /\.(zip|tar|tgz|tar\.\w+)$/;
+
+/** Whether a location stands for the plans below it. A root module's folder stands for its state. */
+export async function isFolderOfPlans(inventory: Inventory, location: string): Promise<boolean> {
+  const { site, deployments } = inventory;
+  const path = realPath(resolve(site.folder, location));
+  if (isUrl(location) || factsOf(path)?.kind !== "folder" || isModule(inventory, path)) return false;
+  if (unitOfCache(path) !== undefined || factsOf(join(path, "terraform.tfstate"))) return false;
+  await deployments.runCommands();
+  // The top of a fleet stands for the state of the one deployment that the flags, or its wrapper, select.
+  const isSelecting = deployments.patterns.length > 0 && (path === site.folder || deployments.isFleetTop(path));
+  return !isSelecting && !deployments.declaredWithin(path).some(({ runsIn }) => runsIn === path);
+}
+
+/** Each plan once, in the order of their names. A folder with no plan is a failure, since a job may have lost its plans. */
+export async function findPlans(inventory: Inventory, locations: readonly string[], call: Call): Promise<FoundPlans> {
+  const { site, deployments } = inventory;
+  const entries: (StateRef | Failure)[] = [];
+  const [named, searched] = [new Set<string>(), new Set<string>()];
+  const fail = (path: string, error: unknown): number => entries.push({ label: site.files.label(path), error });
+  for (const location of locations) {
+    const path = resolve(site.folder, location);
+    if (await isFolderOfPlans(inventory, location)) {
+      const found = nothingFound();
+      await findFiles(inventory, realPath(path), found, { ...call, wanted: (file) => !isStateName(basename(file)) });
+      for (const file of found.files) (isPlanName(basename(file)) ? named : searched).add(file);
+      for (const [file, error] of found.unreadable) fail(file, error);
+      for (const { location: label, reason } of found.notExamined)
+        entries.push({ label, error: unopened(`it ${reason}`, "make it readable") });
+      for (const file of found.containers.filter((each) => PACKED.test(each)))
+        fail(file, unopened("it is an archive that may hold a plan", "unpack it, or move it away"));
+      for (const [link, target] of found.links)
+        if (!isInside(realPath(path), target) && !isModule(inventory, target))
+          fail(link, unopened("it is a link to a folder that may hold plans", "name the folders that hold the plans"));
+      if (found.files.length === 0) fail(path, noPlan());
+    } else if (!isUrl(location) && factsOf(path)?.kind === "file")
+      named.add(join(realPath(dirname(path)), basename(path)));
+    else entries.push(await locate(inventory, location, "reading", call));
+  }
+  const paths = [...named, ...searched];
+  const owned =
+    paths.length > 0 ? await localRefs(inventory, await surveyOwners(inventory, paths), paths, false, call) : [];
+  const selected = owned.filter((entry) => isFailure(entry) || deployments.isSelected(entry.claim.deployment));
+  return {
+    entries: [...entries, ...selected].sort((a, b) => (a.label < b.label ? -1 : 1)),
+    unnamed: new Set(selected.filter((entry) => !isFailure(entry) && !named.has(entry.slot?.name ?? ""))),
+  };
+}
+
+/**
+ * One file is read with the working folder's key, so that a downloaded artifact cannot bring a configuration of its own.
+ * Where that folder is no module, a plan that is named after a module elsewhere in the checkout has that module's.
+ */
+export async function locatePlan(inventory: Inventory, location: string, call: Call): Promise<StateRef> {
+  const { site, deployments } = inventory;
+  const path = realPath(resolve(site.folder, location));
+  const isChosen = isModule(inventory, site.folder) || deployments.patterns.length > 0 || deployments.inputs.passphrase;
+  if (!isChosen && isPlanName(basename(path)) && factsOf(path)?.kind === "file") {
+    const [ref] = await localRefs(inventory, await surveyOwners(inventory, [path]), [path], true, call);
+    const [first = ""] = relative(site.folder, path).split(sep);
+    const download = first === ".." ? dirname(path) : join(site.folder, first);
+    const owner = ref && !isFailure(ref) ? ref.claim.deployment.folder.path : download;
+    if (isInside(inventory.top, owner) && !isInside(download, owner)) return ref as StateRef;
+  }
+  return locate(inventory, location, "reading", call);
+}
+
+function isModule({ deployments }: Inventory, path: string): boolean {
+  return deployments.isDeclared(path) || deployments.folderAt(path).mentions() !== undefined;
+}
+
+function unopened(reason: string, hint: string): TofucryptError {
+  return new TofucryptError("io", reason, { hint });
+}
+
+export function noPlan(): TofucryptError {
+  return unopened(
+    "no plan was found",
+    "check that the plans were saved with -out or --out-dir, and downloaded. For a state, name its root module's folder",
+  );
+}
