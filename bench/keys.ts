@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { addKey } from "tofucrypt";
+import { plural } from "../src/cli/batch-output.ts";
 import { startAws } from "../test/stand-ins/aws.ts";
 import { startS3 } from "../test/stand-ins/s3.ts";
 import { CHECKOUT, folderWith } from "../test/support/run.ts";
@@ -38,7 +39,11 @@ export async function keySteps(row) {
       if (Array.isArray(files)) assert.equal(files.length, count);
       const job = line.split(" ").slice(0, 2).join(" ");
       if (line !== "migrate")
-        row(`\`${job}\`, ${count} root modules`, cost(result), `${kms.requests.length} calls to KMS`);
+        row(
+          `\`${job}\`, ${plural(count, "root module")}`,
+          cost(result),
+          `${plural(kms.requests.length, "call")} to KMS`,
+        );
     }
   }
   const dir = fleet(500);

@@ -247,6 +247,30 @@ terraform {
     assert.match(notCovered[0].reason, /the backend lacks/);
   });
 
+  test("stop for a unit that was not run, and deploys the edited module", async () => {
+    const dir = folderWith({ ...module("net"), "live/terragrunt.hcl": 'terraform { source = "../net" }' });
+    await refused(
+      dir,
+      () => addKey(NEXT, { dir, env, noTerragrunt: true }),
+      "refused",
+      "live: it uses net/main.tf too",
+    );
+  });
+
+  test("write a key group's file, and name it from each module's folder", async () => {
+    const cwd = folderWith({ ...module("a"), ...module("team/b") });
+    const line = ["key", "add", "group", "--key-provider", "group"];
+    assert.match((await ok(tofucrypt(line, { cwd, env }))).err, /keys.hcl takes a passphrase from STATE_PASSPHRASE/);
+    assert.match(textOf(cwd, "a/main.tf") + textOf(cwd, "team/b/main.tf"), /"\.\.\/keys.hcl".*"\.\.\/\.\.\/keys.hcl"/s);
+    assert.match((await ok(tofucrypt(line, { cwd, env }))).err, /Nothing to change/);
+    await refused(
+      cwd,
+      () => useKey("group", { dir: cwd, env: { ...env, PATH: "" } }),
+      "refused",
+      "tofucrypt is not on the PATH",
+    );
+  });
+
   test("keep a variable that something else uses", async () => {
     const dir = folderWith({ "main.tf": `${VARIABLES}${OLD}output "n" { value = length(var.old) }\n` });
     await addKey(NEXT, { dir, env });

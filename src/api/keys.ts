@@ -11,6 +11,8 @@ import { checkArgument } from "./checks.ts";
 import type { AnyOptions, BatchOptions, WriteOptions } from "./options.ts";
 import { jobCall, protect, useRun, withRun } from "./run.ts";
 
+export { GROUP_FILE, GROUP_PASSPHRASE } from "../operations/keys/new-key.ts";
+
 // The steps of a change of keys. Each edits configuration files, and no state.
 
 /** `locations` are folders. */

@@ -1,4 +1,5 @@
-import { changeKey, listKeys } from "../../api/keys.ts";
+import { basename } from "node:path";
+import { changeKey, GROUP_FILE, GROUP_PASSPHRASE, listKeys } from "../../api/keys.ts";
 import { commandLine, printableText } from "../../core/printable.ts";
 import type { KeyChange, Step } from "../../operations/keys/change.ts";
 import type { DeploymentKeys, ListedKey } from "../../operations/keys/list.ts";
@@ -149,7 +150,8 @@ async function takeStep(invocation: Invocation<typeof STEP_FLAGS>, step: Step): 
   return status || (flags["dry-run"] && files.length > 0 ? EXIT.findings : EXIT.ok);
 }
 
-function lastLines(invocation: Invocation<typeof STEP_FLAGS>, { step, name }: Step, change: KeyChange): string[] {
+function lastLines(invocation: Invocation<typeof STEP_FLAGS>, request: Step, change: KeyChange): string[] {
+  const { step, name } = request;
   const { files, byHand, variables, removedVariables, hasUntriedPassphrase } = change;
   if (files.length + byHand.length === 0) return ["Nothing to change: this step is done."];
   const next = (words: string): string => command(invocation, words, invocation.operands.slice(1));
@@ -165,6 +167,9 @@ function lastLines(invocation: Invocation<typeof STEP_FLAGS>, { step, name }: St
       ({ name, description, deployments }) =>
         `Before you merge, set TF_VAR_${name} wherever tofu runs in ${some(deployments)}. ${description}`,
     ),
+    ...(request.step === "add" && request.keyProvider === "group"
+      ? groupLines(request.set?.file ?? GROUP_FILE, files)
+      : []),
     ...(removedVariables.length > 0
       ? [
           `No longer needed: ${removedVariables.map((each) => `var.${each}`).join(", ")}. tofu refuses a -var for what is not declared.`,
@@ -174,6 +179,16 @@ function lastLines(invocation: Invocation<typeof STEP_FLAGS>, { step, name }: St
       ? ["This passphrase has opened no state yet. Make sure that it is the one in your secret store."]
       : []),
     invocation.flags["dry-run"] ? `Dry run, nothing was changed. ${plural(files.length, "file")} would be.` : after,
+  ];
+}
+
+function groupLines(file: string, files: KeyChange["files"]): string[] {
+  const isNew = files.some(({ location, outcome }) => outcome === "created" && basename(location) === basename(file));
+  return [
+    ...(isNew
+      ? [`${file} takes a passphrase from ${GROUP_PASSPHRASE}. Put your own keys there before \`key use\`.`]
+      : []),
+    "Wherever tofu runs, tofucrypt must be on the path, and the group's keys within reach.",
   ];
 }
 

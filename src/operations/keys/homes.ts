@@ -1,4 +1,4 @@
-import { join, sep } from "node:path";
+import { join } from "node:path";
 import { isEmptyChange, noChange, removeDeclaration } from "../../config/block-change.ts";
 import { isConfigFile } from "../../config/folder.ts";
 import { ringOf } from "../../config/key-ring.ts";
@@ -13,7 +13,7 @@ import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
 import { Draft, filesOf, idOf, ownPath } from "./draft.ts";
 import { freeFile, type Home, isEditable, OWN_TARGETS, type Place, writeChange } from "./home.ts";
-import { generatedPlace, mayUse, sharedPlace, withWiring } from "./terragrunt.ts";
+import { generatedPlace, isInStack, mayUse, sharedPlace, withWiring } from "./terragrunt.ts";
 
 /** A first comment by which Terramate and others mark a file that they write anew. */
 const GENERATED = /^\s*(#|\/\/|\/\*).*\b(generated (by|auto)|do not edit)/i;
@@ -59,7 +59,7 @@ export class Homes {
 
   /** The root modules of the checkout that are not in the run. A unit among them has not been run. */
   readonly outside: () => Promise<Deployment[]> = once(async () => {
-    const own = new Set(this.#discovery.deployments.map(idOf));
+    const own = new Set(this.#inRun.map(idOf));
     const sources = new Set(this.#inRun.flatMap(({ folder }) => folder.layers?.slice(0, -1) ?? []));
     const all = await this.#discovery.ownership.everyDeployment();
     return all.filter((each) => !own.has(idOf(each)) && !sources.has(each.folder.path) && !staysOnTerraform(each));
@@ -88,8 +88,7 @@ export class Homes {
 
   /** Whether we see everyone who may use the file, and nothing writes it anew. */
   readonly mayEdit = (path: string): boolean =>
-    [this.#inventory.top, ...this.#discovery.folders].some((folder) => isInside(folder, path)) &&
-    !path.includes(`${sep}.terragrunt-stack${sep}`);
+    [this.#inventory.top, ...this.#discovery.folders].some((folder) => isInside(folder, path)) && !isInStack(path);
 
   async draft(): Promise<Draft> {
     const draft = new Draft(this.#inventory.site, (await this.#index()).linked);

@@ -147,6 +147,9 @@ export async function takeKey(survey: Survey, name: string, call: Call): Promise
   const { homes, owners, links } = survey;
   const removed = owners.flatMap(ownKeys).filter((key) => key.name === name);
   const needs = needsOf(survey, call);
+  // Such a data source may read any state. In the run's own modules, the audit stops the step for it.
+  const isUnchecked = ({ deployments }: Home): boolean =>
+    survey.unchecked.some(({ location }) => deployments.some(({ name }) => location.startsWith(name)));
   const kept: [Link, RingKey][] = [];
   const byHome = new Map<Home | undefined, Link[]>();
   for (const link of links) memo(byHome, link.home, () => []).push(link);
@@ -158,7 +161,7 @@ export async function takeKey(survey: Survey, name: string, call: Call): Promise
     const served = (byHome.get(home) ?? []).map((link) => [link, servingTarget(home, link.reader)] as const);
     for (const target of targetsOf(home).filter((each) => each.startsWith("remote:"))) {
       const own = served.flatMap(([link, serving]) => (serving === target ? link : []));
-      if (!owners.includes(home) && !own.some(({ owner }) => owner)) continue;
+      if (!owners.includes(home) && (isUnchecked(home) || !own.some(({ owner }) => owner))) continue;
       for (const key of chainOf(home, target)?.flatMap((method) => home.ring.keys.get(method) ?? []) ?? []) {
         if (key.name !== name && !isCopy(key)) continue;
         const before = kept.length;

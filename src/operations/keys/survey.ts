@@ -5,7 +5,7 @@ import type { Deployment } from "../../deployments/deployment.ts";
 import { NotObserved } from "../../deployments/observing/observe.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
-import { findReaders, type Reader, type Readers } from "../../inventory/owning/readers.ts";
+import { findReaders, nameOfReader, type Reader, type Readers } from "../../inventory/owning/readers.ts";
 import { type BatchOptions, inParallel } from "../../inventory/parallel.ts";
 import { storedAs } from "../../inventory/read.ts";
 import { backendRef, type StateRef } from "../../inventory/reference.ts";
@@ -90,7 +90,9 @@ export async function survey(inventory: Inventory, discovery: Discovery, call: B
     const owner = ref && { ref, home: homeOf.get(ref.claim.deployment) as Home };
     for (const reader of some) {
       const deployment = deployments.get(idOf(reader.deployment)) ?? reader.deployment;
-      deployment.checkKnown();
+      const failure = deployment.inputs.declared?.failure;
+      if (failure && !ref) continue;
+      if (failure) throw about(`${nameOfReader(reader)} reads ${ref?.label}`, failure);
       links.push({ reader, owner, home: staysOnTerraform(deployment) ? undefined : await homes.of(deployment) });
     }
   }

@@ -72,6 +72,11 @@ export function withWiring({ inputs }: Deployment, place: Editable): Editable {
   return { ...place, write };
 }
 
+/** Terragrunt writes such a file anew on each run. */
+export function isInStack(path: string): boolean {
+  return path.includes(`${sep}.terragrunt-stack${sep}`);
+}
+
 /** From the text alone, for a unit that was not run: whether it may include that file, or deploy its folder. */
 export function mayUse({ inputs, folder }: Deployment, path: string): boolean {
   const own = inputs.declared?.wrapper === "terragrunt" ? unitFile(folder.path) : undefined;
@@ -190,7 +195,8 @@ function wire(draft: Draft, home: Home, file: string): void {
     for (const [name, path] of paths) draft.generate(each, variableFile(name), JSON.stringify({ [name]: path }));
     const { hidesBlock, unit } = each.inputs.declared ?? {};
     const isEncrypted = change.chains.get("state")?.length;
-    if (!unit?.remoteStateFile || !(hidesBlock || unit.encryptsIn) || !isEncrypted) continue;
+    if (!unit?.remoteStateFile || !(hidesBlock || unit.encryptsIn) || !isEncrypted || isInStack(unit.remoteStateFile))
+      continue;
     // Otherwise Terragrunt reads a dependency's outputs in a folder that lacks the block.
     editIn(draft, unit.remoteStateFile, (editor) => {
       if (!isBlock(editor.find(["remote_state"]))) return;
@@ -225,6 +231,11 @@ function editIn(draft: Draft, path: string, edit: (editor: Editor) => void): voi
   draft.edit(realPath(path), (source) => {
     if (path.endsWith(".json"))
       throw refusal(`${source.name}: it needs an edit, and is written in JSON`, "rewrite it in Terragrunt's HCL first");
+    if (isInStack(path))
+      throw refusal(
+        `${source.name}: it needs an edit, and a stack generates it`,
+        "move the encryption block to a file that the units include",
+      );
     const editor = new Editor(source);
     edit(editor);
     return editor.text;

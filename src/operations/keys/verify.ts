@@ -16,14 +16,14 @@ import type { Inventory } from "../../inventory/inventory.ts";
 import { tryReader } from "../../inventory/owning/readers.ts";
 import { type BatchOptions, inParallel } from "../../inventory/parallel.ts";
 import { decrypt } from "../../inventory/read.ts";
-import { type StateRef, subjectOf } from "../../inventory/reference.ts";
+import { type Claim, type StateRef, subjectOf } from "../../inventory/reference.ts";
 import { workTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import { readerConcerns } from "../../preflight/checks/readers.ts";
 import { installedRelease, NEEDS, type Need, versionConcerns } from "../../preflight/checks/releases.ts";
 import { wouldFail } from "../../preflight/checks/tofu.ts";
 import { type Draft, idOf, type TextEdit } from "./draft.ts";
 import { type Home, isEditable } from "./home.ts";
-import { type Raised, ringIn } from "./readers.ts";
+import { held, type Raised, ringIn } from "./readers.ts";
 import type { Link, Survey } from "./survey.ts";
 
 // Evaluates the edited configuration in memory, before any file is saved.
@@ -116,6 +116,7 @@ export async function checkStates(
   const changed = new Set(survey.homes.changed.flatMap(({ deployments }) => deployments.map(idOf)));
   const ofOwner = async (ref: StateRef): Promise<Raised[]> => {
     const before = survey.states.get(ref);
+    if (await keepsKey(ref.claim, before?.opened?.method, draft)) return [];
     const bytes = before && (await ref.read(call));
     if (!bytes || isEmpty(bytes)) return [];
     const failure = (deployment: Deployment): Promise<unknown> =>
@@ -160,6 +161,16 @@ export async function checkStates(
   }
   call.signal?.throwIfAborted();
   return raised;
+}
+
+/** Whether the method that opened a state is still in its chain, with the same key. That needs no key service. */
+async function keepsKey({ deployment, workspace }: Claim, method: string | undefined, draft: Draft): Promise<boolean> {
+  const edited = draft.revise(deployment);
+  const { chains, keys } = await ringIn(edited);
+  const key = method && chains.get("state")?.includes(method) && keys.get(method);
+  if (!key) return false;
+  const [before, after] = [await held(key, deployment, workspace), await held(key, edited, workspace)];
+  return Boolean(after.recipe && before.recipe?.equals(after.recipe));
 }
 
 /**
