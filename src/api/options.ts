@@ -88,7 +88,12 @@ export interface AcceptOptions {
 
 export interface AuditOptions extends BatchOptions, Pick<AcceptOptions, "accept"> {
   readonly noKeys?: boolean | undefined;
+  /** List the secrets in every exposed copy, and fail on those that a state in use still has. */
   readonly secrets?: boolean | undefined;
+  /** Paths, URLs or versions whose secrets count as exposed too. It implies `secrets`. */
+  readonly exposed?: readonly string[] | undefined;
+  /** A file with the output of `tofu providers schema -json`, for providers that have no built-in schema. */
+  readonly schemas?: string | undefined;
   /** These three are on unless they are false, or `noKeys` is set. True also decrypts every old envelope. */
   readonly history?: boolean | undefined;
   readonly gitHistory?: boolean | undefined;

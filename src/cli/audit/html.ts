@@ -10,15 +10,17 @@ import {
   aboutCopies,
   aboutFallbacks,
   aboutOldKeys,
+  aboutSecrets,
   acceptances,
+  fateOf,
   keyOf,
   limits,
   nextSteps,
-  ownerOf,
   remarks,
   runFindings,
   scopeOf,
   verdictOf,
+  whereExposed,
 } from "./wording.ts";
 
 /** A file that fails never has the colour of a healthy status. */
@@ -86,10 +88,13 @@ export function auditHtml(results: readonly AuditResult[], summary: AuditSummary
         (finding) =>
           html`${prose(sentenceOf(finding))} <code>[${finding.code}]</code>${finding.hint ? html`<br><span class="soft">${prose(finding.hint)}</span>` : ""}`,
       );
-  const secrets = (summary.secrets ?? []).map(
-    (secret) =>
-      html`<code>${secret.name}</code> <span class="soft">${[ownerOf(secret), `in ${plural(secret.locations.length, "file")}`].filter(Boolean).join(", ")}</span>`,
-  );
+  const secrets = (isChanged: boolean): Part[] =>
+    (summary.secrets ?? [])
+      .filter(({ state }) => (state === "changed") === isChanged)
+      .map((secret) => {
+        const look = secret.state === "live" && secret.accepted === null ? "attention" : "";
+        return html`<code>${secret.name}</code> <span class="${look}">${fateOf(secret)}</span><br><span class="soft">${whereExposed(secret)}</span>`;
+      });
   return html`<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -102,11 +107,12 @@ export function auditHtml(results: readonly AuditResult[], summary: AuditSummary
 ${verdict(summary)}
 ${section("Findings", list(apart("stop")))}
 ${section("What to do next", steps.length > 0 ? html`<ol>${steps}</ol>` : undefined)}
+${section("Secrets to change", list(secrets(false)))}
+${section("Secrets that have been changed", list(secrets(true)))}
 ${section("Files by status", files > 0 ? html`<table class="chart">${bars}</table>` : undefined)}
 ${section("What this report does not show", list(limits(summary).map(prose)))}
 ${section("Accepted", list(acceptances(summary).map(prose)))}
 ${section("Notes", list(apart("note")))}
-${section("Secrets to change", list(secrets))}
 ${section("Old versions and copies", list(aboutCopies(results).map(prose)))}
 ${section("Old keys that were tried", list(aboutOldKeys(summary)))}
 ${section("Fallbacks", list(aboutFallbacks(summary)))}
@@ -121,7 +127,7 @@ ${digests(results)}
 function verdict(summary: AuditSummary): Markup {
   const { passed, needAttention, scope } = summary;
   const colour: Look = !passed ? (needAttention > 0 ? "failing" : "fallback") : scope.noKeys ? "encrypted" : "current";
-  return html`<p class="verdict ${colour}">${verdictOf(summary)}<br><span class="soft">${scopeOf(summary)}</span></p>`;
+  return html`<p class="verdict ${colour}">${[verdictOf(summary), ...aboutSecrets(summary)].join(" ")}<br><span class="soft">${scopeOf(summary)}</span></p>`;
 }
 
 function byKey(results: readonly AuditResult[]): Markup[] {

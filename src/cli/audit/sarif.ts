@@ -111,13 +111,27 @@ function problemsOf(result: AuditResult, summary: AuditSummary): unknown[] {
 
 function problemsOfRun(results: readonly AuditResult[], summary: AuditSummary): unknown[] {
   const owners = new Map(results.map(({ location, deployment }) => [location, deployment]));
-  return runFindings(results, summary).flatMap(({ level, code, locations, message: text }) =>
-    level === "stop" && isRule(code)
-      ? locations.map((location) =>
-          problem(code, location, text, uriOf(location, owners.get(location) ?? location, summary)),
-        )
-      : [],
-  );
+  const uriAt = (location: string): string => uriOf(location, owners.get(location) ?? location, summary);
+  return [
+    ...runFindings(results, summary).flatMap(({ level, code, locations, message: text }) =>
+      level === "stop" && isRule(code) && code !== "secret-live"
+        ? locations.map((location) => problem(code, location, text, uriAt(location)))
+        : [],
+    ),
+    // A secret is shown at the state that still has it.
+    ...(summary.secrets ?? []).flatMap(({ name, foundIn: [now], accepted }) =>
+      now && accepted === null
+        ? [
+            problem(
+              "secret-live",
+              `${now.location}!${name}`,
+              "it was exposed, and is still in use",
+              uriAt(now.location),
+            ),
+          ]
+        : [],
+    ),
+  ];
 }
 
 function isRule(id: string): id is RuleId {

@@ -8,14 +8,16 @@ import {
   aboutCopies,
   aboutFallbacks,
   aboutOldKeys,
+  aboutSecrets,
   acceptances,
+  fateOf,
   keyOf,
   nextSteps,
-  ownerOf,
   remarks,
   runFindings,
   scopeOf,
   verdictOf,
+  whereExposed,
 } from "./wording.ts";
 
 /** With more healthy files than this, the table counts them by key. */
@@ -40,15 +42,14 @@ export function auditTable(results: readonly AuditResult[], summary: AuditSummar
       keyOf(result),
       remarks(result).join("; "),
     ]);
-  const secrets = (summary.secrets ?? []).map((secret) => {
-    const { name, locations } = secret;
-    const more = locations.length > 1 ? ` and ${plural(locations.length - 1, "other file")}` : "";
-    return [`  ${name}`, [ownerOf(secret), `in ${locations[0]}${more}`].filter(Boolean).join(", ")];
-  });
+  const all = summary.secrets ?? [];
+  const secrets = all
+    .filter(({ state }) => listsAll || state !== "changed")
+    .map((secret) => [`  ${secret.name}`, whereExposed(secret), fateOf(secret)]);
   const parts = [
     rows.length > 0 ? table([["STATUS", "FILE", "WORKSPACE", "KEY", "FINDINGS"], ...rows]) : [],
     isFolded ? [`${plural(folded.size, "file")} need no attention, and --verbose lists them:`, ...byKey(healthy)] : [],
-    secrets.length > 0 ? ["Secrets to change:", ...table(secrets)] : [],
+    secrets.length > 0 ? [listsAll ? "Exposed secrets:" : "Secrets to change:", ...table(secrets)] : [],
     [
       ...findingLines(results, summary),
       ...nextSteps(results, summary).flatMap(({ text, command }) => (command ? [text, `  ${command}`] : text)),
@@ -57,7 +58,13 @@ export function auditTable(results: readonly AuditResult[], summary: AuditSummar
       ...aboutOldKeys({ ...summary, oldKeys: summary.oldKeys.filter(({ name }) => !name.startsWith("the fallback")) }),
       ...aboutFallbacks(summary),
     ],
-    [tally(summary.files, summary.counts), ...aboutCopies(results), verdictOf(summary), scopeOf(summary)],
+    [
+      tally(summary.files, summary.counts),
+      ...aboutCopies(results),
+      ...aboutSecrets(summary),
+      verdictOf(summary),
+      scopeOf(summary),
+    ],
   ];
   return parts.filter((lines) => lines.length > 0).flatMap((lines, i) => (i > 0 ? ["", ...lines] : lines));
 }

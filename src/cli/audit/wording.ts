@@ -3,7 +3,8 @@ import { type Finding, fails, sentenceOf } from "../../core/findings.ts";
 import { memo } from "../../core/memo.ts";
 import type { AuditSummary, UnusedFallback } from "../../operations/audit/audit.ts";
 import type { AuditResult, Remark, Status } from "../../operations/audit/result.ts";
-import { plural } from "../batch-output.ts";
+import type { ExposedSecret } from "../../operations/audit/secrets/list.ts";
+import { plural, tally } from "../batch-output.ts";
 
 // The wording that every format of the report shares.
 
@@ -190,9 +191,35 @@ export function remarks({ findings, error, git, accepted, unclaimed }: AuditResu
   ];
 }
 
-/** Whose secret it is, where a run has more than one deployment or workspace. */
-export function ownerOf({ deployment, workspace }: Pick<AuditResult, "deployment" | "workspace">): string {
-  return [deployment !== "." && deployment, workspace && workspace !== "default" && `workspace ${workspace}`]
+/** Its owner, where a run has more than one, and the copies that have it. */
+export function whereExposed({ deployment, workspace, locations }: ExposedSecret): string {
+  const more = locations.length > 1 ? ` and ${plural(locations.length - 1, "other file")}` : "";
+  return [
+    deployment !== "." && deployment,
+    workspace && workspace !== "default" && `workspace ${workspace}`,
+    `in ${locations[0]}${more}`,
+  ]
     .filter(Boolean)
     .join(", ");
+}
+
+export function fateOf({ name, state, exposedSince, foundIn: [now], accepted }: ExposedSecret): string {
+  return [
+    now && now.name !== name ? `live as ${now.name}` : state,
+    exposedSince && `exposed since ${exposedSince.slice(0, 10)}`,
+    accepted && `accepted: ${accepted}`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+export function aboutSecrets({ secrets }: AuditSummary): string[] {
+  if (!secrets) return [];
+  const counts = { live: 0, unknown: 0, changed: 0 };
+  for (const { state } of secrets) counts[state]++;
+  if (secrets.length === 0) return ["No exposed secret was found."];
+  const each = secrets.length === 1 ? "The one exposed secret has" : `All ${secrets.length} exposed secrets have`;
+  return [
+    counts.changed === secrets.length ? `${each} been changed.` : tally(secrets.length, counts, "exposed secret"),
+  ];
 }

@@ -23,6 +23,7 @@ import {
   oneOf,
   repeated,
   TARGET_FLAG,
+  text,
   toggle,
   valued,
 } from "../flags.ts";
@@ -36,7 +37,9 @@ const FLAGS = {
   ...JSON_FLAG,
   ...OUTPUT_FLAG,
   "no-keys": toggle("Only tell plaintext from encrypted. Use no key, backend or configured program, as a hook should"),
-  secrets: toggle("List the names of the secrets in plaintext files, never their values"),
+  secrets: toggle("List the secrets in every exposed copy by name, and fail on those that are still in use"),
+  exposed: repeated("Count the copies at this location as exposed too. It implies --secrets"),
+  schemas: text("For --secrets: the output of tofu providers schema -json, for providers that are not built in"),
   history: toggle("Decrypt every old version, however many there are"),
   "git-history": toggle("Search the whole repository, and decrypt every envelope in it"),
   "no-history": toggle("Leave out the old versions that backends keep"),
@@ -62,7 +65,7 @@ export const audit = defineCommand({
   examples: [
     ["audit", "Exit 2 if anything is exposed or was not examined, in the backends and in git too"],
     ["audit --secrets --format html -o report.html", "A page for a security review"],
-    ["audit --from-passphrase-env OLD", "Does anything still open with this passphrase?"],
+    ["audit --secrets --from-passphrase-env OLD", "What does this passphrase open, and which secrets are in it?"],
     ["audit --no-keys", "In a pre-commit hook"],
   ],
 
@@ -80,7 +83,8 @@ export const audit = defineCommand({
     let total = 0;
     const options = {
       ...withHooks(await optionsFor(invocation, "reading"), { onFound: (files) => (total = files) }),
-      ...{ secrets: flags.secrets, history: depth("history"), gitHistory: depth("git-history") },
+      ...{ secrets: flags.secrets, exposed: flags.exposed, schemas: flags.schemas },
+      ...{ history: depth("history"), gitHistory: depth("git-history") },
       unclaimed: flags["no-unclaimed"] ? false : undefined,
       ...{ allowKeys: flags["allow-key"], maxAgeMs: flags["max-age"] },
       onlyKeys: flags["only-key"],

@@ -1,11 +1,12 @@
 import { fails } from "../../core/findings.ts";
+import { givenPath } from "../../core/given-path.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import { NONE_UNCLAIMED } from "../../inventory/finding/unclaimed.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
 import { type Coverage, countBy, coverageReport, noteCoverage, noteGaps } from "../report.ts";
 import { adviceOn, fallbacksOf } from "./configuration.ts";
 import { CopyExaminer } from "./copies.ts";
-import { examines } from "./depth.ts";
+import { examines, wantsSecrets } from "./depth.ts";
 import { type Evidence, evidenceOf } from "./evidence.ts";
 import type { AuditOptions } from "./examine.ts";
 import { auditFiles } from "./files.ts";
@@ -14,7 +15,7 @@ import { OldKeys, type TriedKey } from "./old-keys.ts";
 import { checkPolicy } from "./policy.ts";
 import { ReaderAudit } from "./readers.ts";
 import { type AuditResult, couldNotJudge, needsAttention, STATUSES, type Status } from "./result.ts";
-import { type ExposedSecret, SecretList } from "./secrets.ts";
+import type { ExposedSecret, SecretList } from "./secrets/list.ts";
 import { Verdicts } from "./verdicts.ts";
 import { copiesOutOfReach, withVersions } from "./versions.ts";
 
@@ -34,7 +35,7 @@ export interface AuditSummary extends Coverage, Evidence {
   readonly unusedFallbacks: readonly UnusedFallback[] | null;
   /** The old keys that were tried on every file. */
   readonly oldKeys: readonly TriedKey[];
-  /** With `secrets`: all that the plaintext files expose, each once. */
+  /** With `secrets`: all that the exposed copies give away, each once. */
   readonly secrets: readonly ExposedSecret[] | null;
   /** Each repository that was searched. */
   readonly repositories: readonly GitHistory[];
@@ -55,14 +56,14 @@ export async function* audit(
   options: AuditOptions,
 ): AsyncGenerator<AuditResult | AuditSummary> {
   checkPolicy(options, inventory.site);
+  const secrets = wantsSecrets(options) ? await secretList(inventory, options) : undefined;
   const unclaimed = examines(options, "unclaimed") ? await discovery.unclaimed() : NONE_UNCLAIMED;
   const evidence = await evidenceOf(inventory, discovery, unclaimed.places, options);
   const states = [...discovery.refs, ...unclaimed.refs];
   const containers = [...discovery.containers, ...unclaimed.containers];
   const files = await withVersions({ ...discovery, refs: states, containers }, options);
   const oldKeys = await OldKeys.of(options.noKeys ? { deployments: [], refs: [] } : discovery);
-  const examiner = new CopyExaminer(inventory, discovery, oldKeys, options);
-  const secrets = new SecretList();
+  const examiner = new CopyExaminer(inventory, discovery, { oldKeys, secrets }, options);
   const readers = await ReaderAudit.of(inventory, discovery, options);
   const verdicts = new Verdicts(inventory, discovery, readers, options);
   const { findings } = verdicts;
@@ -78,7 +79,7 @@ export async function* audit(
     if (use) Object.assign(use, { files: use.files + 1, methods: use.methods.add(result.method) });
     if (result.error?.code === "missing-variable") lackingInputs.add(result.deployment);
     counts[result.status]++;
-    secrets.add(result);
+    secrets?.add(result);
     totals.files++;
     totals.archiveCopies += Number(result.origin !== null);
     totals.needAttention += Number(needsAttention(result));
@@ -86,7 +87,7 @@ export async function* audit(
     return result;
   };
 
-  const lens = { oldKeys, around: verdicts.around, exposure: verdicts.exposure };
+  const lens = { oldKeys, secrets, around: verdicts.around, exposure: verdicts.exposure };
   for await (const result of auditFiles(inventory, files, examiner, lens, options)) yield counted(result);
   const repositories: GitHistory[] = [];
   if (evidence.scope.gitHistory) {
@@ -109,6 +110,13 @@ export async function* audit(
   const owners = discovery.refs.flatMap(({ claim }) => (claim.basis === "url" ? [] : claim.deployment));
   const met = new Set([...discovery.deployments, ...owners]);
   await readers.finish(findings);
+  if (secrets) {
+    const { addNamed, addSaved } = await import("./secrets/sources.ts");
+    for (const location of options.exposed ?? []) await addNamed(secrets, inventory, examiner, location, options);
+    for (const deployment of met) await addSaved(secrets, deployment);
+    await secrets.compareWith(discovery.allShards, options);
+  }
+  const exposed = secrets?.judge(findings) ?? null;
   // Without keys it is a quick check of the files in hand, unless it was asked for more.
   const isThorough = (): boolean => !options.noKeys;
   const outOfReach = await copiesOutOfReach(discovery.refs, options);
@@ -147,7 +155,18 @@ export async function* audit(
     ...coverage,
     unusedFallbacks: complete ? unusedFallbacks : null,
     oldKeys: oldKeys.tried(),
-    secrets: options.secrets ? secrets.entries() : null,
+    secrets: exposed,
     repositories,
   };
+}
+
+/** Its code and the schemas are loaded only for a run that needs them. */
+async function secretList({ site }: Inventory, { schemas: file }: AuditOptions): Promise<SecretList> {
+  const [{ SecretList }, { loadSchemas }] = await Promise.all([
+    import("./secrets/list.ts"),
+    import("../../review/schemas/schemas.ts"),
+  ]);
+  return new SecretList(
+    await loadSchemas(file === undefined ? undefined : givenPath(site.folder, file, "the schemas")),
+  );
 }

@@ -4,7 +4,7 @@ import { asNote, type Concern } from "../../core/findings.ts";
 import { isUnencrypted } from "../../core/settings.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { advice, plaintextWrites, weakness } from "../../engine/check.ts";
-import { savedCredentials } from "./exposure.ts";
+import { credentialsIn } from "./exposure.ts";
 
 // What an audit says of a deployment, apart from its files.
 
@@ -20,7 +20,7 @@ export async function adviceOn(deployment: Deployment): Promise<Concern[]> {
       const message = `${settings} names a ${saved.type} backend that is no longer configured, so its states were not examined`;
       concerns.push({ code: "not-covered", message });
     }
-    const credentials = saved ? savedCredentials(saved) : [];
+    const credentials = credentialsIn(saved?.config).map(([name]) => name);
     if (credentials.length > 0) {
       const message = `${settings} holds credentials in plaintext (${credentials.join(", ")}); pass them in the environment`;
       concerns.push({ code: "saved-credentials", message });

@@ -14,11 +14,9 @@ import type { Claim, NotCovered } from "../../inventory/reference.ts";
 import { type Container, contentsOf } from "../../inventory/unpacking/containers.ts";
 import type { Unpacked } from "../../inventory/unpacking/unpack.ts";
 import { reportOn } from "../report.ts";
-import { type AuditOptions, statusOf } from "./examine.ts";
-import type { OldKeys } from "./old-keys.ts";
+import { type AuditOptions, type Lens, statusOf } from "./examine.ts";
 import { hasPolicy } from "./policy.ts";
 import { type AuditResult, blank, couldNotJudge, type Remark, whyUnread } from "./result.ts";
-import { secretNames } from "./secrets.ts";
 
 /** A copy, or a gap, with the path that it would have if it were unpacked or checked out. */
 export type Sighted = Unpacked & {
@@ -27,6 +25,7 @@ export type Sighted = Unpacked & {
   readonly claim?: Claim | undefined;
   /** It is old by nature, so it is decrypted only where that was asked for, or an old key or a policy can show something. */
   readonly age?: "backup" | "commit" | undefined;
+  readonly isExposed?: boolean;
 };
 
 const FORMS: Readonly<Record<Copy["form"], Remark[]>> = {
@@ -45,18 +44,13 @@ export class CopyExaminer {
   readonly #ownership: Ownership;
   readonly #deployments: Discovery["deployments"];
   readonly #options: AuditOptions;
-  readonly #oldKeys: OldKeys;
+  readonly #lens: Lens;
   readonly #byLineage = new Map<string, Claim>();
   readonly #byPath = new Map<string, Promise<Claim[]>>();
 
-  constructor(
-    inventory: Inventory,
-    { ownership, deployments, refs }: Discovery,
-    oldKeys: OldKeys,
-    options: AuditOptions,
-  ) {
+  constructor(inventory: Inventory, { ownership, deployments, refs }: Discovery, lens: Lens, options: AuditOptions) {
     this.#deployments = [...deployments, ...refs.slice(0, 1).map(({ claim }) => claim.deployment)];
-    this.#oldKeys = oldKeys;
+    this.#lens = lens;
     this.#ownership = ownership;
     this.#inventory = inventory;
     this.#options = options;
@@ -67,7 +61,7 @@ export class CopyExaminer {
     if (lineage && claim.live && !this.#byLineage.has(lineage)) this.#byLineage.set(lineage, claim);
   }
 
-  async inContainer(container: Container, age?: "backup"): Promise<AuditResult[]> {
+  async inContainer(container: Container, kind?: "backup" | "exposed"): Promise<AuditResult[]> {
     const { label, claim } = container;
     const path = "path" in container ? container.path : undefined;
     const call = this.#options;
@@ -77,7 +71,7 @@ export class CopyExaminer {
           ...found,
           label: [label, ...found.names].join("!"),
           claim,
-          age,
+          ...(kind === "exposed" ? { isExposed: true } : { age: kind }),
           ...(path && { path: unpackedAt(path, found.names) }),
         };
     }
@@ -120,7 +114,7 @@ export class CopyExaminer {
     const options = this.#options;
     const isAsked =
       !isOld || options[item.age === "commit" ? "gitHistory" : "history"] || hasPolicy(options, this.#inventory.site);
-    const result = await this.#judge(location, copy, claims, isAsked);
+    const result = await this.#judge(location, copy, claims, { isAsked, isExposed: item.isExposed === true });
     const unopened = blank(
       reportOn({ label: location, error: undefined, deployment: claims[0]?.deployment }),
       "encrypted",
@@ -142,16 +136,11 @@ export class CopyExaminer {
   }
 
   /** Undefined for an envelope of no deployment that no old key opens. */
-  async #judge(
-    label: string,
-    copy: Copy,
-    claims: readonly Claim[],
-    isAsked: boolean,
-  ): Promise<AuditResult | undefined> {
+  async #judge(label: string, copy: Copy, claims: readonly Claim[], how: Lens): Promise<AuditResult | undefined> {
     if (copy.file?.kind !== "envelope") {
       const [claim] = claims;
       const report = reportOn({ label, error: undefined, deployment: claim?.deployment }, undefined, claim?.workspace);
-      const secrets = this.#options.secrets ? { secrets: secretNames(copy) } : {};
+      const secrets = this.#lens.secrets && { secrets: await this.#lens.secrets.namesIn(copy) };
       const sha256 = createHash("sha256").update(copy.bytes).digest("hex");
       return { ...blank({ ...report, kind: copy.kind }, "plaintext", copy.file), sha256, ...secrets };
     }
@@ -160,7 +149,7 @@ export class CopyExaminer {
       statusOf(
         { label, group: label, claim: { deployment, basis, workspace: undefined }, read: async () => copy.bytes },
         this.#options,
-        { oldKeys: this.#oldKeys, isAsked },
+        { ...this.#lens, ...how },
       );
     const failures: AuditResult[] = [];
     for (const claim of claims) {
@@ -168,7 +157,7 @@ export class CopyExaminer {
       if (!result.error) return result;
       failures.push(result);
     }
-    const [anyone] = this.#oldKeys.isEmpty || claims.length > 0 ? [] : this.#deployments;
+    const [anyone] = this.#lens.oldKeys?.isEmpty || claims.length > 0 ? [] : this.#deployments;
     // Such as the state of a deleted module.
     const stray = anyone && (await under({ deployment: anyone, basis: "unclaimed" }));
     if (stray && stray.status !== "encrypted") return stray;

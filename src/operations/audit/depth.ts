@@ -15,3 +15,13 @@ export interface Depth {
 export function examines(depth: Depth, part: "history" | "gitHistory" | "unclaimed"): boolean {
   return depth[part] ?? !depth.noKeys;
 }
+
+export function wantsSecrets({
+  secrets,
+  exposed,
+}: {
+  secrets?: boolean | undefined;
+  exposed?: readonly string[] | undefined;
+}): boolean {
+  return secrets === true || Boolean(exposed?.length);
+}

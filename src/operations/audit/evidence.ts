@@ -134,6 +134,7 @@ function flagsOf({ site, deployments }: Inventory, { selection }: Discovery, opt
     "--min-key-version": site.minKeyVersion,
     "--max-age": options.maxAgeMs && `${options.maxAgeMs / 1000}s`,
     "--exposed": options.exposed?.map(withoutSecrets),
+    "--schemas": options.schemas,
     "--recovery-key": options.recoveryKeyFile,
     "--accept": options.accept,
   };

@@ -7,19 +7,19 @@ import { isCurrent, type TargetCall } from "../../engine/engine.ts";
 import { isArtifact } from "../../format/copies.ts";
 import type { Envelope } from "../../format/envelope.ts";
 import { isForRecoveryOnly } from "../../format/key-group.ts";
-import { isEmpty, type Recognised, recognise } from "../../format/recognise.ts";
+import { isEmpty, type Plaintext, type Recognised, recognise } from "../../format/recognise.ts";
 import { oldFormat } from "../../inventory/origin.ts";
 import { isVacant } from "../../inventory/owning/rivals.ts";
 import type { BatchOptions } from "../../inventory/parallel.ts";
 import { copiesAt, type Decrypted, decrypt, isMidRewrite, storedBytes } from "../../inventory/read.ts";
-import { lastWritten, originalOf, type StateRef, subjectOf } from "../../inventory/reference.ts";
+import { isOurCopy, lastWritten, originalOf, type StateRef, subjectOf } from "../../inventory/reference.ts";
 import { beginsAsEnvelope } from "../../inventory/versions.ts";
 import { reportOn } from "../report.ts";
 import type { Depth } from "./depth.ts";
 import type { OldKeys, Openers } from "./old-keys.ts";
 import { ageFindings, hasPolicy, keyFindings, type Policy } from "./policy.ts";
 import { type AuditResult, blank, type Remark, type Status } from "./result.ts";
-import { secretNames } from "./secrets.ts";
+import type { SecretList } from "./secrets/list.ts";
 
 export interface AuditOptions extends BatchOptions, TargetCall, Policy, Depth, Accepting {
   /** List the secrets in every exposed copy, and compare them with the states in use. */
@@ -28,6 +28,8 @@ export interface AuditOptions extends BatchOptions, TargetCall, Policy, Depth, A
   readonly exposed?: readonly string[] | undefined;
   /** For a caller that asks only which key each file needs: no old key is tried on a file that its own keys open. */
   readonly ownKeysSuffice?: boolean | undefined;
+  /** A file with the output of `tofu providers schema -json`. */
+  readonly schemas?: string | undefined;
   /** These two are only recorded in the evidence. */
   readonly strict?: boolean | undefined;
   readonly recoveryKeyFile?: string | undefined;
@@ -45,6 +47,10 @@ export type Surroundings = (
 export interface Lens {
   readonly oldKeys?: OldKeys;
   readonly around?: Surroundings;
+  /** Gets the secrets of each exposed file. */
+  readonly secrets?: SecretList | undefined;
+  /** The user says that it is exposed, whatever its key. */
+  readonly isExposed?: boolean;
   /** Whether its own keys must open it. By default they must, unless it is an old version that nobody asked for. */
   readonly isAsked?: boolean;
 }
@@ -86,6 +92,8 @@ export async function statusOf(ref: StateRef, options: AuditOptions, lens: Lens 
   const { oldKeys, around } = lens;
   let [file, sha256]: [Recognised | undefined, string | null] = [undefined, null];
   const resultAs = (status: Status): AuditResult => ({ ...blank(reportOn(ref, file), status, file), sha256 });
+  const secretsOf = async (content: Plaintext | false | undefined): Promise<Pick<AuditResult, "secrets">> =>
+    lens.secrets && content ? { secrets: await lens.secrets.namesIn(content) } : {};
   try {
     if (await isMidRewrite(ref)) return resultAs("mid-rewrite");
     const { deployment, basis } = ref.claim;
@@ -106,10 +114,7 @@ export async function statusOf(ref: StateRef, options: AuditOptions, lens: Lens 
       : [];
 
     if (file.kind !== "envelope" || options.noKeys) findings.push(...((await around?.(ref, stored, file)) ?? []));
-    if (file.kind !== "envelope") {
-      const secrets = options.secrets ? { secrets: secretNames(file) } : {};
-      return { ...resultAs("plaintext"), findings, ...secrets };
-    }
+    if (file.kind !== "envelope") return { ...resultAs("plaintext"), findings, ...(await secretsOf(file)) };
     if (!opens) return { ...resultAs("encrypted"), findings };
     const { own, failure, old } = await tryKeys(ref, file, oldKeys, options);
     const opened = own ?? old.opened;
@@ -121,6 +126,7 @@ export async function statusOf(ref: StateRef, options: AuditOptions, lens: Lens 
         ...resultAs("unreadable"),
         oldKeys: old.names,
         findings: byOldKey,
+        ...(await secretsOf(old.opened?.plaintext)),
         error: errorReport(failure, ref.label),
       };
     if (!opened && old.error) throw old.error;
@@ -136,10 +142,14 @@ export async function statusOf(ref: StateRef, options: AuditOptions, lens: Lens 
     if (status === "current") findings.push(...byOldKey);
     if (status === "current" && old.error)
       findings.push({ code: "old-key-unchecked", message: `an old key could not be tried: ${old.error.message}` });
+    // A copy of version 1 does not record what its original was.
+    const wasExposed = origin ? origin.was !== "primary-key" : isOurCopy(ref);
+    const isExposed = lens.isExposed || status === "fallback" || old.names.length > 0 || wasExposed;
     const keys = new Map(opened.group?.keys.map(({ name, type, id, version }) => [name, { type, id, version }]));
     return {
       ...result,
       sha256,
+      ...(await secretsOf(isExposed && opened.plaintext)),
       oldKeys: old.names,
       members: result.members?.map((member) => ({ ...member, key: keys.get(member.name) ?? null })) ?? null,
       origin: origin ?? null,

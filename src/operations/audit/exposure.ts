@@ -1,6 +1,5 @@
 import { stat } from "node:fs/promises";
 import { isCredential } from "../../config/backend.ts";
-import type { SavedBackend } from "../../config/saved-backend.ts";
 import { isRecord } from "../../core/json.ts";
 import type { WorkTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import type { Remark } from "./result.ts";
@@ -24,10 +23,12 @@ export async function exposureOf(path: string, git: WorkTrees): Promise<Remark[]
   return remarks;
 }
 
-/** The names of the settings in `.terraform/terraform.tfstate` that hold a credential. */
-export function savedCredentials({ config }: Pick<SavedBackend, "config">): string[] {
-  return Object.entries(config).flatMap(([name, value]) => {
-    if (isRecord(value)) return savedCredentials({ config: value }).map((inner) => `${name}.${inner}`);
-    return typeof value === "string" && isCredential(name, value) ? [name] : [];
+/** Those of a backend's settings that hold a credential. */
+export function credentialsIn(settings: unknown): [name: string, value: string][] {
+  return Object.entries(isRecord(settings) ? settings : {}).flatMap(([name, value]): [string, string][] => {
+    // Some backends keep a nested block as a list of one.
+    const inner = Array.isArray(value) ? value[0] : value;
+    if (isRecord(inner)) return credentialsIn(inner).map(([setting, text]) => [`${name}.${setting}`, text]);
+    return typeof value === "string" && isCredential(name, value) ? [[name, value]] : [];
   });
 }

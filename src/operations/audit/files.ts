@@ -12,6 +12,7 @@ import { isStaged } from "../../stores/local/names.ts";
 import { abandonedFiles } from "../../transaction/scratch.ts";
 import { reportOn } from "../report.ts";
 import type { CopyExaminer } from "./copies.ts";
+import { wantsSecrets } from "./depth.ts";
 import { type AuditOptions, examine, type Lens } from "./examine.ts";
 import type { Exposure } from "./exposure.ts";
 import { type AuditResult, blank, couldNotJudge, type Remark } from "./result.ts";
@@ -100,7 +101,8 @@ async function judgeFragment(
   } catch (error) {
     return { ...unreadable, error: errorReport(error, location) };
   }
-  if (options.secrets) gaps.push({ location, reason: "is only a part of a state, so its secrets were not listed" });
+  if (wantsSecrets(options))
+    gaps.push({ location, reason: "is only a part of a state, so its secrets were not listed" });
   return { ...fragment, status: "plaintext", kind: "state", error: null };
 }
 

@@ -69,7 +69,7 @@ export async function* auditGitHistory(
       for await (const [{ sighting, names }, result] of examiner.each(
         sightedIn(inventory, discovery, repository, examiner, isInScope, wanted),
       ))
-        if (needsAttention(result)) found.push({ sighting, names, result });
+        if (needsAttention(result) || result.secrets) found.push({ sighting, names, result });
     } catch (error) {
       signal?.throwIfAborted();
       if (!hasCode(error, "io")) throw error;

@@ -14,7 +14,6 @@ import { perRecipe } from "../../preflight/checks/checks.ts";
 import { keyInGit, telltalesOf } from "../../preflight/checks/key-in-git.ts";
 import { DIGEST_MISMATCH } from "../../preflight/checks/store.ts";
 import { invalidValues, unrunnable } from "../../preflight/checks/tofu.ts";
-import { unchangedKey } from "../../preflight/checks/unchanged.ts";
 import type { ConfiguredKey } from "../../preflight/key.ts";
 import type { AuditOptions, Surroundings } from "./examine.ts";
 import { type Exposure, exposureOf } from "./exposure.ts";
@@ -63,9 +62,7 @@ export class Verdicts {
     // A key that its own tofu cannot use exposes nothing, so that is a note here.
     this.#ofKey = perRecipe(async (key) => [
       ...(await keyInGit(key, git)),
-      ...[...(await invalidValues(key)), ...(await unrunnable(key, git, options)), ...(await unchangedKey(key))].map(
-        asNote,
-      ),
+      ...[...(await invalidValues(key)), ...(await unrunnable(key, git, options))].map(asNote),
     ]);
   }
 
