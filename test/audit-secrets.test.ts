@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
-import { utimesSync } from "node:fs";
+import { rmSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { after, describe, test } from "node:test";
 import { audit } from "../src/index.ts";
@@ -164,7 +164,8 @@ describe("the command", { concurrency: 2 }, () => {
     });
     assert.match((await ok(to(`audit --exposed ${outside}`))).out, /live, .*accepted: A made-up value/);
 
-    writeFiles(cwd, { "tofucrypt.hcl": "", [NAME]: await under(1, state({ secret: NEW })) });
+    rmSync(join(cwd, "tofucrypt.hcl"));
+    writeFiles(cwd, { [NAME]: await under(1, state({ secret: NEW })) });
     assert.match(
       (await ok(to(`audit --exposed ${outside} --strict`))).out,
       /^The one exposed secret has been changed/m,
@@ -179,6 +180,25 @@ describe("the command", { concurrency: 2 }, () => {
       [folderWith({ [NAME]: await under(9, state()) }), 2],
     ])
       assert.equal((await to(`audit --exposed ${location}`)).status, status, location);
+  });
+
+  test("remembers that a copy which push kept was under an old key", async () => {
+    const { cwd, to } = project({ "main.tf": keyed(2), [NAME]: await under(2, state({ secret: OLD })) });
+    writeFiles(cwd, { "../next.json": state({ secret: OLD, serial: 4 }) });
+    await ok(to("push ../next.json"));
+    await ok(to("audit --secrets"));
+    writeFiles(cwd, { "main.tf": WITH_FALLBACK });
+    await ok(to("migrate"));
+    assert.match((await to("audit --secrets")).out, /output\.password .* live/);
+  });
+
+  test("keeps the secrets of states at a URL apart", async () => {
+    const { name, bucket, env } = service.fresh();
+    for (const [key, secret] of Object.entries({ a: OLD, b: NEW }))
+      for (const body of [state({ lineage: key, secret }), await under(1, state({ lineage: key, secret: OLD }))])
+        bucket.put(`${key}.tfstate`, body);
+    const result = await project({}, env).to(`audit s3://${name}/ --config main.tf --secrets --json`);
+    assert.deepEqual(statesOf(jsonLines(result).at(-1)), ["output.password live", "output.password changed"]);
   });
 
   test("knows an old version by --exposed, and a scrubbed one by its archive copy", async () => {

@@ -191,3 +191,15 @@ describe("a drill", { concurrency: 2 }, () => {
     assert.equal(jsonLines(mixed).at(-1).counts.current, (await everything()).length);
   });
 });
+
+test("a backend's credentials are listed from a plain plan, and from what init saved", async () => {
+  const cwd = folderWith({ "main.tf": (await bucket("credentials")).backend("app") });
+  const script = `tofu init -backend-config=access_key=made-up -backend-config=secret_key=canary-secret-key >&2
+    tofu plan -out=tfplan >&2; tofucrypt audit --secrets --json`;
+  const result = await run("bash", ["-ec", script], { cwd, env: ENV });
+  assert.doesNotMatch(result.out + result.err, /canary/);
+  const { state, locations } = jsonLines(result)
+    .at(-1)
+    .secrets.find(({ name }) => name === "backend.secret_key");
+  assert.deepEqual([state, locations], ["unknown", [".terraform/terraform.tfstate", "tfplan"]]);
+});

@@ -126,7 +126,8 @@ ${digests(results)}
 
 function verdict(summary: AuditSummary): Markup {
   const { passed, needAttention, scope } = summary;
-  const colour: Look = !passed ? (needAttention > 0 ? "failing" : "fallback") : scope.noKeys ? "encrypted" : "current";
+  const isExposed = needAttention > 0 || summary.secrets?.some(({ state, accepted }) => state === "live" && !accepted);
+  const colour: Look = !passed ? (isExposed ? "failing" : "fallback") : scope.noKeys ? "encrypted" : "current";
   return html`<p class="verdict ${colour}">${[verdictOf(summary), ...aboutSecrets(summary)].join(" ")}<br><span class="soft">${scopeOf(summary)}</span></p>`;
 }
 

@@ -13,7 +13,7 @@ import type { Scope } from "./scope.ts";
 
 // The states in the run's backends and at its URLs.
 
-const BACKENDS_AT_ONCE = 16;
+const BACKENDS_AT_ONCE = 32;
 
 type Entry = StateRef | Failure;
 

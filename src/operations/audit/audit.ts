@@ -3,6 +3,7 @@ import { givenPath } from "../../core/given-path.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import { NONE_UNCLAIMED } from "../../inventory/finding/unclaimed.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
+import { originalOf } from "../../inventory/reference.ts";
 import { type Coverage, countBy, coverageReport, noteCoverage, noteGaps } from "../report.ts";
 import { adviceOn, fallbacksOf } from "./configuration.ts";
 import { CopyExaminer } from "./copies.ts";
@@ -72,6 +73,14 @@ export async function* audit(
   const uses = new Map(
     discovery.deployments.map(({ name }) => [name, { files: 0, methods: new Set<string | null>() }]),
   );
+  const ownerless = new Map(
+    files.refs.flatMap((ref) => {
+      const state = ref.versionOf ?? ref;
+      return ["url", "unclaimed"].includes(ref.claim.basis)
+        ? [[ref.label, originalOf(state) ?? state.label] as const]
+        : [];
+    }),
+  );
   const lackingInputs = new Set<string | null>();
   const counted = (given: AuditResult): AuditResult => {
     const result = verdicts.record(given);
@@ -79,7 +88,7 @@ export async function* audit(
     if (use) Object.assign(use, { files: use.files + 1, methods: use.methods.add(result.method) });
     if (result.error?.code === "missing-variable") lackingInputs.add(result.deployment);
     counts[result.status]++;
-    secrets?.add(result);
+    secrets?.add(result, ownerless.get(result.location));
     totals.files++;
     totals.archiveCopies += Number(result.origin !== null);
     totals.needAttention += Number(needsAttention(result));

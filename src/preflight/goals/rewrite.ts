@@ -5,6 +5,7 @@ import { leftToTerraform } from "../../deployments/acceptance.ts";
 import { workspaceToWrite } from "../../deployments/workspace-keys.ts";
 import { alreadyEncrypted, type Engine, isCurrent } from "../../engine/engine.ts";
 import { ownPassphraseWarning, stalePlanWarning } from "../../engine/plan-secrets.ts";
+import type { Origin } from "../../format/archive-copy.ts";
 import { claimedKind, isEmpty, type Plaintext } from "../../format/recognise.ts";
 import { oldFormat, originConcerns, upgradedOrigin } from "../../inventory/origin.ts";
 import { isContestedAndVacant } from "../../inventory/owning/rivals.ts";
@@ -150,7 +151,8 @@ async function towardsPrimary(
 async function sealed(entry: Entry, current: Opened, run: RunView, early?: EarlyKey): Promise<Draft<Outcome>> {
   const { found, plaintext } = current;
   const { ref } = entry;
-  const origin = isOurCopy(ref) && !found.origin ? await upgradedOrigin(ref, found.opened, run.call) : undefined;
+  const origin =
+    isOurCopy(ref) && !found.origin ? await upgradedOrigin(ref, found.opened, run.call) : retiredOrigin(found);
   const key = await chooseKey(ref.claim, { content: origin ? { kind: "state" } : plaintext, found, early }, run.call);
   const isRevoked = found.opened && !isSameSecret(found.opened.passphrase, key.recipe.passphrase);
   const stale = isRevoked ? stalePlanWarning({ ...found.opened, plaintext }) : [];
@@ -173,6 +175,11 @@ async function decrypted(entry: Entry, { found, plaintext }: Opened, { call }: R
       ...ownPassphraseWarning({ ...found.opened, plaintext }).map(inPlan),
     ],
   };
+}
+
+/** The key that a copy's original had is an old one once the copy leaves it. Later audits list its secrets by this. */
+function retiredOrigin({ origin, opened }: Found): Origin | undefined {
+  return origin?.was === "primary-key" && opened && !isCurrent(opened) ? { ...origin, was: "old-key" } : undefined;
 }
 
 /** Nothing here shows whether the `tofu` of a state at a URL has its new key. */

@@ -36,6 +36,8 @@ export type Place = Pick<AuditResult, "deployment" | "workspace" | "location" | 
 /** One value under one name, with every copy that has it. */
 interface Sighting extends Sensitive {
   readonly deployment: string | null;
+  /** Its deployment, or the location of a state that has none. */
+  readonly owner: string | null;
   readonly output?: string;
   readonly places: Place[];
 }
@@ -68,14 +70,16 @@ export class SecretList {
     return names;
   }
 
-  add({ deployment, workspace, location, lineage, lastWritten, origin, secrets }: AuditResult): void {
+  /** `state` is given for a file that no module owns, and is the location of its state. */
+  add({ deployment, workspace, location, lineage, lastWritten, origin, secrets }: AuditResult, state?: string): void {
     const contents = secrets && this.#pending.get(secrets);
     if (!contents) return;
     const written = origin ? (origin.written ?? origin.archived) : lastWritten;
-    this.addAt({ deployment, workspace, location, lineage, lastWritten: written }, [
-      ...contents.secrets,
-      ...contents.copied,
-    ]);
+    this.addAt(
+      { deployment, workspace, location, lineage, lastWritten: written },
+      [...contents.secrets, ...contents.copied],
+      state,
+    );
     this.#noteOutputs(contents);
     const doubt = (message: string): unknown => memo(this.#doubts, message, () => new Set()).add(location);
     for (const provider of contents.unknownProviders)
@@ -83,14 +87,14 @@ export class SecretList {
     if (!contents.isWhole) doubt("its values could not all be read");
   }
 
-  addAt(place: Place, secrets: readonly Sensitive[]): void {
+  addAt(place: Place, secrets: readonly Sensitive[], owner: string | null = place.deployment): void {
     const { deployment } = place;
     for (const secret of secrets) {
       // A user's name or a port beside a password is not what has to change.
       const long = secret.texts.filter(({ length }) => length >= SHORTEST);
       const texts = long.length > 0 ? long : secret.texts;
-      const id = JSON.stringify([deployment, secret.name, texts]);
-      memo(this.#sightings, id, () => ({ ...secret, texts, deployment, places: [] })).places.push(place);
+      const id = JSON.stringify([owner, secret.name, texts]);
+      memo(this.#sightings, id, () => ({ ...secret, texts, deployment, owner, places: [] })).places.push(place);
     }
   }
 
@@ -128,10 +132,12 @@ export class SecretList {
     const sightings = [...this.#sightings.values()].filter((each) => this.#isSecret(each));
     const stored = new Set(sightings.flatMap(({ texts, isInput }) => (isInput ? [] : texts)));
     const byName = new Map<string, Sighting[]>();
-    for (const each of sightings) memo(byName, JSON.stringify([each.deployment, each.name]), () => []).push(each);
+    for (const each of sightings) memo(byName, JSON.stringify([each.owner, each.name]), () => []).push(each);
     const secrets = [...byName]
       .sort(([a], [b]) => (a < b ? -1 : 1))
-      .flatMap(([, same]) => byWorkspace(same).map(([workspace, own]) => this.#entry(workspace, own, stored)));
+      .flatMap(([, same]) =>
+        byWorkspace(same).map(([workspace, own]) => [this.#entry(workspace, own, stored), own[0]?.owner] as const),
+      );
 
     for (const [message, locations] of this.#doubts)
       for (const location of locations)
@@ -139,9 +145,9 @@ export class SecretList {
           { code: "secrets-incomplete", message: `${message}, so the list of secrets may be short`, hint: SCHEMAS },
           { location },
         );
-    return secrets.map((secret) => {
+    return secrets.map(([secret, owner]) => {
       const { state, deployment, name } = secret;
-      const subject = { deployment, location: deployment && deployment !== "." ? `${deployment}/${name}` : name };
+      const subject = { deployment, location: owner && owner !== "." ? `${owner}/${name}` : name };
       return state === "changed" ? secret : { ...secret, accepted: findings.add(CONCERNS[state], subject).accepted };
     });
   }
