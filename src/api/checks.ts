@@ -20,7 +20,17 @@ const OPTIONS: Readonly<Record<keyof AnyOptions, "boolean" | "list" | "any">> = 
   ...each("boolean", "history", "local", "noKeys", "noLock", "noLockTable", "noTerragrunt", "sameKey", "secrets"),
   ...each("boolean", "showSensitive", "strict", "toPlaintext", "values", "archiveCopy", "unclaimed"),
   ...each("list", "accept", "allowKeys", "backendConfig", "deployments", "exclude", "fromConfigFiles"),
-  ...each("list", "fromPassphrases", "fromVarFiles", "locations", "mask", "onlyKeys", "exposed", "recipients", "varFiles"),
+  ...each(
+    "list",
+    "fromPassphrases",
+    "fromVarFiles",
+    "locations",
+    "mask",
+    "onlyKeys",
+    "exposed",
+    "recipients",
+    "varFiles",
+  ),
   ...each(
     "any",
     "backupDir",

@@ -23,10 +23,10 @@ import {
   oneOf,
   repeated,
   TARGET_FLAG,
-  text,
   toggle,
   valued,
 } from "../flags.ts";
+import { SCHEMAS_FLAG } from "../review/flags.ts";
 import { keyFiles, optionsFor, withHooks } from "../run.ts";
 import { checkOutput, outputOf } from "../streams.ts";
 
@@ -39,7 +39,7 @@ const FLAGS = {
   "no-keys": toggle("Only tell plaintext from encrypted. Use no key, backend or configured program, as a hook should"),
   secrets: toggle("List the secrets in every exposed copy by name, and fail on those that are still in use"),
   exposed: repeated("Count the copies at this location as exposed too. It implies --secrets"),
-  schemas: text("For --secrets: the output of tofu providers schema -json, for providers that are not built in"),
+  ...SCHEMAS_FLAG,
   history: toggle("Decrypt every old version, however many there are"),
   "git-history": toggle("Search the whole repository, and decrypt every envelope in it"),
   "no-history": toggle("Leave out the old versions that backends keep"),

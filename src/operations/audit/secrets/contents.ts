@@ -12,7 +12,7 @@ import type { Marked, Output, Path, ResourceObject } from "../../../review/model
 import { ValueReader } from "../../../review/msgpack.ts";
 import { readPlan } from "../../../review/read-plan.ts";
 import { readState } from "../../../review/read-state.ts";
-import type { Field } from "../../../review/schemas/schema.ts";
+import { type Field, misfitsIn, type Schema } from "../../../review/schemas/schema.ts";
 import type { Schemas } from "../../../review/schemas/schemas.ts";
 import { credentialsIn } from "../exposure.ts";
 
@@ -99,7 +99,14 @@ function addObject(all: Contents, object: ResourceObject, side: Marked, marked: 
   for (const path of [...marks, ...schemaMarks.filter((each) => valueAt(value, each) !== undefined)])
     add(all, nameOf(base, path, schema, marked), valueAt(value, path));
   if (address.type === "terraform_remote_state") addRemoteState(all, base, value);
-  else if (!schema && address.type !== "terraform_data") all.unknownProviders.add(provider);
+  else if (!schema || (address.mode === "data" && outgrows(value, schema))) all.unknownProviders.add(provider);
+}
+
+/** A newer provider has added an attribute. A state marks those of a resource by itself, but not those of a data source. */
+function outgrows(value: Data, schema: Schema): boolean {
+  return misfitsIn(value, schema).some(
+    ({ cause, path }) => cause === "unlisted" && textsIn(valueAt(value, path)).length > 0,
+  );
 }
 
 function addRemoteState(all: Contents, base: string, value: Data | undefined): void {
