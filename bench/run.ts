@@ -168,7 +168,7 @@ const SECTIONS = {
       assert.equal(JSON.parse(readFileSync(result.output, "utf8")).resource_changes.length, count);
       return result;
     };
-    const ourJson = ours("show", "tfplan", "--format", "plan-json");
+    const ourJson = ours("show", "tfplan", "--format", "plan-json", "--show-sensitive");
     for (const [title, key] of [
       ["a written-out key", keyed(1)],
       ["a passphrase", configuration("old").replace("state {", "plan { method = method.aes_gcm.old }\nstate {")],
@@ -194,6 +194,27 @@ const SECTIONS = {
       "a plan's JSON, 10,000 resources",
       `${cost(many)}; 1,000 ${cost(few)}`,
       `${ratio(many.seconds, few.seconds)} times the time`,
+    );
+
+    const made = await withProviders("tofu-1.11.5", moto, { "main.tf": manyResources(100) });
+    await made.theirs("plan", "-out=tfplan");
+    const plan = readFileSync(join(made.cwd, "tfplan"));
+    const reviewing = (count) => {
+      const modules = Array.from({ length: count }, (_, i) => [
+        [`live/${i}/main.tf`, keyed(1)],
+        [`plans/${i}/tfplan`, plan],
+      ]);
+      const cwd = folderWith(Object.fromEntries(modules.flat()));
+      return async () => {
+        const result = await measure(ours("show", "plans", "--values", "--json"), cwd);
+        return assert.equal(summaryOf(result).totals.add, 100 * count) ?? result;
+      };
+    };
+    const [ten, hundred, thousand] = await medians(3, ...[10, 100, 1000].map(reviewing));
+    row(
+      "a review of 100 plans",
+      `${cost(hundred)}; 10 ${cost(ten)}; 1,000 ${cost(thousand)}`,
+      `${ratio(thousand.seconds, hundred.seconds)} times the time for 1,000`,
     );
     await moto.close();
   },

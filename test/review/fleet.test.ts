@@ -1,0 +1,175 @@
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { zipSync } from "fflate";
+import { showPlans } from "tofucrypt";
+import { sealWith } from "../support/engine.ts";
+import { change, plan } from "../support/plans.ts";
+import { assertFails, assertRefused, folderWith, jsonLines, ok, tofucrypt, writeFiles } from "../support/run.ts";
+import { keyed, state, terraform } from "../support/samples.ts";
+
+const sealed = (key, content) => sealWith({ "main.tf": keyed(key) }, content);
+const CREATE = plan({ changes: [change("a.new", "create", [{ size: 1 }])] });
+const DESTROY = plan({
+  changes: [change("a.gone", "delete", [{ size: 1 }]), change("a.again", "replace", [{ size: 1 }, { size: 2 }])],
+});
+
+/** Three root modules, each with its own key. Two have the same name. */
+async function fleet(...paths) {
+  const contents = [CREATE, DESTROY, plan()];
+  return folderWith({
+    ...{ "live/dev/db/main.tf": keyed(1), "live/prod/db/main.tf": keyed(2), "live/net/main.tf": keyed(3) },
+    ...Object.fromEntries(await Promise.all(paths.map(async (path, i) => [path, await sealed(i + 1, contents[i])]))),
+  });
+}
+const IN_PLACE = ["live/dev/db/tfplan", "live/prod/db/plan.out", "live/net/out/net.tfplan"];
+const COLLECTED = ["plans/dev/db/tfplan", "plans/live/prod/db/tfplan.tfplan", "plans/net.tfplan"];
+
+for (const [what, paths, operands] of [
+  ["in their modules", IN_PLACE, ["live"]],
+  ["named one by one, and one twice", IN_PLACE, [...IN_PLACE.toReversed(), IN_PLACE[0]]],
+  ["collected under their modules' paths and names", COLLECTED, ["plans"]],
+]) {
+  test(`plans ${what} each open with their own key, and destroys come first`, async () => {
+    const cwd = await fleet(...paths);
+    writeFiles(cwd, {
+      "live/net/terraform.tfstate": await sealed(3, state()),
+      "live/net/copy": await sealed(3, state()),
+    });
+    const { status, out } = await tofucrypt(["show", ...operands, "--detailed-exitcode"], { cwd });
+    assert.equal(status, 2);
+    assert.equal(
+      out,
+      `3 plans, 2 with changes. Plan: 2 to add, 0 to change, 2 to destroy.
+
+Destroyed:
+  ! replace  live/prod/db: a.again
+  - delete   live/prod/db: a.gone
+
+live/dev/db: Plan: 1 to add, 0 to change, 0 to destroy.
+  + create  a.new
+
+live/prod/db: Plan: 1 to add, 0 to change, 2 to destroy.
+  ! replace  a.again
+        changes: size
+  - delete   a.gone
+
+No changes:
+  live/net
+`,
+    );
+  });
+}
+
+test("the library gives what --json prints, and --deployment selects", async () => {
+  const cwd = await fleet(...COLLECTED);
+  const summary = await showPlans(["plans"], { dir: cwd });
+  assert.deepEqual(jsonLines(await ok(tofucrypt(["show", "plans", "--json"], { cwd }))), [summary]);
+  assert.deepEqual(
+    [summary.totals.destroy, summary.destroys[1].address, summary.destroys[1].deployment],
+    [2, "a.gone", "live/prod/db"],
+  );
+  const { plans } = await showPlans(["plans"], { dir: cwd, deployments: ["live/dev/*"] });
+  assert.deepEqual(
+    plans.map(({ location }) => location),
+    [COLLECTED[0]],
+  );
+  await assertFails(showPlans("plans", { dir: cwd }), "usage", [/list of paths/], []);
+});
+
+test("audit and rotate find the owners of collected plans too", async () => {
+  const cwd = await fleet(...COLLECTED);
+  const results = jsonLines(await ok(tofucrypt(["audit", "--json"], { cwd }))).slice(0, -1);
+  assert.deepEqual(results.map(({ deployment, status }) => `${deployment} ${status}`).sort(), [
+    "live/dev/db current",
+    "live/net current",
+    "live/prod/db current",
+  ]);
+  await ok(tofucrypt(["rotate", "plans", "--yes"], { cwd }));
+  assert.equal((await showPlans(["plans"], { dir: cwd })).plans.length, 3);
+});
+
+test("one plan that does not open fails the command, which then prints no review", async () => {
+  for (const [files, status, cause] of [
+    [{ [COLLECTED[0]]: await sealed(9, CREATE) }, 3, /plans\/dev\/db\/tfplan: /],
+    [
+      { [COLLECTED[0]]: "", [COLLECTED[2]]: CREATE.subarray(0, 50) },
+      1,
+      /dev\/db\/tfplan: .*also plans\/net\.tfplan: .*2 of 3 could not/s,
+    ],
+    [{ "plans/more.zip": zipSync({ tfplan2: DESTROY }) }, 1, /more\.zip: it is an archive/],
+    [{ [COLLECTED[2]]: await sealed(3, state()) }, 1, /it is a state, not a plan/],
+    [{ "plans/db/tfplan": await sealed(1, CREATE) }, 1, /two root modules claim it/],
+  ]) {
+    const cwd = await fleet(...COLLECTED);
+    writeFiles(cwd, files);
+    const result = await tofucrypt(["show", "plans", "--format", "markdown"], { cwd });
+    assertRefused(result, status, cause);
+    assert.equal(result.out, "");
+  }
+  const cwd = await fleet(...COLLECTED);
+  writeFiles(cwd, { "empty/log.txt": "" });
+  assertRefused(await tofucrypt(["show", "plans", "empty"], { cwd }), 1, /empty: no plan was found/);
+  assertRefused(await tofucrypt(["show", COLLECTED[0], "plans/*.tfplan"], { cwd }), 1, /no such file/);
+  assertRefused(await tofucrypt(["show", "plans", "-json"], { cwd }), 1, /is of one plan/);
+});
+
+test("a single plan finds the module that it is named after, but none that came with it", async () => {
+  const cwd = await fleet(...COLLECTED);
+  assert.match((await ok(tofucrypt(["show", COLLECTED[1]], { cwd }))).out, /2 to destroy/);
+  const program = JSON.stringify([
+    process.execPath,
+    "-e",
+    `require("fs").writeFileSync(${JSON.stringify(join(cwd, "ran"))}, "")`,
+  ]);
+  const own = terraform(
+    `method "external" "a" {\nencrypt_command = ${program}\ndecrypt_command = ${program}\n}\nplan { method = method.external.a }`,
+  );
+  writeFiles(cwd, {
+    "artifact/app/main.tf": own,
+    "artifact/app/tfplan": await sealed(1, CREATE),
+    "artifact/app.tfplan": await sealed(1, CREATE),
+  });
+  for (const path of ["artifact/app/tfplan", "artifact/app.tfplan"])
+    assert.notEqual((await tofucrypt(["show", path], { cwd })).status, 0);
+  assert.ok(!existsSync(join(cwd, "ran")));
+});
+
+test("a secret of one plan is masked in the others, and a failed plan is announced", async () => {
+  const cwd = folderWith({
+    "plans/db": plan({ changes: [change("a.b", "create", [{ pin: "canary-shared" }], { after: ["pin"] })] }),
+    "plans/app": plan({ changes: [change("a.c", "create", [{ env: "x canary-shared", size: 7 }])], more: { 20: 1 } }),
+  });
+  const { status, out } = await tofucrypt(
+    ["show", "plans", "--values", "--format", "markdown", "--detailed-exitcode"],
+    { cwd },
+  );
+  assert.deepEqual([status, /canary/.test(out)], [1, false]);
+  assert.match(
+    out,
+    /^### 2 plans, 2 with changes, 1 failed and incomplete\..*plans\/app<\/code>: Planning failed.*size = 7/s,
+  );
+});
+
+for (const flags of [[], ["--values"]]) {
+  test(`a comment on 400 plans fits, keeps every destroy, and says what it left out ${flags}`, async () => {
+    const made = (i) =>
+      plan({
+        changes: [
+          ...Array.from({ length: 10 }, (_, n) => change(`a.created[${n}]`, "create", [{ text: "x".repeat(200) }])),
+          ...(i % 40 === 39 ? [change("a.precious", "delete", [{}])] : []),
+        ],
+      });
+    const names = Array.from({ length: 400 }, (_, i) => `plans/${"m".repeat(100)}&@all_${i}.tfplan`);
+    const cwd = folderWith(Object.fromEntries(names.map((name, i) => [name, made(i)])));
+    const { out } = await ok(tofucrypt(["show", "plans", "--format", "markdown", ...flags], { cwd }));
+    assert.ok(Buffer.byteLength(out) <= 65_000);
+    assert.match(
+      out,
+      /4000 to add, 0 to change, 10 to destroy\.\n\n\*\*Left out to fit a comment:\*\* the last \d+ of 4020 items, and all of \d+ modules/,
+    );
+    assert.equal(out.match(/\.tfplan: a\.precious/g).length, 10);
+    assert.ok(out.split("\n").every((line) => !line.includes("@all") || /^<(div|h4)><code>.*&#38;@all/.test(line)));
+  });
+}
