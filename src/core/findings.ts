@@ -12,7 +12,6 @@ export const FINDING_LEVELS = {
   "key-unchanged": "stop",
   "key-in-git": "stop",
   // Who could no longer use it.
-  "key-in-use": "stop",
   "tofu-would-fail": "stop",
   "runs-terraform": "stop",
   "reader-locked-out": "stop",
@@ -44,6 +43,8 @@ export const FINDING_LEVELS = {
   "no-state": "stop",
   "secret-live": "stop",
   "writes-plaintext": "stop",
+  // What would be lost with a key that is removed.
+  "key-in-use": "stop",
   // What would mislead a policy that reads a plan's JSON.
   "uncertain-json": "stop",
   "masked-json": "stop",

@@ -113,12 +113,6 @@ export function readPlan(archive: Uint8Array, available: Schemas): Plan {
   };
 }
 
-/** The names of a plan's variables that are not null. */
-export function variablesSet(archive: Uint8Array): string[] {
-  const variables = readVariables(openPlan(archive), new ValueReader(new Budget()));
-  return [...variables].flatMap(([name, value]) => (value === null ? [] : name));
-}
-
 function readVariables(plan: Message, values: ValueReader): Map<string, Data> {
   return new Map(encodedVariables(plan).map(([name, bytes]) => [name, values.read(bytes, "dynamic").value]));
 }

@@ -127,7 +127,7 @@ test("from a leak to a key group, with a reader and a state in git", async () =>
   const byHand = `git checkout -q --orphan clean; ${commit}; git branch -M main
     git reflog expire --expire=now --all`;
   await shell(notingFailures(join(top, "failures")) + runbook("From a leak to a key group", byHand));
-  assert.equal(readFileSync(join(top, "failures"), "utf8"), "2 audit --history --git-history\n2 audit - --secrets\n");
+  assert.equal(readFileSync(join(top, "failures"), "utf8"), "2 audit --history --git-history\n");
   assert.ok(
     readFileSync(join(top, "evidence.html"), "utf8").includes(`any of kms (${KeyMetadata.Arn}), officer (age1`),
   );
