@@ -196,7 +196,7 @@ class Differences {
       concerns.push({
         code: "masked-json",
         message: `a policy cannot judge a masked value, and these would be masked: ${few([...this.#masked], ", ")}`,
-        hint: "pass --show-sensitive without --mask, and keep the JSON out of logs. If no policy reads them, pass --accept masked-json",
+        hint: "pass --show-sensitive and no --mask, and keep the JSON out of logs",
       });
     }
     return { result, concerns };
