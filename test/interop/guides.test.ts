@@ -157,12 +157,12 @@ test("the CI guide, with each job in a checkout of its own", async () => {
   await follow("docs/ci.md#Apply the plan", { cwd: apply, env });
 
   // Even without pipefail, the example policy fails when it is given no plan.
-  for (const words of ["no-such-plan --format plan-json", "tfplan --json", ". --format plan-json"]) {
+  for (const words of ["no-such-plan --format plan-json", "tfplan --json", ". --format plan-json --show-sensitive"]) {
     const { status, out } = await run("bash", ["-c", `tofucrypt show ${words} | conftest test -`], reviewing);
     assert.equal(status, 1, words);
     assert.match(out, /the input is not a plan/);
   }
-  await shell("tofu plan -out=same; tofucrypt show same --format plan-json | conftest test -");
+  await shell("tofu plan -out=same; tofucrypt show same --format plan-json --show-sensitive | conftest test -");
 
   await shell(COMMIT);
   for (const section of ["Encrypt a Terraform plan", "Binding a plan to its commit"])

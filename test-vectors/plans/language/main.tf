@@ -146,6 +146,7 @@ resource "aws_db_instance" "db" {
   username            = "app"
   password            = "canary-written-out"
   publicly_accessible = false
+  storage_encrypted   = null
 }
 
 # Its `user` is a set of blocks with a sensitive attribute.
@@ -155,11 +156,11 @@ resource "aws_mq_broker" "queue" {
   engine_version     = "5.18"
   host_instance_type = "mq.t3.micro"
   user {
-    username = "first"
+    username = "queue-user-1"
     password = "canary-first-password"
   }
   user {
-    username = "second"
+    username = "queue-user-2"
     password = "canary-second-password"
   }
 }
@@ -200,7 +201,7 @@ resource "terraform_data" "script" {
     whole  = [module.tags[1], module.tags[0].all["a\"b"], random_pet.name[0].keepers["zone"]][0]
     secret = var.token
   }
-  triggers_replace = [1 + 2, -0.5, null, "a${"b"}", { "k" = [true] }, [for n in [1, 2] : n * 1e3]]
+  triggers_replace = [1 + 2, -0.5, "a${"b"}", { "k" = [true] }, [for n in [1, 2] : n * 1e3]]
   depends_on       = [module.tags[0], data.aws_iam_policy_document.all]
 
   provisioner "local-exec" {
