@@ -84,7 +84,7 @@ const SCANNERS = {
       Results.flatMap(({ Misconfigurations = [] }) =>
         Misconfigurations.map(({ ID, CauseMetadata }) => `${ID} ${CauseMetadata.Resource}`),
       ),
-    /AWS-0107 aws_security_group\.open/,
+    /AWS-0107 aws_security_group_rule\.ssh/,
   ],
   checkov: [
     "--skip-download --framework terraform_plan --compact -o json -f plan.json",
@@ -98,6 +98,46 @@ const SCANNERS = {
   ],
 };
 
+async function assertSameFindings(name, ...texts) {
+  const [words, findingsIn, expected] = SCANNERS[name];
+  const [mine, theirs] = await Promise.all(
+    texts.map(async (text) => {
+      const cwd = folderWith({ "plan.json": text, "policy/plan.rego": POLICY });
+      const env = { PATH: `${dirname(tool(name))}:${process.env.PATH}`, CKV_SKIP_PACKAGE_UPDATE_CHECK: "true" };
+      return findingsIn(JSON.parse((await run(tool(name), words.split(" "), { cwd, env })).out)).sort();
+    }),
+  );
+  assert.deepEqual(mine, theirs);
+  assert.match(mine.join(), expected);
+}
+
+// trivy 0.70 finds nothing in the plan with every feature, even in tofu's own JSON, so it gets a smaller one.
+test("trivy finds the same in both, also where a block is inside a block", async () => {
+  const { cwd, theirs } = await withProviders("tofu-1.11.5", moto, {
+    "main.tf": `${requiring("aws")}${AWS}resource "aws_security_group" "web" { name = "web" }
+resource "aws_security_group_rule" "ssh" {
+  type              = "ingress"
+  from_port         = 22
+  to_port           = 22
+  protocol          = "tcp"
+  cidr_blocks       = ["0.0.0.0/0"]
+  security_group_id = aws_security_group.web.id
+}
+resource "aws_lb_listener" "http" {
+  load_balancer_arn = "arn:aws:elasticloadbalancing:us-east-1:123456789012:loadbalancer/app/lb/1"
+  port              = 80
+  protocol          = "HTTP"
+  default_action {
+    type = "fixed-response"
+    fixed_response { content_type = "text/plain" }
+  }
+}`,
+  });
+  await theirs("plan", "-out=tfplan");
+  const { out } = await ok(tofucrypt(["show", "tfplan", "-json"], { cwd }));
+  await assertSameFindings("trivy", out, await theirs("show", "-json", "tfplan"));
+});
+
 test("each feature of the language has the JSON that OpenTofu 1.11 gives it", async (t) => {
   const { ours, real } = await planned("tofu-1.11.5", { "key.tf": KEY, "latest.tf": LATEST });
   const json = await ours("-json", "--show-sensitive");
@@ -109,19 +149,8 @@ test("each feature of the language has the JSON that OpenTofu 1.11 gives it", as
     ],
   );
 
-  for (const [name, [words, findingsIn, expected]] of Object.entries(SCANNERS)) {
-    await t.test(`${name} finds the same in both`, async () => {
-      const [mine, theirs] = await Promise.all(
-        [json, real].map(async (text) => {
-          const cwd = folderWith({ "plan.json": text, "policy/plan.rego": POLICY });
-          const env = { PATH: `${dirname(tool(name))}:${process.env.PATH}`, CKV_SKIP_PACKAGE_UPDATE_CHECK: "true" };
-          return findingsIn(JSON.parse((await run(tool(name), words.split(" "), { cwd, env })).out)).sort();
-        }),
-      );
-      assert.deepEqual(mine, theirs);
-      assert.match(mine.join(), expected);
-    });
-  }
+  for (const name of ["checkov", "conftest"])
+    await t.test(`${name} finds the same in both`, () => assertSameFindings(name, json, real));
 
   await t.test("the masked forms hold no secret, and a reviewer sees the policy", async () => {
     const comment = await ours("--values", "--format", "markdown");
