@@ -75,6 +75,12 @@ test("the library gives what --json prints, and --deployment selects", async () 
     plans.map(({ location }) => location),
     [COLLECTED[0]],
   );
+  await assertFails(
+    showPlans(COLLECTED, { dir: cwd, deployments: ["live/dev/*"] }),
+    "io",
+    [/the flags do not select/],
+    [],
+  );
   await assertFails(showPlans("plans", { dir: cwd }), "usage", [/list of paths/], []);
 });
 

@@ -39,7 +39,7 @@ export async function isFolderOfPlans(inventory: Inventory, location: string): P
 export async function findPlans(inventory: Inventory, locations: readonly string[], call: Call): Promise<FoundPlans> {
   const { site, deployments } = inventory;
   const entries: (StateRef | Failure)[] = [];
-  const [named, searched] = [new Set<string>(), new Set<string>()];
+  const [given, named, searched] = [new Set<string>(), new Set<string>(), new Set<string>()];
   const fail = (path: string, error: unknown): number => entries.push({ label: site.files.label(path), error });
   for (const location of locations) {
     const path = resolve(site.folder, location);
@@ -57,13 +57,20 @@ export async function findPlans(inventory: Inventory, locations: readonly string
           fail(link, unopened("it is a link to a folder that may hold plans", "name the folders that hold the plans"));
       if (found.files.length === 0) fail(path, noPlan());
     } else if (!isUrl(location) && factsOf(path)?.kind === "file")
-      named.add(join(realPath(dirname(path)), basename(path)));
+      given.add(join(realPath(dirname(path)), basename(path)));
     else entries.push(await locate(inventory, location, "reading", call));
   }
+  for (const path of given) named.add(path);
   const paths = [...named, ...searched];
   const owned =
     paths.length > 0 ? await localRefs(inventory, await surveyOwners(inventory, paths), paths, false, call) : [];
-  const selected = owned.filter((entry) => isFailure(entry) || deployments.isSelected(entry.claim.deployment));
+  // The flags choose among the plans in a folder. One that the user named is never left out in silence.
+  const selected = owned.flatMap((entry): (StateRef | Failure)[] => {
+    if (isFailure(entry) || deployments.isSelected(entry.claim.deployment)) return [entry];
+    const reason = `it belongs to ${entry.claim.deployment.name}, which the flags do not select`;
+    const error = unopened(reason, "leave --deployment and --workspace out, or do not name this plan");
+    return given.has(entry.slot?.name ?? "") ? [{ label: entry.label, error }] : [];
+  });
   return {
     entries: [...entries, ...selected].sort((a, b) => (a.label < b.label ? -1 : 1)),
     unnamed: new Set(selected.filter((entry) => !isFailure(entry) && !named.has(entry.slot?.name ?? ""))),
