@@ -202,7 +202,7 @@ test("the documented way takes a state out of a journal that matches nothing", n
     const cwd = folderWith({ ...files, [NAME]: "garbage" });
     assertRefused(await pushing(cwd, CURRENT, "--allow-other-lineage"), 1, /does not match the journal/);
     await ok(
-      run("bash", ["-c", scriptOf("docs/history.md#Interrupted local rewrites")], { cwd, env: { PATH: pathWith() } }),
+      run("bash", ["-c", scriptOf("docs/states.md#Interrupted local rewrites")], { cwd, env: { PATH: pathWith() } }),
     );
     assert.equal(await stored(cwd), await stored(cwd, "expected"));
   }

@@ -31,6 +31,6 @@ export function journalKept(problem: string, cause: unknown): unknown {
   if (cause !== undefined && !hasCode(cause, "malformed", "wrong-key")) return cause;
   return new TofucryptError("malformed", problem, {
     details: cause ? [cause.message, ...cause.details] : [],
-    hint: "the file and its journal were both kept. Run this again with the file's key, or see docs/history.md to recover the journal's copy",
+    hint: "the file and its journal were both kept. Run this again with the file's key, or see docs/states.md#interrupted-local-rewrites to recover the journal's copy",
   });
 }

@@ -30,7 +30,7 @@ test("the migration guide, there and back", async () => {
   rmSync(join(options.cwd, "encryption.tofu"));
   const before = readFileSync(join(options.cwd, "terraform.tfstate"));
   assert.match(
-    (await follow("docs/migration.md", options)).out,
+    (await follow("docs/leaving-terraform.md#One root module", options)).out,
     /3 files: 3 encrypted.*3 files: 3 current.*3 files: 3 decrypted/s,
   );
   assert.deepEqual(readFileSync(join(options.cwd, "terraform.tfstate")), before);
@@ -175,7 +175,7 @@ test("the guide to reading and comparing states", async () => {
     "outputs.tf": 'output "user" { value = "app" }\noutput "password" {\nvalue = "made-up"\nsensitive = true\n}\n',
   });
   await shell(`tofu apply -auto-approve; ${COMMIT}`);
-  await follow("docs/states.md", { cwd, env });
+  await follow("docs/states.md#Read and compare", { cwd, env });
   assert.match((await shell("git log -p --ext-diff terraform.tfstate")).out, /\+ create +terraform_data\.database/);
 });
 
@@ -201,7 +201,7 @@ test("the history guide, after an apply that could neither save its state nor re
   place.bucket.allows = () => true;
 
   Object.assign(options.env, { LOCK_ID: /^ +ID: +(\S+)/m.exec(err)[1], VERSION: plaintext.id });
-  await follow("docs/history.md#Recover from a failed apply", options);
+  await follow("docs/states.md#Recover from a failed apply", options);
   await ok(run("tofu", ["plan", "-detailed-exitcode"], options));
-  await follow("docs/history.md#Old versions", options);
+  await follow("docs/states.md#Old versions", options);
 });

@@ -56,7 +56,7 @@ async function grant({ namespace }, rules, user = "limited") {
   const review = () => api("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", { spec });
   await until(async () => (await review()).status.allowed, "the role");
 }
-const DOCUMENTED = parse(/```yaml\n(.*?)```/s.exec(readFileSync(join(ROOT, "docs/kubernetes.md"), "utf8"))[1]).rules;
+const DOCUMENTED = parse(/```yaml\n(.*?)```/s.exec(readFileSync(join(ROOT, "docs/backends.md"), "utf8"))[1]).rules;
 
 storeSuite("kubernetes", shared, {
   workspaces: true,

@@ -76,7 +76,7 @@ describe("a drill", { concurrency: 2 }, () => {
     const password = (await ok(shell("tofu -chdir=net output -raw db_password"))).out;
     const assertSilent = (text) => assert.ok(!/canary|PRIVATE KEY/.test(text) && !text.includes(password));
     async function follow(heading) {
-      const { out, err } = await ok(shell(notingFailures(failures) + scriptOf(`docs/leak.md#${heading}`)));
+      const { out, err } = await ok(shell(notingFailures(failures) + scriptOf(`docs/rotation.md#${heading}`)));
       assertSilent(heading.startsWith("3") ? "" : out + err);
     }
     async function audited() {

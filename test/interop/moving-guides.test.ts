@@ -8,7 +8,7 @@ import { folderWith, ok, run, writeFiles } from "../support/run.ts";
 import { bothTargets, PASSPHRASE, passphraseMethod, STATE_SECRET, state, terraform } from "../support/samples.ts";
 import { tofu } from "../support/tofu.ts";
 
-const PAGE = "docs/leaving-terraform.md";
+const PAGE = "docs/leaving-terraform.md#A whole repository";
 const PATH = pathWith({ tofu: tool("tofu-1.11.5"), terraform: tool("terraform"), terragrunt: tool("terragrunt") });
 
 /** The repository that the guide starts from. */

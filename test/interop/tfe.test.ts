@@ -79,7 +79,7 @@ test("the guide moves every workspace, and leaves no plaintext in the bucket or 
   const cwd = await applied({ "backend.tf": cloudBlock('tags = ["app"]') }, names);
 
   const [PATH, TMPDIR] = [pathWith({ tofu: tool("tofu-1.11.5"), jq: tool("jq") }), folderWith()];
-  const script = scriptOf("docs/leaving-hcp.md").replaceAll("app.terraform.io", HOST);
+  const script = scriptOf("docs/leaving-terraform.md#leaving-hcp-terraform").replaceAll("app.terraform.io", HOST);
   tfe.requests.length = 0;
   await ok(run("bash", ["-c", script], { cwd, env: { ...env, ...moto.env, PATH, TMPDIR, TF_INPUT: "0" } }));
 

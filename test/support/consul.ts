@@ -10,7 +10,7 @@ import { bodyOf, freePort, listen, startProgram } from "./servers.ts";
 
 const ROOT_TOKEN = "made-up-root-token";
 export const CHUNK_BYTES = 524_288;
-/** The policy that docs/consul.md gives. */
+/** The policy that docs/backends.md#consul gives. */
 export const policy = (path) => `key_prefix "${path}" { policy = "write" }\nsession_prefix "" { policy = "write" }`;
 
 /**

@@ -3,12 +3,33 @@ import { chmodSync, readFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { CLI, folderWith, ROOT, writeFiles } from "./run.ts";
 
-/** The fenced blocks of a page, or of the one section that follows `#`, as `[language, text]`. */
+const FENCED = /^```(\w*)\n(.*?)^```$/gms;
+
+/** The anchor that GitHub gives a heading. */
+const anchorOf = (heading) =>
+  heading
+    .toLowerCase()
+    .replace(/[^\w -]/g, "")
+    .replaceAll(" ", "-");
+
+/** The text under each heading of a page, its subsections included, by anchor. Of two equal headings, the first counts. */
+export function sectionsOf(text) {
+  const prose = text.replace(FENCED, (block) => " ".repeat(block.length));
+  const headings = Array.from(prose.matchAll(/^(#+) (.*)/gm));
+  const sections = headings.map(({ 1: level, 2: heading, index }) => {
+    const next = headings.find((other) => other.index > index && other[1].length <= level.length);
+    return [anchorOf(heading), text.slice(index, next?.index)];
+  });
+  return new Map(sections.reverse());
+}
+
+/** The fenced blocks of a page, or of the section whose heading or anchor follows `#`, as `[language, text]`. */
 export function codeBlocks(page) {
   const [path, heading] = page.split("#");
   const whole = readFileSync(join(ROOT, path), "utf8");
-  const text = heading ? whole.split(/^## /m).find((section) => section.startsWith(`${heading}\n`)) : whole;
-  return Array.from(text.matchAll(/^```(\w+)\n(.*?)^```$/gms), ([, language, code]) => [language, code]);
+  const text = heading ? sectionsOf(whole).get(anchorOf(heading)) : whole;
+  assert.ok(text, `${path} has no heading "${heading}"`);
+  return Array.from(text.matchAll(FENCED), ([, language, code]) => [language, code]);
 }
 
 /**

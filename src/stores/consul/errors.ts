@@ -22,7 +22,7 @@ export class TooLarge extends TofucryptError {
 export function denied(permission: string): AccessDenied {
   return new AccessDenied(
     `${SERVICE} denied access: the token lacks ${permission}`,
-    `docs/consul.md has the policy; ${TOKEN_SOURCES}`,
+    `docs/backends.md#consul has the policy; ${TOKEN_SOURCES}`,
   );
 }
 

@@ -49,7 +49,7 @@ export function rejection(request: Refused, status: number, body: unknown): Tofu
   if (status === 403) {
     return new AccessDenied(
       `Kubernetes denied ${action} in the namespace ${namespace}`,
-      `grant the verb ${verb} in a Role, as docs/kubernetes.md shows; if it is granted, check admission policies and quotas`,
+      `grant the verb ${verb} in a Role, as docs/backends.md#kubernetes shows; if it is granted, check admission policies and quotas`,
     );
   }
   if (status === 404 || status < 400) return notKubernetes(status);

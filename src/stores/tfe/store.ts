@@ -22,7 +22,7 @@ export function workspaceStore(api: Api, organization: string, reach: Reach, sen
   const plaintextBeside = `OpenTofu sends this backend ${sent} in plaintext, beside the encrypted state`;
   const readOnly = refusal(
     `tofucrypt does not write here, since that would protect nothing: ${plaintextBeside}`,
-    "move the state to another backend, as docs/leaving-hcp.md shows; --local leaves backends out",
+    "move the state to another backend, as docs/leaving-terraform.md#leaving-hcp-terraform shows; --local leaves backends out",
   );
 
   async function workspace(name: string, call: Call): Promise<Resource> {
@@ -62,7 +62,8 @@ export function workspaceStore(api: Api, organization: string, reach: Reach, sen
       list: (call) =>
         surroundingsIn("", workspaceStore(api, organization, { workspaceOf: (name) => name }, sent)).list(call),
     },
-    plaintextBeside: async () => `${plaintextBeside}; docs/leaving-hcp.md shows how to move it`,
+    plaintextBeside: async () =>
+      `${plaintextBeside}; docs/leaving-terraform.md#leaving-hcp-terraform shows how to move it`,
     async *list(call) {
       for (const found of await workspaces(reach, call)) {
         const name = String(found.attributes.name);
