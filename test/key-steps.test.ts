@@ -3,6 +3,7 @@ import { chmodSync, lstatSync, readFileSync, statSync, symlinkSync } from "node:
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { addKey, listKeys, migrate, removeKey, useKey } from "tofucrypt";
+import { startGitlab } from "./stand-ins/gitlab.ts";
 import { sealWith } from "./support/engine.ts";
 import { needs } from "./support/platform.mjs";
 import {
@@ -157,7 +158,7 @@ terraform {
     const { findings } = await useKey("plaintext", options);
     assert.match(
       findings.map(({ hint }) => hint).join("\n"),
-      /key add plaintext.*replace-provider registry.opentofu.org\/hashicorp\/random registry.terraform.io/s,
+      /replace-provider registry.opentofu.org\/hashicorp\/random registry.terraform.io/s,
     );
     assert.equal(await nextOf(options), "migrate --to-plaintext");
     await migrated({ ...options, toPlaintext: true });
@@ -237,6 +238,26 @@ terraform {
     await useKey("plaintext", { dir, env });
     await removeKey("old", { dir, env });
     assert.deepEqual([textOf(dir, "a/encryption.tofu"), textOf(dir, "b/keys.tofu")], ["", ""]);
+  });
+
+  test("go back to plaintext in a shared store only once the commit before can read that", async (t) => {
+    const gitlab = await startGitlab();
+    t.after(gitlab.close);
+    const place = gitlab.fresh();
+    place.put("default", sealed);
+    const reader = `data "terraform_remote_state" "a" {\nbackend = "http"\nconfig = { address = "${place.address}" }\n}`;
+    const files = { "a/main.tf": `${VARIABLES}${OLD}terraform {\n${place.backend}\n}\n` };
+    const options = { dir: folderWith(files), env: { ...env, ...place.env } };
+    const use = () => useKey("plaintext", options);
+    await refused(options.dir, use, "refused", "its module refuses plaintext today", "key add plaintext");
+    await addKey({ name: "plaintext" }, options);
+    const remote = `remote_state_data_sources {\n${target("default", ["old"])}}\n`;
+    writeFiles(options.dir, {
+      "b/main.tf": VARIABLES + terraform(passphraseMethod("old", "var.old") + bothTargets(["old"]) + remote) + reader,
+    });
+    await refused(options.dir, use, "refused", /terraform_remote_state\.a.* refuses plaintext today/);
+    await addKey({ name: "plaintext" }, options);
+    assert.equal((await use()).files.length, 2);
   });
 
   test("list the others where one deployment fails", async () => {
@@ -354,6 +375,31 @@ describe("readers", { concurrency: 2 }, () => {
     assert.equal(textOf(dir, "app/main.tf"), app(remote(["old"]))["app/main.tf"]);
   });
 
+  test("keep a key unless their state was tried without it", async (t) => {
+    const gitlab = await startGitlab();
+    t.after(gitlab.close);
+    const place = gitlab.fresh();
+    place.put("default", await sealWith({ "main.tf": keyed(1) }, state()));
+    const remote = `remote_state_data_sources {\n${target("default", ["old"])}}\n`;
+    const dir = folderWith({
+      "main.tf": VARIABLES + terraform(passphraseMethod("old", "var.old") + bothTargets(["old"]) + remote),
+      "data.tf": `data "terraform_remote_state" "a" {\nbackend = "http"\nconfig = { address = "${place.address}" }\n}`,
+    });
+    const options = { dir, env: { ...env, ...place.env } };
+    await addKey(NEXT, options);
+    await useKey("next", options);
+    // The store fails from its first read on, then from its second, and so on, until no read has failed.
+    for (let good = 0, reads = 1; reads >= good; good++) {
+      reads = 0;
+      place.intercept = (_kind, response) => (++reads > good ? response.writeHead(403).end() : undefined);
+      const outcome = await removeKey("old", { ...options, dryRun: true }).then(
+        ({ files }) => files.length,
+        ({ code }) => code,
+      );
+      assert.equal(outcome, reads > good ? "refused" : 1);
+    }
+  });
+
   test("with no block get one for reading alone, which allows no plaintext that no state needs", async () => {
     const dir = folderWith({ ...module("net"), "app/main.tf": reads("net"), "app/terraform.tfstate": state() });
     await addKey({ name: "old" }, { dir, env, locations: ["net"] });
@@ -441,6 +487,12 @@ describe("bad input changes no file", { concurrency: 2 }, () => {
       "refused",
       "git ignores encryption.tofu",
       { ...CHECKOUT, ".gitignore": "*.tofu", "c/main.tf": "", "c/terraform.tfstate": state() },
+    ],
+    "a git that fails": [
+      add(),
+      "refused",
+      "not known whether git ignores this new file",
+      { ...CHECKOUT, ".git/index": "damaged", "c/main.tf": "", "c/terraform.tfstate": state() },
     ],
   };
   for (const [name, [step, code, ...rest]] of Object.entries(CASES)) {

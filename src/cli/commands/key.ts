@@ -75,7 +75,7 @@ export const keyUse = defineCommand({
   flags: { ...STEP_FLAGS, ...SAME_KEY_FLAG },
   examples: [
     ["key use main", "Once every pipeline has the commit of `key add`"],
-    ["key use plaintext", "The way back"],
+    ["key use plaintext", "The way back, after `key add plaintext` if others share the states"],
   ],
   run: (invocation) => takeStep(invocation, { step: "use", name: invocation.operands[0] as string }),
 });

@@ -24,6 +24,7 @@ import { addKey, dropUnused, removeKey, unknownKey, useKey } from "./steps.ts";
 import { type Survey, survey } from "./survey.ts";
 import { dropVariables } from "./variables.ts";
 import { checkBlocks, checkSharers, checkStates, confirmUnits } from "./verify.ts";
+import { wayBackConcerns } from "./way-back.ts";
 
 // `key add`, `key use` and `key remove`. A step surveys the fleet, works out a change for each `encryption` block,
 // splices those into a draft of the files, and evaluates the draft. Only if nothing speaks against it are files saved.
@@ -152,9 +153,7 @@ async function use(fleet: Survey, name: string, call: StepCall): Promise<Planned
     const [concern] = home ? readerConcerns(reader, verdict, "would not be able to open it") : [onTerraform(reader)];
     raised.push([concern as Concern, { location: reader.state }]);
   }
-  for (const home of name === PLAINTEXT ? owners : [])
-    for (const concern of wayBackNotes(home))
-      for (const { name } of home.deployments) raised.push([concern, { location: name, deployment: name }]);
+  if (name === PLAINTEXT) raised.push(...wayBackConcerns(fleet));
   const acceptance = acceptanceOf(call, inventory.deployments.manifest, inventory.site);
   const isStopped = raised.some((each) => fails(new Findings(acceptance).judge(...each), false));
   if (isStopped || edited.length === 0) return { draft, raised };
@@ -222,26 +221,6 @@ function onTerraform(reader: Parameters<typeof nameOfReader>[0]): Concern {
     message: `${nameOfReader(reader)} reads it, and stays on Terraform, which cannot open an encrypted state`,
     hint: "point it at a copy from `tofucrypt output --format state`: see docs/leaving-terraform.md",
   };
-}
-
-/** What `key use plaintext` leaves to do. */
-function wayBackNotes(home: Home): Concern[] {
-  const { place, change, ring } = home;
-  const note = (message: string, hint: string): Concern => ({ code: "left-as-is", message, hint });
-  const isSudden = change.chains.has("state") && !ring.chains.get("state")?.some(isPlaintext);
-  const isInTf = isEditable(place) && place.path.endsWith(".tf") && ownKeys(home).length > 0;
-  return [
-    isSudden &&
-      note(
-        "a job that runs the commit before this change cannot read plaintext",
-        "to avoid that, merge `tofucrypt key add plaintext` first",
-      ),
-    isInTf &&
-      note(
-        "its encryption block is in a .tf file, where Terraform refuses it",
-        "`tofucrypt key remove` takes the block out with its last key",
-      ),
-  ].filter((concern) => concern !== false);
 }
 
 function byHandOf({ place, deployments, change, ring }: Home, findings: Findings): KeyChange["byHand"] {

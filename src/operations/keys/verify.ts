@@ -1,7 +1,7 @@
 import { basename, dirname } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { ALIAS } from "../../config/encryption-block.ts";
-import { type KeyRing, metaKeyOf } from "../../config/key-ring.ts";
+import { type KeyRing, metaKeyOf, PLAINTEXT } from "../../config/key-ring.ts";
 import { about, configError, hasCode, refusal, TofucryptError } from "../../core/errors.ts";
 import type { Concern, FindingCode } from "../../core/findings.ts";
 import { forAll } from "../../core/for-all.ts";
@@ -13,7 +13,7 @@ import { createKey } from "../../engine/keys.ts";
 import type { MethodNode } from "../../engine/setup.ts";
 import { isEmpty, recognise } from "../../format/recognise.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
-import { tryReader } from "../../inventory/owning/readers.ts";
+import { nameOfReader, tryReader } from "../../inventory/owning/readers.ts";
 import { type BatchOptions, inParallel } from "../../inventory/parallel.ts";
 import { decrypt } from "../../inventory/read.ts";
 import { type Claim, type StateRef, subjectOf } from "../../inventory/reference.ts";
@@ -22,8 +22,8 @@ import { readerConcerns } from "../../preflight/checks/readers.ts";
 import { installedRelease, NEEDS, type Need, versionConcerns } from "../../preflight/checks/releases.ts";
 import { wouldFail } from "../../preflight/checks/tofu.ts";
 import { type Draft, idOf, type TextEdit } from "./draft.ts";
-import { type Home, isEditable } from "./home.ts";
-import { held, type Raised, ringIn } from "./readers.ts";
+import { chainOf, type Home, isEditable, isPlaintext } from "./home.ts";
+import { held, type Raised, ringIn, servingTarget } from "./readers.ts";
 import type { Link, Survey } from "./survey.ts";
 
 // Evaluates the edited configuration in memory, before any file is saved.
@@ -74,14 +74,20 @@ async function releaseConcerns(
 /** The new files that git would leave out. Where it takes nothing in the folder, no checkout depends on them. */
 async function ignoredFiles({ deployments }: Inventory, draft: Draft, { signal }: Call): Promise<Raised[]> {
   const git = workTrees({ env: deployments.inputs.env, signal });
-  const isIgnored = async (path: string) =>
-    git(path)
-      ?.ignores(path)
-      .catch(() => false);
+  const concernAbout = async (path: string): Promise<Concern | undefined> => {
+    try {
+      if (!(await git(path)?.ignores(path)) || (await git(dirname(path))?.ignores(dirname(path)))) return undefined;
+      const message = `git ignores ${basename(path)}, so no other checkout would get the key`;
+      return wouldFail(message, "take that name out of .gitignore");
+    } catch (error) {
+      if (!hasCode(error, "io")) throw error;
+      const message = `it is not known whether git ignores this new file: ${error.message}`;
+      return { code: "not-covered", message, hint: error.hint };
+    }
+  };
   const check = async ({ path, label }: TextEdit): Promise<Raised[]> => {
-    if (!(await isIgnored(path)) || (await isIgnored(dirname(path)))) return [];
-    const message = `git ignores ${basename(path)}, so no other checkout would get the key`;
-    return [[wouldFail(message, "take that name out of .gitignore"), { location: label }]];
+    const concern = await concernAbout(path);
+    return concern ? [[concern, { location: label }]] : [];
   };
   return (await Promise.all(draft.edits.filter(({ before }) => before === undefined).map(check))).flat();
 }
@@ -133,12 +139,19 @@ export async function checkStates(
       : { code, message: `it would no longer open: ${error.message}`, hint: "run `tofucrypt migrate` first" };
     return [[concern, subjectOf(ref)]];
   };
-  const ofReader = async ({ reader }: Link): Promise<Raised[]> => {
-    // A state outside the run may be out of our reach.
-    const file = await reader
-      .read(call)
-      .then((bytes) => bytes && recognise(bytes))
-      .catch(() => undefined);
+  const ofReader = async (link: Link): Promise<Raised[]> => {
+    const { reader } = link;
+    let file: ReturnType<typeof recognise> | undefined;
+    try {
+      const bytes = await (link.owner?.ref ?? reader).read(call);
+      file = bytes && !isEmpty(bytes) ? recognise(bytes) : undefined;
+    } catch (error) {
+      if (!(error instanceof TofucryptError)) throw error;
+      // Another team's state may be out of our reach. That matters only if its reader is left with less than it had.
+      if (!losesMethod(link)) return [];
+      const message = `${nameOfReader(reader)} would lose a key, and the state that it reads could not be tried: ${error.message}`;
+      return [[{ code: "not-covered", message, hint: error.hint }, { location: reader.state }]];
+    }
     const verdict = file && (await tryReader({ ...reader, deployment: draft.revise(reader.deployment) }, file, call));
     if (!file || verdict?.kind !== "cannot" || (await tryReader(reader, file, call)).kind === "cannot") return [];
     return readerConcerns(reader, verdict, "would no longer open it").map((concern) => [
@@ -161,6 +174,16 @@ export async function checkStates(
   }
   call.signal?.throwIfAborted();
   return raised;
+}
+
+function losesMethod({ reader, home }: Link): boolean {
+  if (!home) return false;
+  // With no block, a data source reads plaintext.
+  const keysOf = (chain: readonly string[] | undefined): string[] =>
+    (chain ?? [PLAINTEXT]).map((method) => (isPlaintext(method) ? PLAINTEXT : method));
+  const after = keysOf(chainOf(home, servingTarget(home, reader)));
+  const { chains } = home.ring;
+  return keysOf(chains.get(reader.target) ?? chains.get("remote:")).some((key) => !after.includes(key));
 }
 
 /** Whether the method that opened a state is still in its chain, with the same key. That needs no key service. */
