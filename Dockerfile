@@ -1,5 +1,5 @@
 # The executable holds this Node. Keep its version the same as in .github/workflows/release.yml.
-FROM node:20.20.2-bookworm-slim AS build
+FROM node:26.10.0-bookworm-slim AS build
 WORKDIR /build
 COPY .npmrc package.json package-lock.json ./
 RUN npm ci --ignore-scripts
@@ -11,7 +11,7 @@ RUN mkdir -p image/bin image/share/doc/tofucrypt \
 
 FROM debian:bookworm-slim
 RUN apt-get update \
-  && apt-get install --yes --no-install-recommends ca-certificates git libstdc++6 \
+  && apt-get install --yes --no-install-recommends ca-certificates git libatomic1 libstdc++6 \
   && rm -rf /var/lib/apt/lists/* \
   && useradd --create-home --uid 10001 --user-group tofucrypt \
   && install -d -o tofucrypt -g tofucrypt /infra

@@ -1,15 +1,18 @@
 // Builds release/tofucrypt-OS-ARCH: the Node that runs this script, with the command inside it.
-// Beside it go NAME.licenses.txt and NAME.packages.txt.
+// Beside it go NAME.licenses.txt and NAME.packages.txt. With --for-tests it builds the one that the tests run.
 import { execFileSync } from "node:child_process";
 import {
+  appendFileSync,
   chmodSync,
   copyFileSync,
   existsSync,
   mkdirSync,
   mkdtempSync,
+  readdirSync,
   readFileSync,
   renameSync,
   rmSync,
+  symlinkSync,
   writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
@@ -18,10 +21,14 @@ import { setFlagsFromString } from "node:v8";
 import { Script } from "node:vm";
 import { inject } from "postject";
 import { bundleCommand, licencesOf, packagesIn } from "./bundle.mjs";
-import { EXECUTABLE } from "./executable-name.mjs";
+import { EXECUTABLE, isReleaseNode, RELEASE_NODE, TEST_EXECUTABLE } from "./executable-name.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 const LOCK_PACKAGE = "node_modules/fs-native-extensions";
+/** Node looks for an embedded program only if the digit after this text, in its own code, is 1. */
+const FUSE = "NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2";
+const isForTests = process.argv.includes("--for-tests");
+const output = isForTests ? TEST_EXECUTABLE : EXECUTABLE;
 
 /** V8 compiles a function at its first call. Compiling all of them now spares every run that time. */
 function bytecodeOf(source) {
@@ -38,10 +45,36 @@ function nodeLicence() {
   return path ? readFileSync(path, "utf8") : `See https://github.com/nodejs/node/blob/${process.version}/LICENSE\n`;
 }
 
+/**
+ * conda-forge's Node is a small program that loads libnode, and also looks for it in lib/ beside itself. The fuse is in
+ * that library, so lib/ gets a copy with the fuse set, and links to the libraries that it needs.
+ */
+function copySharedNode(binary) {
+  const [from, to] = [join(dirname(process.execPath), "../lib"), join(dirname(output), "lib")];
+  const names = existsSync(from) ? readdirSync(from).filter((name) => name.includes(".so")) : [];
+  const libnode = names.find((name) => name.startsWith("libnode.so."));
+  if (!libnode) throw new Error("This Node loads libnode from the system. Build with a Node from nodejs.org.");
+  rmSync(to, { recursive: true, force: true });
+  mkdirSync(to);
+  for (const name of names.filter((each) => each !== libnode)) symlinkSync(join(from, name), join(to, name));
+  const code = readFileSync(join(from, libnode));
+  code.write("1", code.indexOf(`${FUSE}:0`) + FUSE.length + 1);
+  writeFileSync(join(to, libnode), code);
+  // postject refuses a file without a fuse.
+  appendFileSync(binary, `${FUSE}:0`);
+  console.error(`This Node is not a single file, so the executable needs ${to}. Do not publish it.`);
+}
+
+if (!isReleaseNode)
+  console.error(
+    `Releases embed Node ${RELEASE_NODE}, and this is Node ${process.versions.node}, which we do not support in an ` +
+      "executable. That file obeys NODE_OPTIONS, and may lack Node's security fixes. Do not publish it.",
+  );
+
 const { files, builds } = await bundleCommand();
 files.set("launcher.cjs", readFileSync("src/cli/launcher.cjs", "utf8").replace(/^#!.*/, ""));
 
-mkdirSync("release", { recursive: true });
+mkdirSync(dirname(output), { recursive: true });
 const work = mkdtempSync("release/work-");
 try {
   const assets = {
@@ -61,29 +94,31 @@ try {
   }
   const [config, blob, binary] = ["sea.json", "sea.blob", "binary"].map((name) => join(work, name));
   const settings = { main: "src/cli/executable.cjs", output: blob, disableExperimentalSEAWarning: true, assets };
+  if (isReleaseNode && !isForTests) settings.execArgvExtension = "none";
   writeFileSync(config, JSON.stringify(settings));
   execFileSync(process.execPath, ["--experimental-sea-config", config], { stdio: "pipe" });
 
   const codesign = (...args) => process.platform === "darwin" && execFileSync("codesign", [...args, binary]);
   copyFileSync(process.execPath, binary);
   chmodSync(binary, 0o755);
+  if (process.config.variables.node_shared) copySharedNode(binary);
   codesign("--remove-signature");
   await inject(binary, "NODE_SEA_BLOB", readFileSync(blob), {
-    sentinelFuse: "NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2",
+    sentinelFuse: FUSE,
     machoSegmentName: "NODE_SEA",
   });
   codesign("--sign", "-");
-  renameSync(binary, EXECUTABLE);
+  renameSync(binary, output);
 } finally {
   rmSync(work, { recursive: true });
 }
 
 const node = { name: "node", version: process.versions.node, license: "MIT", text: nodeLicence() };
 const packages = [node, ...packagesIn(builds, [LOCK_PACKAGE])];
-const stem = EXECUTABLE.replace(/\.exe$/, "");
+const stem = output.replace(/\.exe$/, "");
 writeFileSync(`${stem}.licenses.txt`, `tofucrypt\n\n${readFileSync("LICENSE", "utf8")}\n${licencesOf(packages)}`);
 writeFileSync(
   `${stem}.packages.txt`,
   packages.map(({ name, version, license }) => `${name} ${version} ${license}\n`).join(""),
 );
-console.log(`${EXECUTABLE} ${execFileSync(EXECUTABLE, ["--version"], { encoding: "utf8" }).trim()}`);
+console.log(`${output} ${execFileSync(output, ["--version"], { encoding: "utf8" }).trim()}`);

@@ -8,7 +8,7 @@ import { tmpdir } from "node:os";
 import { join, resolve, sep } from "node:path";
 import { whyLeftOut } from "../test/support/platform.mjs";
 import { compileTests } from "./compile-tests.mjs";
-import { EXECUTABLE } from "./executable-name.mjs";
+import { TEST_EXECUTABLE } from "./executable-name.mjs";
 
 const [suite, ...filters] = process.argv.slice(2);
 const isInterop = (path) => path.startsWith("test/interop/");
@@ -46,7 +46,7 @@ const home = mkdtempSync(join(tmpdir(), "tofucrypt-home-"));
 const env = {
   ...Object.fromEntries(inherited),
   ...fuzzing,
-  ...(["executable", "interop"].includes(suite) && { TOFUCRYPT_EXECUTABLE: resolve(EXECUTABLE) }),
+  ...(["executable", "interop"].includes(suite) && { TOFUCRYPT_EXECUTABLE: resolve(TEST_EXECUTABLE) }),
   HOME: home,
   ...(process.platform === "win32" && { USERPROFILE: home, APPDATA: home }),
   AWS_EC2_METADATA_DISABLED: "true",

@@ -39,7 +39,7 @@ const TOOLS = {
   consul: { spec: "consul=1.7.3", program: "consul", variable: "CONSUL" },
   kubernetes: { spec: "kubernetes-server=1.34 etcd=3.4", program: "kube-apiserver", variable: "KUBE_APISERVER" },
   age: { spec: "age=1.3", program: "age", variable: "AGE" },
-  "node-latest": { spec: "nodejs", program: "node", variable: "NODE_LATEST" },
+  "node-26": { spec: "nodejs=26", program: "node", variable: "NODE_26" },
   "node-windows": { spec: "nodejs=20.20 --platform win-64", program: "../node.exe", variable: "NODE_WINDOWS" },
   time: { spec: "time", program: "time", variable: "GNU_TIME" },
   jq: { spec: "jq", program: "jq", variable: "JQ" },

@@ -51,7 +51,7 @@ describe("a hostile file is refused, in 256 MiB and 10 seconds of processor time
     test(name, async () => {
       const cwd = folderWith({
         input: typeof content === "function" ? "" : content,
-        "peak.cjs": 'process.on("exit", () => console.error("peak", process.resourceUsage().maxRSS))',
+        "peak.cjs": 'process.on("exit", () => require("fs").writeSync(2, "peak " + process.resourceUsage().maxRSS))',
       });
       if (typeof content === "function") content(join(cwd, "input"));
       const command = [CLI, "show", "input", "--passphrase-env", "KEY"];

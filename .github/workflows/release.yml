@@ -10,7 +10,7 @@ permissions: {}
 
 env:
   # The executable holds this Node. Alpine's image below and the Dockerfile name the same version.
-  NODE_VERSION: 20.20.2
+  NODE_VERSION: 26.10.0
 
 # No job restores a cache, which another workflow could have written.
 jobs:
@@ -20,12 +20,13 @@ jobs:
     permissions:
       contents: read
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v7
         with:
           node-version: ${{ env.NODE_VERSION }}
+          package-manager-cache: false
       - name: Check the tag
         if: github.event_name == 'push'
         run: |
@@ -38,7 +39,7 @@ jobs:
       - run: npm test
       - run: npm run test:executable
       - run: npm pack
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with: { name: npm, path: tofucrypt-*.tgz, if-no-files-found: error }
 
   build:
@@ -50,7 +51,7 @@ jobs:
           - { target: linux-x64, os: ubuntu-latest }
           # Built in a container, an arm64 executable may be unable to load the lock. So Alpine has none.
           - { target: linux-arm64, os: ubuntu-24.04-arm }
-          - { target: alpine-x64, os: ubuntu-latest, container: "node:20.20.2-alpine" }
+          - { target: alpine-x64, os: ubuntu-latest, container: "node:26.10.0-alpine" }
           - { target: darwin-arm64, os: macos-latest }
           - { target: darwin-x64, os: macos-15-intel }
           - { target: windows-x64, os: windows-latest }
@@ -60,17 +61,18 @@ jobs:
     permissions:
       contents: read
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v7
         if: ${{ !matrix.container }}
         with:
           node-version: ${{ env.NODE_VERSION }}
+          package-manager-cache: false
       - run: npm ci --ignore-scripts
       - run: npm run package
       - run: node scripts/smoke-test.mjs
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.target }}
           path: release/tofucrypt-${{ matrix.target }}*
@@ -84,9 +86,13 @@ jobs:
     timeout-minutes: 20
     permissions:
       contents: write
+      id-token: write
+      attestations: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with: { merge-multiple: true }
+      - uses: actions/attest@v4
+        with: { subject-path: "tofucrypt-*" }
       - name: Publish the files with their checksums
         run: |
           sha256sum tofucrypt-* > SHA256SUMS

@@ -15,16 +15,16 @@ jobs:
   plan:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - uses: OWNER/tofucrypt@v0.1.0
-      - uses: opentofu/setup-opentofu@v1
+      - uses: opentofu/setup-opentofu@v2
         with: { tofu_version: 1.11.5, tofu_wrapper: false }
       - run: tofu init -input=false && tofu plan -input=false -out=tfplan
         env:
           TF_VAR_state_passphrase: ${{ secrets.STATE_PASSPHRASE }}
       - name: Refuse to upload plaintext
         run: tofucrypt audit --no-keys tfplan
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with: { name: plan, path: tfplan, retention-days: 3 }
   review:
     needs: plan
@@ -33,10 +33,10 @@ jobs:
       contents: read
       pull-requests: write
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - uses: OWNER/tofucrypt@v0.1.0
       - run: go install github.com/open-policy-agent/conftest@v0.68.0 && echo "$HOME/go/bin" >> "$GITHUB_PATH"
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with: { name: plan, path: artifact }
       - name: Describe the plan, with sensitive values masked
         run: tofucrypt show artifact/tfplan --values --format markdown | tee -a "$GITHUB_STEP_SUMMARY" > comment.md
@@ -60,15 +60,15 @@ jobs:
     runs-on: ubuntu-latest
     environment: production
     steps:
-      - uses: actions/checkout@v4
-      - uses: opentofu/setup-opentofu@v1
+      - uses: actions/checkout@v7
+      - uses: opentofu/setup-opentofu@v2
         with: { tofu_version: 1.11.5, tofu_wrapper: false }
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with: { name: plan, path: artifact }
       - run: tofu init -input=false && tofu apply -input=false artifact/tfplan
         env:
           TF_VAR_state_passphrase: ${{ secrets.STATE_PASSPHRASE }}
       - name: Keep the encrypted state if tofu could not save it, for tofucrypt push
         if: failure() || cancelled()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with: { name: errored-state, path: errored.tfstate, if-no-files-found: ignore }

@@ -11,7 +11,7 @@ jobs:
       matrix:
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - uses: OWNER/tofucrypt@v0.1.0
       - run: tofucrypt rotate --yes --lock-timeout 10m --shard "$SHARD/4"
         env:
@@ -21,7 +21,7 @@ jobs:
     needs: rotate
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - uses: OWNER/tofucrypt@v0.1.0
       - run: tofucrypt audit
         env:

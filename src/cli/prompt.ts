@@ -2,6 +2,7 @@ import { closeSync, openSync, writeSync } from "node:fs";
 import { isatty, ReadStream } from "node:tty";
 import { TofucryptError } from "../core/errors.ts";
 import { printable } from "../core/printable.ts";
+import { stderr } from "./standard-error.ts";
 
 const TERMINAL =
   process.platform === "win32" ? { input: "CONIN$", output: "CONOUT$" } : { input: "/dev/tty", output: "/dev/tty" };
@@ -78,7 +79,7 @@ async function ask(question: readonly string[], echo: boolean, signal: AbortSign
 
 /** A question goes to the terminal itself where standard error is redirected, since nobody may be reading that. */
 function show(text: string): void {
-  if (isatty(2) || !hasPerson()) return void process.stderr.write(text);
+  if (isatty(2) || !hasPerson()) return void stderr.write(text);
   const descriptor = openSync(TERMINAL.output, "w");
   writeSync(descriptor, text);
   closeSync(descriptor);

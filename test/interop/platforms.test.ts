@@ -59,5 +59,5 @@ test("the project's workflow passes actionlint, and runs npm test on four system
   const systems = Object.values(parse(readFileSync(path, "utf8")).jobs)
     .filter(({ steps }) => steps.some(({ run }) => run === "npm test"))
     .flatMap(({ container, strategy }) => container ?? strategy.matrix.os);
-  assert.deepEqual(systems, ["ubuntu-latest", "macos-latest", "windows-latest", "node:20-alpine"]);
+  assert.deepEqual(systems, ["ubuntu-latest", "macos-latest", "windows-latest", "node:26-alpine"]);
 });

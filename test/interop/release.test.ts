@@ -6,6 +6,7 @@ import { basename, dirname, join } from "node:path";
 import { after, describe, test } from "node:test";
 import { parse, stringify } from "yaml";
 import manifest from "../../package.json" with { type: "json" };
+import { RELEASE_NODE } from "../../scripts/executable-name.mjs";
 import { tool } from "../../scripts/tools.mjs";
 import { startAws } from "../stand-ins/aws.ts";
 import { KEY, keysInEnv } from "../support/aws-sign-ins.ts";
@@ -107,7 +108,8 @@ describe("the release workflow", () => {
   test("only publishing may write, it waits for the smoke tests, and no script holds an expression", () => {
     const { publish, ...others } = workflow.jobs;
     assert.deepEqual(workflow.permissions, {});
-    assert.deepEqual(publish.permissions, { contents: "write" });
+    assert.deepEqual(publish.permissions, { contents: "write", "id-token": "write", attestations: "write" });
+    assert.deepEqual(publish.steps.at(-2), { uses: "actions/attest@v4", with: { "subject-path": "tofucrypt-*" } });
     assert.deepEqual(publish.needs, Object.keys(others));
     for (const job of Object.values(others)) assert.deepEqual(job.permissions, { contents: "read" });
     assert.equal(others.build.steps.at(-2).run, "node scripts/smoke-test.mjs");
@@ -118,6 +120,7 @@ describe("the release workflow", () => {
   test("every build has the same Node, and the guide lists every executable", () => {
     const images = (read(WORKFLOW) + read("Dockerfile")).match(/(?<=\bnode:)[\d.]+/g);
     assert.deepEqual(images, [workflow.env.NODE_VERSION, workflow.env.NODE_VERSION]);
+    assert.equal(Number.parseInt(workflow.env.NODE_VERSION, 10), RELEASE_NODE);
     for (const { target } of workflow.jobs.build.strategy.matrix.include)
       assert.ok(read("docs/install.md").includes(`\`tofucrypt-${target}`), target);
   });
@@ -298,7 +301,7 @@ describe("the executable", () => {
     process.dlopen = (module, path) => {
       const { nlink, mode } = fs.statSync(path);
       const folder = require("node:path").dirname(fs.readlinkSync(path));
-      console.error(JSON.stringify({ path, folder, nlink, mode }));
+      fs.writeSync(2, JSON.stringify({ path, folder, nlink, mode }) + "\\n");
       return dlopen(module, path);
     };`;
 
