@@ -22,6 +22,14 @@ export interface ErrorExtras {
   readonly hint?: string | undefined;
   /** Further lines, such as one for each method that was tried. */
   readonly details?: readonly string[] | undefined;
+  readonly outage?: Outage | undefined;
+}
+
+/** A fault of a service or a credential, which other states are likely to meet too. */
+export interface Outage {
+  readonly reason: string;
+  /** The batch had given up on that service already, so no request was made. */
+  readonly isKnown?: boolean;
 }
 
 /**
@@ -33,12 +41,14 @@ export class TofucryptError extends Error {
   readonly code: ErrorCode;
   readonly hint: string | undefined;
   readonly details: readonly string[];
+  readonly outage: Outage | undefined;
 
   constructor(code: ErrorCode, message: string, extras: ErrorExtras = {}) {
     super(message);
     this.code = code;
     this.hint = extras.hint;
     this.details = extras.details ?? [];
+    this.outage = extras.outage;
   }
 }
 
@@ -51,6 +61,10 @@ export class AccessDenied extends TofucryptError {
 
 export function hasCode(error: unknown, ...codes: ErrorCode[]): error is TofucryptError {
   return error instanceof TofucryptError && codes.includes(error.code);
+}
+
+export function outageOf(error: unknown): Outage | undefined {
+  return error instanceof TofucryptError ? error.outage : undefined;
 }
 
 /** The same error, with the file or block that it is about in front. Other errors pass unchanged. */

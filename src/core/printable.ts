@@ -13,7 +13,25 @@ export function printableText(text: string): string {
 
 /** A command to paste into a POSIX shell, in which each word stays one word. */
 export function commandLine(...words: readonly string[]): string {
-  const quoted = (word: string): string =>
-    /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
-  return words.map((word) => quoted(printable(word))).join(" ");
+  return words.map(shellWord).join(" ");
+}
+
+function shellWord(word: string): string {
+  if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word)) return word;
+  const quoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
+  if (printable(word) === word) return quoted(word);
+  // Only printf can spell these characters in every shell.
+  const octal = (character: string): string =>
+    Array.from(new TextEncoder().encode(character), (byte) => `\\${byte.toString(8).padStart(3, "0")}`).join("");
+  return `"$(printf ${quoted(word.replace(/[\\%]|^-/g, octal).replace(UNPRINTABLE, octal))})"`;
+}
+
+/** A path as an operand of our command, which must not take it for a flag or for a request for help. */
+export function pathOperand(path: string): string {
+  return /^-|^help$/.test(path) ? `./${path}` : path;
+}
+
+/** The words of a flag and its value, which must not be taken for another flag. */
+export function flagWords(flag: string, value: string): string[] {
+  return value.startsWith("-") ? [`${flag}=${value}`] : [flag, value];
 }
