@@ -2,13 +2,15 @@ import yargs, { type Argv } from "yargs";
 import { VERSION } from "../core/version.ts";
 import { type Command, type CommandsByJob, type Flags, usageError } from "./command.ts";
 import { GLOBAL_FLAGS } from "./flags.ts";
-import { commandHelp, overview } from "./help.ts";
+import { commandHelp, overview, sharedFlagsHelp } from "./help.ts";
 
 export interface CommandLine {
   readonly command: Command;
   readonly flags: Record<string, unknown>;
   readonly operands: readonly string[];
 }
+
+const HELP_WIDTH = 100;
 
 /** OpenTofu's spellings, with one dash. */
 const SINGLE_DASH =
@@ -17,6 +19,9 @@ const SINGLE_DASH =
 /** The command to run, or the text to print for --help, --version and completion. */
 export async function parse(words: readonly string[], byJob: CommandsByJob): Promise<CommandLine | string> {
   if (words.join() === "--version") return `${VERSION}\n`;
+  const width = Math.min(process.stdout.columns || HELP_WIDTH, HELP_WIDTH);
+  if (words.join(" ") === "help flags") return sharedFlagsHelp(byJob, width);
+  if (words[0] === "help") return parse([...words.slice(1), "--help"], byJob);
   const commands = Object.values(byJob).flat();
   const end = words.includes("--") ? words.indexOf("--") : words.length;
   const normalised = words.map((word, i) => (i < end && SINGLE_DASH.test(word) ? `-${word}` : word));
@@ -88,7 +93,6 @@ export async function parse(words: readonly string[], byJob: CommandsByJob): Pro
   const parsed = await parser.parseAsync(normalised, {}, (_error: unknown, _parsed: unknown, output: string) => {
     text = output;
   });
-  const width = Math.min(process.stdout.columns || 110, 110);
   if (text && (parsed.help || words.includes("help")))
     return chosen ? commandHelp(chosen, width) : overview(byJob, width);
   if (text || normalised.includes("--get-yargs-completions")) return `${text}\n`;
