@@ -72,6 +72,7 @@ for (const format of ["sha1", "sha256"]) {
       path: "old/é.tfstate",
       commit: first,
       date: "2020-01-02T00:00:00.000Z",
+      moreRefs: 0,
       refs,
     });
     assert.match(summary.repositories[0].command, new RegExp(` ${blob} > .* git filter-repo --strip-blobs-with-ids `));
@@ -107,6 +108,15 @@ test("branches, every entry of the stash, merges and replaced commits are search
     stashed4: "refs/stash",
     detached: "HEAD",
   });
+});
+
+test("a finding names ten refs, and counts the rest", async () => {
+  const { cwd, git, commit } = await repository();
+  await commit({ old: state() });
+  for (let i = 10; i < 40; i++) await git("tag", `v${i}`);
+  const [{ git: place }] = (await searched(cwd)).blobs;
+  assert.deepEqual([place.refs.length, place.refs[0], place.moreRefs], [10, "refs/heads/main", 21]);
+  assert.match((await tofucrypt(["audit", "--git-history"], { cwd })).out, /refs\/tags\/v11 and 28 more/);
 });
 
 test("of envelopes, those under an old key are findings, and those that no key opens are not covered", async () => {

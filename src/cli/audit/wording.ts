@@ -180,7 +180,7 @@ export function keyOf({ key, keyProviders, keyVersion, members }: AuditResult): 
 }
 
 export function remarks({ findings, error, git, accepted, unclaimed }: AuditResult): string[] {
-  const more = git && git.refs.length > 3 ? ` and ${git.refs.length - 3} more` : "";
+  const more = git && git.refs.length > 3 ? ` and ${git.refs.length - 3 + git.moreRefs} more` : "";
   const refs = git?.refs.length ? `, in ${git.refs.slice(0, 3).join(", ")}${more}` : "";
   return [
     ...(git ? [`in git since ${git.date.slice(0, 10)}${refs}`] : []),

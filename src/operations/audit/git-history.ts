@@ -165,14 +165,14 @@ function nameOf({ path, commit }: Sighting, repository: string): string {
 
 /** Only the end of the search tells a blob's first commit. */
 function placed({ sighting, names, result }: Found, repository: string): AuditResult {
-  const { blob, path, commit, time, refs } = sighting;
+  const { blob, path, commit, time } = sighting;
   const file = nameOf(sighting, repository);
   const date = (new Date(time * 1000).toJSON() as string | null) ?? new Date(0).toJSON();
   return {
     ...result,
     location: [file, ...names].join("!"),
     container: names.length > 0 ? file : null,
-    git: { repository, blob, path, commit, date, refs },
+    git: { repository, blob, path, commit, date, ...sighting.reachedBy() },
     lastWritten: date,
   };
 }

@@ -101,7 +101,10 @@ export interface GitPlace {
   readonly commit: string;
   /** That commit's date, in RFC 3339. */
   readonly date: string;
+  /** The first ten refs that reach it, and the reflog if that does. */
   readonly refs: readonly string[];
+  /** How many more refs reach it. */
+  readonly moreRefs: number;
 }
 
 /** Where a result's file is kept, which decides what can be done about it. */

@@ -4,7 +4,7 @@ import { ByteReader } from "../../../core/byte-reader.ts";
 import { GLANCE_BYTES, glance } from "../../../format/glance.ts";
 import { type Unpacked, unpack } from "../unpack.ts";
 import { gitIn } from "./git.ts";
-import { type Repository, type Tip, tipsOf } from "./repository.ts";
+import { REFLOG, type Repository, type Tip, tipsOf } from "./repository.ts";
 
 // One pass over a history: rev-list gives the commits, diff-tree the blobs that each adds, and cat-file their bytes.
 
@@ -29,8 +29,13 @@ export class Sighting {
     return decodePath(this.rawPath);
   }
 
-  get refs(): string[] {
-    return [...new Set(this.#tips.filter((_, i) => (this.reach >> BigInt(i)) & 1n).map(({ name }) => name))];
+  /** The first refs that reach it, and how many more do. A tag on every release would otherwise fill each finding. */
+  reachedBy(): { refs: string[]; moreRefs: number } {
+    const bits = this.reach.toString(2);
+    const names = new Set(this.#tips.filter((_, i) => bits[bits.length - 1 - i] === "1").map(({ name }) => name));
+    // The reflog is always named, since it takes a command of its own to clear.
+    const refs = [...names].filter((name, i) => i < MAX_NAMED_REFS || name === REFLOG);
+    return { refs, moreRefs: names.size - refs.length };
   }
 }
 
@@ -45,6 +50,7 @@ type Sightings = Map<string, Sighting | null>;
 
 const COMMIT_FORMAT = "--format=%H %ct %P";
 const RAW_DIFF = ["-r", "-c", "--root", "--raw", "-z", "--always", "--no-renames", "--no-ext-diff", "--no-textconv"];
+const MAX_NAMED_REFS = 10;
 const FEW_TEXTS = 4;
 const LONGEST_HEADER = 100;
 const LFS_POINTER = { start: Buffer.from("version https://git-lfs."), mostBytes: 1024 };
@@ -97,7 +103,7 @@ async function* newBlobs(
 ): AsyncGenerator<string> {
   // Only the commits that are still to come.
   const reach = new Map<string, bigint>();
-  const extend = (commit: string, bits: bigint): unknown => reach.set(commit, (reach.get(commit) ?? 0n) | bits);
+  const extend = (commit: string, bits: bigint): unknown => reach.set(commit, union(reach.get(commit), bits));
   for (const [i, { commit }] of tips.entries()) extend(commit, 1n << BigInt(i));
   let current = { commit: "", time: 0, bits: 0n };
   let change: string | undefined;
@@ -117,7 +123,7 @@ async function* newBlobs(
         sighting.commit = current.commit;
         sighting.time = current.time;
         sighting.rawPath = field;
-        sighting.reach |= current.bits;
+        sighting.reach = union(sighting.reach, current.bits);
         sightings.set(sighting.blob, sighting);
       } else if (/^\n?:/.test(field)) change = field;
       else if (field !== "") {
@@ -129,6 +135,11 @@ async function* newBlobs(
     }
     if (lines) yield lines;
   }
+}
+
+/** Most commits have one child and most blobs one commit, and these then share one number. */
+function union(known: bigint | undefined, bits: bigint): bigint {
+  return known ? known | bits : bits;
 }
 
 /** A change is the modes, then the IDs, each for every parent and then for the commit, and last a status. */
