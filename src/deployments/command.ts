@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { isCredential } from "../config/backend.ts";
 import type { NamedPath } from "../core/given-path.ts";
 import { factsOf } from "../core/paths.ts";
-import { commandLine } from "../core/printable.ts";
+import { commandLine, flagWords } from "../core/printable.ts";
 import type { Inputs, Site } from "./inputs.ts";
 
 // Commands for hints. Each works from where it is printed, and holds no secret.
@@ -16,7 +16,7 @@ export function commandWords(site: Site, inputs: Inputs | undefined, words: read
     "tofucrypt",
     ...words,
     ...(inputs ? flagsFor(inputs) : []),
-    ...(site.manifestFile ? ["--manifest", site.manifestFile] : []),
+    ...(site.manifestFile ? flagWords("--manifest", site.manifestFile) : []),
     ...(site.noLockTable ? ["--no-lock-table"] : []),
     ...(site.folder === site.cwd ? [] : ["-C", site.folder]),
   ];
@@ -37,7 +37,7 @@ export function commandTextIn(folder: string, site: Site, inputs: Inputs, words:
 }
 
 export function fileFlag(flag: string, { path, label }: NamedPath): string[] {
-  return [flag, factsOf(path)?.kind === "file" ? label : FILL_IN];
+  return flagWords(flag, factsOf(path)?.kind === "file" ? label : FILL_IN);
 }
 
 function flagsFor(inputs: Inputs): string[] {

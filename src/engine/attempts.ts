@@ -20,7 +20,11 @@ export function nothingOpens(attempts: readonly FailedAttempt[], meta: Metadata,
     ...error.details.map((line) => `  ${line}`),
   ]);
   if (undecided) {
-    return new TofucryptError(undecided.code, "cannot decrypt this file", { details, hint: undecided.hint });
+    return new TofucryptError(undecided.code, "cannot decrypt this file", {
+      details,
+      hint: undecided.hint,
+      outage: undecided.outage,
+    });
   }
   const hint =
     nearMiss ??

@@ -66,5 +66,6 @@ export function groupError(
   const details = failed.flatMap(({ member, error }) =>
     error ? [`${member.name}: ${error.message}`, ...error.details.map((line) => `  ${line}`)] : [],
   );
-  return new TofucryptError(code, message, { details, hint });
+  const outage = code === "service" ? failed.find(({ error }) => error?.outage)?.error?.outage : undefined;
+  return new TofucryptError(code, message, { details, hint, outage });
 }

@@ -2,6 +2,7 @@ import { errorReport } from "../core/error-report.ts";
 import type { TofucryptError } from "../core/errors.ts";
 import type { Subject } from "../core/findings.ts";
 import type { Call } from "../core/plugins.ts";
+import { flagWords, pathOperand } from "../core/printable.ts";
 import type { Listed, Store } from "../core/store.ts";
 import { isUrl } from "../core/url.ts";
 import type { Deployment } from "../deployments/deployment.ts";
@@ -166,5 +167,8 @@ export function locationWords(ref: StateRef): string[] {
   // Only its folder leads to a remote state with its backend's settings.
   const byFolder = basis === "backend" && live && workspace && !pathOf(ref);
   const shown = pathOf(ref) && basis === "backend" ? undefined : workspace;
-  return [byFolder ? deployment.folder.name : ref.label, ...(shown ? ["--workspace", shown] : [])];
+  return [
+    pathOperand(byFolder ? deployment.folder.name : ref.label),
+    ...(shown ? flagWords("--workspace", shown) : []),
+  ];
 }

@@ -7,6 +7,7 @@ import { MAX_CONFIG_BYTES } from "../../core/limits.ts";
 import { once } from "../../core/memo.ts";
 import { factsOf } from "../../core/paths.ts";
 import type { Environment } from "../../core/plugins.ts";
+import { flagWords } from "../../core/printable.ts";
 import { runProgram } from "../../core/subprocess.ts";
 import { atMost } from "../../core/turns.ts";
 import { type Attribute, errorAt, type Value } from "../../hcl/index.ts";
@@ -78,7 +79,7 @@ async function evaluated(
 
   const previous: Previous[] = [];
   const declared: Declared = {
-    ...{ source: "manifest", selector: ["--deployment", name], wrapper, workspace, workspaces, tool },
+    ...{ source: "manifest", selector: flagWords("--deployment", name), wrapper, workspace, workspaces, tool },
     ...{ backendFlags, variableFlags, previous, failure: own.failure },
     runsTerraform: tool === "terraform" ? `tool = "terraform" in ${manifest}` : undefined,
     envOrigins: Object.fromEntries(Object.keys(given).map((variable) => [variable, `the env of ${manifest}`])),
