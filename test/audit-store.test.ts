@@ -3,9 +3,11 @@ import { chmodSync, mkdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { after, describe, test } from "node:test";
 import { gzipSync } from "node:zlib";
+import { discover } from "../src/inventory/finding/discover.ts";
+import { withVersions } from "../src/operations/audit/versions.ts";
 import { startAws } from "./stand-ins/aws.ts";
 import { leastRole, startS3 } from "./stand-ins/s3.ts";
-import { auditIn, countingPrimitives, sealWith } from "./support/engine.ts";
+import { auditIn, countingPrimitives, runIn, sealWith } from "./support/engine.ts";
 import { CHECKOUT, folderWith, jsonLines, ok, tofucrypt, writeFiles } from "./support/run.ts";
 import {
   bothTargets,
@@ -221,12 +223,22 @@ describe("old versions", { concurrency: 2 }, () => {
       assert.deepEqual(await cost(options, keys), [4, 0]);
   });
 
-  test("past ten thousand the rest is not covered", async () => {
+  // It stops short of reading them, since ten thousand requests would take most of this file's time.
+  test("past ten thousand the rest is not covered", async (t) => {
     const { cwd, env, bucket } = await fleet();
-    const { body } = bucket.current("app.tfstate");
-    for (let i = 0; i < 10_001; i++) bucket.put("app.tfstate", body);
-    const { summary } = await auditIn(cwd, { locations: ["app"], keys: { env } });
-    assert.deepEqual([summary.counts.encrypted, codesOf(summary)], [10_000, ["stop not-covered s3://b/app.tfstate"]]);
+    const [version] = bucket.objects.get("app.tfstate");
+    bucket.objects.set(
+      "app.tfstate",
+      Array.from({ length: 10_002 }, (_, i) => ({ ...version, id: `v${i}` })),
+    );
+    const run = runIn(cwd, { env });
+    t.after(run.close);
+    const { refs, notCovered } = await withVersions(await discover(await run.opened, ["app"], {}), {});
+    assert.equal(refs.filter((ref) => ref.version).length, 10_000);
+    assert.deepEqual(
+      notCovered.map(({ reason, isNote }) => [/beyond the 10000/.test(reason), isNote]),
+      [[true, undefined]],
+    );
   });
 
   test("in a replica they fail the audit, and scrub exits 2", async () => {

@@ -67,6 +67,11 @@ export class RootModule {
     });
   }
 
+  /** Drops the evaluated settings. The variables keep their values, so the same settings come back when asked for. */
+  close(): void {
+    this.#settings.clear();
+  }
+
   /** The parts of its `encryption` block as they are written, TF_ENCRYPTION included. */
   async encryptionBodies(): Promise<readonly Body[]> {
     return (await this.#encryption()).bodies;

@@ -8,8 +8,12 @@ export function memo<K, V>(
   return cache.get(key) as V;
 }
 
-/** A function that runs `make` on its first call only. */
+/** A function that runs `make` on its first call only, and then lets go of all that `make` refers to. */
 export function once<T>(make: () => T): () => T {
-  const cache = new Map<undefined, T>();
-  return () => memo(cache, undefined, make);
+  let pending: (() => T) | undefined = make;
+  let value: T;
+  return () => {
+    if (pending) [value, pending] = [pending(), undefined];
+    return value;
+  };
 }

@@ -37,7 +37,8 @@ export class Secret {
   readonly #origin: KeyOrigin | undefined;
 
   constructor(bytes: Uint8Array, origin?: KeyOrigin) {
-    this.#bytes = bytes;
+    // A copy, since a small Buffer is a view of a shared pool, and would keep the whole pool in memory.
+    this.#bytes = new Uint8Array(bytes);
     this.#origin = origin;
   }
 

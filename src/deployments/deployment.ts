@@ -30,6 +30,9 @@ export interface OldInputs {
   readonly failure?: unknown;
 }
 
+/** Gives a deployment's keys again after it was closed. It is what a run keeps in place of an engine. */
+export type OpenEngine = () => Promise<Engine>;
+
 /** One root module with one set of inputs. Nothing is read or contacted before it is needed. */
 export class Deployment {
   readonly name: string;
@@ -41,6 +44,8 @@ export class Deployment {
   readonly backend: DeployedBackend = new DeployedBackend(this);
   readonly #engines = new Map<string, Promise<Engine>>();
   readonly #answers = new Map<string, Promise<string | undefined>>();
+  /** Itself under other inputs, as far as it keeps those. */
+  readonly #variants: Deployment[] = [];
   #workspaces: Promise<Workspaces> | undefined;
 
   constructor(parts: Pick<Deployment, "name" | "folder" | "inputs" | "site" | "runtime">) {
@@ -69,6 +74,19 @@ export class Deployment {
     return new Deployment({ ...this, inputs: { ...this.inputs, ...noOthers, ask, ...changes } });
   }
 
+  /** Drops its evaluated keys, which are most of its memory. They are evaluated again, from the same inputs, if needed. */
+  close(): void {
+    this.#engines.clear();
+    this.root.close();
+    for (const variant of this.#variants) variant.close();
+  }
+
+  #variant(changes: Partial<Inputs>): Deployment {
+    const variant = this.with(changes);
+    this.#variants.push(variant);
+    return variant;
+  }
+
   /** Whether `--config` or a passphrase flag stands in for its own keys. */
   get hasOtherKeys(): boolean {
     return this.inputs.config !== undefined || this.inputs.passphrase !== undefined;
@@ -76,7 +94,7 @@ export class Deployment {
 
   /** As its own `tofu` sees it. */
   readonly own: () => Deployment = once(() =>
-    this.hasOtherKeys ? this.with({ config: undefined, passphrase: undefined, keyName: undefined }) : this,
+    this.hasOtherKeys ? this.#variant({ config: undefined, passphrase: undefined, keyName: undefined }) : this,
   );
 
   /** Whether both stand for one deployment, although one may be an outline or have other flags. */
@@ -123,6 +141,11 @@ export class Deployment {
     );
   }
 
+  /** `keys` for later. */
+  keysLater(workspace?: string, storedName?: string): OpenEngine {
+    return () => this.keys(workspace, storedName);
+  }
+
   async #earlierKeys(workspace: string, settings: Settings): Promise<Settings[]> {
     const earlier = await Promise.all(this.#earlier().map(({ deployment }) => deployment.root.settings(workspace)));
     const passphrases = (this.inputs.fromPassphrases ?? []).map(({ text }) => text);
@@ -152,7 +175,7 @@ export class Deployment {
     const old = (name: string, files: readonly VariableFlag[], changes?: Partial<Inputs>): OldInputs => ({
       name,
       variableFlags: changes ? undefined : files,
-      deployment: this.with({ variableFlags: [...variableFlags, ...files], ask, ...changes }),
+      deployment: this.#variant({ variableFlags: [...variableFlags, ...files], ask, ...changes }),
     });
     const fileLists = fromVarFiles.length > 0 ? fromVarFiles.map((file) => [file]) : [[]];
     return [
@@ -166,7 +189,10 @@ export class Deployment {
     return (declared?.previous ?? []).map((old) => ({
       name: "the manifest's previous block",
       variableFlags: old.env.TF_ENCRYPTION || old.observed ? undefined : old.variableFlags,
-      deployment: this.with({ env: { ...env, ...old.env }, variableFlags: [...variableFlags, ...old.variableFlags] }),
+      deployment: this.#variant({
+        env: { ...env, ...old.env },
+        variableFlags: [...variableFlags, ...old.variableFlags],
+      }),
       observed: old.observed,
       failure: old.failure,
     }));

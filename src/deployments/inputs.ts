@@ -6,6 +6,7 @@ import type { TofucryptError } from "../core/errors.ts";
 import type { Concern } from "../core/findings.ts";
 import type { NamedPath } from "../core/given-path.ts";
 import { globMatcher } from "../core/glob.ts";
+import { memo } from "../core/memo.ts";
 import type { Environment } from "../core/plugins.ts";
 import type { Program } from "../core/stand-in.ts";
 import type { Backends } from "../core/store.ts";
@@ -87,9 +88,11 @@ export interface Generate {
   readonly file: string;
 }
 
+const matchers = new Map<string, (name: string) => boolean>();
+
 export function hasWorkspace(declared: Pick<Declared, "workspace" | "workspaces"> | undefined, name: string): boolean {
   const { workspace = name, workspaces } = declared ?? {};
-  return workspace === name && (!workspaces || globMatcher(workspaces)(name));
+  return workspace === name && (!workspaces || memo(matchers, workspaces, () => globMatcher(workspaces))(name));
 }
 
 export interface Previous {

@@ -2,7 +2,7 @@ import { hasCode, TofucryptError } from "../core/errors.ts";
 import type { Call } from "../core/plugins.ts";
 import { isUnencrypted, type TargetName } from "../core/settings.ts";
 import type { Engine, TargetCall } from "../engine/engine.ts";
-import type { Deployment } from "./deployment.ts";
+import type { Deployment, OpenEngine } from "./deployment.ts";
 
 // Which workspace's key a file has, where the key depends on the workspace and the file's path shows none.
 
@@ -17,7 +17,7 @@ export interface Placed {
 export interface InWorkspace {
   /** Undefined when nothing tells which workspace the file belongs to. */
   readonly workspace: string | undefined;
-  readonly engine: Engine;
+  readonly engine: OpenEngine;
 }
 
 /** Opens an envelope under its own workspace, or else tries each and keeps the one that opens it. */
@@ -27,16 +27,16 @@ export async function openInWorkspace<Result extends { readonly usedFallback: bo
   open: (engine: Engine) => Promise<Result>,
 ): Promise<Result & InWorkspace> {
   type Outcome = (Result & InWorkspace) | TofucryptError;
-  const attempt = async (workspace: string): Promise<Result & InWorkspace> => {
-    const engine = await deployment.keys(workspace);
-    return { ...(await open(engine)), engine, workspace };
+  const attempt = async (workspace: string, given?: Engine): Promise<Result & InWorkspace> => {
+    const engine = given ?? (await deployment.keys(workspace));
+    return { ...(await open(engine)), engine: deployment.keysLater(workspace), workspace };
   };
   if (known) return attempt(known);
   const selected = await deployment.workspace();
   const engine = await deployment.keys(selected);
   const told = deployment.inputs.workspace;
 
-  const first: Outcome = await attempt(selected).catch(keepRefusal);
+  const first: Outcome = await attempt(selected, engine).catch(keepRefusal);
   if (!(first instanceof TofucryptError) && (told || !first.usedFallback)) {
     return { ...first, workspace: told ?? (engine.sawWorkspace() ? selected : undefined) };
   }

@@ -1,7 +1,7 @@
 import { toUtf8 } from "../core/bytes.ts";
 import type { Concern } from "../core/findings.ts";
 import type { Call, GroupCheck } from "../core/plugins.ts";
-import { isUnencrypted, type PluginBlock, type TargetName } from "../core/settings.ts";
+import { isUnencrypted, type TargetName } from "../core/settings.ts";
 import type { Plaintext } from "../format/recognise.ts";
 import type { Engine } from "./engine.ts";
 import { rethrowAbout } from "./keys.ts";
@@ -38,13 +38,13 @@ export async function check(
   const { settings, setup } = engine;
   if (settings.targetNames.length === 0) await engine.requireTarget("state");
   const targets: CheckedTarget[] = [];
-  const used = new Set<PluginBlock>();
+  const used = new Set<string>();
   const concerns = [
     ...[...(await plaintextWrites(engine)), ...(await advice(engine))].map(weakness),
     ...(await unsafeChains(engine)),
   ];
   const roundTrips: string[] = [];
-  const groups = new Map<PluginBlock, GroupCheck>();
+  const groups = new Map<string, GroupCheck>();
 
   for (const name of settings.targetNames) {
     const { enforced, methods } = await engine.requireTarget(name);
@@ -52,27 +52,27 @@ export async function check(
       concerns.push(weakness("remote_state_data_sources has an unencrypted method; `audit` says when it can go"));
     const nodes = [];
     for (const method of methods) nodes.push(await setup.method(method));
-    for (const node of nodes.filter(({ block }) => !used.has(block))) {
+    for (const node of nodes.filter(({ block }) => !used.has(block.address))) {
       const providers = [...providersOf(node, "encryption"), ...providersOf(node, "decryption")];
       for (const { block, instance } of new Set(providers)) {
-        const group = used.has(block)
+        const group = used.has(block.address)
           ? undefined
           : await instance.checkMembers?.(options).catch(rethrowAbout(block.address));
         if (!group) continue;
-        groups.set(block, group);
+        groups.set(block.address, group);
         for (const warning of group.warnings) concerns.push(weakness(`${block.address}: ${warning}`));
         for (const why of group.unchecked)
           concerns.push({ code: "member-unchecked", message: `${block.address}: ${why}` });
         roundTrips.push(...group.proven.map((member) => `the member ${member} of ${block.address}`));
       }
-      for (const { block } of [node, ...providers]) used.add(block);
-      if (!options.keys || node.impure || isUnencrypted(node.block)) continue;
+      for (const { block } of [node, ...providers]) used.add(block.address);
+      if (!options.keys || node.impure || node.block.type === "unencrypted") continue;
       await (await makeSealer(node, options)).seal(SAMPLE);
       roundTrips.push(node.block.address);
     }
     const described = nodes.map((node) => {
       const blocks = providersOf(node, "encryption").map(({ block }) => block);
-      const members = blocks.map((block) => groups.get(block)?.members).find(Boolean);
+      const members = blocks.map((block) => groups.get(block.address)?.members).find(Boolean);
       return {
         address: node.block.address,
         keyProviders: blocks.map(({ address }) => address),
@@ -82,7 +82,7 @@ export async function check(
     targets.push({ name, enforced, methods: described });
   }
   for (const block of [...settings.providers, ...settings.methods]) {
-    if (!used.has(block)) concerns.push(weakness(`no target uses ${block.address}, so it was not checked`));
+    if (!used.has(block.address)) concerns.push(weakness(`no target uses ${block.address}, so it was not checked`));
   }
   return { targets, concerns, roundTrips };
 }

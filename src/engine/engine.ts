@@ -21,7 +21,7 @@ import { type Copies, checkContents, type Opening, rawContents } from "./content
 import type { KeyFacts } from "./key-name.ts";
 import { NoKey, Recovery } from "./keys.ts";
 import { lineEndingHint } from "./line-ending.ts";
-import { type Names, namesByType, underNames } from "./names.ts";
+import { namesByType, underNames } from "./names.ts";
 import { makeSealer, type Sealer } from "./sealer.ts";
 import { type MethodNode, type ProviderNode, providersOf, Setup } from "./setup.ts";
 
@@ -175,11 +175,15 @@ export class Engine {
   }
 
   /** Makes a fresh key under the target's primary method. */
-  async sealer(name: TargetName, call: Call = {}, names?: Names): Promise<Sealer> {
+  async sealer(name: TargetName, call: Call = {}): Promise<Sealer> {
+    return makeSealer(await this.primary(name), call);
+  }
+
+  /** The method that encrypts a target. */
+  async primary(name: TargetName): Promise<MethodNode> {
     const [primary] = (await this.requireTarget(name)).methods;
     if (isUnencrypted(primary)) throw await this.whyNoKey(name);
-    const method = await this.setup.method(primary);
-    return makeSealer(names ? underNames(method, names) : method, call);
+    return this.setup.method(primary);
   }
 
   /** For a target that has no block, or whose primary method is unencrypted. */

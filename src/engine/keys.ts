@@ -6,15 +6,23 @@ import type { Call, Demand, KeyCall } from "../core/plugins.ts";
 import type { KeyOrigin, Secret } from "../core/secret.ts";
 import type { Metadata, PluginBlock, ProviderBlock } from "../core/settings.ts";
 import { type KeyFacts, keyFacts } from "./key-name.ts";
-import { blockError, isProvider, type MethodNode, type Node, type ProviderNode, providersOf } from "./setup.ts";
+import {
+  blockError,
+  type Described,
+  isProvider,
+  type MethodNode,
+  type Node,
+  type ProviderNode,
+  providersOf,
+} from "./setup.ts";
 
 type Consumer = Node<PluginBlock, unknown>;
 
 /** The file holds nothing from which this provider could recover a key, as after a rename. */
 export class NoKey extends TofucryptError {
-  readonly provider: ProviderBlock;
+  readonly provider: Described<ProviderBlock>;
 
-  constructor(provider: ProviderBlock, meta: Metadata) {
+  constructor(provider: Described<ProviderBlock>, meta: Metadata) {
     const { address, metaKey } = provider;
     const name = metaKey === address ? address : `${address} under its alias "${metaKey}"`;
     super(

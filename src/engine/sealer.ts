@@ -34,7 +34,7 @@ export async function makeSealer(method: MethodNode, call: Call): Promise<Sealer
   const meta = new Map<string, Uint8Array>();
   const key = await createKey(method, meta, call);
   const recovery = new Recovery(call);
-  await recovery.key(method, meta).catch((error) => Promise.reject(wouldNotOpen(address, error)));
+  const recovered = await recovery.key(method, meta).catch((error) => Promise.reject(wouldNotOpen(address, error)));
   const { keyName, isOutdated } = recovery.factsOf(method);
   if (isOutdated) {
     const newest = `${keyName.id} encrypts with version ${keyName.version}`;
@@ -43,13 +43,27 @@ export async function makeSealer(method: MethodNode, call: Call): Promise<Sealer
     });
   }
 
-  const keyFor = (stored: Metadata): Promise<Secret | undefined> => recovery.key(method, stored);
+  const passphrase = providersOf(method, "encryption").at(-1)?.passphrase;
+  return sealerWith({ address, method: method.instance, key, meta }, recovered, passphrase, call);
+}
+
+/** A function of its own, so that a sealer keeps its keys in memory and not their providers. */
+function sealerWith(
+  made: Omit<Sealing, "keyFor">,
+  recovered: Secret | undefined,
+  passphrase: Secret | undefined,
+  call: Call,
+): Sealer {
+  async function keyFor(stored: Metadata): Promise<Secret | undefined> {
+    if ([...made.meta].every(([name, bytes]) => sameBytes(stored.get(name) ?? new Uint8Array(), bytes)))
+      return recovered;
+    throw new TofucryptError("wrong-key", "its metadata is not the one that gave its key back");
+  }
   return {
-    method: address,
-    key,
-    passphrase: providersOf(method, "encryption").at(-1)?.passphrase,
-    seal: (plaintext, room) =>
-      sealChecked(plaintext, { address, method: method.instance, key, meta, keyFor }, call, room),
+    method: made.address,
+    key: made.key,
+    passphrase,
+    seal: (plaintext, room) => sealChecked(plaintext, { ...made, keyFor }, call, room),
   };
 }
 
@@ -155,5 +169,6 @@ function wouldNotOpen(address: string, cause: unknown): unknown {
   return new TofucryptError(code, `${address} cannot open what it would write, so nothing was written`, {
     details: [cause.message, ...cause.details],
     hint: cause.hint ?? "its decryption key must match its encryption key",
+    outage: cause.outage,
   });
 }

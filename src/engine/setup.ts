@@ -12,9 +12,12 @@ import {
   type Traits,
 } from "../core/settings.ts";
 
+export type Described<Block> = Omit<Block, "decode">;
+
 /** A block that is evaluated and checked, with the providers that feed it. Nothing has been contacted yet. */
 export interface Node<Block, Instance> extends Traits {
-  readonly block: Block;
+  /** Without its means to evaluate, so that a node keeps no configuration in memory. */
+  readonly block: Described<Block>;
   readonly instance: Instance;
   readonly keys: Keys<ProviderNode> | undefined;
   /** For a `pbkdf2` provider that has one. */
@@ -69,11 +72,12 @@ export class Setup {
     type: KeyProviderType | MethodType,
     path: readonly ProviderBlock[],
   ): Promise<Node<PluginBlock, KeyProvider | Method>> {
+    const { decode: _, ...described } = block;
     const decoded = await block.decode(type.arguments, type.keys?.name);
     if (type.keys?.required && !decoded.keys) {
       throw blockError(block, `${type.keys.name} is not set`, `add ${type.keys.name} = key_provider.TYPE.NAME`);
     }
-    const refuse = (length: number): string | undefined => type.keys?.refuse?.(length);
+    const refuse = type.keys?.refuse ?? takesAnyLength;
     const resolve = async (source: ProviderBlock | Secret): Promise<ProviderNode | Secret> => {
       const resolved = source instanceof Secret ? source : await this.provider(source, path);
       const length = resolved instanceof Secret ? resolved.length : resolved.instance.keyLength;
@@ -93,12 +97,14 @@ export class Setup {
       const decisive = [...new Set([...Object.keys(decoded.values), ...(decoded.byArgument?.keys() ?? [])])]
         .filter((name) => !type.arguments[name]?.tuning)
         .map((name) => ({ name, value: decoded.values[name], ...decoded.byArgument?.get(name) }));
-      return { block, instance, keys, passphrase, decisive, refuse, ...joinTraits(decoded, ...upstream) };
+      return { block: described, instance, keys, passphrase, decisive, refuse, ...joinTraits(decoded, ...upstream) };
     } catch (error) {
       throw about(subject(block), error);
     }
   }
 }
+
+function takesAnyLength(): undefined {}
 
 export function isProvider(source: ProviderNode | Secret | undefined): source is ProviderNode {
   return source !== undefined && !(source instanceof Secret);
@@ -122,10 +128,10 @@ function load<T>(types: ReadonlyMap<string, () => Promise<T>>, block: PluginBloc
   return loader();
 }
 
-function subject({ where, address }: PluginBlock): string {
+function subject({ where, address }: Described<PluginBlock>): string {
   return where ? `${where}: ${address}` : address;
 }
 
-export function blockError(block: PluginBlock, message: string, hint: string): TofucryptError {
+export function blockError(block: Described<PluginBlock>, message: string, hint: string): TofucryptError {
   return new TofucryptError("config", `${subject(block)}: ${message}`, { hint });
 }

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { memo } from "../core/memo.ts";
 import type { Call } from "../core/plugins.ts";
+import type { Deployment } from "../deployments/deployment.ts";
 import { Allowance, FOR_CORES } from "./allowance.ts";
 import type { StateRef } from "./reference.ts";
 
@@ -15,6 +16,16 @@ export interface BatchOptions extends Call {
 /** Every request under way listens to the signal, and past ten listeners Node would print a warning of a leak. */
 export function expectManyListeners(signal: AbortSignal | undefined): void {
   if (signal) setMaxListeners(0, signal);
+}
+
+/** Call the result when a file is done. It closes a deployment after its last file, so that memory stays flat. */
+export function closerFor(refs: readonly StateRef[]): (done: StateRef) => void {
+  const left = new Map<Deployment, number>();
+  for (const { claim } of refs) left.set(claim.deployment, (left.get(claim.deployment) ?? 0) + 1);
+  return ({ claim: { deployment } }) => {
+    left.set(deployment, (left.get(deployment) ?? 0) - 1);
+    if (left.get(deployment) === 0) deployment.close();
+  };
 }
 
 /** For items that come from a stream: runs `work` on a few at once, and yields each with its result, in order. */

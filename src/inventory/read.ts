@@ -28,7 +28,7 @@ export async function decrypt(claim: Standing, file: Recognised, call: TargetCal
   if (file.kind === "envelope") return openEnvelope(claim, file, forPlace(claim, call));
   const workspace = claim.workspace ?? claim.deployment.inputs.workspace;
   const engine = await claim.deployment.keys(workspace);
-  return { ...(await engine.open(file, call)), engine, workspace };
+  return { ...(await engine.open(file, call)), engine: claim.deployment.keysLater(workspace), workspace };
 }
 
 /** For a call that only judges or re-keys the file. */

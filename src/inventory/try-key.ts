@@ -2,6 +2,7 @@ import { sameBytes } from "../core/bytes.ts";
 import { hasCode, TofucryptError } from "../core/errors.ts";
 import type { PluginContext } from "../core/plugins.ts";
 import type { Secret } from "../core/secret.ts";
+import type { ProviderBlock } from "../core/settings.ts";
 import { checkContents } from "../engine/contents.ts";
 import type { Opened, TargetCall } from "../engine/engine.ts";
 import type { KeyFacts, KeyName } from "../engine/key-name.ts";
@@ -77,7 +78,8 @@ function* waysIn({ method, context }: HeldKey, { meta }: Envelope, recovery: Rec
         yield async () => {
           const { providerMember } = await import("../groups/member.ts");
           const setup = { method: async () => ({ ...node, usesWorkspace: false }) };
-          const member = providerMember(entry.name, (provider as NonNullable<typeof provider>).block, setup, context);
+          // With this setup, the block is only named and never evaluated.
+          const member = providerMember(entry.name, provider?.block as ProviderBlock, setup, context);
           const { dataKey: key, by } = await member.unwrap(entry, group, recovery);
           const keyName = asStored(node, { type: by.type, id: by.id, version: by.version });
           return { key, keyName, usedForeignKey: false, isOutdated: undefined };

@@ -2,13 +2,13 @@ import { refusal, TofucryptError } from "../core/errors.ts";
 import { once } from "../core/memo.ts";
 import type { GroupFacts } from "../core/secret.ts";
 import type { Metadata, TargetName } from "../core/settings.ts";
-import type { Deployment } from "../deployments/deployment.ts";
+import type { Deployment, OpenEngine } from "../deployments/deployment.ts";
 import { type KeyRecipe, recipeOf, tryRecipe } from "../deployments/key-recipe.ts";
 import { workspaceToWrite } from "../deployments/workspace-keys.ts";
 import type { Engine, TargetCall } from "../engine/engine.ts";
-import { type Names, namesByType } from "../engine/names.ts";
-import type { Sealer } from "../engine/sealer.ts";
-import { providersOf } from "../engine/setup.ts";
+import { type Names, namesByType, underNames } from "../engine/names.ts";
+import { makeSealer, type Sealer } from "../engine/sealer.ts";
+import { type MethodNode, providersOf } from "../engine/setup.ts";
 import { storedProviders } from "../format/inspect.ts";
 import { plannedWorkspace } from "../format/plan-file.ts";
 import { claimedKind, type Plaintext, type Recognised } from "../format/recognise.ts";
@@ -24,8 +24,13 @@ export interface ConfiguredKey {
   readonly recipe: KeyRecipe;
 }
 
+/** The same as a worklist keeps it, while its deployment is closed. */
+export interface KeptKey extends Omit<ConfiguredKey, "engine"> {
+  readonly engine: OpenEngine;
+}
+
 /** The key that one file is to get. */
-export interface Key extends ConfiguredKey {
+export interface Key extends KeptKey {
   readonly kind: Plaintext["kind"];
   /** The primary method did not open what is there, so nothing shows yet that this key is the file's own. */
   readonly isNew: boolean;
@@ -40,7 +45,7 @@ export interface Key extends ConfiguredKey {
 }
 
 /** A key that is being made while the old one is still recovered. */
-export type EarlyKey = Promise<{ engine: Engine; target: TargetName; sealer: Promise<Sealer> } | undefined>;
+export type EarlyKey = Promise<{ method: MethodNode; sealer: Promise<Sealer> } | undefined>;
 
 /** The envelope that a state came in. */
 export interface Source {
@@ -107,7 +112,9 @@ export async function chooseKey(claim: Claim, wanted: Wanted, call: TargetCall):
     await checkWorkspace(claim, key, content, call);
     await checkTarget(claim, key);
   }
-  return { ...key, sealer: sealerOf(key, early, call) };
+  const method = await engine.primary(target);
+  const sealer = sealerOf(key.names ? underNames(method, key.names) : method, early, call);
+  return { ...key, engine: deployment.keysLater(workspace, storedName), sealer };
 }
 
 /** Starts to make the key that `file` will probably get. If the guess fails, `chooseKey` says why. */
@@ -121,19 +128,17 @@ export function startKey(claim: Claim, file: Recognised, call: TargetCall): Earl
 
 async function makeEarly(claim: Claim, target: TargetName, name: string | undefined, call: TargetCall): EarlyKey {
   const engine = await claim.deployment.keys(await workspaceToWrite(claim, target, call), name);
-  const sealer = engine.sealer(target, call);
+  const method = await engine.primary(target);
+  const sealer = makeSealer(method, call);
   await sealer.catch(() => {});
-  return { engine, target, sealer };
+  return { method, sealer };
 }
 
-function sealerOf(
-  { engine, target, names }: Omit<Key, "sealer">,
-  early: EarlyKey | undefined,
-  call: TargetCall,
-): Key["sealer"] {
+/** The key comes from the very method that the checks see, and never from a later evaluation. */
+function sealerOf(method: MethodNode, early: EarlyKey | undefined, call: TargetCall): Key["sealer"] {
   return once(async () => {
     const made = await early;
-    return made?.engine === engine && made.target === target ? made.sealer : engine.sealer(target, call, names);
+    return made?.method === method ? made.sealer : makeSealer(method, call);
   });
 }
 
@@ -176,7 +181,7 @@ async function namesToKeep(engine: Engine, target: TargetName, found: Found | un
   const { meta, opened } = found ?? {};
   // A configuration that has the file's own name is its module's, and says which name comes next.
   if (!meta || (opened && !opened.usedOther && !opened.isByType)) return undefined;
-  const method = await engine.setup.method((await engine.requireTarget(target)).methods[0]);
+  const method = await engine.primary(target);
   const [nearest] = providersOf(method, "decryption");
   const used = opened?.metaKey ?? (nearest && meta.has(nearest.block.metaKey) ? nearest.block.metaKey : undefined);
   const all = namesByType(method, meta);

@@ -7,7 +7,7 @@ import type { Discovery } from "../inventory/finding/discover.ts";
 import type { Inventory } from "../inventory/inventory.ts";
 import { findReaders, type Readers } from "../inventory/owning/readers.ts";
 import { surveyOwners } from "../inventory/owning/survey.ts";
-import { inParallel } from "../inventory/parallel.ts";
+import { closerFor, inParallel } from "../inventory/parallel.ts";
 import { copiesAt, isMidRewrite, readToOpen, type Stored, storedAs } from "../inventory/read.ts";
 import { type StateRef, subjectOf } from "../inventory/reference.ts";
 import { changedMeanwhile } from "../stores/lock-info.ts";
@@ -83,8 +83,12 @@ async function forEach<Item, Result>(
   const results: Result[] = [];
   // No lock is taken, so a state and its backups need not wait for each other.
   const numbered = items.map((item, i) => ({ item, i, group: String(i), size: refOf(item).size }));
-  for await (const [i, result] of inParallel(numbered, call, async ({ item, i }) => [i, await work(item)] as const))
-    results[i] = result;
+  const done = closerFor(items.map(refOf));
+  const workOn = async ({ item, i }: (typeof numbered)[number]): Promise<void> => {
+    results[i] = await work(item);
+    done(refOf(item));
+  };
+  for await (const _ of inParallel(numbered, call, workOn));
   call.signal?.throwIfAborted();
   return results;
 }

@@ -12,12 +12,13 @@ export function parseNative(source: Source): Body {
   const scanner = new Scanner(source.text, at);
   scanner.invalidAt = findInvalid(source, 0);
   scanner.open(true);
-  const parsed = body(scanner, "end", at);
+  const parsed = body(scanner, "end", at, true);
   checkValid(source, scanner.invalidAt);
   return parsed;
 }
 
-function body(scanner: Scanner, closer: "}" | "end", at: Position): Body {
+/** With `defers`, its blocks keep only their place in the text. */
+function body(scanner: Scanner, closer: "}" | "end", at: Position, defers: boolean): Body {
   const attributes = new Map<string, Attribute>();
   const blocks: Block[] = [];
   for (let token = scanner.peek(); token !== closer; token = scanner.peek()) {
@@ -26,7 +27,7 @@ function body(scanner: Scanner, closer: "}" | "end", at: Position): Body {
     const start = scanner.at();
     const name = scanner.word("an argument or a block");
     if (scanner.accept("=")) addAttribute(attributes, attribute(scanner, name, start));
-    else blocks.push(block(scanner, name, start, closer === "end"));
+    else blocks.push(block(scanner, name, start, defers, closer === "end"));
     if (scanner.peek() !== "end") scanner.expect("newline", "the end of the line");
   }
   return new NativeBody(attributes, blocks, at);
@@ -51,7 +52,7 @@ export function addAttribute(attributes: Map<string, Attribute>, attribute: Attr
   attributes.set(name, attribute);
 }
 
-function block(scanner: Scanner, type: string, at: Position, topLevel: boolean): Block {
+function block(scanner: Scanner, type: string, at: Position, isDeferred: boolean, isTopLevel: boolean): Block {
   const labels: string[] = [];
   for (let token = scanner.peek(); token !== "{"; token = scanner.peek()) {
     const expected = labels.length === 0 ? '"=" or a block' : 'a label or "{"';
@@ -60,14 +61,15 @@ function block(scanner: Scanner, type: string, at: Position, topLevel: boolean):
   }
   scanner.count(NODES_PER_BLOCK);
   const { start } = scanner;
-  const content = bracedBody(scanner, at);
-  return { type, labels, body: topLevel ? new DeferredBody(start, at) : content, at, span: scanner.spanFrom(start) };
+  const parsed = bracedBody(scanner, at, false);
+  const content = isDeferred ? new DeferredBody(start, at, isTopLevel && type === "terraform") : parsed;
+  return { type, labels, body: content, at, span: scanner.spanFrom(start) };
 }
 
-function bracedBody(scanner: Scanner, at: Position): Body {
+function bracedBody(scanner: Scanner, at: Position, defers: boolean): Body {
   scanner.descend();
   scanner.advance();
-  const content = scanner.peek() === "word" ? oneLineBody(scanner, at) : body(scanner, "}", at);
+  const content = scanner.peek() === "word" ? oneLineBody(scanner, at) : body(scanner, "}", at, defers);
   scanner.expect("}", '"}": a block on one line holds one argument');
   scanner.ascend();
   return content;
@@ -138,15 +140,16 @@ class NativeBody implements Body {
 }
 
 /**
- * A top-level block, already checked, that is parsed again if it is wanted. Most are resources, which never are, and
- * keeping their trees costs the garbage collector more than parsing them did.
+ * A block at the top level or in `terraform`, already checked, that is parsed again whenever it is wanted. A tree takes
+ * twenty times the memory of its text, and a run keeps the modules of a whole fleet.
  */
 class DeferredBody implements Body {
   readonly at: Position;
   private readonly brace: number;
-  private parsed: Body | undefined;
+  private readonly defers: boolean;
 
-  constructor(brace: number, at: Position) {
+  constructor(brace: number, at: Position, defers: boolean) {
+    this.defers = defers;
     this.brace = brace;
     this.at = at;
   }
@@ -168,8 +171,7 @@ class DeferredBody implements Body {
   }
 
   private parse(): Body {
-    this.parsed ??= bracedBody(scannerAt(this.at.source, this.brace), this.at);
-    return this.parsed;
+    return bracedBody(scannerAt(this.at.source, this.brace), this.at, this.defers);
   }
 }
 

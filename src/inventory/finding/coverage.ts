@@ -35,11 +35,12 @@ export const ADDRESS = [
 const OF_OTHER_TOOLS = /\.(pkr|pkrvars|nomad)\.hcl$/;
 const EXAMPLE = /(^|[/._-])(example|sample)s?([/._-]|$)/i;
 
-/** `entries` are the states that the run has found. */
+/** `entries` are the states that the run has found. Those of the deployments `elsewhere` are not known. */
 export async function coverageOf(
   inventory: Inventory,
   scope: Scope,
   entries: readonly (StateRef | Failure)[],
+  elsewhere: readonly Deployment[],
 ): Promise<NotCovered[]> {
   const { site, deployments } = inventory;
   const { found, folders } = scope;
@@ -70,7 +71,9 @@ export async function coverageOf(
   for (const deployment of scope.deployments) all.push(...(await gapIn(deployment)));
   // With --deployment, the other deployments' files are unused on purpose.
   const unused =
-    deployments.patterns.length === 0 && !site.localOnly ? await unusedSettings(inventory, scope, entries) : [];
+    deployments.patterns.length === 0 && !site.localOnly
+      ? await unusedSettings(inventory, scope, entries, elsewhere)
+      : [];
   // Whoever names one environment's inputs knows that there are others.
   const isNote = deployments.inputs.backendFlags.length + deployments.inputs.variableFlags.length > 0;
   for (const gap of unused) all.push({ ...gap, isDeployed: !(isNote || gap.isNote), isNote: isNote || gap.isNote });
@@ -82,9 +85,11 @@ export async function statelessIn(
   { site }: Inventory,
   { deployments, ownership }: Scope,
   entries: readonly (StateRef | Failure)[],
+  elsewhere: readonly Deployment[],
 ): Promise<Deployment[]> {
   const claims = [...[...ownership.claims.values()].flat(), ...entries.filter((entry) => "claim" in entry)];
   const accounted = new Set([
+    ...elsewhere,
     ...claims.flatMap(({ claim }) => (claim.live ? claim.deployment : [])),
     ...entries.flatMap((entry) => (isFailure(entry) ? (entry.deployment ?? []) : [])),
   ]);
@@ -133,6 +138,7 @@ async function unusedSettings(
   inventory: Inventory,
   { found, deployments }: Scope,
   entries: readonly (StateRef | Failure)[],
+  elsewhere: readonly Deployment[],
 ): Promise<NotCovered[]> {
   const { site } = inventory;
   const withBackend = found.signs.length > 0 ? deployments.filter(({ folder }) => folder.mentions()?.backend) : [];
@@ -196,13 +202,14 @@ async function unusedSettings(
   }
   // One `init` saved one environment's address, and the others were given theirs in the same way.
   for (const [{ name, folder, chosenBy }, candidates] of unloaded) {
+    const saved = ADDRESS.find((argument) => chosenBy.get(argument)?.isSaved);
+    if (!saved || elsewhere.some((other) => other.name === name)) continue;
     const workspaces = entries.flatMap((entry) =>
       !isFailure(entry) && entry.claim.deployment.name === name ? entry.claim.workspace : [],
     );
     const files = candidates.filter((file) => !workspaces.includes(parse(file).name));
-    const saved = ADDRESS.find((argument) => chosenBy.get(argument)?.isSaved);
     // A file of backend settings has told of them already.
-    if (!saved || files.length < 2 || settingsFiles.some((path) => isInside(folder, path))) continue;
+    if (files.length < 2 || settingsFiles.some((path) => isInside(folder, path))) continue;
     all.push({
       location: name,
       reason: `has the ${saved} of its backend from the last \`tofu init\`, and ${files.slice(0, 5).join(", ")} suggest other states`,

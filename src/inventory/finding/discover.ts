@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { dirname } from "node:path";
 import { TofucryptError } from "../../core/errors.ts";
 import { givenPath } from "../../core/given-path.ts";
@@ -17,14 +16,14 @@ import { coverageOf, statelessIn } from "./coverage.ts";
 import { locateVersion } from "./locate.ts";
 import { eachOnce, remoteEntries } from "./remote-entries.ts";
 import { type Scope, scopeOf } from "./scope.ts";
+import { Shard, type ShardNumber } from "./shard.ts";
 import { findUnclaimed, NONE_UNCLAIMED, type Unclaimed } from "./unclaimed.ts";
 import { openUrl } from "./urls.ts";
 
 export interface Selection extends ListCall {
   /** Globs on a file's path or URL as reported. One without a slash matches a name at any depth. */
   readonly exclude?: readonly string[] | undefined;
-  /** Counted from 1. */
-  readonly shard?: { readonly index: number; readonly count: number } | undefined;
+  readonly shard?: ShardNumber | undefined;
   /** Globs on the ID of a state's key. */
   readonly onlyKeys?: readonly string[] | undefined;
   /** False keeps the run from listing whole buckets. */
@@ -63,8 +62,12 @@ export interface Discovery {
   readonly stateless: readonly Deployment[];
   /** The states that lie beside the run's own, and that no root module in the checkout names. */
   unclaimed(): Promise<Unclaimed>;
-  /** The references of all shards together. */
-  readonly allShards: readonly StateRef[];
+  /** The references that were listed, whichever shard has them. */
+  readonly listed: readonly StateRef[];
+  /** The deployments of other shards, whose backends were not listed. */
+  readonly elsewhere: readonly Deployment[];
+  /** The references of all shards together. It may list every backend. */
+  everyShard(): Promise<readonly StateRef[]>;
   /** Whether a flag left anything out. */
   readonly filtered: boolean;
   /** Whether `exclude` lets this local file through. */
@@ -118,7 +121,8 @@ export async function discover(
   );
   const unlisted: NotCovered[] = [];
   const listing: ListCall = { ...selection, leftovers: selection.readOnly, onGap: (gap) => unlisted.push(gap) };
-  const listed = await remoteEntries(inventory, scope, given, listing, containers);
+  const part = await Shard.of(selection.shard, scope.deployments);
+  const { listed, elsewhere, foundElsewhere } = await remoteEntries(inventory, scope, part, given, listing, containers);
   const all = [
     ...versions,
     ...scope.failures,
@@ -135,11 +139,11 @@ export async function discover(
   const entries = ownEntries
     .filter((entry) => isFailure(entry) || !workspace || (entry.claim.workspace ?? workspace) === workspace)
     .sort((a, b) => (a.label < b.label ? -1 : 1));
-  const notCovered = [...(await coverageOf(inventory, scope, listed)), ...unlisted];
+  const notCovered = [...(await coverageOf(inventory, scope, listed, elsewhere)), ...unlisted];
   const wanted = new Map(
     containers.flatMap((each) => (scope.exclusions.hasLabel(each.label) ? [] : [[each.label, each] as const])),
   );
-  const stateless = await statelessIn(inventory, scope, [...listed, ...all]);
+  const stateless = await statelessIn(inventory, scope, [...listed, ...all], elsewhere);
   const unclaimed = once(async () =>
     selection.unclaimed === false || onlyKeys.length > 0
       ? NONE_UNCLAIMED
@@ -161,9 +165,8 @@ export async function discover(
   const found = entries.filter((entry): entry is StateRef => !isFailure(entry));
   const { refs, gaps } =
     onlyKeys.length > 0 ? await selectByKey(found, onlyKeys, selection) : { refs: found, gaps: [] };
-  const isInShard = (name: string): boolean =>
-    !shard || createHash("sha256").update(name).digest().readUInt32BE() % shard.count === shard.index - 1;
-  const inShard = refs.filter(({ group }) => isInShard(group));
+  const isInShard = (name: string): boolean => part.has(name);
+  const inShard = refs.filter((ref) => part.hasFile(ref));
   const isApart = ({ deleted }: StateRef): boolean => Boolean(deleted) && !selection.deleted;
   return {
     locations: [...labels, ...versions.map(({ label }) => label)],
@@ -183,10 +186,17 @@ export async function discover(
     stateless,
     async unclaimed() {
       const found = await unclaimed();
-      const own = (all: readonly StateRef[]): StateRef[] => all.filter(({ group }) => isInShard(group));
-      return { ...found, refs: own(found.refs), containers: own(found.containers) };
+      const own = async (all: readonly StateRef[]): Promise<StateRef[]> => {
+        const mine = all.filter(({ group }) => isInShard(group));
+        const claimed = await foundElsewhere(mine.map(({ label }) => label));
+        return mine.filter(({ label }) => !claimed.has(label));
+      };
+      return { ...found, refs: await own(found.refs), containers: await own(found.containers) };
     },
-    allShards: refs,
+    listed: refs,
+    elsewhere,
+    everyShard: async () =>
+      elsewhere.length > 0 ? (await discover(inventory, named, { ...selection, shard: undefined })).refs : refs,
     filtered: Boolean(
       workspace ||
         site.localOnly ||
@@ -202,9 +212,9 @@ export async function discover(
 /** The same for references that were each located alone. */
 export async function discoveryOf({ deployments }: Inventory, refs: readonly StateRef[]): Promise<Discovery> {
   return {
-    ...{ locations: refs.map(({ label }) => label), selection: {}, refs, allShards: refs },
+    ...{ locations: refs.map(({ label }) => label), selection: {}, refs, listed: refs, everyShard: async () => refs },
     ...{ containers: [], checkouts: [], failures: [], notCovered: [], unmatched: [], deployments: [] },
-    ...{ folders: [], backups: [], stateless: [], unclaimed: async () => NONE_UNCLAIMED },
+    ...{ elsewhere: [], folders: [], backups: [], stateless: [], unclaimed: async () => NONE_UNCLAIMED },
     ownership: await Ownership.of(deployments, { folders: [], inUse: [], holdingStates: [] }),
     filtered: true,
     isWanted: () => true,

@@ -2,14 +2,16 @@ import { memo, once } from "../../core/memo.ts";
 import type { ListCall, Store } from "../../core/store.ts";
 import { atMost } from "../../core/turns.ts";
 import { isUrl } from "../../core/url.ts";
+import type { Deployment } from "../../deployments/deployment.ts";
 import type { Inventory } from "../inventory.ts";
 import { ownerOfListed, settle } from "../owning/rivals.ts";
 import { surveyOwners } from "../owning/survey.ts";
 import { expectManyListeners } from "../parallel.ts";
 import { backendRef, type Failure, isFailure, type Slot, type StateRef } from "../reference.ts";
 import type { Container } from "../unpacking/containers.ts";
-import { backendRefs, storeRefs, urlRefs } from "./remote-states.ts";
+import { backendRefs, type Round, storeRefs, urlRefs } from "./remote-states.ts";
 import type { Scope } from "./scope.ts";
+import type { Shard } from "./shard.ts";
 
 // The states in the run's backends and at its URLs.
 
@@ -17,25 +19,79 @@ const BACKENDS_AT_ONCE = 32;
 
 type Entry = StateRef | Failure;
 
+export interface RemoteEntries {
+  readonly listed: readonly Entry[];
+  /** The deployments of other shards, whose states are not among these. */
+  readonly elsewhere: readonly Deployment[];
+  /** Those of the labels that are states of such a deployment. */
+  foundElsewhere(labels: readonly string[]): Promise<Set<string>>;
+}
+
 export async function remoteEntries(
   inventory: Inventory,
   scope: Scope,
+  shard: Shard,
   given: readonly (string | Store)[],
   call: ListCall,
   containers: Container[],
-): Promise<Entry[]> {
+): Promise<RemoteEntries> {
   const inTurn = atMost(BACKENDS_AT_ONCE);
-  const together = { ...call, round: {} };
+  const round: Round = { ...call, round: {}, listings: new Map() };
+  const byDeployment = new Map<Deployment, readonly Entry[]>();
+  const entriesOf = (deployment: Deployment): Promise<Entry[]> =>
+    inTurn(() => backendRefs(inventory, scope.ownership, deployment, round));
+  async function list(deployments: readonly Deployment[], isWanted = (_: Entry) => true): Promise<void> {
+    await Promise.all(
+      deployments.map(async (each) => byDeployment.set(each, (await entriesOf(each)).filter(isWanted))),
+    );
+  }
   expectManyListeners(call.signal);
-  const listed = await Promise.all(
-    scope.deployments.map((deployment) => inTurn(() => backendRefs(inventory, scope.ownership, deployment, together))),
-  );
+  await list(scope.deployments.filter((each) => !shard.leavesOut(each)));
+  const atLocations: Entry[][] = [];
   for (const location of given) {
     if (typeof location !== "string")
-      listed.push(await storeRefs(inventory, location, await inventory.deployments.working(), call));
-    else if (isUrl(location)) listed.push(await urlRefs(inventory, location, call, containers));
+      atLocations.push(await storeRefs(inventory, location, await inventory.deployments.working(), call));
+    else if (isUrl(location)) atLocations.push(await urlRefs(inventory, location, call, containers));
   }
-  return call.leftovers ? attributed(inventory, scope, listed.flat()) : listed.flat();
+
+  let elsewhere = scope.deployments.filter((each) => !byDeployment.has(each));
+  const own = new Set([...byDeployment.values(), ...atLocations].flat().map(({ label }) => label));
+  if (
+    elsewhere.length > 0 &&
+    maySelectNothing(
+      inventory,
+      scope,
+      own,
+      elsewhere.flatMap((each) => shard.addressOf(each) ?? []),
+    )
+  ) {
+    await list(elsewhere);
+    elsewhere = [];
+  }
+  // Where two deployments claim one state, every shard must see both claims.
+  await list(shard.mayName(elsewhere, own), (entry) => own.has(entry.label) || "deployment" in entry);
+
+  const listed = [...scope.deployments.flatMap((each) => byDeployment.get(each) ?? []), ...atLocations.flat()];
+  return {
+    listed: call.leftovers ? await attributed(inventory, scope, listed) : listed,
+    elsewhere,
+    async foundElsewhere(labels) {
+      const entries = await Promise.all(shard.mayName(elsewhere, labels).map(entriesOf));
+      return new Set(entries.flat().map(({ label }) => label));
+    },
+  };
+}
+
+/** Whether a location or a flag may be mistyped, which only the states of all shards together would show. */
+function maySelectNothing(
+  { deployments }: Inventory,
+  { exclusions }: Scope,
+  own: ReadonlySet<string>,
+  addresses: readonly string[],
+): boolean {
+  // This records which patterns match something.
+  for (const label of [...own, ...addresses]) exclusions.hasLabel(label, true);
+  return own.size === 0 || deployments.inputs.workspace !== undefined || exclusions.unmatched().length > 0;
 }
 
 /** For a run that only reads: each state below a URL is its own root module's, wherever in the checkout that is. */

@@ -1,5 +1,6 @@
+import { createHash } from "node:crypto";
 import { AccessDenied, hasCode } from "../../core/errors.ts";
-import type { ListCall, Store } from "../../core/store.ts";
+import type { ListCall, Listed, Store } from "../../core/store.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { NotObserved } from "../../deployments/observing/observe.ts";
 import { GLANCE_BYTES } from "../../format/glance.ts";
@@ -13,12 +14,18 @@ import { archiveRef, backendRef, type Failure, gapFor, isArchive, type Slot, typ
 import { type Container, roleOf } from "../unpacking/containers.ts";
 import { openUrl } from "./urls.ts";
 
+/** The listing of a run's backends. */
+export interface Round extends ListCall {
+  /** What has been listed for the deployments that have one workspace each, by the backend that they share. */
+  readonly listings: Map<string, Promise<Listed[] | undefined>>;
+}
+
 /** What a deployment adds to the files that were found: the states in its remote backend, or why it has none. */
 export async function backendRefs(
   inventory: Inventory,
   ownership: Ownership,
   deployment: Deployment,
-  call: ListCall,
+  call: Round,
 ): Promise<(StateRef | Failure)[]> {
   const { site } = inventory;
   const { name, backend, inputs } = deployment;
@@ -35,7 +42,7 @@ export async function backendRefs(
     }
     if (site.localOnly) return [];
     const store = await backend.store();
-    return await withoutDenied(call, (listing) => storeRefs(inventory, store, deployment, listing));
+    return await remoteRefs(inventory, store, deployment, call);
   } catch (error) {
     call.signal?.throwIfAborted();
     if (!site.noKeys || !hasCode(error, "missing-variable")) return [{ label: name, error, deployment }];
@@ -43,6 +50,46 @@ export async function backendRefs(
     call.onGap?.(gapFor(name, "may keep its states elsewhere", error));
     return [];
   }
+}
+
+/**
+ * Of the deployments that share a backend and have one workspace each, only the first lists it, and reports the
+ * workspaces that it lacks. Where that listing fails, each has its own try and its own error.
+ */
+async function remoteRefs(
+  inventory: Inventory,
+  store: Store,
+  deployment: Deployment,
+  call: Round,
+): Promise<(StateRef | Failure)[]> {
+  const { workspace = "default" } = deployment.inputs.declared ?? {};
+  const shared = workspace === "default" ? undefined : await backendId(deployment);
+  const known = shared && call.listings.get(shared);
+  const listed = known && (await known);
+  if (listed)
+    return listed.filter((each) => each.workspace === workspace).map((each) => backendRef(store, each, deployment));
+  const listing = withoutDenied(call, (asked) => collect(store.list(asked)));
+  if (shared && !known)
+    call.listings.set(
+      shared,
+      listing.catch(() => undefined),
+    );
+  return claimed(inventory, store, deployment, await listing);
+}
+
+/** Equal for deployments that reach one backend in one way. Variables and keys do not choose a server or an account. */
+async function backendId({ folder, backend, inputs: { env } }: Deployment): Promise<string> {
+  const surroundings = Object.entries(env).filter(([name]) => !/^TF_(VAR_.*|ENCRYPTION)$/.test(name));
+  const { values } = await backend.arguments();
+  return createHash("sha256")
+    .update(JSON.stringify([folder.path, await backend.type(), values, surroundings]))
+    .digest("hex");
+}
+
+async function collect<T>(items: AsyncIterable<T>): Promise<T[]> {
+  const all: T[] = [];
+  for await (const item of items) all.push(item);
+  return all;
 }
 
 /** An audit goes on without deleted states where the role may not list versions, and says so of each state's history. */
@@ -60,9 +107,18 @@ export async function storeRefs(
   deployment: Deployment,
   call: ListCall,
 ): Promise<(StateRef | Failure)[]> {
+  return claimed(inventory, store, deployment, await collect(store.list(call)));
+}
+
+async function claimed(
+  inventory: Inventory,
+  store: Store,
+  deployment: Deployment,
+  listing: readonly Listed[],
+): Promise<(StateRef | Failure)[]> {
   const entries: (StateRef | Failure)[] = [];
   const { folder, inputs } = deployment;
-  for await (const listed of store.list(call)) {
+  for (const listed of listing) {
     const { workspace = "default" } = listed;
     if (await inventory.deployments.has(deployment, workspace)) entries.push(backendRef(store, listed, deployment));
     else if (!inputs.workspace && inventory.deployments.patterns.length === 0)
@@ -86,11 +142,7 @@ export async function urlRefs(
       const archives = isArchive(ref) ? [] : await archivesOf(ref, call);
       return [ref, ...archives.map((name) => archiveRef(ref, name))];
     }
-    const objects = await withoutDenied(call, async (listing) => {
-      const all: StateRef[] = [];
-      for await (const ref of opened.all(listing)) all.push(ref);
-      return all;
-    });
+    const objects = await withoutDenied(call, (listing) => collect(opened.all(listing)));
     const judge = (ref: StateRef): Promise<(StateRef | Failure)[]> =>
       roleOfObject(ref, call).then(
         (role) => {

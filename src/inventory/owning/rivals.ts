@@ -149,7 +149,7 @@ function remoteStatesIn(
   return memo(byWorkspace, `${flags} ${workspace}`, async () => {
     const labels = new Map<string, Deployment[]>();
     for (const given of await ownership.everyDeployment()) {
-      if (flags === "without" && given.inputs.backendFlags.length === 0) continue;
+      if (!given.covers(workspace) || (flags === "without" && given.inputs.backendFlags.length === 0)) continue;
       const deployment = flags === "with" ? given : given.with({ backendFlags: [] });
       const { wrapper, failure } = deployment.inputs.declared ?? {};
       if ((wrapper && failure) || !(await ownership.deployments.has(deployment, workspace))) continue;

@@ -123,7 +123,7 @@ export async function* audit(
     const { addNamed, addSaved } = await import("./secrets/sources.ts");
     for (const location of options.exposed ?? []) await addNamed(secrets, inventory, examiner, location, options);
     for (const deployment of met) await addSaved(secrets, deployment);
-    await secrets.compareWith(discovery.allShards, options);
+    await secrets.compareWith(await discovery.everyShard(), options);
   }
   const exposed = secrets?.judge(findings) ?? null;
   // Without keys it is a quick check of the files in hand, unless it was asked for more.
@@ -137,9 +137,11 @@ export async function* audit(
   noteCoverage(findings, files, isThorough);
   noteGaps(findings, [...readers.gaps, ...examiner.gaps, ...untried, ...verdicts.unappliedPolicies()], isThorough);
   noteGaps(findings, [...unclaimed.gaps, ...outOfReach, ...examiner.gitGaps], () => true);
-  for (const deployment of met)
+  for (const deployment of met) {
     for (const concern of await adviceOn(deployment))
       findings.add(concern, { location: deployment.name, deployment: deployment.name });
+    deployment.close();
+  }
   const coverage = coverageReport(files, findings);
   const complete =
     !discovery.filtered &&

@@ -4,7 +4,7 @@ import type { Call } from "../../core/plugins.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import { isEncryptedFragment } from "../../inventory/fragments.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
-import { inParallel } from "../../inventory/parallel.ts";
+import { closerFor, inParallel } from "../../inventory/parallel.ts";
 import { storedBytes } from "../../inventory/read.ts";
 import { type NotCovered, pathOf, type StateRef } from "../../inventory/reference.ts";
 import type { Container } from "../../inventory/unpacking/containers.ts";
@@ -36,7 +36,9 @@ export async function* auditFiles(
     yield { ...blank(reportOn(failure), "unreadable"), error: errorReport(failure.error, failure.label) };
   const strangers: (readonly [StateRef, AuditResult])[] = [];
   const examined = inParallel(refs, options, async (ref) => [ref, await examine(ref, options, lens)] as const);
+  const done = closerFor(refs);
   for await (const [ref, result] of examined) {
+    done(ref);
     options.signal?.throwIfAborted();
     examiner.noteState(ref.claim, result);
     if (ref.readFragment) yield await judgeFragment(ref.readFragment, result, examiner, options);

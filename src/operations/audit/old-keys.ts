@@ -74,6 +74,7 @@ export class OldKeys {
         const engine = await keys.#collect(deployment, workspace).catch(unlessOurs);
         if (engine && !engine.sawWorkspace() && deployment.oldInputs().length === 0) break;
       }
+      deployment.close();
     }
     return keys;
   }

@@ -14,7 +14,7 @@ import { perRecipe } from "../../preflight/checks/checks.ts";
 import { keyInGit, telltalesOf } from "../../preflight/checks/key-in-git.ts";
 import { DIGEST_MISMATCH } from "../../preflight/checks/store.ts";
 import { invalidValues, unrunnable } from "../../preflight/checks/tofu.ts";
-import type { ConfiguredKey } from "../../preflight/key.ts";
+import type { KeptKey } from "../../preflight/key.ts";
 import type { AuditOptions, Surroundings } from "./examine.ts";
 import { type Exposure, exposureOf } from "./exposure.ts";
 import type { ReaderAudit } from "./readers.ts";
@@ -37,8 +37,8 @@ export class Verdicts {
   readonly #readers: ReaderAudit;
   readonly exposure: Exposure;
   readonly #options: AuditOptions;
-  readonly #ofKey: (key: ConfiguredKey) => Promise<Concern[]>;
-  readonly #chains = new Map<Engine, Promise<Concern[]>>();
+  readonly #ofKey: (key: KeptKey) => Promise<Concern[]>;
+  readonly #chains = new WeakMap<Engine, Promise<Concern[]>>();
   /** By a remark's message. */
   readonly #hints = new Map<string, string | undefined>();
   readonly #minKeyVersion: string | undefined;
@@ -147,12 +147,13 @@ export class Verdicts {
 
   async #aboutKey(ref: StateRef, { engine, workspace, usedFallback, plaintext }: Decrypted): Promise<Concern[]> {
     const target = this.#options.target ?? plaintext.kind;
-    const recipe = engine && !usedFallback ? await recipeOf(engine, target) : undefined;
     if (!engine) return [];
+    const keys = await engine();
+    const recipe = usedFallback ? undefined : await recipeOf(keys, target);
     const key = recipe && { deployment: ref.claim.deployment, workspace, target, engine, recipe };
     const concerns = key ? await this.#ofKey(key) : [];
     if (key && ref.version === undefined && !concerns.some(({ code }) => code === "key-in-git"))
       for (const text of await this.#telltales(key)) memo(this.passphrases, text, () => []).push(subjectOf(ref));
-    return [...concerns, ...(await memo(this.#chains, engine, () => unsafeChains(engine)))];
+    return [...concerns, ...(await memo(this.#chains, keys, () => unsafeChains(keys)))];
   }
 }

@@ -4,7 +4,7 @@ import { type KeyRecipe, recipeOf } from "../../deployments/key-recipe.ts";
 import { originalOf, subjectOf } from "../../inventory/reference.ts";
 import { workTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import type { Goal, RunView } from "../goal.ts";
-import type { ConfiguredKey, Key } from "../key.ts";
+import type { ConfiguredKey, KeptKey, Key } from "../key.ts";
 import { changesStore, goesAhead, keyOf, keysOf, type Task } from "../worklist.ts";
 import { keyInGit } from "./key-in-git.ts";
 import { passphraseCheck, skippedMembers } from "./members.ts";
@@ -117,16 +117,16 @@ function newKeyOf({ actions }: Task): Key | undefined {
 }
 
 /** The key that the file gets, or else has and keeps. */
-async function primaryOf({ ref, actions, found }: Task, { call }: RunView): Promise<ConfiguredKey | undefined> {
+async function primaryOf({ ref, actions, found }: Task, { call }: RunView): Promise<KeptKey | undefined> {
   const chosen = actions.map(keyOf).find(Boolean);
   const { engine, workspace, usedFallback } = found?.opened ?? {};
   if (chosen || !engine || usedFallback || !found?.kind) return chosen;
   const target = call.target ?? found.kind;
-  const recipe = await recipeOf(engine, target);
+  const recipe = await recipeOf(await engine(), target);
   return recipe && { deployment: ref.claim.deployment, workspace, target, engine, recipe };
 }
 
-export function perRecipe<T>(check: (key: ConfiguredKey) => Promise<T>): (key: ConfiguredKey) => Promise<T> {
+export function perRecipe<T>(check: (key: ConfiguredKey) => Promise<T>): (key: KeptKey) => Promise<T> {
   const known = new WeakMap<KeyRecipe, Promise<T>>();
-  return (key) => memo(known, key.recipe, () => check(key));
+  return (key) => memo(known, key.recipe, async () => check({ ...key, engine: await key.engine() }));
 }

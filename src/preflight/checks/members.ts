@@ -2,13 +2,13 @@ import type { Concern } from "../../core/findings.ts";
 import type { GroupFacts } from "../../core/secret.ts";
 import { isByRecovery } from "../../engine/engine.ts";
 import type { Found } from "../contents.ts";
-import type { ConfiguredKey, Key } from "../key.ts";
+import type { Key } from "../key.ts";
 import type { Task } from "../worklist.ts";
 import { isSameSecret } from "./renewal.ts";
 
 // Any one member opens a key group's file, so its opening says nothing of the others. A write must not lose one.
 
-export async function skippedMembers({ recipe }: ConfiguredKey): Promise<Concern[]> {
+export async function skippedMembers({ recipe }: Key): Promise<Concern[]> {
   const names = (await recipe.group?.skippedMembers?.()) ?? [];
   if (names.length === 0) return [];
   return [

@@ -5,7 +5,7 @@ import { memo } from "../../core/memo.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { type KeyRecipe, tryRecipe } from "../../deployments/key-recipe.ts";
 import type { RunView } from "../goal.ts";
-import type { ConfiguredKey } from "../key.ts";
+import type { ConfiguredKey, Key } from "../key.ts";
 
 // Inputs of the whole run that take the place of what a root module says of its own key.
 
@@ -18,7 +18,7 @@ export async function overrides(key: ConfiguredKey, run: RunView): Promise<Overr
 }
 
 /** The inputs of the whole run that go into a key, as `Override.input` names them. */
-export async function runInputsOf({ deployment, recipe }: ConfiguredKey): Promise<string[]> {
+export async function runInputsOf({ deployment, recipe }: Key): Promise<string[]> {
   const origins = await Promise.all(recipe.variables.map((name) => deployment.root.originOf(name)));
   const source = outsideSource(deployment)?.name;
   const isUsed = deployment.hasOtherKeys || recipe.ingredients.some((ingredient) => ingredient.source === source);
@@ -111,9 +111,10 @@ function hasNeighbourWithBlock(run: RunView): Promise<boolean> {
 
 const members = new WeakMap<RunView, ReadonlySet<Deployment>>();
 
-/** The deployments that have a file in the run, in any shard. */
+/** The deployments that have a file in the run, and those of other shards. */
 export function deploymentsIn(run: RunView): ReadonlySet<Deployment> {
-  return memo(members, run, () => new Set(run.discovery.allShards.map(({ claim }) => claim.deployment)));
+  const { listed, elsewhere } = run.discovery;
+  return memo(members, run, () => new Set([...listed.map(({ claim }) => claim.deployment), ...elsewhere]));
 }
 
 /** In a run over several deployments, a `--var` or `--var-file` beats the key that one has in a file or the manifest. */

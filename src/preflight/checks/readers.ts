@@ -35,6 +35,7 @@ export function readerCheck(run: RunView, git: WorkTrees): (task: Task) => Promi
     const sample = once(async () => (key ? recognise(await (await key.sealer()).seal(SAMPLE)) : SAMPLE));
     for (const reader of of.get(ref) ?? []) {
       const verdict = await verdictOn(reader, key, sample, call);
+      reader.deployment.close();
       concerns.push(...readerConcerns(reader, verdict, "would not be able to open it"));
       for (const label of key && verdict.kind === "opens" ? await ignoredBlock(reader.deployment, git) : [])
         concerns.push(wouldFail(`git ignores ${label}, which ${nameOfReader(reader)} needs to open it`, UNIGNORE));

@@ -29,7 +29,7 @@ interface Others {
 export function variableFileCheck(run: RunView, drafts: readonly Task[]): (task: Task, key: Key) => Promise<Concern[]> {
   const compared = new WeakMap<KeyRecipe, Promise<Others>>();
   const undeclared = once(() => undeclaredVariables(run));
-  const states = run.discovery.allShards.filter(({ claim }) => claim.live);
+  const states = run.discovery.listed.filter(({ claim }) => claim.live);
   const counts = new Map<Deployment, number>();
   for (const { claim } of states) counts.set(claim.deployment, (counts.get(claim.deployment) ?? 0) + 1);
   const lineages = new Set(
@@ -42,7 +42,7 @@ export function variableFileCheck(run: RunView, drafts: readonly Task[]): (task:
   /** Whether the run is about one state, and this file is that state, a copy of it or a plan. */
   function isOnlyState({ ref, found }: Task, { deployment, kind }: Key): boolean {
     // One named workspace is one environment, in however many root modules.
-    if (states.length > 1 && deployment.inputs.workspace === undefined) return false;
+    if (states.length + run.discovery.elsewhere.length > 1 && deployment.inputs.workspace === undefined) return false;
     const isCopy =
       originalOf(ref) !== undefined || inUse.get(deployment)?.some((own) => own.found?.lineage === found?.lineage);
     return Boolean(ref.claim.live || kind === "plan" || isCopy || lineages.size <= 1);

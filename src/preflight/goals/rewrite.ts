@@ -116,7 +116,8 @@ async function towardsPrimary(
     const why = leftAsIs(`it stays plaintext, since ${staysOnTerraform} says that it runs Terraform`);
     return stays(found, "skipped", ...(leftToTerraform(claim.deployment) ? [] : [why]));
   }
-  const engine = found.opened?.engine ?? (await claim.deployment.keys(await workspaceToWrite(claim, name, call)));
+  const engine =
+    (await found.opened?.engine?.()) ?? (await claim.deployment.keys(await workspaceToWrite(claim, name, call)));
   const [primary] = (await engine.requireTarget(name)).methods;
   if (isUnencrypted(primary)) {
     if (!found.opened) {
