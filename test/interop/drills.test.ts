@@ -75,7 +75,8 @@ test("a key group outlives one key, and then every service", async (t) => {
     return [result.status, ...jsonLines(result)[0].members.map(({ name }) => name)];
   };
   await follow("Make a recovery key", options);
-  await follow("Drill 1: set up a key group", options);
+  await follow("The group file", options);
+  await ok(run("bash", ["-ec", "tofu init; tofu apply -auto-approve; tofucrypt key remove plaintext --yes"], options));
   assert.deepEqual(await members(), [0, "kms", "vault", "officer"]);
 
   await cloud.toKey("DisableKey");
@@ -100,6 +101,7 @@ test("a key group outlives one key, and then every service", async (t) => {
   assert.deepEqual([lost.status, /--recovery-key/.test(lost.err)], [1, true]);
   const alone = { TOFUCRYPT_SKIP_KEYS: "kms,vault", TOFUCRYPT_RECOVERY_KEY_FILE: "recovery.key" };
   await ok(tofu(["plan", "-detailed-exitcode"], { cwd, env: { ...options.env, ...alone } }));
+  assert.match((await ok(tofucrypt(["show", ".", "--recovery-key", "recovery.key"], options))).out, /1 resource/);
   assert.match((await follow("Every service is lost", options)).out, /No changes/);
   assert.deepEqual(await members(), [0, "new", "officer"]);
   assert.equal((await ok(tofucrypt(["decrypt", "."], options))).out, plaintext);
@@ -124,7 +126,7 @@ test("a backup restores a fleet whose only KMS key is gone", async (t) => {
   const stored = await cloud.object("net");
 
   await follow("Make a recovery key", options);
-  await follow("Drill 2: back up a fleet", options);
+  await follow("Back up a fleet", options);
   assert.equal(await cloud.object("net"), stored);
   const copies = snapshot(join(cwd, "backups", readdirSync(join(cwd, "backups"))[0]));
   assert.ok(!Object.values(copies).join().includes(STATE_SECRET));

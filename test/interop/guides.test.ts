@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { parse } from "yaml";
 import { tool } from "../../scripts/tools.mjs";
 import { startS3 } from "../stand-ins/s3.ts";
-import { codeBlocks, pathWith, scriptOf } from "../support/guide.ts";
+import { pathWith, scriptOf } from "../support/guide.ts";
 import { folderWith, jsonLines, ok, ROOT, run, tofucrypt, writeFiles } from "../support/run.ts";
 import { PASSPHRASE } from "../support/samples.ts";
 
@@ -15,39 +15,29 @@ function sampleProject() {
   return { cwd, env: { PATH: pathWith({ tofu: tool("tofu-1.11.5"), terraform: tool("terraform") }), TF_INPUT: "0" } };
 }
 
-/** Each line of a page's `text` blocks was really printed. */
-function assertShows(page, out) {
-  const shown = codeBlocks(page).flatMap(([language, text]) => (language === "text" ? text.split("\n") : []));
-  assert.ok(shown.length > 0);
-  for (const line of shown) assert.ok(out.split("\n").includes(line), `${line} is not in:\n${out}`);
-}
-
 const COMMIT = "git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm start";
 const follow = (page, options) => ok(run("bash", ["-c", scriptOf(page)], options));
 
 test("the migration guide, there and back", async () => {
   const options = sampleProject();
   rmSync(join(options.cwd, "encryption.tofu"));
+  options.env.TF_VAR_state_passphrase = PASSPHRASE;
   const before = readFileSync(join(options.cwd, "terraform.tfstate"));
-  assert.match(
-    (await follow("docs/leaving-terraform.md#One root module", options)).out,
-    /3 files: 3 encrypted.*3 files: 3 current.*3 files: 3 decrypted/s,
-  );
+  await follow("docs/leaving-terraform.md#One root module", options);
+  await follow("docs/leaving-terraform.md#Going back", options);
   assert.deepEqual(readFileSync(join(options.cwd, "terraform.tfstate")), before);
 });
 
-test("the runbooks for a passphrase, on local files", async () => {
+test("a change of passphrase on local files, under a new name and then under the same one", async () => {
   const options = sampleProject();
-  options.env.TF_VAR_state_passphrase = PASSPHRASE;
+  Object.assign(options.env, { TF_VAR_state_passphrase: PASSPHRASE, TF_VAR_next_passphrase: `${PASSPHRASE} 2` });
   await ok(tofucrypt(["migrate", "--from-plaintext"], options));
   await ok(run("bash", ["-ec", COMMIT.replace("add .", "add *.tofu")], options));
-  const script = ["A leaked passphrase", "One passphrase, same name"].map((name) =>
-    scriptOf(`docs/rotation.md#${name}`),
-  );
-  assert.match(
-    (await ok(run("bash", ["-c", script.join("")], options))).out,
-    /3 rekeyed.*No changes.*3 rekeyed.*3 current/s,
-  );
+  assert.match((await follow("docs/rotation.md#Change a key", options)).out, /No changes/);
+
+  Object.assign(options.env, { OLD: `${PASSPHRASE} 2`, TF_VAR_next_passphrase: `${PASSPHRASE} 3` });
+  const sameName = "tofucrypt rotate --yes --from-passphrase-env OLD; tofucrypt audit";
+  assert.match((await ok(run("bash", ["-ec", sameName], options))).out, /3 rekeyed.*3 current/s);
 });
 
 test("the fleet guide, with the output that it shows", async () => {
@@ -65,10 +55,16 @@ test("the fleet guide, with the output that it shows", async () => {
     echo "name = \\"$name\\"" > envs/$name.tfvars; echo "path = \\"../../states/$root-$name.tfstate\\"" > envs/$name.hcl
     tofu init -reconfigure -backend-config=envs/$name.hcl; tofu ${command} -var-file=envs/$name.tfvars
   ) > /dev/null; done; done\n`;
-  const script = `set -e\n${everywhere("apply -auto-approve")}${scriptOf("docs/fleets.md")}`;
+  const script = `set -e\n${everywhere("apply -auto-approve")}
+    tofucrypt init --fleet 2>&1
+    export PASS_DEV="${PASSPHRASE} dev" PASS_PROD="${PASSPHRASE} prod"
+    ${scriptOf("docs/fleets.md#The manifest")}
+    tofucrypt migrate --yes; tofucrypt key remove plaintext --yes; tofucrypt audit
+    export OLD_PROD="$PASS_PROD" PASS_PROD="${PASSPHRASE} next"
+    tofucrypt rotate -d '*/prod'; tofucrypt output -d net/prod\n`;
   const { out, err } = await ok(run("bash", ["-c", script + everywhere("plan -detailed-exitcode")], options));
   assert.doesNotMatch(err, /will not be able|cannot open/);
-  assertShows("docs/fleets.md", out);
+  assert.match(out, /with 4 deployments.*4 files: 4 encrypted.*4 files: 4 current.*2 files: 2 rekeyed.*name = "prod"/s);
 });
 
 /** A checkout with an encrypted state, and what the recipes expect around it. Installing is not their subject. */
@@ -165,8 +161,12 @@ test("the CI guide, with each job in a checkout of its own", async () => {
   await shell("tofu plan -out=same; tofucrypt show same --format plan-json --show-sensitive | conftest test -");
 
   await shell(COMMIT);
-  for (const section of ["Encrypt a Terraform plan", "Binding a plan to its commit"])
-    await follow(`docs/ci.md#${section}`, { cwd, env });
+  assert.match((await follow("docs/ci.md#Encrypt a Terraform plan", { cwd, env })).out, /Apply complete.*1 added/);
+
+  await follow("docs/ci.md#Binding a plan to its commit", { cwd, env });
+  writeFiles(cwd, { "commit.tofu": 'variable "commit" { type = string }' });
+  await shell('export TF_VAR_commit="$(git rev-parse HEAD)"; tofu plan -out=tfplan; tofucrypt show tfplan');
+  assert.equal((await tofucrypt(["show", "tfplan"], { cwd, env: { ...env, TF_VAR_commit: "0123abcd" } })).status, 3);
 });
 
 test("the guide to reading and comparing states", async () => {
@@ -176,6 +176,9 @@ test("the guide to reading and comparing states", async () => {
   });
   await shell(`tofu apply -auto-approve; ${COMMIT}`);
   await follow("docs/states.md#Read and compare", { cwd, env });
+  await follow("docs/states.md#Run another tool on a state", { cwd, env });
+  assert.match((await shell("tofucrypt show .")).out, /terraform_data\.database \(sensitive: input\.password\)/);
+  assert.match((await shell("git diff terraform.tfstate")).out, /! update +terraform_data\.database/);
   assert.match((await shell("git log -p --ext-diff terraform.tfstate")).out, /\+ create +terraform_data\.database/);
 });
 

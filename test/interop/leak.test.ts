@@ -54,7 +54,6 @@ describe("a drill", { concurrency: 2 }, () => {
       resource "tls_private_key" "${key}" { algorithm = "ED25519" }`;
     const [LEAKED, fresh] = ["canary-leaked-passphrase", "canary-fresh-passphrase"];
     const top = folderWith({
-      "new-passphrase": fresh,
       token: "canary-vendor-token-1",
       "repo/.gitignore": ".terraform\n",
       "repo/net/encryption.tofu": encryption,
@@ -107,8 +106,8 @@ describe("a drill", { concurrency: 2 }, () => {
     assert.ok(opened.length >= 3);
     assert.deepEqual([opened.sort(), first.names], [await everything(), ALL]);
 
-    await follow("2. Change the key");
     env.TF_VAR_state_passphrase = fresh;
+    await follow("2. Change the key");
     writeFiles(cwd, {
       "app/main.tf": `${app("signing")}\nmoved {\nfrom = tls_private_key.jwt\nto = tls_private_key.signing\n}`,
     });

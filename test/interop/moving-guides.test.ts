@@ -69,7 +69,10 @@ test("the stop that the page on findings shows, and its fix", async () => {
     "terraform.tfstate.d/dev/terraform.tfstate": state(),
     "terraform.tfstate.d/prod/terraform.tfstate": state(),
   });
-  await ok(run("bash", ["-c", scriptOf("docs/findings.md")], { cwd, env: { PATH } }));
+  const fix = `for name in dev prod; do
+    tofucrypt migrate --from-plaintext --yes --workspace "$name" --var-file "$name.tfvars"
+  done`;
+  await ok(run("bash", ["-c", scriptOf("docs/findings.md") + fix], { cwd, env: { PATH } }));
   for (const name of ["dev", "prod"])
     await ok(tofu(["state", "list", `-var-file=${name}.tfvars`], { cwd, env: { TF_WORKSPACE: name } }));
 });

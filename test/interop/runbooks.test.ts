@@ -28,6 +28,7 @@ const env = {
   }),
   TF_INPUT: "0",
   TF_VAR_state_passphrase: PASSPHRASE,
+  TF_VAR_next_passphrase: `${PASSPHRASE} 2`,
 };
 
 const WITH_PASSPHRASE = `variable "state_passphrase" {}\n${terraform(passphraseMethod("main", "var.state_passphrase") + bothTargets(["main"]))}`;
@@ -55,9 +56,7 @@ async function versionedBucket(Bucket) {
   return { settings, everything, backend: (key) => `terraform {\nbackend "s3" ${settings(key)}}\n` };
 }
 
-/** A runbook's script. `byHand` is what its prose tells the reader to do before the old key is removed. */
-const runbook = (heading, byHand = "") =>
-  scriptOf(`docs/rotation.md#${heading}`).replace("tofucrypt key remove", `${byHand}\n$&`);
+const runbook = (heading) => scriptOf(`docs/rotation.md#${heading}`);
 
 /** Two workspaces in a versioned bucket, each of which tofu has written twice, and a saved plan. */
 async function deployed(encryption) {
@@ -66,7 +65,7 @@ async function deployed(encryption) {
   const twice = "tofu apply -auto-approve -var generation=0; tofu apply -auto-approve";
   const script = `git init -q; tofu init; ${twice}; tofu workspace new prod; ${twice}; tofu plan -out=tfplan`;
   await ok(run("bash", ["-ec", script], { cwd, env }));
-  const follow = (heading) => ok(run("bash", ["-c", runbook(heading)], { cwd, env }));
+  const follow = (steps) => ok(run("bash", ["-c", steps], { cwd, env }));
   return { cwd, everything, follow };
 }
 
@@ -93,10 +92,10 @@ async function assertRetired(before, after, opens) {
   assert.deepEqual(new Set(serials(after)), new Set(serials(before)));
 }
 
-test("a leaked passphrase", async () => {
+test("from one passphrase to another", async () => {
   const { everything, follow } = await deployed(WITH_PASSPHRASE);
   const before = await everything();
-  const { out } = await follow("A leaked passphrase");
+  const { out } = await follow(runbook("Change a key"));
   assert.match(out, new RegExp(`^${before.length} old versions remain .*\\n  tofucrypt scrub$`, "m"));
   assert.match(out, /No changes\./);
   await assertRetired(before, await everything(), (files) => opened(files, WITH_PASSPHRASE));
@@ -126,7 +125,24 @@ test("from a leak to a key group, with a reader and a state in git", async () =>
   // git-filter-repo is not among the tools, so the history is dropped whole, with the reflog as it does.
   const byHand = `git checkout -q --orphan clean; ${commit}; git branch -M main
     git reflog expire --expire=now --all`;
-  await shell(notingFailures(join(top, "failures")) + runbook("From a leak to a key group", byHand));
+  writeFiles(top, {
+    "repo/keys.hcl": `key_provider "aws_kms" "kms" {\nkms_key_id = "alias/states"\nkey_spec = "AES_256"\n}
+      recovery "officer" { age = file("recovery.pub") }`,
+  });
+  const { out } = await shell(`${notingFailures(join(top, "failures"))}
+    exec 2>&1
+    age-keygen -o ../recovery.key; age-keygen -y ../recovery.key > recovery.pub
+    tofucrypt key add group --key-provider group --yes
+    tofucrypt key use group --yes
+    tofucrypt check -C net --keys --recovery-key ../../recovery.key
+    tofucrypt migrate --yes; tofucrypt scrub --yes
+    tofucrypt audit --history --git-history
+    ${byHand}
+    tofucrypt key remove main --yes; unset TF_VAR_state_passphrase
+    tofu -chdir=app init; tofu -chdir=app plan -detailed-exitcode
+    tofucrypt audit --history --git-history --strict --format html -o ../evidence.html \\
+      --allow-key 'arn:aws:kms:*' --allow-key "$(cat recovery.pub)"`);
+  assert.match(out, /2 files: 2 rekeyed.*2 old versions: 2 archived.*git filter-repo.*5 files: 1 fallback, 4 current/s);
   assert.equal(readFileSync(join(top, "failures"), "utf8"), "2 audit --history --git-history\n");
   assert.ok(
     readFileSync(join(top, "evidence.html"), "utf8").includes(`any of kms (${KeyMetadata.Arn}), officer (age1`),
@@ -138,7 +154,10 @@ test("from a leak to a key group, with a reader and a state in git", async () =>
 test("from a passphrase to KMS", async () => {
   const { cwd, everything, follow } = await deployed(WITH_PASSPHRASE);
   const before = await everything();
-  await follow("From a passphrase to KMS");
+  const toKms = runbook("Change a key")
+    .replace("--key-provider pbkdf2", "--key-provider aws_kms --set kms_key_id=alias/states")
+    .replace("tofucrypt audit", "unset TF_VAR_state_passphrase; $& --allow-key 'arn:aws:kms:*'");
+  await follow(toKms);
   await assertRetired(before, await everything(), (files) => opened(files, WITH_PASSPHRASE));
 
   const audited = await tofucrypt(["audit", "--json", "--allow-key", "*:key/another"], { cwd, env });
@@ -157,7 +176,7 @@ test("retiring a Vault key version", async () => {
   await vault.api("transit/keys/states");
   const { cwd, everything, follow } = await deployed(WITH_VAULT);
   const before = await everything();
-  const { out } = await follow("Retiring a Vault key version");
+  const { out } = await follow(runbook("Retire a key version"));
   assert.match(out, /^ {2}tofucrypt scrub --min-key-version 2$/m);
   const after = await everything();
   // Vault refuses version 1 now, so what tofu opens is under version 2.

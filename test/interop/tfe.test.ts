@@ -8,7 +8,7 @@ import { cloudBlock, HOST, remoteBlock, startTfe, TOKEN, TOKEN_VARIABLE } from "
 import { pathWith, scriptOf } from "../support/guide.ts";
 import { startMoto } from "../support/moto.ts";
 import { folderWith, ok, run, snapshot, tofucrypt } from "../support/run.ts";
-import { keyed, STATE_SECRET } from "../support/samples.ts";
+import { keyed, PASSPHRASE, STATE_SECRET } from "../support/samples.ts";
 import { resources, tofu } from "../support/tofu.ts";
 
 // Real tofu and the command talk to the same mock of the HCP Terraform API.
@@ -80,8 +80,15 @@ test("the guide moves every workspace, and leaves no plaintext in the bucket or 
 
   const [PATH, TMPDIR] = [pathWith({ tofu: tool("tofu-1.11.5"), jq: tool("jq") }), folderWith()];
   const script = scriptOf("docs/leaving-terraform.md#leaving-hcp-terraform").replaceAll("app.terraform.io", HOST);
+  const check = `TF_WORKSPACE=app-dev tofu plan -detailed-exitcode
+    { tofucrypt audit "$hcp/" --no-keys --json || [ $? = 2 ]; } | jq -es 'any(.workspace == "app-prod")'`;
   tfe.requests.length = 0;
-  await ok(run("bash", ["-c", script], { cwd, env: { ...env, ...moto.env, PATH, TMPDIR, TF_INPUT: "0" } }));
+  await ok(
+    run("bash", ["-c", script + check], {
+      cwd,
+      env: { ...env, ...moto.env, PATH, TMPDIR, TF_INPUT: "0", TF_VAR_state_passphrase: PASSPHRASE },
+    }),
+  );
 
   assert.deepEqual([...new Set(tfe.requests.map(({ method }) => method))], ["GET"]);
   const { "resources.tf": _, ...files } = { ...snapshot(cwd), ...snapshot(TMPDIR) };
