@@ -22,7 +22,7 @@ OpenTofu's spellings \`-var\`, \`-var-file\`, \`-backend-config\` and \`-chdir\`
 |---|---|
 | 0 | done, or nothing to report |
 | 1 | failure: usage, configuration, malformed input, a limit, I/O or a service; also when a [stop](findings.md) held a state back, one file of many failed, or no file was found |
-| 2 | \`audit\` has findings, a dry run has work pending, or \`show --detailed-exitcode\` found changes |
+| 2 | \`audit\` has findings, a dry run has work pending, \`scrub\` or \`backup\` fell short, or a flag asked for this code on changes |
 | 3 | the file is a valid envelope, but no key opens it |
 | 4 | the state is locked, or changed during the run; with many files, only if nothing else failed |
 | 130, 143 | interrupted, with all locks released |
@@ -49,7 +49,9 @@ export function commandReference(): string {
     ([job, commands]) => `## ${job}\n\n${commands.map(section).join("\n")}`,
   );
   const groups = sharedFlags(COMMANDS_BY_JOB).map(([group, some]) => `### ${group}\n\n${list(some)}`);
-  return [INTRODUCTION, ...jobs, `## Shared flags\n\n${list(COMMON)}`, ...groups].join("\n");
+  return [INTRODUCTION, ...jobs, `## Shared flags\n\nMany commands take these two:\n\n${list(COMMON)}`, ...groups].join(
+    "\n",
+  );
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {

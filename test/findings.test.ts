@@ -1,12 +1,10 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { FINDING_LEVELS } from "../src/core/findings.ts";
 import { startS3 } from "./stand-ins/s3.ts";
 import { sealWith } from "./support/engine.ts";
 import { needs } from "./support/platform.mjs";
-import { assertRefused, CHECKOUT, folderWith, jsonLines, ok, ROOT, run, snapshot, tofucrypt } from "./support/run.ts";
+import { assertRefused, CHECKOUT, folderWith, jsonLines, ok, run, snapshot, tofucrypt } from "./support/run.ts";
 import {
   bothTargets,
   keyed,
@@ -37,14 +35,6 @@ const encryptedIn = (cwd) =>
     path.endsWith(NAME) && !bytes.includes(STATE_SECRET) ? path.slice(0, -NAME.length - 1) : [],
   );
 const findingsOf = (result) => jsonLines(result).at(-1).findings;
-
-test("the manual explains every code", () => {
-  const manual = readFileSync(join(ROOT, "docs/findings.md"), "utf8");
-  assert.deepEqual(
-    Object.keys(FINDING_LEVELS).filter((code) => !manual.includes(`\`${code}\``)),
-    [],
-  );
-});
 
 describe("a stop", { concurrency: 2 }, () => {
   test("is said once for all its states, holds back only those, and is in the summary", async () => {

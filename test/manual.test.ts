@@ -2,6 +2,8 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { test } from "node:test";
+import { FINDING_LEVELS } from "../src/core/findings.ts";
+import { REMARKS } from "../src/operations/audit/result.ts";
 import { sectionsOf } from "./support/guide.ts";
 import { ROOT } from "./support/run.ts";
 
@@ -41,6 +43,12 @@ test("every link in the manual and the changelog leads to a file, and to a headi
 test("every page and heading that a message, a comment or an example names exists", () => {
   const files = [...SOURCES, ...filesIn("docs/examples", /\.(yml|rego|tofu|tf)$/)];
   assertAlive(files, (file) => read(file).match(/\bdocs\/[\w-]+\.md(#[\w-]+)?/g) ?? []);
+});
+
+test("every code has a row with a cause and a fix, and every row is for a code that exists", () => {
+  const rows = read("docs/findings.md").match(/(?<=^\| )`.*?`(?= \| [^|]+ \| [^|]+ \|$)/gm);
+  const listed = rows.flatMap((row) => row.replaceAll("`", "").split(", "));
+  assert.deepEqual(new Set(listed), new Set(Object.keys({ ...FINDING_LEVELS, ...REMARKS })));
 });
 
 test("the README links to every page", () => {
