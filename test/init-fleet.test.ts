@@ -99,6 +99,25 @@ describe("init --fleet", { concurrency: 2 }, () => {
     ]);
   });
 
+  test("proposes the command of a Makefile that picks a variable file, and does not run it", async () => {
+    const recipe =
+      "\ttouch ran; cd app && tofu init -backend-config=path=$(STAGE).tfstate && tofu plan -var-file=$(VARS)";
+    for (const [word, file] of [
+      ["$(CURDIR)/environments/$(STAGE).tfvars", (e) => `environments/${e}.tfvars`],
+      ["../vars/app-${STAGE}.tfvars", (e) => `vars/app-${e}.tfvars`],
+      ["$(STAGE)/main.tfvars", (e) => `app/${e}/main.tfvars`],
+    ]) {
+      const cwd = folderWith({
+        ...{ "app/main.tf": withBackend(), Makefile: `STAGE ?= dev\r\nVARS := ${word}\r\nplan:\n${recipe}\n` },
+        ...perEnvironment((e) => ({ [file(e)]: P, [`app/${e}.tfstate`]: state() })),
+      });
+      await ok(tofucrypt(["init", "--fleet"], { cwd }));
+      assert.equal(snapshot(cwd).ran, undefined);
+      assert.match(String(snapshot(cwd)["tofucrypt.hcl"]), /\["make", "plan", "STAGE=\$\{each.key\}"\]/);
+      assert.match(String(snapshot(cwd)["tofucrypt.hcl"]), /toset\(\["dev", "prod"\]\)\n +dir += "\."/);
+    }
+  });
+
   test("never overwrites a manifest", async () => {
     const cwd = folderWith({ "main.tf": KEYED, "tofucrypt.hcl": "# mine" });
     assertRefused(await tofucrypt(["init", "--fleet"], { cwd }), 1, /exists already/);

@@ -10,6 +10,7 @@ import { type Attribute, references } from "../../hcl/index.ts";
 import { ADDRESS, constantsIn, namesAnAddress } from "../../inventory/finding/coverage.ts";
 import { findFiles, nothingFound } from "../../inventory/finding/find-files.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
+import { guessMake } from "./makefile.ts";
 import { type Guess, trial } from "./trial.ts";
 
 // Guesses a tree's deployments from the names of its files, and checks each guess against its store.
@@ -52,8 +53,14 @@ export async function guessLayouts(inventory: Inventory, call: Call): Promise<La
   // A module with an empty backend block and no inputs is more likely a unit's source.
   const deployed = [...roots].filter(([folder, files]) => units.length === 0 || files.length > 0 || hasRun(folder));
   const inTurn = atMost(STORES_AT_ONCE);
-  const ofRoots = deployed.map(([folder, files]) => inTurn(() => guessRoot(inventory, folder, files, unplaced, call)));
-  const guesses = (await Promise.all(ofRoots)).flat();
+  const ofRoot = async ([folder, files]: [string, string[]]): Promise<Guess[]> => {
+    const byNames = await inTurn(() => guessRoot(inventory, folder, files, unplaced, call));
+    if (byNames.some(({ doubt }) => !doubt) || site.localOnly) return byNames;
+    const folders = deployed.map(([each]) => each);
+    const byMake = guessMake(site.folder, folder, folders, variableFilesIn([...files, ...unplaced]));
+    return byMake.length > 0 ? byMake : byNames;
+  };
+  const guesses = (await Promise.all(deployed.map(ofRoot))).flat();
   const used = new Set(
     guesses.flatMap(({ dir, backendFiles, variableFiles }) =>
       [...backendFiles, ...variableFiles].map((file) => join(site.folder, dir, file)),

@@ -36,7 +36,14 @@ function labelOf({ dir }: Guess, top: string): string {
 }
 
 /** With `each.key` where the environment's name stands, so that environments which are alike share a block. */
-function inputsOf({ dir, environment, workspace, backendFiles, variableFiles }: Guess): Record<string, string> {
+function inputsOf({
+  dir,
+  environment,
+  workspace,
+  backendFiles,
+  variableFiles,
+  command,
+}: Guess): Record<string, string> {
   const isPlain = environment !== undefined && /^[\w-]+$/.test(environment);
   const general = (path: string): string =>
     isPlain
@@ -46,6 +53,11 @@ function inputsOf({ dir, environment, workspace, backendFiles, variableFiles }: 
         )
       : hclLiteral(path);
   const list = (paths: readonly string[]): string => `[${paths.map(general).join(", ")}]`;
+  if (command) {
+    // An environment may have the name of a target.
+    const words = command.words.map((word) => (word.includes("=") ? general(word) : hclLiteral(word)));
+    return { dir: hclLiteral(command.dir), command: `[${words.join(", ")}]` };
+  }
   return {
     dir: hclLiteral(dir),
     ...(workspace && { workspace: "each.key" }),

@@ -16,6 +16,8 @@ export interface Guess {
   readonly workspace?: string | undefined;
   readonly backendFiles: readonly string[];
   readonly variableFiles: readonly string[];
+  /** It gives `tofu` the files above, and runs in its own `dir`. */
+  readonly command?: { readonly dir: string; readonly words: readonly string[] } | undefined;
   /** What the store did not confirm, and what to do about it. */
   readonly doubt?: string | undefined;
 }
