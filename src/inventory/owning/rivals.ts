@@ -5,6 +5,8 @@ import type { Call } from "../../core/plugins.ts";
 import type { Listed, Store } from "../../core/store.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { isSameKey, tryRecipe } from "../../deployments/key-recipe.ts";
+import { planEntry } from "../../format/plan-entry.ts";
+import { plannedWorkspace } from "../../format/plan-file.ts";
 import { isEmpty, isEnvelope, recognise } from "../../format/recognise.ts";
 import { archiveOf } from "../../stores/archive.ts";
 import type { Inventory } from "../inventory.ts";
@@ -42,9 +44,11 @@ export async function settle(
     if (stored && !isVacant(stored)) throw twoClaim(deployment, rival);
     return { ...first, claim: { ...first.claim, doubt: { kind: "shared", deployment: rival } } };
   }
-  // A copy or a plan in a folder with several deployments is of whichever one opens it.
+  // A copy or a plan in a folder with several deployments is of whichever one opens it, or has its lineage.
   const opener = site.withoutOpening ? undefined : await firstThatOpens(selected, call);
   if (opener || (alone && selected.length === 1)) return opener ?? first;
+  const [kin, otherKin] = await withSameLineage(refs, call);
+  if (kin && !otherKin) return kin;
   const leftOut = others.find((ref) => !selected.includes(ref));
   const doubt = { kind: "rivals", deployments: refs.map(({ claim }) => claim.deployment) } as const;
   return (!alone && leftOut) || { ...first, claim: { ...first.claim, doubt } };
@@ -118,6 +122,44 @@ async function firstThatOpens(refs: readonly StateRef[], call: Call): Promise<St
   }
   // An old key that several deployments share does not tell them apart.
   return opening.length === 1 ? opening[0] : undefined;
+}
+
+/** Those claims on a plaintext file whose deployment has the state that it was made from. None if any is unknown. */
+async function withSameLineage(refs: readonly StateRef[], call: Call): Promise<StateRef[]> {
+  try {
+    const stored = await refs[0]?.read(call);
+    const file = stored && recognise(stored);
+    if (!file || file.kind === "envelope") return [];
+    const prior = file.kind === "plan" ? planEntry(file.bytes, "tfstate") : undefined;
+    const { lineage } = prior ? recognise(prior) : file;
+    const planned = file.kind === "plan" ? plannedWorkspace(file.bytes) : undefined;
+    const kin: StateRef[] = [];
+    for (const ref of lineage ? refs : []) {
+      const { deployment, workspace = planned ?? (await deployment.workspace()) } = ref.claim;
+      if (deployment.covers(workspace) && (await lineageIn(deployment, workspace, call)) === lineage) kin.push(ref);
+    }
+    return kin;
+  } catch (error) {
+    if (error instanceof TofucryptError) return [];
+    throw error;
+  }
+}
+
+const lineages = new WeakMap<Deployment, Map<string, Promise<string | undefined>>>();
+
+/** That of the deployment's state in use. An envelope has it in the clear. */
+function lineageIn(deployment: Deployment, workspace: string, call: Call): Promise<string | undefined> {
+  return memo(
+    memo(lineages, deployment, () => new Map()),
+    workspace,
+    async () => {
+      deployment.checkKnown();
+      if (deployment.site.localOnly && (await deployment.backend.type()) !== "local") return undefined;
+      const store = await deployment.backend.store();
+      const stored = await store.read(store.stateOf(workspace), call);
+      return stored && !isEmpty(stored) ? recognise(stored).lineage : undefined;
+    },
+  );
 }
 
 /** A deployment in the checkout whose backend names this object, or the state of which it is an archive copy. */
