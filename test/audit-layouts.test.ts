@@ -77,6 +77,22 @@ describe("an audit", { concurrency: 2 }, () => {
     for (const workspace of ["dev", "prod"]) bucket.put(`env:/${workspace}/app.tfstate`, SEALED);
     await ok(tofucrypt(["audit"], { cwd, env }));
   });
+
+  test("takes variable files beside a module for a sign of other states, if it declares all that they set", async () => {
+    const { name, bucket, env } = service.fresh();
+    const config = { bucket: name, key: "app.tfstate", use_lockfile: true };
+    const cwd = folderWith({
+      ...CHECKOUT,
+      "app/main.tf": `terraform {\nbackend "s3" {\nbucket = "${name}"\nuse_lockfile = true\n}\n}\n${keyed(1)}`,
+      "app/.terraform/terraform.tfstate": JSON.stringify({ version: 3, backend: await savedBackend(config) }),
+      "env/dev.tfvars": 'size = "small"',
+      "env/prod.tfvars": 'size = "large"',
+    });
+    bucket.put("app.tfstate", SEALED);
+    await ok(tofucrypt(["audit"], { cwd, env }));
+    writeFiles(cwd, { "app/variables.tf": 'variable "size" {}' });
+    assert.match((await tofucrypt(["audit"], { cwd, env })).out, /env\/prod\.tfvars suggest other states/);
+  });
 });
 
 /** As `init -backend-config=key=...` saves it. */

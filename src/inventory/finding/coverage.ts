@@ -3,6 +3,7 @@ import { isVariableFile } from "../../config/assignments.ts";
 import type { BackendArguments } from "../../config/backend.ts";
 import { plainArgument } from "../../config/decode.ts";
 import { hclLiteral } from "../../config/literal.ts";
+import type { Module } from "../../config/module.ts";
 import { TofucryptError } from "../../core/errors.ts";
 import { memo } from "../../core/memo.ts";
 import { factsOf, isInside, realPath } from "../../core/paths.ts";
@@ -154,13 +155,15 @@ async function unusedSettings(
   const unused = found.signs.filter((path) => !loaded.has(factsOf(path)?.identity));
   if (unused.length === 0) return [];
 
-  const backends: (BackendArguments & { name: string; folder: string })[] = [];
+  const backends: (BackendArguments & { name: string; folder: string; variables: Module["variables"] | undefined })[] =
+    [];
   // Packer, Nomad and others have a prefix or an address too.
   const inUse = new Set<string>();
   for (const deployment of withBackend) {
     for (const name of Object.keys(await deployment.backend.schema().catch(() => ({})))) inUse.add(name);
     const settings = await deployment.backend.arguments().catch(() => undefined);
-    if (settings) backends.push({ name: deployment.name, folder: deployment.folder.path, ...settings });
+    const variables = settings && (await deployment.folder.module()).variables;
+    if (settings) backends.push({ name: deployment.name, folder: deployment.folder.path, variables, ...settings });
   }
   const all: NotCovered[] = [];
   const unloaded = new Map<(typeof backends)[number], string[]>();
@@ -189,7 +192,12 @@ async function unusedSettings(
         });
       continue;
     }
-    const around = backends.filter(({ folder }) => isInside(folder, path));
+    const above = backends.filter(({ folder }) => isInside(folder, path));
+    // A file in no module, as environments/prod.tfvars beside terraform/, may serve any that declares all its variables.
+    const declaresAll = ({ variables }: (typeof backends)[number]): boolean =>
+      attributes.size > 0 && [...attributes.keys()].every((name) => variables?.has(name));
+    const isLoose = !found.modules.some((folder) => isInside(folder, path)) && !EXAMPLE.test(location);
+    const around = isLoose ? backends.filter(declaresAll) : above;
     const [variable] = around
       .flatMap(({ chosenBy }) => ADDRESS.flatMap((name) => chosenBy.get(name)?.variables ?? []))
       .filter((name) => attributes.has(name));
@@ -212,7 +220,7 @@ async function unusedSettings(
     if (files.length < 2 || settingsFiles.some((path) => isInside(folder, path))) continue;
     all.push({
       location: name,
-      reason: `has the ${saved} of its backend from the last \`tofu init\`, and ${files.slice(0, 5).join(", ")} suggest other states`,
+      reason: `has its backend's \`${saved}\` from the last \`tofu init\`, and ${files.slice(0, 5).join(", ")} suggest other states`,
       hint: `give each a deployment in ${MANIFEST}, with the command that plans it: see docs/fleets.md#make-and-other-wrappers`,
     });
   }
