@@ -6,7 +6,17 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { list } from "tofucrypt";
 import { sealWith } from "./support/engine.ts";
 import { pathWith } from "./support/guide.ts";
-import { BASE_ENV, folderWith, jsonLines, ok, snapshot, startTofucrypt, tofucrypt, writeFiles } from "./support/run.ts";
+import {
+  assertRefused,
+  BASE_ENV,
+  folderWith,
+  jsonLines,
+  ok,
+  snapshot,
+  startTofucrypt,
+  tofucrypt,
+  writeFiles,
+} from "./support/run.ts";
 import { bothTargets, passphraseMethod, state, terraform } from "./support/samples.ts";
 
 // A manifest's `command`, and its workspace patterns. interop/wrappers.test.ts has real tofu judge them.
@@ -16,7 +26,8 @@ const MODULE = `variable "p" {}\n${keyedBy("var.p")}terraform {\nbackend "local"
 const secret = (name) => `canary passphrase of ${name}`;
 const deployment = (name, body) => `deployment "${name}" {\n${body}\n}\n`;
 const EACH = 'for_each = toset(["dev", "prod"])\ndir = "."\ncommand = ["bash", "plan.sh", each.key]';
-const INIT = "tofu init -backend-config=path=../$1.tfstate";
+const BARE_INIT = "tofu init -backend-config=path=../$1.tfstate";
+const INIT = `${BARE_INIT} -var p="$AGE""canary passphrase of $1"`;
 
 function project(script, files = {}, manifest = deployment("app", EACH)) {
   const states = { "dev.tfstate": state(), "prod.tfstate": state() };
@@ -47,17 +58,17 @@ describe("a command gives its key", { concurrency: 2 }, () => {
     "in a file that it removes": [`cd app; ${INIT}; ${VARS} > k.tfvars; tofu plan -var-file k.tfvars; rm k.tfvars`],
     "in a file that each run replaces": [`cd app; ${INIT}; ${VARS} > k.auto.tfvars; tofu plan`],
     "in TF_CLI_ARGS": [
-      `cd app; ${VARS} > k; TF_CLI_ARGS_init=-backend-config=path=../$1.tfstate tofu init; TF_CLI_ARGS_plan=-var-file=k tofu plan`,
+      `cd app; ${VARS} > k; TF_CLI_ARGS_init=-backend-config=path=../$1.tfstate tofu init -var-file=k; TF_CLI_ARGS_plan=-var-file=k tofu plan`,
     ],
     "in a file that the block reads": [
       `cd app; ${INIT}; printf %s ${P} > key; tofu plan; rm key`,
       { "app/main.tf": MODULE.replace("var.p", 'file("key")') },
     ],
     "in a temporary copy of the module": [
-      `top=$PWD; d=$(mktemp -d); cp app/* $d; cd $d; tofu init -backend-config=path=$top/$1.tfstate; tofu plan -var p=${P}; rm -r $d`,
+      `top=$PWD; d=$(mktemp -d); cp app/* $d; cd $d; tofu init -backend-config=path=$top/$1.tfstate -var p=${P}; tofu plan -var p=${P}; rm -r $d`,
     ],
     "before steps that need the plan": [
-      `set -e; cd app; tofu version; ${INIT}; tofu validate; tofu plan -var p=${P} -out p; tofu apply p; touch deployed`,
+      `set -e; cd app; tofu version; ${INIT}; tofu validate; tofu plan -var p=${P} -out p; tofu apply -var p=${P} p; touch deployed`,
     ],
     "from another state's output": [
       `set -e; p=$(tofu -chdir=keys output -raw password); cd app; ${INIT}; tofu plan -var "p=$p of $1"`,
@@ -94,7 +105,7 @@ describe("a command gives its key", { concurrency: 2 }, () => {
 
   test("for the workspace that it asks for, and no other", async () => {
     const path = (name) => `app/terraform.tfstate.d/${name}/terraform.tfstate`;
-    const script = 'cd app; tofu init; TF_VAR_p="canary passphrase of $(tofu workspace show)" tofu plan';
+    const script = 'cd app; export TF_VAR_p="canary passphrase of $(tofu workspace show)"; tofu init; tofu plan';
     const files = { [path("blue")]: state(), [path("green")]: state(), "app/.terraform/environment": "green" };
     for (const [line, name, other] of [
       ['workspace = "blue"', "blue", "green"],
@@ -115,7 +126,7 @@ describe("a command gives its key", { concurrency: 2 }, () => {
     const states = Object.fromEntries(
       ["dev", "prod", "other"].map((name) => [`app/terraform.tfstate.d/${name}/terraform.tfstate`, state()]),
     );
-    const script = `cd app; tofu init; tofu workspace select $1 || tofu workspace new $1; TF_VAR_p=${P} tofu plan`;
+    const script = `cd app; export TF_VAR_p=${P}; tofu init; tofu workspace select $1 || tofu workspace new $1; tofu plan`;
     const { ours, assertUnder } = project(script, states);
     const { status, err } = await ours("migrate --from-plaintext app");
     assert.deepEqual([status, /no deployment of app has its workspace, other/.test(err)], [1, true]);
@@ -141,6 +152,15 @@ describe("a command fails its deployment alone, with no secret, if it", { concur
     ],
     "reads outputs with -state": [`tofu output -state=x; ${PLAN}`, /-state flag/],
     "leaves the backend to an earlier init": ["cd app; tofu plan", /does not give `tofu init` the backend's settings/],
+    "gives the key's variable to plan alone": [
+      PLAN.replace(INIT, BARE_INIT),
+      /var\.p, which its command gives to `tofu plan`, and not to `tofu init` \[tofu-would-fail\]/,
+    ],
+    "gives init another key": [PLAN.replace(INIT, `${BARE_INIT} -var p=canary-of-another-key`), /not to `tofu init` /],
+    "selects a workspace and applies a plan without the key": [
+      `${PLAN.replace("; TF_VAR", "; tofu workspace select default; TF_VAR")} -out p; tofu apply p`,
+      /not to `tofu workspace` or `tofu apply` /,
+    ],
     "calls Terraform": [PLAN.replaceAll("tofu ", "terraform "), /\[runs-terraform\]/],
   })) {
     test(name, async () => {
@@ -171,6 +191,17 @@ describe("commands", { concurrency: 2 }, () => {
     await ok(ours("list"));
     const { runs, "dev.tfstate": stored } = snapshot(cwd);
     assert.deepEqual([String(runs), String(stored)], ["dev\nprod\n", state()]);
+  });
+
+  test("key add stops before a key that init could not make, and then names the calls that it cannot see", async () => {
+    const files = { "app/main.tf": 'variable "p" {}\nterraform {\nbackend "local" {}\n}\n' };
+    const script = (init) => `cd app; ${init}; tofu plan -var p="canary passphrase of $1"`;
+    const { cwd, ours } = project(script(BARE_INIT), files);
+    const add = () => ours("key add main --key-provider pbkdf2 --set passphrase=var.p");
+    assertRefused(await add(), 1, /app\/dev and 1 more: .* not to `tofu init` \[tofu-would-fail\]/);
+    assert.ok(!existsSync(join(cwd, "app/encryption.tofu")));
+    writeFiles(cwd, { "plan.sh": script(INIT) });
+    assert.match((await ok(add())).err, /^note: .* var\.p, which tofu gets from a flag.*`apply PLAN`/s);
   });
 
   test("an interrupt ends all that one has started, and leaves no folder", async () => {

@@ -47,6 +47,8 @@ export interface Declared {
   readonly backendFlags: readonly BackendFlag[];
   /** Its wrapper gives `init` no settings, so those that an earlier `init` saved count. */
   readonly usesSavedBackend?: boolean | undefined;
+  /** Its wrapper's calls of `tofu` that need the key too, and do not plan. */
+  readonly otherCalls?: readonly OtherCall[] | undefined;
   /** For each environment variable that it sets, where that is written. */
   readonly envOrigins: Readonly<Record<string, string>>;
   /** What says that Terraform runs it, such as a setting and its file. */
@@ -67,6 +69,13 @@ export interface Declared {
   readonly previous?: readonly Previous[] | undefined;
   /** Why its inputs are not all known. It then has no keys, and its backend is only a guess. */
   readonly failure?: TofucryptError | undefined;
+}
+
+export interface OtherCall extends Pick<Inputs, "env" | "variableFlags"> {
+  /** Such as "init". */
+  readonly command: string;
+  /** It opens the deployment's state or plan. Any other call only has to make some key. */
+  readonly decrypts: boolean;
 }
 
 export interface UnitFiles {

@@ -132,6 +132,8 @@ function laidOver(seen: Seen, wanted: Wanted, { origin }: Wrapper): Wanted {
       ...declared,
       workspace: declared.workspaces && !seen.hasAskedWorkspace ? undefined : (workspace ?? declared.workspace),
       variableFlags: [...seen.variableFlags, ...declared.variableFlags],
+      // The manifest's own variables may stand for a step that the command leaves out, so no call is known to lack them.
+      otherCalls: declared.variableFlags.length > 0 ? undefined : seen.otherCalls,
       backendFlags: [...(seen.backendFlags ?? []), ...declared.backendFlags],
       usesSavedBackend: !folder.layers && !seen.backendFlags && declared.backendFlags.length === 0,
       envOrigins: { ...declared.envOrigins, ...Object.fromEntries(changed.map((name) => [name, origin])) },

@@ -8,6 +8,7 @@ import { realPath } from "../../core/paths.ts";
 import type { Environment } from "../../core/plugins.ts";
 import type { Program, TofuAnswer, TofuCall } from "../../core/stand-in.ts";
 import type { Base } from "../candidate.ts";
+import type { OtherCall } from "../inputs.ts";
 import type { RootFolder } from "../root-folder.ts";
 import { type CommandLine, commandLineOf, valuesOf } from "./command-line.ts";
 import { printed } from "./outputs.ts";
@@ -26,6 +27,8 @@ export interface Seen {
   readonly variableFlags: readonly VariableFlag[];
   /** Undefined if the wrapper left the backend as an earlier `init` saved it. */
   readonly backendFlags: readonly BackendFlag[] | undefined;
+  /** The list grows until the wrapper has ended. */
+  readonly otherCalls: readonly OtherCall[];
   readonly snapshot: Snapshot;
 }
 
@@ -48,6 +51,7 @@ interface Prepared {
   workspace?: string | undefined;
   shown?: string;
   isInitialised?: boolean;
+  readonly calls: OtherCall[];
 }
 
 const PLANNING = ["plan", "refresh", "console", "apply", "destroy"];
@@ -91,10 +95,17 @@ export class Observer {
 
   async #answer(call: TofuCall, line: CommandLine): Promise<TofuAnswer | undefined> {
     const { command, flags, operands } = line;
-    const prepared = memo(this.#prepared, `${line.folder}\0${call.env.TF_DATA_DIR ?? ""}`, (): Prepared => ({}));
+    const prepared = memo(
+      this.#prepared,
+      `${line.folder}\0${call.env.TF_DATA_DIR ?? ""}`,
+      (): Prepared => ({ calls: [] }),
+    );
     if (command === "version") return this.#version(call.program, flags.includes("json"));
     if (command === "init") return this.#init(call, line, prepared);
-    if (command === "workspace") return this.#workspace(call, line, prepared);
+    if (command === "workspace") {
+      if (operands[0] !== "show") prepared.calls.push(await this.#otherCall(call, line, false));
+      return this.#workspace(call, line, prepared);
+    }
     if (SILENT.includes(command)) return OK;
     // A loop must get to its next plan, which shows that it is one.
     if (command === "show" && this.hasPlanned) return { status: 0, stdout: flags.includes("json") ? "{}\n" : "" };
@@ -103,8 +114,9 @@ export class Observer {
     if (command === "output" && !this.hasPlanned)
       return printed(await this.#listener.onOutput(await this.#see(call, line, prepared)), flags, operands[0]);
     if (!PLANNING.includes(command)) return undefined;
-    // A saved plan brings its own variables.
-    if (command !== "apply" || operands.length === 0) await this.#plan(await this.#see(call, line, prepared), line);
+    // A saved plan brings its own variables, except those that it takes to decrypt it.
+    if (command === "apply" && operands.length > 0) prepared.calls.push(await this.#otherCall(call, line, true));
+    else await this.#plan(await this.#see(call, line, prepared), line);
     if (flags.some((flag) => /^out(=|$)/.test(flag))) this.hasDisappointed = true;
     // After a failed apply, a wrapper does not go on to announce or to use what it has deployed.
     return command === "apply" || command === "destroy" ? undefined : OK;
@@ -123,6 +135,7 @@ export class Observer {
     const startsAnew = given.length > 0 || words.some((word) => /^--?(reconfigure|migrate-state)$/.test(word));
     if (line.flags.includes("backend=false")) return OK;
     prepared.isInitialised = true;
+    prepared.calls.push(await this.#otherCall(call, line, true));
     if (startsAnew)
       prepared.backendFlags = await Promise.all(given.map((flag) => ("path" in flag ? snapshot.file(flag) : flag)));
     return OK;
@@ -134,7 +147,11 @@ export class Observer {
     { folder, operands: [job, name] }: CommandLine,
     prepared: Prepared,
   ): Promise<TofuAnswer | undefined> {
-    if (job === "select" || job === "new") prepared.workspace = name;
+    if (job === "select" || job === "new") {
+      prepared.workspace = name;
+      // An earlier `init` worked in another workspace.
+      for (const [i, each] of prepared.calls.entries()) prepared.calls[i] = { ...each, decrypts: false };
+    }
     if (job !== "show" && job !== "list") return name && name === prepared.workspace ? OK : undefined;
     const told = env.TF_WORKSPACE || prepared.workspace || this.#listener.workspace;
     const current = told ?? (await selectedWorkspace({ path: folder, name: folder }, env));
@@ -164,41 +181,50 @@ export class Observer {
     await this.#listener.onPlan(seen);
   }
 
-  async #see(
-    call: TofuCall,
-    line: CommandLine,
-    { backendFlags, workspace, shown: asked, isInitialised = false }: Prepared,
-  ): Promise<Seen> {
+  async #see(call: TofuCall, line: CommandLine, prepared: Prepared): Promise<Seen> {
+    const { backendFlags, workspace, shown: asked, isInitialised = false, calls: otherCalls } = prepared;
     const snapshot = await this.#snapshot(call, line);
-    const added = addedWords(call.env, line.command === "output" ? [line.command] : WRITING_COMMANDS);
-    const declared = async (flag: VariableFlag): Promise<VariableFlag> =>
-      "path" in flag
-        ? { ...(await snapshot.file(flag)), declared: true }
-        : { ...flag, assignment: { ...flag.assignment, declared: true } };
-    const { PWD: shown, TF_WORKSPACE: named } = call.env;
-    const isKept = ([name]: [string, unknown]): boolean =>
-      name === "PWD" ? shown !== realPath(shown ?? "") : !NOISE.test(name);
+    const named = call.env.TF_WORKSPACE;
+    // The shell's own TF_WORKSPACE only selects one of the deployment's workspaces.
+    const isShells = named === this.#listener.env.TF_WORKSPACE && !asked;
     return {
       program: call.program,
       folder: await snapshot.folder(),
-      env: Object.fromEntries(Object.entries(call.env).filter(isKept)),
-      // The shell's own TF_WORKSPACE only selects one of the deployment's workspaces.
-      workspace: named
-        ? named === this.#listener.env.TF_WORKSPACE && !asked
-          ? undefined
-          : named
-        : (workspace ?? asked),
+      ...(await inputsOf(call, line, line.command === "output" ? [line.command] : WRITING_COMMANDS, snapshot)),
+      workspace: named ? (isShells ? undefined : named) : (workspace ?? asked),
       hasAskedWorkspace: asked !== undefined,
-      isInitialised,
-      variableFlags: await Promise.all(variableFlags([...added, ...line.words], snapshot.usual).map(declared)),
-      backendFlags,
-      snapshot,
+      ...{ isInitialised, backendFlags, otherCalls, snapshot },
     };
+  }
+
+  async #otherCall(call: TofuCall, line: CommandLine, decrypts: boolean): Promise<OtherCall> {
+    const { command } = line;
+    return { command, decrypts, ...(await inputsOf(call, line, [command], await this.#snapshot(call, line))) };
   }
 
   async #snapshot(call: TofuCall, { folder, command }: CommandLine): Promise<Snapshot> {
     return new Snapshot(this.#base, await this.#listener.placeOf(folder, command), call, this.#since);
   }
+}
+
+/** A call's environment and variables, with what TF_CLI_ARGS adds for `commands`. */
+async function inputsOf(
+  { env }: TofuCall,
+  { words }: CommandLine,
+  commands: readonly string[],
+  snapshot: Snapshot,
+): Promise<Pick<Seen, "env" | "variableFlags">> {
+  const declared = async (flag: VariableFlag): Promise<VariableFlag> =>
+    "path" in flag
+      ? { ...(await snapshot.file(flag)), declared: true }
+      : { ...flag, assignment: { ...flag.assignment, declared: true } };
+  const isKept = ([name, value]: [string, string | undefined]): boolean =>
+    name === "PWD" ? value !== realPath(value ?? "") : !NOISE.test(name);
+  const flags = variableFlags([...addedWords(env, commands), ...words], snapshot.usual);
+  return {
+    env: Object.fromEntries(Object.entries(env).filter(isKept)),
+    variableFlags: await Promise.all(flags.map(declared)),
+  };
 }
 
 function unanswerable(command: string): TofucryptError {

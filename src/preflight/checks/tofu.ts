@@ -1,10 +1,12 @@
 import { basename, resolve } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { isConfigFile } from "../../config/folder.ts";
 import { hasCode } from "../../core/errors.ts";
 import { asNote, type Concern } from "../../core/findings.ts";
 import { factsOf, namesIn } from "../../core/paths.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
+import { KeyRecipe } from "../../deployments/key-recipe.ts";
 import type { StateRef } from "../../inventory/reference.ts";
 import type { WorkTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import type { ConfiguredKey, Key } from "../key.ts";
@@ -47,6 +49,7 @@ export async function unrunnable(key: ConfiguredKey, git: WorkTrees, call: Call)
   return [
     ...(limits.length > 0 ? await versionConcerns(limits, await needsOf(key), runtime.context(folder.path), call) : []),
     ...(await missingProgram(key)),
+    ...(await callsWithoutKey(deployment, key.workspace, recipe)),
     ...(await ignoredBlock(deployment, git)).map((label) =>
       wouldFail(`git ignores ${label}, which holds its encryption block, so no other checkout could read it`, UNIGNORE),
     ),
@@ -58,6 +61,40 @@ export async function unrunnable(key: ConfiguredKey, git: WorkTrees, call: Call)
           ),
         ]
       : []),
+  ];
+}
+
+/** OpenTofu makes the key in `init`, `workspace` and `apply` too, and a wrapper often gives variables to `plan` alone. */
+export async function callsWithoutKey(
+  deployment: Deployment,
+  workspace: string | undefined,
+  recipe: KeyRecipe,
+): Promise<Concern[]> {
+  const { declared, env: planned } = deployment.inputs;
+  if (!declared?.otherCalls || recipe.impure || deployment.hasOtherKeys) return [];
+  const lacking = new Set<string>();
+  for (const { command, decrypts, env, variableFlags } of declared.otherCalls) {
+    if (isDeepStrictEqual([env, variableFlags], [planned, declared.variableFlags])) continue;
+    try {
+      const called = deployment.with({ env, declared: { ...declared, variableFlags, previous: [] } });
+      const { settings, setup } = await called.keys(workspace);
+      const block = settings.methods.find(({ address }) => address === recipe.method);
+      const node = block && (await setup.method(block));
+      if (decrypts && !(node && recipe.equals(new KeyRecipe(node, [])))) lacking.add(command);
+    } catch (error) {
+      if (!hasCode(error, "missing-variable", "config", "io")) throw error;
+      lacking.add(command);
+    }
+  }
+  if (lacking.size === 0) return [];
+  const [wrapper, hint] =
+    declared.wrapper === "terragrunt"
+      ? ["Terragrunt", 'set the value in `inputs`, or add "init" and "output" to the commands of its extra_arguments']
+      : ["its command", "give the same variables to init, workspace, output and apply, as flags or as TF_VAR_NAME"];
+  const inputs = recipe.variables.map((name) => `var.${name}`).join(", ") || "TF_ENCRYPTION";
+  const commands = Array.from(lacking, (command) => `\`tofu ${command}\``).join(" or ");
+  return [
+    wouldFail(`its key depends on ${inputs}, which ${wrapper} gives to \`tofu plan\`, and not to ${commands}`, hint),
   ];
 }
 
