@@ -432,6 +432,21 @@ describe("readers", { concurrency: 2 }, () => {
   });
 });
 
+test("--set interpolates a plain reference, and leaves all other text as it is", async () => {
+  const dir = folderWith({ "main.tf": 'variable "e" { default = "prod" }\n' });
+  const set = { kms_key_id: 'a$${var.e}-${upper("b")}$', region: "var.unset" };
+  await addKey({ name: "next", keyProvider: "aws_kms", set }, { dir, env });
+  const written = String.raw`kms_key_id = "a\u0024#{var.e}-\u0024{upper(\"b\")}\u0024"`.replace("#", "$");
+  assert.ok(textOf(dir, "encryption.tofu").includes(written), textOf(dir, "encryption.tofu"));
+});
+
+test("a variable that only some of the modules with one block declare is refused", needs("symlinks"), async () => {
+  const dir = folderWith({ ...module("a", ""), "b/variables.tf": `${VARIABLES}variable "e" {}\n` });
+  symlinkSync("../a/main.tf", join(dir, "b/main.tf"));
+  const key = { name: "next", keyProvider: "aws_kms", set: { kms_key_id: "alias/${var.e}" } };
+  await refused(dir, () => addKey(key, { dir, env }), "refused", "a: var.e is not declared here");
+});
+
 describe("bad input changes no file", { concurrency: 2 }, () => {
   const add = (key) => (options) => addKey({ ...NEXT, ...key }, options);
   const override = { "b/x_override.tf": terraform(target("state", ["old"])) };

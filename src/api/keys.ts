@@ -68,8 +68,21 @@ export function changeKey(
   confirm?: (change: KeyChange) => Promise<void>,
 ): Promise<KeyChange> {
   return withRun(options, "working", (run) => {
-    const { step: _, name, keyProvider, set = {}, compat, recipients = [], ...unknown } = step as Step & KeyRequest;
-    checkArgument(Object.keys(unknown).length === 0, "a key has only name, keyProvider, set, compat and recipients");
+    const {
+      step: _,
+      name,
+      keyProvider,
+      set = {},
+      compat,
+      recipients = [],
+      readersOf = "",
+      ...unknown
+    } = step as Step & KeyRequest;
+    checkArgument(
+      Object.keys(unknown).length === 0,
+      "a key has only name, keyProvider, set, compat, recipients and readersOf",
+    );
+    checkArgument(typeof readersOf === "string", "readersOf must be a string");
     checkArgument(isRecord(set) && Array.isArray(recipients), "set must be an object, and recipients a list");
     return changeKeys(run, step, {
       ...callOf(options),

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { changeKey, GROUP_FILE, GROUP_PASSPHRASE, listKeys } from "../../api/keys.ts";
-import { commandLine, printableText } from "../../core/printable.ts";
+import { commandLine, flagWords, pathOperand, printableText } from "../../core/printable.ts";
 import type { KeyChange, Step } from "../../operations/keys/change.ts";
 import type { DeploymentKeys, ListedKey } from "../../operations/keys/list.ts";
 import { plural, table } from "../batch-output.ts";
@@ -45,6 +45,9 @@ export const keyAdd = defineCommand({
     "key-provider": text("pbkdf2, aws_kms, gcp_kms, azure_vault, openbao, external, or group for a key group"),
     set: repeated("An argument of the key provider, as ARG=VALUE, ARG=var.NAME or ARG=local.NAME. A group has `file`"),
     recipient: repeated("For a key group whose file is new: add this age public key as a recovery key"),
+    "readers-of": text(
+      "The key is another repository's: give it only to the readers of the states that match this glob",
+    ),
     compat: toggle(
       "Support OpenTofu 1.8 to 1.10, which lack ephemeral variables. Saved plans then hold the passphrase",
     ),
@@ -54,17 +57,32 @@ export const keyAdd = defineCommand({
     ["key add main --key-provider aws_kms --set kms_key_id=alias/states", "A key in AWS KMS"],
     ["key add next --key-provider pbkdf2 --dry-run", "The edits for a passphrase in TF_VAR_next_passphrase"],
     ["key add main", "Give an existing key to the readers that lack it"],
+    ["key add main --key-provider pbkdf2 --readers-of 's3://acme/net/*'", "Read another repository's states"],
   ],
 
   async run(invocation) {
-    const { "key-provider": keyProvider, set = [], compat, recipient: recipients } = invocation.flags;
+    const {
+      "key-provider": keyProvider,
+      set = [],
+      compat,
+      recipient: recipients,
+      "readers-of": readersOf,
+    } = invocation.flags;
     const pairs = set.map((given) => {
       const [, name, value = ""] = /^([^=]+)=(.*)$/s.exec(given) ?? [];
       if (!name) throw usageError("--set needs ARG=VALUE", "for example, --set kms_key_id=alias/states");
       return [name, value];
     });
     const name = invocation.operands[0] as string;
-    return takeStep(invocation, { step: "add", name, keyProvider, set: Object.fromEntries(pairs), compat, recipients });
+    return takeStep(invocation, {
+      step: "add",
+      name,
+      keyProvider,
+      set: Object.fromEntries(pairs),
+      compat,
+      recipients,
+      readersOf,
+    });
   },
 });
 
@@ -156,7 +174,10 @@ function lastLines(invocation: Invocation<typeof STEP_FLAGS>, request: Step, cha
   if (files.length + byHand.length === 0) return ["Nothing to change: this step is done."];
   const next = (words: string): string => command(invocation, words, invocation.operands.slice(1));
   const after = {
-    add: `Merge this. Once every pipeline has it, run: ${next(`key use ${name}`)}`,
+    add:
+      request.step === "add" && request.readersOf !== undefined
+        ? "Merge this. Once every pipeline has it, the owner of those states can use the key."
+        : `Merge this. Once every pipeline has it, run: ${next(`key use ${name}`)}`,
     use: `Merge this. Then run: ${next(name === "plaintext" ? "migrate --to-plaintext" : "migrate")}`,
     remove: "Merge this.",
   }[step];
@@ -208,12 +229,12 @@ function command(
   locations: readonly string[],
 ): string {
   const selection = (["deployment", "exclude", "manifest"] as const).flatMap((name) =>
-    [flags[name] ?? []].flat().flatMap((value) => [`--${name}`, value]),
+    [flags[name] ?? []].flat().flatMap((value) => flagWords(`--${name}`, value)),
   );
   return commandLine(
     "tofucrypt",
     ...words.split(" "),
-    ...locations,
+    ...locations.map(pathOperand),
     ...selection,
     ...(folder === process.cwd() ? [] : ["-C", folder]),
   );

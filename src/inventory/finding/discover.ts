@@ -62,6 +62,8 @@ export interface Discovery {
   readonly stateless: readonly Deployment[];
   /** The states that lie beside the run's own, and that no root module in the checkout names. */
   unclaimed(): Promise<Unclaimed>;
+  /** The same, whatever the run selects or excludes. Any of them may read a state of the run. */
+  strangers(): Promise<readonly StateRef[]>;
   /** The references that were listed, whichever shard has them. */
   readonly listed: readonly StateRef[];
   /** The deployments of other shards, whose backends were not listed. */
@@ -144,11 +146,11 @@ export async function discover(
     containers.flatMap((each) => (scope.exclusions.hasLabel(each.label) ? [] : [[each.label, each] as const])),
   );
   const stateless = await statelessIn(inventory, scope, [...listed, ...all], elsewhere);
-  const unclaimed = once(async () =>
+  const lookAround = async (call: Parameters<typeof findUnclaimed>[3]): Promise<Unclaimed> =>
     selection.unclaimed === false || onlyKeys.length > 0
       ? NONE_UNCLAIMED
-      : findUnclaimed(inventory, scope, new Set([...listed, ...all, ...containers].map(({ label }) => label)), listing),
-  );
+      : findUnclaimed(inventory, scope, new Set([...listed, ...all, ...containers].map(({ label }) => label)), call);
+  const unclaimed = once(() => lookAround(listing));
   const mayBeEmpty = selection.mayBeEmpty || notCovered.some(({ isDeployed }) => isDeployed);
   const holdsAny = async (): Promise<boolean> =>
     (await holdAnything(wanted.values(), selection)) ||
@@ -193,6 +195,11 @@ export async function discover(
       };
       return { ...found, refs: await own(found.refs), containers: await own(found.containers) };
     },
+    async strangers() {
+      const found = await lookAround({ signal: selection.signal, all: true });
+      const claimed = await foundElsewhere(found.refs.map(({ label }) => label));
+      return found.refs.filter(({ label }) => !claimed.has(label));
+    },
     listed: refs,
     elsewhere,
     everyShard: async () =>
@@ -215,6 +222,7 @@ export async function discoveryOf({ deployments }: Inventory, refs: readonly Sta
     ...{ locations: refs.map(({ label }) => label), selection: {}, refs, listed: refs, everyShard: async () => refs },
     ...{ containers: [], checkouts: [], failures: [], notCovered: [], unmatched: [], deployments: [] },
     ...{ elsewhere: [], folders: [], backups: [], stateless: [], unclaimed: async () => NONE_UNCLAIMED },
+    strangers: async () => [],
     ownership: await Ownership.of(deployments, { folders: [], inUse: [], holdingStates: [] }),
     filtered: true,
     isWanted: () => true,

@@ -4,6 +4,7 @@ import { factsOf, isInside } from "../../core/paths.ts";
 import type { ListCall, Surroundings } from "../../core/store.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { NotObserved } from "../../deployments/observing/observe.ts";
+import { isStateName } from "../../stores/local/names.ts";
 import type { Inventory } from "../inventory.ts";
 import { ownerOfListed } from "../owning/rivals.ts";
 import { inParallel } from "../parallel.ts";
@@ -27,17 +28,22 @@ export interface Unclaimed {
   readonly places: readonly string[];
 }
 
+type SearchCall = ListCall & { readonly all?: boolean };
+
 export const NONE_UNCLAIMED: Unclaimed = { refs: [], containers: [], gaps: [], places: [] };
 
-/** `known` has the labels of all that the run's own backends and locations gave. */
+/**
+ * `known` has the labels of all that the run's own backends and locations gave. With `all`, it also gives the states
+ * that are excluded, and looks around in a run on a part of the checkout.
+ */
 export async function findUnclaimed(
   inventory: Inventory,
   scope: Scope,
   known: ReadonlySet<string>,
-  call: ListCall,
+  call: SearchCall,
 ): Promise<Unclaimed> {
   const [refs, containers, gaps, places]: [StateRef[], StateRef[], NotCovered[], string[]] = [[], [], [], []];
-  for (const [label, users] of await placesOf(inventory, scope)) {
+  for (const [label, users] of await placesOf(inventory, scope, call)) {
     const listing = { ...call, onGap: (gap: NotCovered) => gaps.push(gap) };
     let [objects, problem]: [StateRef[] | undefined, unknown] = [undefined, undefined];
     // One deployment's role may list what another's may not.
@@ -71,7 +77,11 @@ export async function findUnclaimed(
 type User = readonly [Deployment, Surroundings];
 
 /** By label. A run on a part of the checkout looks around only where an address may be one of several. */
-async function placesOf({ site, deployments, top }: Inventory, scope: Scope): Promise<Map<string, User[]>> {
+async function placesOf(
+  { site, deployments, top }: Inventory,
+  scope: Scope,
+  { all }: SearchCall,
+): Promise<Map<string, User[]>> {
   const places = new Map<string, User[]>();
   const whole = deployments.manifest?.folder ?? top;
   const isInScope = (path: string): boolean => scope.folders.some((folder) => isInside(folder, path));
@@ -97,7 +107,7 @@ async function placesOf({ site, deployments, top }: Inventory, scope: Scope): Pr
       if (isLocal && [top, ...scope.folders].some(isAround(await backend.layout()))) continue;
       const { chosenBy } = await backend.arguments();
       const isOneOfMany = !inputs.declared && ADDRESS.some((name) => chosenBy.has(name));
-      const { surroundings } = isWhole || isOneOfMany ? await backend.store() : { surroundings: undefined };
+      const { surroundings } = all || isWhole || isOneOfMany ? await backend.store() : { surroundings: undefined };
       if (surroundings) memo(places, surroundings.label, () => []).push([deployment, surroundings]);
     } catch (error) {
       // A backend that cannot be worked out is a failure of the run already.
@@ -116,13 +126,15 @@ async function othersIn(
   deployment: Deployment,
   { ownership, exclusions, sources }: Scope,
   known: ReadonlySet<string>,
-  call: ListCall,
+  call: SearchCall,
 ): Promise<StateRef[]> {
   const refs: StateRef[] = [];
   for await (const { store, ...listed } of place.list(call)) {
-    const { name, workspace, size } = listed;
+    const { name, workspace, size, deleted } = listed;
     const label = store.label(name);
-    if (known.has(label) || (store.onDisk ? exclusions.hasFile(name) : exclusions.hasLabel(label))) continue;
+    if (known.has(label)) continue;
+    const isExcluded = store.onDisk ? exclusions.hasFile(name) : exclusions.hasLabel(label);
+    if (isExcluded && !(call.all && isStateName(name))) continue;
     if (store.onDisk && ownership.claims.has(factsOf(name)?.identity ?? "")) continue;
     const owner = store.onDisk ? undefined : await ownerOfListed(ownership, store, listed);
     // No run reaches the state that a module names, if only units deploy that module.
@@ -136,7 +148,7 @@ async function othersIn(
       });
       break;
     }
-    refs.push(storedRef({ store, name }, { deployment, workspace, basis: "unclaimed" }, { size }));
+    refs.push(storedRef({ store, name }, { deployment, workspace, basis: "unclaimed" }, { size, deleted }));
   }
   return refs;
 }

@@ -15,6 +15,7 @@ import { checkWritable, saveEdits } from "../../transaction/config-files.ts";
 import { MISSED_DEPLOYMENTS, noteCoverage, noteGaps } from "../report.ts";
 import { unifiedDiff } from "./diff.ts";
 import type { Draft } from "./draft.ts";
+import { foreignKey, foreignLinks, giveForeignKey } from "./foreign-states.ts";
 import { type Home, isEditable, isPlaintext, ownKeys } from "./home.ts";
 import { type Find, findNeeds, type KeyNeed } from "./needs.ts";
 import { checkName, groupText, type KeyRequest, newKey, usage } from "./new-key.ts";
@@ -23,7 +24,7 @@ import { allowPlaintext, giveKey, lackingKey, type Raised, takeKey } from "./rea
 import { addKey, dropUnused, removeKey, unknownKey, useKey } from "./steps.ts";
 import { type Survey, survey } from "./survey.ts";
 import { dropVariables } from "./variables.ts";
-import { checkBlocks, checkSharers, checkStates, confirmUnits } from "./verify.ts";
+import { checkBlocks, checkForeignReaders, checkSharers, checkStates, confirmUnits } from "./verify.ts";
 import { wayBackConcerns } from "./way-back.ts";
 
 // `key add`, `key use` and `key remove`. A step surveys the fleet, works out a change for each `encryption` block,
@@ -113,8 +114,9 @@ export async function changeKeys(inventory: Inventory, step: Step, call: StepCal
 
 async function add(fleet: Survey, request: KeyRequest, call: StepCall): Promise<Planned> {
   const { homes, owners, inventory, links } = fleet;
-  const { name, compat, recipients } = request;
-  const key = await newKey(request, fleet.runtime.plugins);
+  const { name, compat, recipients, readersOf } = request;
+  const { plugins } = fleet.runtime;
+  const key = await (readersOf === undefined ? newKey(request, plugins) : foreignKey(request, readersOf, plugins));
   const groupFile = key?.groupFile && realPath(resolve(inventory.site.folder, key.groupFile));
   const isNewGroup = groupFile && !existsSync(groupFile);
   if (groupFile && !isNewGroup && recipients)
@@ -122,9 +124,14 @@ async function add(fleet: Survey, request: KeyRequest, call: StepCall): Promise<
       `${key.groupFile} exists already, so --recipient would have no effect`,
       "add a recovery block to that file",
     );
-  for (const home of owners) await addKey(home, name, key);
+  const isForeign = key !== undefined && readersOf !== undefined;
+  if (isNewGroup && isForeign) throw usage(`there is no ${key.groupFile}`, "copy the owner's group file there");
+  // Both these forms of the command are meant to leave no reader without its key.
+  const foreign = isForeign || (!key && name !== PLAINTEXT) ? foreignLinks(fleet, readersOf) : [];
+  if (isForeign) await giveForeignKey(foreign, key);
+  else for (const home of owners) await addKey(home, name, key);
   if (name === PLAINTEXT) allowPlaintext(fleet);
-  const isRead = name !== PLAINTEXT && links.some(({ owner }) => owner);
+  const isRead = !isForeign && name !== PLAINTEXT && links.some(({ owner }) => owner);
   const raised = isRead ? await giveKey(fleet, await homes.draft(), name, compat) : [];
   for (const { reader, home, owner } of isRead ? links : [])
     if (owner && !home) raised.push([asNote(onTerraform(reader)), { location: reader.state }]);
@@ -136,6 +143,7 @@ async function add(fleet: Survey, request: KeyRequest, call: StepCall): Promise<
   raised.push(
     ...(await checkBlocks(fleet, draft, call)),
     ...(await checkStates(fleet, draft, "tofu-would-fail", call)),
+    ...(await checkForeignReaders(foreign, draft, call)),
   );
   return { draft, raised };
 }
@@ -180,7 +188,7 @@ async function remove(fleet: Survey, name: string, call: StepCall): Promise<Plan
     ]);
 
   for (const [{ reader, home }, key] of kept) {
-    const message = `${nameOfReader(reader)} reads it, and still needs ${name}`;
+    const message = `${nameOfReader(reader)} reads it, and ${key.name === name ? `still needs ${name}` : `may need ${key.name}`}`;
     if (home && ownKeys(home).includes(key) && owners.includes(home) && name !== PLAINTEXT)
       inUse(reader.state, message, "move that state to another key, and remove this one there too");
     else

@@ -83,7 +83,7 @@ export function freeMethod({ ring, change }: Home, name: string): string {
 }
 
 /** The names of the variables that any of its modules declares. */
-export async function declaredVariables({ deployments }: Home): Promise<Set<string>> {
+async function declaredVariables({ deployments }: Home): Promise<Set<string>> {
   const modules = await Promise.all(deployments.map(({ folder }) => folder.module()));
   return new Set(modules.flatMap(({ variables }) => [...variables.keys()]));
 }

@@ -26,6 +26,8 @@ export interface KeyRequest {
   readonly compat?: boolean | undefined;
   /** For a key group whose file does not exist yet: age public keys. */
   readonly recipients?: readonly string[] | undefined;
+  /** A glob on states of another repository. The key is theirs, and only their readers here get it. */
+  readonly readersOf?: string | undefined;
 }
 
 export interface NewKey {
@@ -45,6 +47,8 @@ const OBVIOUS: Readonly<Record<string, Readonly<Record<string, string>>>> = {
   gcp_kms: { key_length: "32" },
   azure_vault: { key_length: "32" },
 };
+
+const REFERENCE = String.raw`(?:var|local)(?:\.[A-Za-z_][\w-]*|\["[\w-]+"\]|\[\d+\])+`;
 
 const TYPES = {
   string: "string",
@@ -152,18 +156,32 @@ function expressionFor(argument: string, text: string, { type }: Argument): stri
   if (typeof text !== "string" || text === "")
     throw usage(`--set ${argument} has no value`, "check the shell variable that should fill it");
   if (/^(var|local)\./.test(text)) {
-    if (/^\w+(\.[A-Za-z_][\w-]*|\["[\w-]+"\]|\[\d+\])+$/.test(text)) return text;
+    if (new RegExp(`^${REFERENCE}$`).test(text)) return text;
     throw usage(`--set ${argument} is not a valid reference`, "write it as var.NAME or local.NAME");
   }
-  const expression = type === "string" ? hclLiteral(text) : text.trim();
+  const expression = type === "string" ? templateFor(text) : text.trim();
   if (holdsSecret(argument, expression))
     throw usage(`--set ${argument} would write a secret into the configuration`, `use --set ${argument}=var.NAME`);
-  const kinds = { string: "string", integer: "number", boolean: "keyword", strings: "tuple", bytes: "tuple" };
+  const kinds = { integer: "number", boolean: "keyword", strings: "tuple", bytes: "tuple" };
   // A comment or a line end would change what follows it in the file.
   const isAlone = parsed(argument, `[${expression}]`).kind === "tuple" && !/[\r\n]/.test(expression);
-  if (isAlone && parsed(argument, expression).kind === (kinds[type as keyof typeof kinds] ?? "object"))
+  if (
+    isAlone &&
+    (type === "string" || parsed(argument, expression).kind === (kinds[type as keyof typeof kinds] ?? "object"))
+  )
     return expression;
   throw unsuitable(argument);
+}
+
+/** Only a plain reference, as in `alias/${var.environment}`, is interpolated. All else stays text. */
+function templateFor(text: string): string {
+  const parts = text.split(new RegExp(`(\\$\\{${REFERENCE}\\})`));
+  // A $ just before an interpolation would escape it.
+  const literal = (part: string): string =>
+    hclLiteral(part)
+      .slice(1, -1)
+      .replace(/\$$/, parts.length > 1 ? "\\u0024" : "$$");
+  return `"${parts.map((part, i) => (i % 2 ? part : literal(part))).join("")}"`;
 }
 
 function parsed(argument: string, text: string): Expression {

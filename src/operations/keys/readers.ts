@@ -146,7 +146,7 @@ export function lackingKey({ links }: Survey, name: string): Link[] {
 export async function takeKey(survey: Survey, name: string, call: Call): Promise<[Link, RingKey][]> {
   const { homes, owners, links } = survey;
   const removed = owners.flatMap(ownKeys).filter((key) => key.name === name);
-  const needs = needsOf(survey, call);
+  const needs = needsOf(survey, name, call);
   // Such a data source may read any state. In the run's own modules, the audit stops the step for it.
   const isUnchecked = ({ deployments }: Home): boolean =>
     survey.unchecked.some(({ location }) => deployments.some(({ name }) => location.startsWith(name)));
@@ -182,7 +182,7 @@ export async function takeKey(survey: Survey, name: string, call: Call): Promise
 }
 
 /** Tells whether a reader's state is under that key, or its owner may yet write it so. In doubt, it is. */
-function needsOf({ homes }: Survey, call: Call): (link: Link, key: RingKey) => Promise<boolean> {
+function needsOf({ homes }: Survey, name: string, call: Call): (link: Link, key: RingKey) => Promise<boolean> {
   const workspaces = new Map<string, Promise<Map<string, Deployment>>>();
   const ownersOutside = (workspace: string): Promise<Map<string, Deployment>> =>
     memo(workspaces, workspace, async () => {
@@ -190,7 +190,7 @@ function needsOf({ homes }: Survey, call: Call): (link: Link, key: RingKey) => P
       const refs = await Promise.all(states.map((state) => state.catch(() => [])));
       return new Map(refs.flat().map(({ label, claim }) => [label, claim.deployment]));
     });
-  return async ({ reader, owner }, { method, metaKeys }) => {
+  return async ({ reader, owner }, { name: own, method, metaKeys }) => {
     const has = (ring: KeyRing, chain: readonly string[] | undefined): boolean =>
       isPlaintext(method)
         ? (chain?.some(isPlaintext) ?? true)
@@ -201,6 +201,8 @@ function needsOf({ homes }: Survey, call: Call): (link: Link, key: RingKey) => P
     }
     try {
       const outside = (await ownersOutside(reader.workspace)).get(reader.state);
+      // Another repository may be about to use the key that this is a copy of, so only its own name removes it.
+      if (!outside && own !== name) return true;
       const ring = outside && (await ringIn(outside));
       if (ring && has(ring, ring.chains.get("state"))) return true;
       const bytes = await reader.read(call);

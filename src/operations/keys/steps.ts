@@ -1,15 +1,15 @@
 import { basename, relative, resolve, sep } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import type { DeclaredPlugin } from "../../config/encryption-block.ts";
+import { ALIAS, type DeclaredPlugin } from "../../config/encryption-block.ts";
 import { addressOf, argumentOf, PLAINTEXT, type RingKey } from "../../config/key-ring.ts";
 import { hclLiteral } from "../../config/literal.ts";
 import { refusal, type TofucryptError } from "../../core/errors.ts";
 import { realPath } from "../../core/paths.ts";
+import type { Deployment } from "../../deployments/deployment.ts";
 import { listed } from "../../deployments/deployments.ts";
 import { calls, type Expression, nodesOf, parseExpression, references, where } from "../../hcl/index.ts";
 import {
   chainOf,
-  declaredVariables,
   declareVariable,
   freeMethod,
   type Home,
@@ -129,7 +129,7 @@ function allowPlaintext(home: Home, arrange: (chain: readonly string[], method: 
 }
 
 /** Declares the key, unless the block has this very key already. */
-async function methodFor(home: Home, key: NewKey): Promise<string> {
+export async function methodFor(home: Home, key: NewKey): Promise<string> {
   const { ring, change } = home;
   const existing = [...ring.keys.values()].find(({ name }) => name === key.name);
   const provider = [...ring.plugins.values()].find(({ kind, name }) => kind === "key_provider" && name === key.name);
@@ -141,15 +141,25 @@ async function methodFor(home: Home, key: NewKey): Promise<string> {
   const twin = [...ring.plugins.values()].find(
     (each) => key.values.passphrase && hasArguments(each, { passphrase: key.values.passphrase }),
   );
-  if (twin)
+  // A key with an alias is a copy of another module's, which may well have this passphrase.
+  if (twin && !key.values[ALIAS])
     throw refusal(
       `${where(twin.at)}: the key ${twin.name} takes its passphrase from ${key.values.passphrase} already`,
       "name another variable with --set passphrase=var.NAME",
     );
-  const declared = await declaredVariables(home);
-  for (const variable of key.variables) if (!declared.has(variable.name)) change.variables.set(variable.name, variable);
-  const values = key.groupFile ? groupCommand(await groupFileFor(home, key.name, key.groupFile)) : key.values;
-  return declareKey(change, { ...key, values }, freeMethod(home, key.name));
+  for (const variable of key.variables) {
+    const lacking: Deployment[] = [];
+    for (const each of home.deployments)
+      if (!(await each.folder.module()).variables.has(variable.name)) lacking.push(each);
+    if (lacking.length === home.deployments.length) change.variables.set(variable.name, variable);
+    else if (lacking.length > 0)
+      throw refusal(
+        `${listed(lacking)}: var.${variable.name} is not declared here, but is in other modules with the same encryption block`,
+        "use a variable that all of them declare, or a new one, which this command declares",
+      );
+  }
+  const command = key.groupFile && groupCommand(await groupFileFor(home, key.name, key.groupFile));
+  return declareKey(change, { ...key, values: { ...command, ...key.values } }, freeMethod(home, key.name));
 }
 
 /** An expression for the path by which the `tofu` of each of its modules finds a group's file. */

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { ALIAS } from "../../config/encryption-block.ts";
 import { type KeyRing, metaKeyOf, PLAINTEXT } from "../../config/key-ring.ts";
 import { about, configError, hasCode, refusal, TofucryptError } from "../../core/errors.ts";
-import type { Concern, FindingCode } from "../../core/findings.ts";
+import { asNote, type Concern, type FindingCode } from "../../core/findings.ts";
 import { forAll } from "../../core/for-all.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
@@ -11,16 +11,16 @@ import { KeyRecipe, tryRecipe } from "../../deployments/key-recipe.ts";
 import { unitFile } from "../../deployments/terragrunt/layout.ts";
 import { createKey } from "../../engine/keys.ts";
 import type { MethodNode } from "../../engine/setup.ts";
-import { isEmpty, recognise } from "../../format/recognise.ts";
+import { isEmpty, type Recognised, recognise } from "../../format/recognise.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
-import { nameOfReader, tryReader } from "../../inventory/owning/readers.ts";
+import { nameOfReader, type Reader, tryReader } from "../../inventory/owning/readers.ts";
 import { type BatchOptions, inParallel } from "../../inventory/parallel.ts";
 import { decrypt } from "../../inventory/read.ts";
 import { type Claim, type StateRef, subjectOf } from "../../inventory/reference.ts";
 import { workTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import { readerConcerns } from "../../preflight/checks/readers.ts";
 import { installedRelease, NEEDS, type Need, versionConcerns } from "../../preflight/checks/releases.ts";
-import { wouldFail } from "../../preflight/checks/tofu.ts";
+import { callsWithoutKey, wouldFail } from "../../preflight/checks/tofu.ts";
 import { type Draft, idOf, type TextEdit } from "./draft.ts";
 import { chainOf, type Home, isEditable, isPlaintext } from "./home.ts";
 import { held, type Raised, ringIn, servingTarget } from "./readers.ts";
@@ -44,10 +44,31 @@ export async function checkBlocks(survey: Survey, draft: Draft, call: Call): Pro
     const concerns = [
       ...(await releaseConcerns(survey, home, deployment, call)),
       ...(await tryServices(nodes, tried, call)),
+      ...(await variableConcerns(nodes, deployment)),
     ];
     return concerns.map((concern): Raised => [concern, { location: name, deployment: name }]);
   });
   return [...raised.flat(), ...(await ignoredFiles(survey.inventory, draft, call))];
+}
+
+/** Every command of `tofu` will need the variables of a new key, where only `plan` and `apply` needed them before. */
+async function variableConcerns(nodes: readonly MethodNode[], deployment: Deployment): Promise<Concern[]> {
+  const { root } = deployment;
+  const flags = (await root.variableSources()).filter((flag) => !("path" in flag && flag.automatic));
+  const ofFlags = new Set(flags.map((flag) => ("path" in flag ? flag.label : flag.assignment.origin)));
+  const concerns: Concern[] = [];
+  for (const recipe of nodes.map((node) => new KeyRecipe(node, []))) {
+    const stops = await callsWithoutKey(deployment, undefined, recipe);
+    concerns.push(...stops);
+    for (const name of stops.length > 0 ? [] : recipe.variables) {
+      if (!ofFlags.has((await root.originOf(name)).origin)) continue;
+      const message = `its new key depends on var.${name}, which tofu gets from a flag`;
+      concerns.push(
+        asNote(wouldFail(message, "before you merge, pass that flag to init, output and `apply PLAN` too")),
+      );
+    }
+  }
+  return concerns;
 }
 
 /** Whether the module's version limits, and the `tofu` on the path, allow what the change brings. */
@@ -141,10 +162,9 @@ export async function checkStates(
   };
   const ofReader = async (link: Link): Promise<Raised[]> => {
     const { reader } = link;
-    let file: ReturnType<typeof recognise> | undefined;
+    let file: Recognised | undefined;
     try {
-      const bytes = await (link.owner?.ref ?? reader).read(call);
-      file = bytes && !isEmpty(bytes) ? recognise(bytes) : undefined;
+      file = await fileOf(link.owner?.ref ?? reader, call);
     } catch (error) {
       if (!(error instanceof TofucryptError)) throw error;
       // Another team's state may be out of our reach. That matters only if its reader is left with less than it had.
@@ -174,6 +194,30 @@ export async function checkStates(
   }
   call.signal?.throwIfAborted();
   return raised;
+}
+
+/** Each of these readers must open its state as it is now. One that is out of our reach shows nothing. */
+export async function checkForeignReaders(links: readonly Link[], draft: Draft, call: Call): Promise<Raised[]> {
+  const raised = await forAll(links, async ({ reader }): Promise<Raised[]> => {
+    const file = await fileOf(reader, call).catch((error) =>
+      error instanceof TofucryptError ? undefined : Promise.reject(error),
+    );
+    if (file?.kind !== "envelope") return [];
+    const verdict = await tryReader({ ...reader, deployment: draft.revise(reader.deployment) }, file, call);
+    const hint = `its key is ${[...file.meta.keys()].join(", ")}. ${GIVE_FOREIGN_KEY}`;
+    return readerConcerns(reader, verdict, "cannot open it").map((concern) => [
+      verdict.kind === "cannot" ? { ...concern, hint } : concern,
+      { location: reader.state },
+    ]);
+  });
+  return raised.flat();
+}
+
+const GIVE_FOREIGN_KEY = "Run the `tofucrypt key add` that its owner ran, with --readers-of and this state's URL";
+
+async function fileOf(state: Pick<Reader, "read">, call: Call): Promise<Recognised | undefined> {
+  const bytes = await state.read(call);
+  return bytes && !isEmpty(bytes) ? recognise(bytes) : undefined;
 }
 
 function losesMethod({ reader, home }: Link): boolean {

@@ -8,7 +8,7 @@ import { SAMPLE } from "../../engine/check.ts";
 import { isEnvelope, type Recognised, recognise } from "../../format/recognise.ts";
 import { nameOfReader, type Reader, statesReadBy, tryReader, type Verdict } from "../../inventory/owning/readers.ts";
 import { inParallel } from "../../inventory/parallel.ts";
-import type { StateRef } from "../../inventory/reference.ts";
+import { isArchive, type StateRef } from "../../inventory/reference.ts";
 import type { WorkTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import type { RunView } from "../goal.ts";
 import type { Key } from "../key.ts";
@@ -19,7 +19,7 @@ import { ignoredBlock, UNIGNORE, wouldFail } from "./tofu.ts";
 
 export function readerCheck(run: RunView, git: WorkTrees): (task: Task) => Promise<Concern[]> {
   const { call, readers } = run;
-  const strangers = once(() => unclaimedReaders(run));
+  const strangers = once(() => strangerCheck(run));
   return async (task) => {
     const { ref, actions, found } = task;
     const action = actions.find(({ op }) => op === "seal" || op === "decrypt" || op === "replace");
@@ -31,7 +31,7 @@ export function readerCheck(run: RunView, git: WorkTrees): (task: Task) => Promi
     for (const { location, reason } of ref.claim.live ? uncheckedElsewhere : [])
       concerns.push({ code: "not-covered", level: "note", message: `${location} may read it, and ${reason}` });
     const isFirst = key && ref.claim.live && !found?.meta && !ref.slot?.store.onDisk;
-    for (const label of isFirst ? ((await strangers()).get(ref.label) ?? []) : []) concerns.push(readByStranger(label));
+    if (isFirst) concerns.push(...(await strangers())(ref.label));
     const sample = once(async () => (key ? recognise(await (await key.sealer()).seal(SAMPLE)) : SAMPLE));
     for (const reader of of.get(ref) ?? []) {
       const verdict = await verdictOn(reader, key, sample, call);
@@ -44,27 +44,35 @@ export function readerCheck(run: RunView, git: WorkTrees): (task: Task) => Promi
   };
 }
 
-/** By a state's label: the plaintext states beside it that no module here names, and that read it. */
-async function unclaimedReaders({ discovery, call }: RunView): Promise<Map<string, string[]>> {
-  const byState = new Map<string, string[]>();
+/** What the states of other repositories, in the same bucket, say against encrypting the state with this label. */
+async function strangerCheck({ discovery, call }: RunView): Promise<(label: string) => Concern[]> {
+  const [readersOf, encrypted] = [new Map<string, string[]>(), [] as string[]];
   async function note(ref: StateRef): Promise<void> {
-    // An audit reports what cannot be read there.
-    const labels = await ref
-      .read(call)
-      .then((bytes) => (bytes && !isEnvelope(bytes) ? statesReadBy(ref, bytes) : []))
-      .catch(() => []);
-    for (const label of new Set(labels)) memo(byState, label, () => []).push(ref.label);
+    const bytes = await ref.read(call);
+    if (bytes && isEnvelope(bytes)) encrypted.push(ref.label);
+    else if (bytes)
+      for (const label of new Set(await statesReadBy(ref, bytes))) memo(readersOf, label, () => []).push(ref.label);
   }
-  const { refs } = await discovery.unclaimed();
-  for await (const _ of inParallel(refs, call, note));
-  return byState;
+  const refs = (await discovery.strangers()).filter((ref) => !isArchive(ref));
+  // An audit reports what cannot be read there.
+  for await (const _ of inParallel(refs, call, (ref) => note(ref).catch(() => {})));
+  const [first, ...more] = encrypted.sort();
+  const unseen: Concern = {
+    code: "not-covered",
+    level: "note",
+    message: `it is not known whether ${first}${more.length > 0 ? ` and ${more.length} more` : ""}, encrypted outside this run, read it`,
+    hint: `ask the teams that share the bucket, before you go on: ${FOR_STRANGERS}`,
+  };
+  return (label) => [...(readersOf.get(label) ?? []).sort().map(readByStranger), ...(first ? [unseen] : [])];
 }
+
+const FOR_STRANGERS = "a reader in another repository gets the key with `tofucrypt key add --readers-of`";
 
 export function readByStranger(reader: string): Concern {
   return {
     code: "reader-locked-out",
-    message: `${reader} reads it, and that state is plaintext and of no module here, so its owner may have no key`,
-    hint: "have that team give its reader the key, or stop reading it. Then accept this",
+    message: `${reader} reads it, and that state is plaintext and of no module in this run, so its owner may have no key`,
+    hint: `${FOR_STRANGERS}. Accept this once it has. A reader on Terraform needs a copy from \`tofucrypt output --format state\`, and then an apply`,
   };
 }
 
@@ -78,7 +86,8 @@ export function readerConcerns(reader: Reader, verdict: Verdict, problem: string
         message: `its reader ${nameOfReader(reader)} is unchecked: ${verdict.reason}`,
       },
     ];
-  const hint = "give the reader the key first, with `tofucrypt key add NAME`: see docs/fleets.md#readers-of-a-state";
+  const hint =
+    "give the reader the key first, with `tofucrypt key add NAME`, and --readers-of for a state of another repository";
   return [{ code: "reader-locked-out", message: `${nameOfReader(reader)} ${problem}: ${verdict.reason}`, hint }];
 }
 

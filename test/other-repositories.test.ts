@@ -1,0 +1,114 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, describe, test } from "node:test";
+import { startS3 } from "./stand-ins/s3.ts";
+import { sealWith } from "./support/engine.ts";
+import { assertRefused, CHECKOUT, folderWith, ok, snapshot, tofucrypt } from "./support/run.ts";
+import { keyed, PASSPHRASE, passphraseMethod, state, target, terraform } from "./support/samples.ts";
+
+// Two repositories share a bucket, and `app` in one reads the state of `net` in the other.
+// interop/other-repositories.test.ts has real tofu judge the same steps.
+
+const service = await startS3();
+after(service.close);
+
+const FAST = "--set iterations=200000 --set hash_function=sha256";
+
+function repositories(ofApp = "") {
+  const place = service.fresh();
+  const backend = (key) =>
+    `terraform {\nbackend "s3" {\nbucket = "${place.name}"\nkey = "${key}"\nuse_lockfile = true\n}\n}\n`;
+  const config = { bucket: place.name, key: "net/prod.tfstate", region: "us-east-1" };
+  const reader = `data "terraform_remote_state" "net" {\nbackend = "s3"\nconfig = ${JSON.stringify(config)}\n}\n`;
+  const instances = [{ attributes: { backend: "s3", config: { value: config } } }];
+  const resources = [{ mode: "data", type: "terraform_remote_state", name: "net", instances }];
+  const reading = JSON.stringify({ ...JSON.parse(state({ lineage: "app" })), resources });
+  place.bucket.put("net/prod.tfstate", state());
+  place.bucket.put("app/prod.tfstate", reading);
+  const repository = (files) => {
+    const cwd = folderWith({ ...CHECKOUT, ...files });
+    return Object.assign((line, env) => tofucrypt(line.split(" "), { cwd, env: { ...place.env, ...env } }), { cwd });
+  };
+  return {
+    ...{ ...place, reading },
+    net: repository({ "net/main.tf": backend("net/prod.tfstate") + keyed(1), "more/main.tf": backend("more") }),
+    app: repository({ "main.tf": backend("app/prod.tfstate") + reader + ofApp }),
+  };
+}
+
+describe("the owner of a state", { concurrency: 2 }, () => {
+  test("stops for another repository's reader, whatever the run selects or excludes", async () => {
+    const { net, name } = repositories();
+    for (const more of ["", ` --exclude s3://${name}/app/*`, " -d net", " net", " -C net"])
+      assertRefused(
+        { ...(await net(`migrate --from-plaintext --yes${more}`)), out: "" },
+        1,
+        /app\/prod\.tfstate reads it.*\[reader-locked-out\]\n.*--readers-of/,
+      );
+  });
+
+  test("is told which states are encrypted, so that their readers cannot be seen", async () => {
+    const { net, bucket, reading } = repositories();
+    bucket.put("app/prod.tfstate", await sealWith({ "main.tf": keyed(2) }, reading));
+    const { err } = await ok(net("migrate --from-plaintext --yes"));
+    assert.match(
+      err,
+      /^note: \S+net\/prod\.tfstate: it is not known whether \S+app\/prod\.tfstate, .* \[not-covered\]/m,
+    );
+    assert.doesNotMatch((await ok(net("rotate --yes"))).err, /not known/);
+  });
+});
+
+describe("key add --readers-of", { concurrency: 2 }, () => {
+  const THEIRS = `${PASSPHRASE}-of-net`;
+  const block = (passphrase, more = "") =>
+    terraform(passphraseMethod("main", passphrase) + target("state", ["main"]) + more);
+  const DEFAULT = "remote_state_data_sources {\ndefault { method = method.aes_gcm.main }\n}\n";
+  const env = { TF_VAR_p: PASSPHRASE, TF_VAR_net_main_passphrase: THEIRS };
+  const add = ({ app, name }, more) =>
+    app(`key add main --key-provider pbkdf2 ${FAST} --readers-of s3://${name}/net/*`, { ...env, ...more });
+
+  for (const [which, own] of Object.entries({
+    "no block": "",
+    "another key of the same name": `variable "p" {}\n${block("var.p", DEFAULT)}`,
+  }))
+    test(`gives the owner's key to a reader with ${which}, and only the right one`, async () => {
+      const both = repositories(own);
+      const { app, bucket } = both;
+      bucket.put("net/prod.tfstate", await sealWith({ "main.tf": block(`"${THEIRS}"`) }, state()));
+      const lockedOut =
+        /net cannot open it.*\[reader-locked-out\]\nhint: its key is key_provider.pbkdf2.main.*--readers-of/;
+      if (own) assertRefused(await app("key add main", env), 1, lockedOut);
+      const before = snapshot(app.cwd);
+      assertRefused(await add(both, { TF_VAR_net_main_passphrase: PASSPHRASE }), 1, lockedOut);
+      assert.deepEqual(snapshot(app.cwd), before);
+
+      assert.match((await ok(add(both))).err, /set TF_VAR_net_main_passphrase/);
+      assert.match((await ok(add(both))).err, /Nothing to change/);
+      const read = `decrypt s3://${both.name}/net/prod.tfstate --target remote:net`;
+      assert.equal((await ok(app(read, env))).out, state());
+    });
+
+  test("a copy outlasts the reader's own key of that name, until it is named itself", async () => {
+    const keys = passphraseMethod("main", "var.p") + passphraseMethod("next", "var.q");
+    const both = repositories(
+      `variable "p" {}\nvariable "q" {}\n${terraform(keys + target("state", ["next", "main"]))}`,
+    );
+    const { app, bucket } = both;
+    bucket.put("app/prod.tfstate", undefined);
+    const more = { ...env, TF_VAR_q: `${PASSPHRASE}-q` };
+    const hasCopy = () => readFileSync(join(app.cwd, "main.tf"), "utf8").includes("net_main");
+    await ok(add(both, more));
+    await ok(app("key remove main", more));
+    assert.ok(hasCopy());
+    await ok(app("key remove net_main", more));
+    assert.ok(!hasCopy());
+  });
+
+  test("names the states that are read, if its glob matches none", async () => {
+    const { app } = repositories();
+    assertRefused(await app("key add main --key-provider pbkdf2 --readers-of dns/*"), 1, /there are s3:\S+net\/prod/);
+    assertRefused(await app("key add main --readers-of *"), 1, /needs --key-provider/);
+  });
+});
