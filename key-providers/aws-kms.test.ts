@@ -96,7 +96,9 @@ test("other refusals are named, and a reply without a key is not used", async (t
     [[200, "<html>"], /failed \(SyntaxError/],
     [[200, { Plaintext: btoa("short"), CiphertextBlob: btoa("blob") }], /no usable key/],
   ]) {
-    Object.assign(aws, { fault: "odd", faultCount: 1, replies: { odd: reply } });
+    // Credentials that are rejected get one more try, after a new sign-in.
+    const faultCount = /expired|credentials/.test(pattern.source) ? 2 : 1;
+    Object.assign(aws, { fault: "odd", faultCount, replies: { odd: reply } });
     await assert.rejects(sealWith(kmsModule(`${KEY}\nmax_retries = 1`), state(), { env }), pattern);
   }
 });

@@ -243,11 +243,13 @@ describe("signing in", () => {
     assert.deepEqual(azure.starting, []);
   });
 
-  test("a sign-in that failed or hung is tried again for the next file", async () => {
-    const writer = await engine(block(), WITH_SECRET, { timeoutMs: 1000 });
-    azure.entraHangs = true;
+  test("a sign-in that failed or hung is tried again for the next file", async ({ mock }) => {
+    const writer = await engine(block(), WITH_SECRET, { timeoutMs: 30_000 });
+    mock.timers.enable({ apis: ["setTimeout"] });
+    azure.entraHangs = () => mock.timers.tick(30_000);
     await refused(writer.encrypt(file(state())), /timed out/);
-    azure.entraHangs = false;
+    mock.timers.reset();
+    azure.entraHangs = undefined;
     await writer.encrypt(file(state()));
     assert.equal(azure.signIns, 1);
   });

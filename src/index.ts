@@ -32,6 +32,7 @@ export { diff, type OutputValue, outputs, planJson, readState, show, showPlans }
 export type { Source } from "./api/run.ts";
 export { history, push, restore } from "./api/states.ts";
 export type { Finding, FindingCode } from "./core/findings.ts";
+export type { LeftLock } from "./core/run-locks.ts";
 export type { LockedState, Store } from "./core/store.ts";
 export type { AuditSummary } from "./operations/audit/audit.ts";
 export type { AuditResult } from "./operations/audit/result.ts";

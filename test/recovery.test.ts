@@ -27,6 +27,13 @@ describe("push", { concurrency: 2 }, () => {
     assert.deepEqual((await auditIn(cwd)).summary.counts.current, 4);
   });
 
+  function assertStopped(result, cause) {
+    assertRefused({ ...result, out: "" }, 1, cause);
+    const { location, outcome, error, stops, findings } = JSON.parse(result.out);
+    assert.deepEqual([location, outcome, stops], [NAME, "failed", findings.map(({ code }) => code)]);
+    assert.match(error.message, cause);
+  }
+
   const guards = [
     ["an older serial", { serial: 2 }, /older/, "--allow-older", "--allow-other-lineage", 10],
     [
@@ -58,7 +65,7 @@ describe("push", { concurrency: 2 }, () => {
     test(`${what} needs ${flag}, and only the serial's digits change`, async () => {
       const cwd = await project();
       const before = snapshot(cwd);
-      assertRefused(await pushing(cwd, state(fields), otherFlag), 1, cause);
+      assertStopped(await pushing(cwd, state(fields), otherFlag), cause);
       assert.equal((await pushing(cwd, state(fields), flag, "--dry-run")).status, 2);
       assert.deepEqual(snapshot(cwd), before);
       await ok(pushing(cwd, state(fields), flag));
@@ -79,7 +86,7 @@ describe("push", { concurrency: 2 }, () => {
     const cwd = await project({ [NAME]: CURRENT.slice(0, -9) });
     assert.match((await ok(pushing(cwd, CURRENT, "--workspace", "new"))).err, /no state here before/);
     assert.equal(await stored(cwd, `terraform.tfstate.d/new/${NAME}`), CURRENT);
-    assertRefused(await pushing(cwd, CURRENT), 1, /damaged or under another key/);
+    assertStopped(await pushing(cwd, CURRENT), /damaged or under another key/);
     const { replacedCopy } = JSON.parse((await ok(pushing(cwd, CURRENT, "--allow-other-lineage"))).out);
     assert.equal((await ok(tofucrypt(["decrypt", "--raw", replacedCopy], { cwd }))).out, CURRENT.slice(0, -9));
     assert.ok(!Object.values(snapshot(cwd)).some((bytes) => bytes.includes(STATE_SECRET)));

@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { batchSignal } from "../cloud/breaker.ts";
 import { TofucryptError } from "../core/errors.ts";
 import { givenPath } from "../core/given-path.ts";
 import { type Discovery, discover, discoveryOf, type Selection } from "../inventory/finding/discover.ts";
@@ -9,6 +10,7 @@ import { type BackupResult, type BackupSummary, backup as backUp } from "../oper
 import { readBackup, type StoredBackup } from "../operations/backup/index-file.ts";
 import type { RestoreResult, RestoreSummary } from "../operations/backup/restore.ts";
 import type { VerifyResult, VerifySummary } from "../operations/backup/verify.ts";
+import type { BatchCall } from "../operations/batch.ts";
 import { type ListedDeployment, type ListSummary, list as listAll } from "../operations/list.ts";
 import { type RewriteResult, type RewriteSummary, rewrite } from "../operations/rewrite/rewrite.ts";
 import type { Run } from "../operations/run.ts";
@@ -62,7 +64,9 @@ export function audit(options: AuditOptions = {}): AsyncIterable<AuditResult | A
     deleted: examines(options, "history"),
     mayBeEmpty: options.gitHistory || options.noKeys,
   };
-  return batch(options, "auditing", selection, (run, found) => auditFiles(run, found, options));
+  return batch(options, "auditing", selection, (run, found, { signal }) =>
+    auditFiles(run, found, { ...options, signal }),
+  );
 }
 
 /**
@@ -79,7 +83,8 @@ export function list(options: BatchOptions = {}): AsyncIterable<ListedDeployment
  * OpenTofu's lock. Plaintext needs `fromPlaintext` or an unencrypted fallback. It never asks for confirmation.
  * Yields a result for each file as it ends, and then a summary. Nothing happens until you iterate.
  * It checks the whole run before it writes. A file that fails, or that a finding holds back, has the outcome "failed",
- * stays whole, and stops no other. The summary's `findings` say why, and `accept` lets one kind through.
+ * and stays whole. The summary's `findings` say why, and `accept` lets one kind through. Only a fault that keeps
+ * repeating stops other files, and the summary has those in `halts`. A lock that stays behind is in its `locksLeft`.
  * Leaving the loop or aborting finishes the files in hand and releases their locks. It throws as `audit` does.
  */
 export function migrate(options: RewriteOptions = {}): AsyncIterable<RewriteResult | RewriteSummary> {
@@ -100,24 +105,25 @@ export function rotate(options: RewriteOptions = {}): AsyncIterable<RewriteResul
  * Yields a result for each old version, and then a summary. It fails and throws as `migrate` does.
  */
 export function scrub(options: ScrubOptions = {}): AsyncIterable<ScrubResult | ScrubSummary> {
-  return batch(options, "working", { deleted: true }, (run, found) => {
+  return batch(options, "working", { deleted: true }, (run, found, call) => {
     const { discardUnreadable, keep } = options;
     checkArgument(keep === undefined || (Number.isInteger(keep) && keep >= 0), "keep must be a whole number");
-    return scrubAll(run, found, { ...jobCall(options), discardUnreadable, keep });
+    return scrubAll(run, found, { ...call, discardUnreadable, keep });
   });
 }
 
 /**
  * Saves an encrypted copy of each current state in a new folder below `output`, with an index. It takes no lock and
- * changes no state. If a state fails, the folder gets no `index.json`. Yields a result for each state, and then a summary. It fails and throws as `migrate` does.
+ * changes no state. If a state fails or a deployment is missed, the folder gets no `index.json`.
+ * Yields a result for each state, and then a summary. It fails and throws as `migrate` does.
  */
 export function backup(options: BackupOptions): AsyncIterable<BackupResult | BackupSummary> {
-  return batch(options, "working", {}, async function* (run, found) {
+  return batch(options, "working", {}, async function* (run, found, call) {
     const { output, dryRun } = options as BackupOptions & AnyOptions;
     checkArgument(typeof output === "string" && output !== "", "output must name a folder");
     checkArgument(!dryRun, "backup has no dry run");
     const recipients = await (await import("../groups/age.ts")).checkedRecipients(options.recipients);
-    yield* backUp(run, found, { ...jobCall(options), parent: resolve(run.site.folder, output), recipients });
+    yield* backUp(run, found, { ...call, parent: resolve(run.site.folder, output), recipients });
   });
 }
 
@@ -127,9 +133,9 @@ export function backup(options: BackupOptions): AsyncIterable<BackupResult | Bac
  * item is a summary. It changes nothing. It throws as `audit` does, and "io" for a folder with no usable index.
  */
 export function verifyBackup(options: VerifyBackupOptions): AsyncIterable<VerifyResult | VerifySummary> {
-  return batch(options, "working", { mayBeEmpty: true }, async function* (run, found) {
+  return batch(options, "working", { mayBeEmpty: true }, async function* (run, found, call) {
     const { verify } = await import("../operations/backup/verify.ts");
-    yield* verify(run, found, await backupIn(run, options), jobCall(options));
+    yield* verify(run, found, await backupIn(run, options), call);
   });
 }
 
@@ -138,11 +144,11 @@ export function verifyBackup(options: VerifyBackupOptions): AsyncIterable<Verify
  * deployment here, has the outcome "failed". The last item is a summary. It fails and throws as `migrate` does.
  */
 export function restoreBackup(options: RestoreBackupOptions): AsyncIterable<RestoreResult | RestoreSummary> {
-  return batch(options, "working", { mayBeEmpty: true }, async function* (run, found) {
+  return batch(options, "working", { mayBeEmpty: true }, async function* (run, found, call) {
     const { locations, exclude, shard } = options as AnyOptions;
     checkArgument(!(locations ?? exclude ?? shard), "restoreBackup selects states only by deployments and workspace");
     const { restore } = await import("../operations/backup/restore.ts");
-    yield* restore(run, found, await backupIn(run, options), jobCall(options));
+    yield* restore(run, found, await backupIn(run, options), call);
   });
 }
 
@@ -152,11 +158,11 @@ function backupIn({ site }: Run, { backupDir }: VerifyBackupOptions): Promise<St
 }
 
 function rewriteAll(options: RewriteOptions, renew: boolean): AsyncGenerator<RewriteResult | RewriteSummary> {
-  return batch(options, "working", {}, (run, found) => {
+  return batch(options, "working", {}, (run, found, call) => {
     const { fromPlaintext, toPlaintext } = options;
     const backupDir = options.backupDir === undefined ? undefined : resolve(run.site.folder, options.backupDir);
     return rewrite(run, found, toPrimary({ fromPlaintext, toPlaintext }, renew), {
-      ...jobCall(options),
+      ...call,
       backupDir,
       toPlaintext,
     });
@@ -164,15 +170,18 @@ function rewriteAll(options: RewriteOptions, renew: boolean): AsyncGenerator<Rew
 }
 
 /** Leaving the loop early, or aborting, waits for the files in hand and releases their locks. */
-async function* batch<Result>(
+async function* batch<Result extends { readonly type: string }>(
   options: BatchOptions,
   purpose: Purpose,
   selection: Selection,
-  operation: (run: Run, found: Discovery) => AsyncIterable<Result>,
+  operation: (run: Run, found: Discovery, call: BatchCall<unknown>) => AsyncIterable<Result>,
 ): AsyncGenerator<Result> {
   const { run, release } = await useRun(options, purpose);
+  const signal = batchSignal(options.signal);
+  const call = { ...jobCall(options), signal };
+  let hasToldOfLocks = hooksOf(options) !== undefined;
   try {
-    const { locations = ["."], exclude, shard, concurrency = 1, signal } = options;
+    const { locations = ["."], exclude, shard, concurrency = 1 } = options;
     const { index, count } = shard ?? { index: 1, count: 1 };
     if (![concurrency, index, count].every((number) => Number.isInteger(number) && number >= 1) || index > count)
       throw new TofucryptError("usage", "concurrency or shard is out of range", { hint: "both count from 1" });
@@ -183,9 +192,14 @@ async function* batch<Result>(
         ? { ...(await discoveryOf(run, [await sourceRef(run, "-", options)])), locations: ["-"] }
         : await discover(run, locations, { ...selection, exclude, shard, signal, onlyKeys: options.onlyKeys });
     hooks?.onFound?.(found.refs.length + found.failures.length);
-    yield* operation(run, found);
-    signal?.throwIfAborted();
+    for await (const result of operation(run, found, call)) {
+      hasToldOfLocks ||= result.type === "summary";
+      yield result;
+    }
+    signal.throwIfAborted();
   } finally {
     await release();
+    // biome-ignore lint/correctness/noUnsafeFinally: a program that left the loop has no summary to learn of them from.
+    if (!hasToldOfLocks && !call.locks.isEmpty) throw call.locks.asError();
   }
 }

@@ -3,6 +3,7 @@ import { TofucryptError } from "../core/errors.ts";
 import type { Finding } from "../core/findings.ts";
 import { givenPath } from "../core/given-path.ts";
 import { factsOf, realPath } from "../core/paths.ts";
+import { RunLocks } from "../core/run-locks.ts";
 import { checkCodes } from "../deployments/acceptance.ts";
 import { locate, looseRef } from "../inventory/finding/locate.ts";
 import type { Inventory } from "../inventory/inventory.ts";
@@ -35,6 +36,8 @@ export const HOOKS: unique symbol = Symbol("hooks");
 export interface Hooks {
   /** One run serves all the command's calls, since a pipe can be read and a person asked only once. */
   readonly run: Run;
+  /** The command names those that are left as it exits. */
+  readonly locks: RunLocks;
   /** What the location `-` stands for. */
   standardInput(): Promise<Uint8Array>;
   /** Runs work that an interrupt must wait for. */
@@ -121,6 +124,7 @@ export function jobCall<Result>(options: AnyOptions): BatchCall<Result> {
   return {
     ...{ signal, target, concurrency, dryRun, strict, lockTimeoutMs },
     ...{ accept, sameKey, noLockTable, allowOlder, allowOtherLineage },
+    locks: hooksOf(options)?.locks ?? new RunLocks(),
     onWorklist: hooksOf(options)?.onWorklist,
   };
 }

@@ -1,19 +1,19 @@
+import { batchSignal } from "../cloud/breaker.ts";
 import { about, TofucryptError } from "../core/errors.ts";
 import type { Finding } from "../core/findings.ts";
 import { locate } from "../inventory/finding/locate.ts";
-import type { StateRef } from "../inventory/reference.ts";
+import type { Failure, StateRef } from "../inventory/reference.ts";
 import { findVersion } from "../inventory/versions.ts";
-import { runOne } from "../operations/batch.ts";
+import { type JobCall, runOne } from "../operations/batch.ts";
 import { type ExecCall, type ExecResult, exec as lend } from "../operations/exec/exec.ts";
 import { type HistoryEntry, type HistorySummary, history as versionsOf } from "../operations/history.ts";
 import { type PushResult, push as store } from "../operations/push.ts";
 import type { Run } from "../operations/run.ts";
-import { findLock } from "../operations/unlock.ts";
+import { describe, findLocks, liftLocks } from "../operations/unlock.ts";
 import { decryptInPlace, encryptInPlace, type Outcome } from "../preflight/goals/rewrite.ts";
-import { describeHolder } from "../stores/lock-info.ts";
 import { checkArgument } from "./checks.ts";
-import type { PushOptions, ReadOptions } from "./options.ts";
-import { jobCall, protect, type Source, sourceRef, useRun, withRun } from "./run.ts";
+import type { BatchOptions, PushOptions, ReadOptions } from "./options.ts";
+import { hooksOf, jobCall, protect, type Source, sourceRef, useRun, withRun } from "./run.ts";
 
 export { sweep as sweepExecFolders } from "../transaction/scratch.ts";
 
@@ -42,7 +42,7 @@ export async function* history(
 
 /**
  * Stores a state, plain or encrypted, at `location` under its deployment's primary method and OpenTofu's lock. It keeps
- * the state that it replaces, encrypted.
+ * the state that it replaces, encrypted. If the lock cannot be released afterwards, the result has it in `locksLeft`.
  * Throws a TofucryptError, and then has changed nothing: "refused" with `findings` if a finding holds it back, such as
  * older-state or other-lineage; "locked" or "conflict" if another run is in the way; and otherwise as `readState` does.
  */
@@ -50,7 +50,7 @@ export function push(source: Source, location = ".", options: PushOptions = {}):
   return withRun(options, "working", async (run) => {
     const destination = await toWrite(run, location, options);
     const from = await sourceRef(run, source, options);
-    return protect(options, () => store(run, from, destination, jobCall(options)));
+    return storing(options, (call) => store(run, from, destination, call));
   });
 }
 
@@ -60,7 +60,15 @@ export function restore(version: string, location = ".", options: PushOptions = 
     const destination = await toWrite(run, location, options);
     checkArgument(typeof version === "string" && version !== "", "a version must be a name that history gives");
     const from = await findVersion(destination, version, options).catch(rethrowAbout(destination));
-    return protect(options, () => store(run, from, destination, jobCall(options), true));
+    return storing(options, (call) => store(run, from, destination, call, true));
+  });
+}
+
+/** A program learns of a lock that stays from the result, or else from the error. */
+function storing(options: PushOptions, work: (call: JobCall) => Promise<PushResult>): Promise<PushResult> {
+  const call = jobCall(options);
+  return protect(options, () => work(call)).catch((error: unknown) => {
+    throw (!hooksOf(options) && call.locks.asError(error instanceof TofucryptError ? error : undefined)) || error;
   });
 }
 
@@ -120,23 +128,25 @@ async function execLocation(run: Run, request: ExecRequest, i: number, options: 
   return find({ workspace: own(workspaces)[0], deployments: own(deployments) });
 }
 
-export interface FoundLock {
-  readonly location: string;
-  /** Who holds it, and since when. */
-  readonly holder: string;
-  lift(): Promise<void>;
+export interface FoundLocks {
+  /** For each lock: its state, who holds it, and since when. */
+  readonly descriptions: readonly string[];
+  /** Where the same run may have further locks, and we could not look. */
+  readonly failures: readonly Failure[];
+  /** Resolves to those that could not be lifted. It needs the command's run to be still open. */
+  lift(): Promise<Failure[]>;
 }
 
-/** The lock with this ID. Its `lift` needs the command's run to be still open. */
-export function lockWithId(id: string, location: string, options: ReadOptions): Promise<FoundLock> {
+/** The lock with this ID and, if it is ours, every other lock of its run. */
+export function locksWithId(
+  id: string,
+  locations: readonly string[],
+  options: ReadOptions & Pick<BatchOptions, "exclude">,
+): Promise<FoundLocks> {
   return withRun(options, "working", async (run) => {
-    const state = await locate(run, location, "reading", options);
-    const { holder, lift } = await findLock(state, id, { signal: options.signal }).catch(rethrowAbout(state));
-    return {
-      location: state.label,
-      holder: describeHolder(holder),
-      lift: () => protect(options, lift).catch(rethrowAbout(state)),
-    };
+    const call = { ...jobCall(options), signal: batchSignal(options.signal), exclude: options.exclude };
+    const { locks, failures } = await protect(options, () => findLocks(run, id, locations, call));
+    return { descriptions: locks.map(describe), failures, lift: () => protect(options, () => liftLocks(locks, call)) };
   });
 }
 

@@ -3,9 +3,42 @@ import { TofucryptError } from "../core/errors.ts";
 import { EXIT, exitCodeOf } from "./command.ts";
 import type { Terminal } from "./terminal.ts";
 
+const MOST_NAMED = 10;
+
 /** Prints a file's failure as any other error. */
 export function printFailure(terminal: Terminal, location: string, { message, details, hint }: ErrorReport): void {
   terminal.error(new TofucryptError("io", `${location}: ${message}`, { details, hint: hint ?? undefined }));
+}
+
+/** Prints a batch's failures. A service's fault is said once, and the further files that it failed are named at the end. */
+export class FailurePrinter {
+  readonly #terminal: Terminal;
+  readonly #repeats = new Map<string, string[]>();
+
+  constructor(terminal: Terminal) {
+    this.#terminal = terminal;
+  }
+
+  print(location: string, error: ErrorReport): void {
+    const key = JSON.stringify([error.message, error.details]);
+    const said = error.code === "service" && this.#repeats.get(key);
+    if (said) return void said.push(location);
+    if (error.code === "service") this.#repeats.set(key, [location]);
+    printFailure(this.#terminal, location, error);
+  }
+
+  printRepeats(): void {
+    for (const [first, ...more] of this.#repeats.values()) {
+      if (more.length === 0) continue;
+      const message = `${more.length} more failed as ${first} did`;
+      this.#terminal.error(new TofucryptError("service", message, { details: someOf(more.sort()) }));
+    }
+  }
+}
+
+export function someOf(locations: readonly string[]): string[] {
+  const more = locations.length - MOST_NAMED;
+  return [...locations.slice(0, MOST_NAMED), ...(more > 0 ? [`and ${more} more`] : [])];
 }
 
 /** A batch exits 4 only when locks were its sole kind of failure. */

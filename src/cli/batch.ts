@@ -1,7 +1,8 @@
 import type { ErrorReport } from "../core/error-report.ts";
+import { TofucryptError } from "../core/errors.ts";
 import { type Finding, fails } from "../core/findings.ts";
-import type { Preview } from "../operations/batch.ts";
-import { batchExit, printFailure } from "./batch-output.ts";
+import type { Ending, Preview } from "../operations/batch.ts";
+import { batchExit, FailurePrinter, someOf } from "./batch-output.ts";
 import { EXIT } from "./command.ts";
 import { FindingPrinter } from "./findings.ts";
 import { keyLines } from "./list-text.ts";
@@ -22,7 +23,7 @@ interface Item {
   readonly stops?: readonly string[];
 }
 
-interface Summary {
+interface Summary extends Partial<Ending> {
   readonly type: "summary";
   readonly findings: readonly Finding[];
 }
@@ -64,38 +65,63 @@ export async function runBatch<Result extends Item, Total extends Summary>(
     terminal.progress(0, progress.total);
   }
 
+  // Nobody would see what further changes came to, so a batch that makes any stops when its output fails.
+  const stop = new AbortController();
+  const signal = AbortSignal.any([invocation.signal, stop.signal]);
+  let outputFault: unknown;
+  async function print(json: unknown, lines: readonly string[]): Promise<void> {
+    if (outputFault || (!flags.json && (terminal.quiet || lines.length === 0))) return;
+    await (flags.json ? terminal.json(json) : terminal.lines(lines)).catch((error: unknown) => {
+      outputFault = error;
+      if (batch.question && !dryRun) stop.abort();
+    });
+  }
+
+  const failures = new FailurePrinter(terminal);
   const codes: ErrorReport["code"][] = [];
   let isPending = false;
-  let outcome: { status: number; summary: Total } | undefined;
+
+  async function printSummary(summary: Total): Promise<number> {
+    const { findings, halts = [] } = summary;
+    terminal.progress();
+    failures.printRepeats();
+    new FindingPrinter(terminal, flags.strict).print(findings);
+    for (const { reason, locations } of halts) terminal.error(halted(reason, locations));
+    await print(summary, batch.lastLines(summary));
+    if (outputFault) {
+      terminal.error(outputFault);
+      terminal.instead(batch.lastLines(summary));
+    }
+    // A version that survives is work that remains, and no failure.
+    const stops = findings.filter((finding) => fails(finding, flags.strict));
+    const isFailure = outputFault || halts.length > 0 || stops.some(({ code }) => code !== "version-survives");
+    return isFailure ? EXIT.failure : batchExit(codes, isPending || stops.length > 0);
+  }
+
   try {
-    for await (const each of batch.start(withHooks(options, { onWorklist }))) {
-      if (each.type === "summary") {
-        const summary = each as Total;
-        terminal.progress();
-        new FindingPrinter(terminal, flags.strict).print(summary.findings);
-        if (flags.json) await terminal.json(summary);
-        else if (!terminal.quiet) await terminal.lines(batch.lastLines(summary));
-        // A version that survives is work that remains, and no failure.
-        const stops = summary.findings.filter((finding) => fails(finding, flags.strict));
-        const isFailure = stops.some(({ code }) => code !== "version-survives");
-        outcome = { summary, status: isFailure ? EXIT.failure : batchExit(codes, isPending || stops.length > 0) };
-        break;
-      }
+    for await (const each of batch.start(withHooks({ ...options, signal }, { onWorklist }))) {
+      if (each.type === "summary") return { summary: each as Total, status: await printSummary(each as Total) };
       const result = each as Result;
       const line = result.error ? undefined : batch.line(result, dryRun);
       if (result.error) codes.push(result.error.code);
       // A stop is said once, for all the states that it names.
       if (result.error && !result.stops?.length)
-        printFailure(terminal, batch.nameOf?.(result) ?? result.location, result.error);
+        failures.print(batch.nameOf?.(result) ?? result.location, result.error);
       isPending ||= dryRun && batch.isChange(result);
-      if (flags.json) await terminal.json(result);
-      else if (line !== undefined && !terminal.quiet) await terminal.lines([line]);
+      await print(result, line === undefined ? [] : [line]);
       terminal.progress(Math.min(++progress.done, progress.total), progress.total);
     }
   } finally {
     end();
   }
-  return outcome as NonNullable<typeof outcome>;
+  throw new Error("a batch ended without its summary");
+}
+
+function halted(reason: string, locations: readonly string[]): TofucryptError {
+  return new TofucryptError("service", `the run gave up on ${locations.length} more, since ${reason}`, {
+    details: someOf(locations),
+    hint: "these are as they were. Fix the cause, and run the same command again",
+  });
 }
 
 /** Shows the worklist, and returns only after a yes. With nobody there, it says what is most worth knowing. */

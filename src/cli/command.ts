@@ -1,5 +1,6 @@
 import type { InferredOptionTypes, Options } from "yargs";
 import { type ErrorCode, TofucryptError } from "../core/errors.ts";
+import type { RunLocks } from "../core/run-locks.ts";
 import type { Terminal } from "./terminal.ts";
 
 export type Flags = Record<string, Options>;
@@ -15,8 +16,15 @@ export interface Invocation<F extends Flags = Flags> {
   readonly signal: AbortSignal;
   /** Runs work that an interrupt must wait for, since it holds a lock or is writing. */
   protect<T>(work: () => Promise<T>): Promise<T>;
-  /** From now on, signals go to `handler` and no longer interrupt the command. */
-  onSignal(handler: (name: NodeJS.Signals) => void): void;
+  /** Those that are left are named as the process exits, and fail it. */
+  readonly locks: RunLocks;
+  /**
+   * From now on, signals go to `handler` and no longer interrupt the command. Of those that it declines, the second
+   * still ends the process at once.
+   */
+  onSignal(handler: (name: NodeJS.Signals) => boolean): void;
+  /** Has `say` run if the process is ended at once, to name what is left behind. */
+  onAbruptEnd(say: () => void): void;
   /** Runs `cleanup` when the command has ended. */
   defer(cleanup: () => Promise<void>): void;
 }

@@ -38,13 +38,20 @@ function loadScript(module, name) {
 
 /** The system loads an addon only from a file, and no other user may be able to replace that file. */
 function loadAddon(module, name) {
-  if (process.platform !== "linux") return process.dlopen(module, inOwnCache(asset(name)));
-  try {
-    loadNameless(module, asset(name), tmpdir());
-  } catch {
-    // A temporary folder may be read-only, or mounted with noexec.
-    loadNameless(module, asset(name), homedir());
+  const content = asset(name);
+  const isLinux = process.platform === "linux";
+  // A temporary folder may be full, read-only, or mounted with noexec.
+  const folders = isLinux ? [tmpdir(), homedir()] : [join(homedir(), ".cache", "tofucrypt")];
+  const attempts = [];
+  for (const folder of new Set(folders)) {
+    try {
+      return isLinux ? loadNameless(module, content, folder) : process.dlopen(module, inOwnCache(content, folder));
+    } catch (error) {
+      attempts.push({ folder, error });
+    }
   }
+  // stores/local/native-lock.ts words these.
+  throw Object.assign(new Error("the addon was not unpacked"), { attempts });
 }
 
 /** The file loses its name before it gets its content, and is loaded by its descriptor. */
@@ -61,8 +68,7 @@ function loadNameless(module, content, folder) {
 }
 
 /** Windows cannot delete a file that is loaded, so each version is kept once, in the user's home. */
-function inOwnCache(content) {
-  const folder = join(homedir(), ".cache", "tofucrypt");
+function inOwnCache(content, folder) {
   const path = join(folder, `lock-${require("node:crypto").createHash("sha256").update(content).digest("hex")}.node`);
   if (fs.existsSync(path) && fs.readFileSync(path).equals(content)) return path;
   fs.mkdirSync(folder, { recursive: true, mode: 0o700 });

@@ -1,7 +1,7 @@
 import { TofucryptError } from "../core/errors.ts";
 import { type Finding, type FindingCode, fails, sentenceOf } from "../core/findings.ts";
 import { EXIT } from "./command.ts";
-import type { Terminal } from "./terminal.ts";
+import { hintLines, type Terminal } from "./terminal.ts";
 
 // How findings read: the states and the evidence, then the fix, and after that how to accept it.
 
@@ -33,7 +33,7 @@ export class FindingPrinter {
       if (this.#said.size === this.#said.add(line).size) continue;
       if (finding.accepted !== null) this.#terminal.note(`accepted (${finding.accepted}): ${line}`);
       else if (fails(finding, this.#strict)) this.#terminal.error(errorFor(finding, line));
-      else this.#terminal.warn(line, [...namesIn(finding), ...(finding.hint ? [`hint: ${finding.hint}`] : [])]);
+      else this.#terminal.warn(line, [...namesIn(finding), ...hintLines(finding.hint)]);
     }
     return findings.some((finding) => fails(finding, this.#strict)) ? EXIT.failure : EXIT.ok;
   }

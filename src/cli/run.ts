@@ -34,7 +34,7 @@ export async function optionsFor(
   invocation: RunInvocation,
   purpose: "listing" | "reading" | "writing",
 ): Promise<Options> {
-  const { flags, folder, words, signal, protect } = invocation;
+  const { flags, folder, words, signal, protect, locks } = invocation;
   const options: AnyOptions = {
     ...{ dir: folder, signal, workspace: flags.workspace, deployments: flags.deployment, manifest: flags.manifest },
     ...{ configFile: flags.config, keyName: flags["key-name"], recoveryKeyFile: flags["recovery-key"] },
@@ -68,7 +68,7 @@ export async function optionsFor(
   });
   invocation.defer(run.close);
   const onFindings: Hooks["onFindings"] = (findings) => printFindings(invocation.terminal, findings);
-  return { ...options, [HOOKS]: { run, protect, onFindings, standardInput: () => readInput(invocation, "-") } };
+  return { ...options, [HOOKS]: { run, protect, locks, onFindings, standardInput: () => readInput(invocation, "-") } };
 }
 
 /** The same options, with further hooks. */

@@ -50,6 +50,11 @@ export class Terminal {
     if (!this.quiet) this.#say(printable(text));
   }
 
+  /** For what standard output could not take. It is said even with --quiet. */
+  instead(lines: readonly string[]): void {
+    for (const line of lines) this.#say(printable(line));
+  }
+
   detail(text: string): void {
     if (this.verbose) this.note(text);
   }
@@ -111,8 +116,11 @@ export class Transcript implements Pick<Terminal, "error" | "warn" | "note"> {
 
 function adviceOn(error: unknown): string[] {
   const { details, hint } = errorReport(error);
-  const hints = hint?.split("\n").map((line, i) => `${i === 0 ? "hint:" : "     "} ${line}`) ?? [];
-  return [...details.map((line) => `  ${line}`), ...hints].map(printable);
+  return [...details.map((line) => `  ${line}`), ...hintLines(hint)].map(printable);
+}
+
+export function hintLines(hint: string | null): string[] {
+  return hint?.split("\n").map((line, i) => `${i === 0 ? "hint:" : "     "} ${line}`) ?? [];
 }
 
 function isTerminal(stream: NodeJS.WriteStream): boolean {

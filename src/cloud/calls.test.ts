@@ -1,8 +1,27 @@
 import assert from "node:assert/strict";
-import { test } from "node:test";
+import { syncBuiltinESMExports } from "node:module";
+import { test as realTimeTest } from "node:test";
 import { Runtime } from "../core/runtime.ts";
 import { callService, retrying } from "./calls.ts";
-import { networkFault, statusFault } from "./faults.ts";
+import { CredentialsRejected, networkFault, statusFault } from "./faults.ts";
+import { sharedSignIn } from "./shared-sign-in.ts";
+
+/** A test on a mock clock, which moves on by a millisecond whenever the test has nothing else to do. */
+function test(name, body) {
+  realTimeTest(name, async ({ mock }) => {
+    mock.timers.enable({ apis: ["setTimeout", "Date"], now: Date.UTC(2026, 0, 1) });
+    mock.method(performance, "now", () => Date.now() - Date.UTC(2026, 0, 1));
+    syncBuiltinESMExports();
+    let isRunning = true;
+    const running = (async () => body())().finally(() => (isRunning = false));
+    running.catch(() => {});
+    while (isRunning) {
+      await new Promise(setImmediate);
+      mock.timers.tick(1);
+    }
+    await running;
+  });
+}
 
 const policyOf = (runtime, settings) => retrying(runtime.context(""), "the service", settings);
 const runFor = (timeoutMs) => new Runtime({ env: {}, timeoutMs });
@@ -52,13 +71,14 @@ test("Retry-After holds back the call, and those of other deployments to the sam
     callService(policyOf(run.withEnv({ A: "1" })), {}, same.attempt),
     callService(policyOf(run, { server: "other" }), {}, other.attempt),
   ]);
-  assert.ok(first.times[1] - first.times[0] >= 995 && same.times[0] - first.times[0] >= 995);
-  assert.ok(other.times[0] < same.times[0]);
+  // Throttling also opens a gap between requests.
+  assert.deepEqual([first.times, same.times], [[0, 1000], [1005]]);
+  assert.ok(other.times[0] < 1000);
 });
 
 test("Retry-After may be a date, and anything else is no wait", () => {
   const { waitMs } = status(503, new Date(Date.now() + 60_000).toUTCString());
-  assert.ok(waitMs > 50_000 && waitMs <= 60_000);
+  assert.equal(waitMs, 60_000);
   for (const text of ["soon", "-1", "", "Mon, 01 Jan 2001 00:00:00 GMT"]) assert.equal(status(429, text).waitMs, 0);
 });
 
@@ -67,7 +87,8 @@ test("a wait beyond the time limit is refused at once, and holds no other call b
   const { times, attempt } = failing((tries) => tries === 1 && status(429, "3600"));
   await assert.rejects(callService(policyOf(run), {}, attempt), { message: /asks to wait 3600 s/, hint: /--timeout/ });
   assert.equal(times.length, 1);
-  assert.equal(await callService(policyOf(run), { signal: AbortSignal.timeout(20_000) }, attempt), "done");
+  assert.equal(await callService(policyOf(run), {}, attempt), "done");
+  assert.ok(times[1] < 1000);
 });
 
 test("a batch slows down to what the service takes", async () => {
@@ -96,4 +117,20 @@ test("after a whole time limit of failures, later calls do not wait again until 
   assert.equal(await triesOf(() => status(503)), 5);
   await triesOf(() => undefined);
   assert.equal(await triesOf((tries) => tries < 7 && status(503)), 7);
+});
+
+test("credentials that are rejected are renewed once for all the calls that used them, and no call loops", async () => {
+  let [signIns, valid] = [0, 2];
+  const signIn = sharedSignIn(30_000, async () => ++signIns);
+  async function attempt() {
+    const token = await signIn();
+    await new Promise((resolve) => setTimeout(resolve, 10));
+    if (token !== valid) throw new CredentialsRejected("they have expired", "sign in again");
+  }
+  const call = () => callService({ ...policyOf(runFor(30_000)), renew: signIn.forget }, {}, attempt);
+  await Promise.all([call(), call(), call()]);
+  assert.equal(signIns, 2);
+  valid = undefined;
+  await assert.rejects(call(), CredentialsRejected);
+  assert.equal(signIns, 3);
 });

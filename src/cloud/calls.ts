@@ -1,6 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { outageOf } from "../core/errors.ts";
 import type { Call, PluginContext } from "../core/plugins.ts";
-import { PassingFault, TimedOut, Unanswered, Unavailable } from "./faults.ts";
+import type { Route } from "../core/store.ts";
+import { breakerOf } from "./breaker.ts";
+import { CredentialsRejected, PassingFault, TimedOut, Unanswered, Unavailable } from "./faults.ts";
 import { Pace, traffic } from "./pace.ts";
 
 // Time limits and retries, the same for every service.
@@ -33,6 +36,10 @@ export interface CallPolicy {
   readonly retry?: (RetrySettings & { readonly pace: Pace }) | undefined;
   /** How much the call carries, which adds to its time. It may grow while a reply of unknown size comes in. */
   readonly bytes?: (() => number) | undefined;
+  /** With it, a batch gives up on a service that keeps failing. */
+  readonly route?: Route | undefined;
+  /** Forgets the credentials that were in use at this `performance.now()`, so that the next try signs in again. */
+  readonly renew?: ((usedAt: number) => void) | undefined;
 }
 
 /** The policy that retries. All calls of a run to one `service`, or to one `server` of it, share their pace. */
@@ -46,7 +53,19 @@ export function retrying(
 }
 
 /** Runs `attempt` under the policy. It ends on time even if `attempt` ignores its signal. */
-export async function callService<T>(
+export function callService<T>(
+  policy: CallPolicy,
+  call: ServiceCall,
+  attempt: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const breaker = breakerOf(call.signal);
+  const run = (): Promise<T> => withRetries(policy, call, attempt);
+  if (!breaker || !policy.route) return run();
+  // A refusal is an answer too.
+  return breaker.run(policy.route, run, (end) => (end.status === "rejected" && outageOf(end.reason)) || "success");
+}
+
+async function withRetries<T>(
   policy: CallPolicy,
   { signal: outer, onUnanswered }: ServiceCall,
   attempt: (signal: AbortSignal) => Promise<T>,
@@ -80,6 +99,7 @@ export async function callService<T>(
   }
 
   async function tries(): Promise<T> {
+    let { renew } = policy;
     for (let retries = 0; ; retries++) {
       await retry?.pace.turn(start + timeoutMs / 2, signal);
       signal.throwIfAborted();
@@ -95,6 +115,11 @@ export async function callService<T>(
         if (error instanceof Unanswered) onUnanswered?.(error);
         if (error instanceof Unavailable) retry?.pace.failed(error, began);
         else if (!(error instanceof PassingFault)) retry?.pace.answered();
+        if (error instanceof CredentialsRejected && renew) {
+          renew(began);
+          renew = undefined;
+          continue;
+        }
         const pause = error instanceof PassingFault ? pauseAfter(error, retries, start, policy) : undefined;
         if (pause === undefined) throw error;
         lastFault = error as PassingFault;

@@ -6,7 +6,14 @@ import { systemCode } from "../core/system-error.ts";
 /** It may be gone on the next try, but a wrong setting is as likely. It is tried a few times. */
 export class PassingFault extends TofucryptError {
   constructor(message: string, hint: string) {
-    super("service", message, { hint });
+    super("service", message, { hint, outage: { reason: message } });
+  }
+}
+
+/** The service does not know the credentials, or no longer. It is tried once more if they can be renewed. */
+export class CredentialsRejected extends TofucryptError {
+  constructor(message: string, hint: string) {
+    super("service", message, { hint, outage: { reason: message } });
   }
 }
 
@@ -39,7 +46,9 @@ export class Unanswered extends Unavailable {}
 /** We stopped waiting. The service may still do what was asked. */
 export class TimedOut extends TofucryptError {
   constructor(service: string, timeoutMs: number) {
-    super("service", `${service} timed out: no answer within ${timeoutMs / 1000} s`, {
+    const reason = `${service} timed out: no answer within ${timeoutMs / 1000} s`;
+    super("service", reason, {
+      outage: { reason },
       hint: "check the network and the endpoint, or allow more time with --timeout",
     });
   }

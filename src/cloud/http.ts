@@ -1,6 +1,7 @@
 import { type Agent, request as httpRequest, type IncomingHttpHeaders, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { TofucryptError } from "../core/errors.ts";
+import { checkSize } from "../core/limits.ts";
 import { readStream } from "../core/read-file.ts";
 import { systemCode } from "../core/system-error.ts";
 import { networkFault } from "./faults.ts";
@@ -35,6 +36,9 @@ export async function send(request: HttpRequest): Promise<HttpReply> {
       const start = url.protocol === "https:" ? httpsRequest : httpRequest;
       start(url, { agent, method, headers, signal }, resolve).on("error", reject).end(body);
     });
+    const announced = method === "HEAD" ? 0 : Number(reply.headers["content-length"] ?? 0);
+    if (announced > limit) reply.destroy();
+    checkSize(`the reply of ${service}`, announced, limit);
     const content = await readStream(onProgress ? counted(reply, onProgress) : reply, limit);
     return { status: reply.statusCode ?? 0, headers: reply.headers, body: content };
   } catch (error) {

@@ -5,6 +5,7 @@ import { once } from "../core/memo.ts";
 import type { Call, PluginContext } from "../core/plugins.ts";
 import { redact } from "../core/redact.ts";
 import { agentFor, type NetworkSettings } from "./agent.ts";
+import { routeTo } from "./breaker.ts";
 import { callService, retrying } from "./calls.ts";
 import { readSettingFile, settingPath } from "./credential-file.ts";
 import { PassingFault, statusFault } from "./faults.ts";
@@ -72,23 +73,27 @@ export function openBaoClient(context: PluginContext, block: { address?: string;
   }
 
   return (path, body, call) =>
-    callService(retrying(context, SERVICE, { max, server: given }), call, async (signal) => {
-      const url = new URL(`${address.replace(/\/+$/, "")}/v1/${path}`);
-      const { status, headers: replied, body: text } = await attempt(url, encodeJson(body), signal);
-      const json = decodeJson(text);
-      const { data, errors } = isRecord(json) ? json : ({} as Record<string, unknown>);
-      const said = Array.isArray(errors) ? errors.join("; ").replace(/\s+/g, " ").trim() : "";
-      if (status === 503 && /sealed/.test(said)) throw new PassingFault(`${SERVICE} is sealed`, "unseal it");
-      // 412: this node has not caught up with the token yet.
-      const fault = statusFault(SERVICE, status === 412 ? 503 : status, replied["retry-after"]);
-      if (fault && !/cipher|authentication failed/.test(said)) throw fault;
-      if (!token && (status === 401 || status === 403 || /missing client token/.test(said))) {
-        throw new TofucryptError("service", `no credentials for ${SERVICE}`, {
-          hint: "set BAO_TOKEN or VAULT_TOKEN; like OpenTofu, tofucrypt does not read ~/.vault-token",
-        });
-      }
-      return { status, data: isRecord(data) ? data : {}, errors: redact(said, context.env, [token]).slice(0, 200) };
-    });
+    callService(
+      { ...retrying(context, SERVICE, { max, server: given }), route: routeTo(path, given, token) },
+      call,
+      async (signal) => {
+        const url = new URL(`${address.replace(/\/+$/, "")}/v1/${path}`);
+        const { status, headers: replied, body: text } = await attempt(url, encodeJson(body), signal);
+        const json = decodeJson(text);
+        const { data, errors } = isRecord(json) ? json : ({} as Record<string, unknown>);
+        const said = Array.isArray(errors) ? errors.join("; ").replace(/\s+/g, " ").trim() : "";
+        if (status === 503 && /sealed/.test(said)) throw new PassingFault(`${SERVICE} is sealed`, "unseal it");
+        // 412: this node has not caught up with the token yet.
+        const fault = statusFault(SERVICE, status === 412 ? 503 : status, replied["retry-after"]);
+        if (fault && !/cipher|authentication failed/.test(said)) throw fault;
+        if (!token && (status === 401 || status === 403 || /missing client token/.test(said))) {
+          throw new TofucryptError("service", `no credentials for ${SERVICE}`, {
+            hint: "set BAO_TOKEN or VAULT_TOKEN; like OpenTofu, tofucrypt does not read ~/.vault-token",
+          });
+        }
+        return { status, data: isRecord(data) ? data : {}, errors: redact(said, context.env, [token]).slice(0, 200) };
+      },
+    );
 }
 
 async function networkSettings(context: PluginContext, setting: (name: string) => string): Promise<NetworkSettings> {

@@ -1,7 +1,14 @@
+import { hasCode } from "../core/errors.ts";
 import { TimedOut } from "./faults.ts";
 
 /** A caller that joins within this share of the time limit has had its full wait when the sign-in times out. */
 const TOGETHER = 0.1;
+
+export interface SharedSignIn<T> {
+  (): Promise<T>;
+  /** Drops the result if it was there at this `performance.now()`. Requests that fail together so renew it once. */
+  forget(usedAt: number): void;
+}
 
 /**
  * One `signIn` at a time, for all callers. Its result is kept until it is stale, and a failure is not kept.
@@ -11,28 +18,44 @@ export function sharedSignIn<T>(
   timeoutMs: number,
   signIn: () => Promise<T>,
   isStale: (value: T) => boolean = () => false,
-): () => Promise<T> {
-  let value: T | undefined;
+): SharedSignIn<T> {
+  let kept: { readonly value: T; readonly since: number } | undefined;
   let pending: { readonly result: Promise<T>; readonly began: number } | undefined;
+
+  async function attempt(): Promise<T> {
+    try {
+      const value = await signIn();
+      kept = { value, since: performance.now() };
+      return value;
+    } catch (error) {
+      // Every state that needs these credentials will fail in the same way.
+      if (hasCode(error, "service")) Object.assign(error, { outage: { reason: error.message } });
+      throw error;
+    }
+  }
 
   function join(): Promise<T> {
     pending ??= {
       began: performance.now(),
-      result: signIn().finally(() => {
+      result: attempt().finally(() => {
         pending = undefined;
       }),
     };
     return pending.result;
   }
 
-  return async () => {
-    if (value !== undefined && !isStale(value)) return value;
+  async function current(): Promise<T> {
+    if (kept && !isStale(kept.value)) return kept.value;
     const isLate = pending !== undefined && performance.now() - pending.began > TOGETHER * timeoutMs;
-    const result: T = await join().catch((error: unknown) => {
+    return join().catch((error: unknown) => {
       if (isLate && error instanceof TimedOut) return join();
       throw error;
     });
-    value = result;
-    return result;
-  };
+  }
+
+  return Object.assign(current, {
+    forget(usedAt: number): void {
+      if (kept && kept.since <= usedAt) kept = undefined;
+    },
+  });
 }

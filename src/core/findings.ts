@@ -53,6 +53,7 @@ export const FINDING_LEVELS = {
   "unmatched-pattern": "note",
   "unused-variable": "note",
   "left-as-is": "note",
+  locked: "note",
   "key-not-revoked": "note",
   "member-unchecked": "note",
   "key-version-unknown": "note",

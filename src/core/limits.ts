@@ -58,3 +58,9 @@ export function checkIterations(iterations: number, limit: number): void {
     hint: "if you trust the file, raise the limit with --max-iterations",
   });
 }
+
+/** For the `catch` of an unpacking with `maxOutputLength: MAX_STORED_BYTES`. Throws if that limit ended it. */
+export function checkUnpacked(error: unknown): void {
+  if ((error as { code?: unknown } | null)?.code === "ERR_BUFFER_TOO_LARGE")
+    checkSize("unpacked, it", Number.POSITIVE_INFINITY, MAX_STORED_BYTES);
+}

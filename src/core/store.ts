@@ -40,6 +40,18 @@ export interface Store {
   readonly onDisk?: boolean | undefined;
   readonly history?: History | undefined;
   readonly orphans?: Orphans | undefined;
+  /** Who holds the state's lock now. Absent where only a request for the lock would tell. */
+  heldBy?(name: string, call: Call): Promise<LockHolder | undefined>;
+  /** For a store on a server. */
+  readonly route?: Route | undefined;
+}
+
+/** What the states that fail together have in common. Never print it: it may hold a credential. */
+export interface Route {
+  /** The server, and the credentials that are used there. */
+  readonly caller: string;
+  /** The bucket, key or other part of it that has permissions of its own. */
+  readonly place: string;
 }
 
 export interface ListCall extends Call {
@@ -68,7 +80,11 @@ export interface LockCall extends Call {
   /** The state may be about to be written for the first time. Without this, locking creates nothing that stays. */
   readonly create?: boolean | undefined;
   /** What follows `tofucrypt unlock ID` in a hint, so that it works where it is printed. The label by default. */
-  readonly place?: string | readonly string[] | undefined;
+  readonly place?: readonly string[] | undefined;
+  /** The ID of the run, which the lock is to carry. */
+  readonly run?: string | undefined;
+  /** Hears a lock's ID just before it is requested, if it is one that can outlive the process. */
+  readonly onRequest?: ((id: string) => void) | undefined;
 }
 
 /** Its calls take no signal: once a write has begun, it is finished or undone. */
@@ -124,15 +140,27 @@ export interface Version {
 
 /** For stores whose locks outlive their holder. */
 export interface Orphans {
-  /** Who holds the state's locks now, once for each ID that lifts one. Undefined when the store cannot be asked. */
-  holders(name: string, call: Call): Promise<LockHolder[] | undefined>;
+  /**
+   * Who holds each of the state's locks now. Undefined when the server does not say.
+   * `sought` is the ID that the caller looks for, since some servers confirm an ID and never tell one.
+   */
+  holders(name: string, call: LockCall, sought?: string): Promise<LockHolder[] | undefined>;
   /** Lifts the lock with this ID, and no other. */
-  lift(name: string, id: string, call: Call): Promise<void>;
+  lift(name: string, id: string, call: LockCall): Promise<void>;
+}
+
+/** For a store that tells a lock's holder to a read. */
+export function withOrphans(orphans: Orphans): Pick<Store, "orphans" | "heldBy"> {
+  return { orphans, heldBy: async (name, call) => (await orphans.holders(name, call))?.[0] };
 }
 
 export interface LockHolder {
   /** What `tofu force-unlock` takes. */
   readonly id?: string | undefined;
+  /** Another ID that lifts it. */
+  readonly alias?: string | undefined;
+  /** For a lock of tofucrypt's: the ID of the run that took it. */
+  readonly run?: string | undefined;
   readonly who?: string | undefined;
   readonly operation?: string | undefined;
   /** RFC 3339. */

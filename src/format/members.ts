@@ -1,6 +1,6 @@
 import { fromUtf8 } from "../core/bytes.ts";
 import { TofucryptError } from "../core/errors.ts";
-import { checkCount, MAX_FIELD_BYTES } from "../core/limits.ts";
+import { checkCount, checkSize, MAX_FIELD_BYTES } from "../core/limits.ts";
 import { decodeString, kindOf, scanJson } from "./json-scanner.ts";
 
 const MAX_MEMBERS = 100_000;
@@ -22,7 +22,8 @@ export function membersOf(text: Uint8Array): Members {
 export function stringMember(members: Members, name: string): string | undefined {
   const value = members.get(name);
   if (!value) return undefined;
-  if (kindOf(value) !== "string" || value.length > MAX_FIELD_BYTES) throw damaged(`its ${name} is not a short string`);
+  if (kindOf(value) !== "string") throw damaged(`its ${name} is not a string`);
+  checkSize(`its ${name}`, value.length, MAX_FIELD_BYTES);
   return decodeString(value);
 }
 

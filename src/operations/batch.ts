@@ -1,6 +1,8 @@
 import { type ErrorReport, errorReport } from "../core/error-report.ts";
-import { about } from "../core/errors.ts";
+import { about, outageOf } from "../core/errors.ts";
 import { type Finding, Stopped } from "../core/findings.ts";
+import { memo } from "../core/memo.ts";
+import type { LeftLock } from "../core/run-locks.ts";
 import { type Accepting, acceptanceOf } from "../deployments/acceptance.ts";
 import { type Discovery, discoveryOf } from "../inventory/finding/discover.ts";
 import type { Inventory } from "../inventory/inventory.ts";
@@ -11,8 +13,10 @@ import { changesStore, goesAhead, type Task, type Worklist } from "../preflight/
 import type { WriteCall } from "../transaction/call.ts";
 import { asPlanned, type Completed, carryOut } from "../transaction/carry-out.ts";
 import type { Effect } from "../transaction/writes.ts";
+import { noteHeldLocks } from "./held-locks.ts";
 import { type ListedDeployment, listDeployments } from "./list.ts";
 import { countBy, MISSED_DEPLOYMENTS, noteCoverage } from "./report.ts";
+import { batchPlaceOf } from "./selection.ts";
 
 // How every command that writes runs: one worklist, which is shown and then carried out.
 
@@ -40,6 +44,8 @@ export interface Preview<Result> {
 export interface Job<Outcome extends string, Result> {
   readonly goal: Goal<Outcome>;
   readonly outcomes: readonly Outcome[];
+  /** It needs a result for every state, so one that an outage kept us from counts as failed. */
+  readonly reportsAll?: boolean;
   /** For one action that was carried out, or in a dry run would be. */
   done(effect: Effect<Outcome>, completed: Completed<Outcome>): Result;
   failed(subject: StateRef | Failure, failure: Failed): Result;
@@ -51,30 +57,47 @@ export interface Failed {
   readonly stops: readonly string[];
 }
 
+/** What the summary of a batch that takes locks says of how it ended. */
+export interface Ending {
+  /** How many files an interrupt or a halt kept us from. They are as they were, and have no result. */
+  readonly notReached: number;
+  /** The faults that kept repeating, each with the files and deployments that were given up for it. */
+  readonly halts: readonly { readonly reason: string; readonly locations: readonly string[] }[];
+  /** The run's own locks that may stay. The outcome of such a state says only what happened to the state. */
+  readonly locksLeft: readonly LeftLock[];
+  /** The commands that lift them all. As a rule that is one. */
+  readonly unlockCommands: readonly string[];
+}
+
 export interface Totals<Outcome extends string> {
   readonly worklist: Worklist<Outcome>;
   readonly counts: Record<Outcome, number>;
-  /** How many files an interrupt kept us from. */
-  readonly notReached: number;
+  readonly ending: Ending;
 }
 
-export function makeWorklist<Outcome>(
+export async function makeWorklist<Outcome>(
   inventory: Inventory,
   discovery: Discovery,
   goal: Goal<Outcome>,
   call: JobCall,
 ): Promise<Worklist<Outcome>> {
   const acceptance = acceptanceOf(call, inventory.deployments.manifest, inventory.site);
-  return preflight(inventory, discovery, goal, { ...call, acceptance });
+  const worklist = await preflight(inventory, discovery, goal, { ...call, acceptance });
+  if (call.dryRun && goal.destination === "store") await noteHeldLocks(worklist.findings, discovery.refs, call);
+  return worklist;
 }
 
-/** Yields a result for each file or version as it ends. One failure stops nothing else. */
-export async function* runBatch<Outcome extends string, Result extends { readonly outcome: Outcome }>(
+/** Yields a result for each file or version as it ends. Only a fault that keeps repeating stops others. */
+export async function* runBatch<
+  Outcome extends string,
+  Result extends { readonly outcome: Outcome; readonly error: unknown },
+>(
   inventory: Inventory,
   discovery: Discovery,
   job: Job<Outcome, Result>,
-  call: BatchCall<Result>,
+  given: BatchCall<Result>,
 ): AsyncGenerator<Result, Totals<Outcome>> {
+  const call = { ...given, batchPlace: batchPlaceOf(inventory, discovery) };
   const worklist = await makeWorklist(inventory, discovery, job.goal, call);
   const { tasks, failures, findings, hasUntriedPassphrase } = worklist;
   noteCoverage(findings, discovery, MISSED_DEPLOYMENTS);
@@ -87,18 +110,32 @@ export async function* runBatch<Outcome extends string, Result extends { readonl
   }
 
   const counts = countBy(job.outcomes);
-  const counted = (result: Result): Result => {
-    counts[result.outcome]++;
-    call.onResult?.(result);
-    return result;
-  };
-  let notReached = tasks.length;
-  for (const result of unlisted) yield counted(result);
-  for await (const completed of carryOut(worklist, call)) {
+  const halts = new Map<string, string[]>();
+  let [notReached, hasFailed] = [tasks.length + failures.length, false];
+  function* report(label: string, error: unknown, results: readonly Result[]): Generator<Result> {
+    const outage = outageOf(error);
+    // The first one is a failure even so, since callers judge a run by its failures.
+    if (outage?.isKnown && hasFailed && !job.reportsAll) return void memo(halts, outage.reason, () => []).push(label);
     notReached--;
-    for (const result of resultsOf(job, completed)) yield counted(result);
+    for (const result of results) {
+      counts[result.outcome]++;
+      hasFailed ||= result.error !== null;
+      call.onResult?.(result);
+      yield result;
+    }
   }
-  return { worklist, counts, notReached };
+  for (const [i, { label, error }] of failures.entries()) yield* report(label, error, unlisted.slice(i, i + 1));
+  for await (const completed of carryOut(worklist, call)) {
+    const { task, effects, error } = completed;
+    yield* report(task.ref.label, effects.length === 0 ? error : undefined, resultsOf(job, completed));
+  }
+  const ending: Ending = {
+    notReached,
+    halts: Array.from(halts, ([reason, locations]) => ({ reason, locations: locations.sort() })),
+    locksLeft: call.locks.list(),
+    unlockCommands: call.locks.commands(),
+  };
+  return { worklist, counts, ending };
 }
 
 function resultsOf<Outcome extends string, Result>(job: Job<Outcome, Result>, completed: Completed<Outcome>): Result[] {

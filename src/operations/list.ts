@@ -13,10 +13,12 @@ import { isEmpty } from "../format/recognise.ts";
 import type { Discovery } from "../inventory/finding/discover.ts";
 import type { Inventory } from "../inventory/inventory.ts";
 import { findReaders } from "../inventory/owning/readers.ts";
-import { inParallel } from "../inventory/parallel.ts";
+import { type BatchOptions, inParallel } from "../inventory/parallel.ts";
 import { storedBytes } from "../inventory/read.ts";
 import { originalOf, type StateRef } from "../inventory/reference.ts";
+import { noteHeldLocks } from "./held-locks.ts";
 import { type Coverage, coverageReport, noteCoverage, noteGaps } from "./report.ts";
+import { batchPlaceOf } from "./selection.ts";
 
 export interface ListedDeployment {
   readonly type: "deployment";
@@ -54,6 +56,7 @@ export interface ListSummary extends Coverage {
 export async function* list(
   inventory: Inventory,
   discovery: Discovery,
+  call: BatchOptions,
 ): AsyncGenerator<ListedDeployment | ListSummary> {
   const readers = await findReaders(inventory, discovery);
   const reads = new Map<string, Map<string, ListedDeployment["reads"][number]>>();
@@ -68,6 +71,7 @@ export async function* list(
   noteCoverage(findings, discovery);
   for (const each of all) yield { ...each, reads: [...(reads.get(each.deployment)?.values() ?? [])] };
   noteGaps(findings, readers.unchecked);
+  await noteHeldLocks(findings, discovery.refs, { ...call, batchPlace: batchPlaceOf(inventory, discovery) });
   const alone = discovery.failures.filter(({ deployment }) => !deployment);
   const failed = all.filter(({ error }) => error).length + alone.length;
   yield {

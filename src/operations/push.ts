@@ -1,6 +1,7 @@
 import { about } from "../core/errors.ts";
 import type { Finding } from "../core/findings.ts";
 import type { Call } from "../core/plugins.ts";
+import type { LeftLock } from "../core/run-locks.ts";
 import { isByRecovery } from "../engine/engine.ts";
 import { type Plaintext, recognise } from "../format/recognise.ts";
 import type { Inventory } from "../inventory/inventory.ts";
@@ -20,6 +21,8 @@ export interface PushResult {
   readonly previousSerial: number | null;
   /** Where the replaced state is kept, encrypted. */
   readonly replacedCopy: string | null;
+  /** Our lock, if it may stay. The outcome says only what happened to the state. */
+  readonly locksLeft: readonly LeftLock[];
   readonly notes: readonly string[];
   readonly findings: readonly Finding[];
 }
@@ -44,6 +47,7 @@ export async function push(
     serial: number(serial ?? (action.op === "replace" ? action.next : task.found)?.serial),
     previousSerial: number(task.found?.serial),
     replacedCopy: copy,
+    locksLeft: call.locks.list(),
     notes,
     findings,
   };

@@ -5,7 +5,7 @@ import { inParallel } from "../inventory/parallel.ts";
 import { type Failure, isArchive, type StateRef, subjectOf } from "../inventory/reference.ts";
 import { type Losses, OUTCOMES, type Outcome, scrub as scrubGoal } from "../preflight/goals/scrub.ts";
 import { exposedStrays, SCRUB_BY_URL, WHOSE } from "./audit/strays.ts";
-import { type BatchCall, type Job, runBatch } from "./batch.ts";
+import { type BatchCall, type Ending, type Job, runBatch } from "./batch.ts";
 import { type Coverage, coverageReport, reportOn } from "./report.ts";
 
 export interface ScrubCall extends BatchCall<ScrubResult>, Losses {}
@@ -31,7 +31,7 @@ export interface ScrubResult {
   readonly stops: readonly string[];
 }
 
-export interface ScrubSummary extends Coverage {
+export interface ScrubSummary extends Coverage, Ending {
   readonly type: "summary";
   readonly dryRun: boolean;
   readonly versions: number;
@@ -74,7 +74,7 @@ export async function* scrub(
       return { ...blank(ref), version, outcome: action.outcome, archive: copy, noCopy, survives };
     },
   };
-  const { worklist, counts } = yield* runBatch(inventory, { ...discovery, refs: states }, job, call);
+  const { worklist, counts, ending } = yield* runBatch(inventory, { ...discovery, refs: states }, job, call);
 
   const { findings } = worklist;
   const named = new Set(states.map(({ label }) => label));
@@ -105,5 +105,12 @@ export async function* scrub(
     findings.add({ code: "version-survives", message, hint: `${WHOSE}. ${SCRUB_BY_URL}` }, subjectOf(ref));
   }
   const versions = Object.values(counts).reduce((sum, count) => sum + count);
-  yield { type: "summary", dryRun: call.dryRun === true, versions, counts, ...coverageReport(discovery, findings) };
+  yield {
+    type: "summary",
+    dryRun: call.dryRun === true,
+    versions,
+    counts,
+    ...ending,
+    ...coverageReport(discovery, findings),
+  };
 }

@@ -15,6 +15,7 @@ import {
   target,
   terraform,
 } from "../../test/support/samples.ts";
+import { RunLocks } from "../core/run-locks.ts";
 import { discover } from "../inventory/finding/discover.ts";
 import { scrub } from "../operations/scrub.ts";
 
@@ -125,7 +126,7 @@ test("scrub discards no version that its worklist did not show", async () => {
   const folder = folderWith({ "main.tf": keyed(1), [NAME]: await under(1), [`${NAME}.backup`]: state() });
   const later = { [NAME]: await under(1, state({ serial: 5 })), [`${NAME}.1700000001.backup`]: await under(2) };
   const run = await runIn(folder).opened;
-  const call = { discardUnreadable: true, onWorklist: async () => writeFiles(folder, later) };
+  const call = { locks: new RunLocks(), discardUnreadable: true, onWorklist: async () => writeFiles(folder, later) };
   let summary;
   for await (summary of scrub(run, await discover(run, ["."], {}), call));
   assert.deepEqual([summary.counts.archived, summary.counts.discarded, summary.counts.failed], [1, 0, 1]);

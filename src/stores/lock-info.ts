@@ -1,28 +1,37 @@
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { hostname, userInfo } from "node:os";
 import { TofucryptError } from "../core/errors.ts";
 import { decodeJson, encodeJson, readFields } from "../core/json.ts";
-import { commandLine } from "../core/printable.ts";
+import { newRunId, runOf, unlockCommand } from "../core/run-locks.ts";
 import type { LockHolder } from "../core/store.ts";
 
 export const OUR_OPERATION = "tofucrypt";
 
-/** How `tofucrypt unlock` is to find a state: by its label, or by these words. */
-export type Place = string | readonly string[];
+/** The words that lead `tofucrypt unlock` to a state. */
+export type Place = readonly string[];
+
+/** The ID of a run's lock on `subject`. It can be worked out again, for a server that only confirms an ID. */
+export function lockId(run: string = newRunId(), subject: string = randomUUID()): string {
+  return run.slice(0, -6) + createHash("sha256").update(subject).digest("hex").slice(0, 6);
+}
 
 /**
  * `force-unlock` on DynamoDB serialises the info again and needs the same bytes, so the fields are OpenTofu's, in its
- * order, and the time has no fraction.
+ * order, and the time has no fraction. `Info` names the run where the server chooses the ID.
  */
-export function newLockInfo(path: string, id: string = randomUUID()): { id: string; bytes: Uint8Array } {
+export function newLockInfo(path: string, id: string, Info = ""): { id: string; bytes: Uint8Array } {
   const created = new Date().toISOString().replace(/\.\d+Z$/, "Z");
-  const info = { ID: id, Operation: OUR_OPERATION, Info: "", Who: who(), Version: "", Created: created, Path: path };
+  const info = { ID: id, Operation: OUR_OPERATION, Info, Who: who(), Version: "", Created: created, Path: path };
   return { id, bytes: encodeJson(info) };
 }
 
-export function readLockInfo(info: Uint8Array | string | undefined): LockHolder {
-  const shape = { id: "string", who: "string", operation: "string", created: "string" } as const;
-  return (info && readFields(decodeJson(info), shape)) || {};
+export function readLockInfo(text: Uint8Array | string | undefined, runIn: "id" | "info" = "id"): LockHolder {
+  const shape = { id: "string", who: "string", operation: "string", created: "string", info: "string" } as const;
+  const fields = (text && readFields(decodeJson(text), shape)) || {};
+  const { info: _, ...holder } = fields;
+  // Some servers keep no operation.
+  const run = (holder.operation || OUR_OPERATION) === OUR_OPERATION ? runOf(fields[runIn]) : undefined;
+  return run ? { ...holder, run } : holder;
 }
 
 export function describeHolder({ id, who, operation, created }: LockHolder): string {
@@ -34,39 +43,51 @@ export function describeHolder({ id, who, operation, created }: LockHolder): str
   return `${who?.slice(0, 200) || "an unknown holder"}${since}${facts.length > 0 ? ` (${facts.join(", ")})` : ""}`;
 }
 
-/** `place` is given where a lock can outlive its holder, and be lifted. */
-export function lockedBy(holder: LockHolder, place?: Place): TofucryptError {
-  const orphanHint =
-    place && holder.id && `if that run has died, remove the lock with\n${unlockCommand(holder.id, place)}`;
-  const hint = `wait for that run, or allow time with --lock-timeout 5m${orphanHint ? `; ${orphanHint}` : ""}`;
-  return new TofucryptError("locked", `it is locked by ${describeHolder(holder)}`, { hint });
+/** Somebody else has the lock. */
+export class Locked extends TofucryptError {
+  readonly holder: LockHolder;
+  /** It can outlive its holder, and be lifted. */
+  readonly isLiftable: boolean;
+
+  constructor(holder: LockHolder, place?: Place, idToLift: string | undefined = holder.id) {
+    const advice = place && idToLift && `; ${orphanHint(idToLift, place)}`;
+    super("locked", `it is locked by ${describeHolder(holder)}`, {
+      hint: `wait for that run, or allow time with --lock-timeout 5m${advice || ""}`,
+    });
+    this.holder = holder;
+    this.isLiftable = Boolean(advice);
+  }
 }
 
-export function stuckLock(id: string, place: Place, cause: unknown): TofucryptError {
-  return new TofucryptError("service", `our lock could not be released; its ID is ${id}`, {
-    details: cause instanceof TofucryptError ? [cause.message] : [],
-    hint: `lift it with\n${unlockCommand(id, place)}`,
-  });
+export function orphanHint(id: string, place: Place): string {
+  return `if that run has died, unlock it with\n${unlockCommand(id, place)}`;
 }
 
-/** A request for the lock got no answer, and may still be granted. `cause` is what failed, if anything did. */
-export function lateLock(id: string, place: Place, cause?: unknown): TofucryptError {
-  const doubt = `we could not tell whether a request for our lock was granted, or still will be; its ID is ${id}`;
-  const advice = `if the state stays locked, remove the lock with\n${unlockCommand(id, place)}`;
-  if (!(cause instanceof TofucryptError)) return new TofucryptError("service", doubt, { hint: advice });
-  // Not "locked": a caller that waits for the holder would pass over this error.
-  return new TofucryptError("service", cause.message, {
-    details: [...cause.details, doubt],
-    hint: cause.hint && cause.code !== "locked" ? `${cause.hint}\n${advice}` : advice,
-  });
+/** A lock of ours may stay. That says nothing about the state. */
+export class LockLeft extends TofucryptError {
+  readonly id: string;
+  /** What failed, if anything did. */
+  readonly failure: unknown;
+
+  constructor(message: string, id: string, place: Place, failure: unknown) {
+    const details = failure instanceof TofucryptError ? [failure.message] : [];
+    super("service", message, { details, hint: `if the state stays locked, run\n${unlockCommand(id, place)}` });
+    this.id = id;
+    this.failure = failure;
+  }
+}
+
+export function stuckLock(id: string, place: Place, failure: unknown): LockLeft {
+  return new LockLeft("our lock could not be released", id, place, failure);
+}
+
+export function lateLock(id: string, place: Place, failure?: unknown): LockLeft {
+  if (failure instanceof LockLeft) return failure;
+  return new LockLeft("a request for our lock got no answer, and may still be granted", id, place, failure);
 }
 
 export function lateLockNote(id: string, place: Place): string {
   return `a request for our lock got no answer and may still be granted; if the state stays locked, run ${unlockCommand(id, place)}`;
-}
-
-function unlockCommand(id: string, place: Place): string {
-  return commandLine("tofucrypt", "unlock", id, ...[place].flat());
 }
 
 export function changedMeanwhile(): TofucryptError {

@@ -1,5 +1,6 @@
 import type { ServiceCall } from "../cloud/calls.ts";
 import { TimedOut } from "../cloud/faults.ts";
+import type { LockCall } from "../core/store.ts";
 import { lateLock, lateLockNote, type Place } from "./lock-info.ts";
 
 // A request for a lock that got no answer can be granted at any later time, even after a retry has taken the lock and
@@ -41,10 +42,11 @@ export class LockRequests implements ServiceCall {
  */
 export async function watchLock(
   id: string,
-  place: Place,
+  { place, onRequest }: Pick<LockCall, "onRequest"> & { readonly place: Place },
   take: (requests: LockRequests) => Promise<() => Promise<void>>,
 ): Promise<HeldLock> {
   const requests = new LockRequests();
+  onRequest?.(id);
   const release = await take(requests).catch((error: unknown) => {
     throw requests.inDoubt ? lateLock(id, place, error) : error;
   });

@@ -21,7 +21,11 @@ export async function verifiedWrite(
     const outcome = failure
       ? "the state is whole, but it may be the old or the new version"
       : "it was written, but could not be read back";
-    throw new TofucryptError(cause.code, cause.message, { details: [...cause.details, outcome], hint: cause.hint });
+    throw new TofucryptError(cause.code, cause.message, {
+      details: [...cause.details, outcome],
+      hint: cause.hint,
+      outage: cause.outage,
+    });
   });
   if (!stored || !sameBytes(stored, bytes)) throw failure ? failure.error : changedMeanwhile();
 }

@@ -1,10 +1,12 @@
-import { hasCode, refusal } from "../core/errors.ts";
+import { Breaker, breakerOf, type Setback } from "../cloud/breaker.ts";
+import { hasCode, outageOf, refusal } from "../core/errors.ts";
 import { inParallel } from "../inventory/parallel.ts";
 import { originalOf, subjectOf } from "../inventory/reference.ts";
 import { backendCaveat } from "../preflight/checks/store.ts";
 import { type Action, changesStore, goesAhead, type Task, type Worklist } from "../preflight/worklist.ts";
 import type { WriteCall } from "./call.ts";
 import { type Hold, holding, withoutLock } from "./hold.ts";
+import { leftBehind } from "./lock.ts";
 import { type Effect, perform } from "./writes.ts";
 
 // The transaction is the one place that changes a store or a user's files. It has no rules: it carries out the
@@ -15,15 +17,16 @@ export interface Completed<Outcome> {
   readonly task: Task<Outcome>;
   /** One for each action that was reached. */
   readonly effects: readonly Effect<Outcome>[];
-  /** Why the task failed as a whole, or its lock could not be released. */
+  /** Why the task failed as a whole. */
   readonly error: unknown;
   /** The messages of its notes. */
   readonly notes: readonly string[];
 }
 
 /**
- * The batch loop of every command. It yields each task as it ends, and one failure stops no other. After an abort, or
- * when the consumer stops, the tasks in hand are finished and their locks released.
+ * The batch loop of every command. It yields each task as it ends. A failure stops no other task, unless it repeats on
+ * their route: those then end with a known outage. After an abort, or when the consumer stops, the tasks in hand are
+ * finished and their locks released.
  */
 export async function* carryOut<Outcome>(
   worklist: Worklist<Outcome>,
@@ -38,9 +41,31 @@ export async function* carryOut<Outcome>(
   const items = worklist.tasks.map((task) => {
     return { task, group: groups.get(originalOf(task.ref)) ?? task.ref.group, size: task.ref.size };
   });
-  const work = async ({ task }: { task: Task<Outcome> }): Promise<Completed<Outcome> | undefined> =>
-    hasWork(task) ? attempt(worklist, task, call) : asPlanned(task);
+  const breaker = new Breaker();
+  // A service that was down for the last states of the preflight may be back.
+  breakerOf(call.signal)?.relent();
+  async function work({ task }: { task: Task<Outcome> }): Promise<Completed<Outcome> | undefined> {
+    if (!hasWork(task)) return asPlanned(task);
+    const route = needsLock(task) && task.ref.slot?.store.route;
+    if (!route) return attempt(worklist, task, call, false);
+    const run = (isTrial: boolean): Promise<Completed<Outcome> | undefined> =>
+      attempt(worklist, task, call, isTrial || breakerOf(call.signal)?.doubts(route) === true);
+    return breaker
+      .run(route, run, (end) => (end.status === "fulfilled" ? end.value && verdictOn(end.value, call) : undefined))
+      .catch((error: unknown) => ({ task, effects: [], error, notes: [] }));
+  }
   for await (const completed of inParallel(items, call, work)) if (completed) yield completed;
+}
+
+function needsLock(task: Task<unknown>): boolean {
+  return Boolean(task.isUnsettled || task.needsConfirming || changesStore(task));
+}
+
+/** What a task says of its route. */
+function verdictOn(completed: Completed<unknown>, call: WriteCall): Setback | "success" | undefined {
+  const [outage, left] = [outageOf(completed.error), leftBehind(call, completed.task.ref.label)];
+  if (left) return { ...left, ...outage };
+  return outage ?? (completed.error === undefined ? "success" : undefined);
 }
 
 /** A task as it will end if nothing changes or fails. */
@@ -54,19 +79,23 @@ async function attempt<Outcome>(
   worklist: Worklist<Outcome>,
   given: Task<Outcome>,
   call: WriteCall,
+  isInDoubt: boolean,
 ): Promise<Completed<Outcome> | undefined> {
   const effects: Effect<Outcome>[] = [];
   let held: Hold<Outcome> | undefined;
   let error: unknown;
   try {
-    const needsLock = given.isUnsettled || given.needsConfirming || changesStore(given);
-    await (needsLock ? holding : withoutLock)(worklist, given, call, async (hold) => {
+    // A request for a lock that gets no answer may leave one behind. So where the service may be down, a read goes first.
+    if (isInDoubt) await given.ref.read(call);
+    await (needsLock(given) ? holding : withoutLock)(worklist, given, call, async (hold) => {
       held = hold;
       if (hold.task.error !== undefined) throw hold.task.error;
       for (const action of goesAhead(hold.task) ? hold.task.actions : []) {
-        // A version fails alone.
+        // A version fails alone, unless the one before it met an outage too.
         const alone = (cause: unknown): Effect<Outcome> | Promise<never> =>
-          action.version && !call.signal?.aborted ? { action, error: cause } : Promise.reject(cause);
+          action.version && !call.signal?.aborted && !(outageOf(cause) && outageOf(effects.at(-1)?.error))
+            ? { action, error: cause }
+            : Promise.reject(cause);
         effects.push(await (isSpared(action, effects) ? alone(spared()) : perform(hold, action, call).catch(alone)));
       }
     });

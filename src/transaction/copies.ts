@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { sameBytes } from "../core/bytes.ts";
 import { hasCode } from "../core/errors.ts";
 import type { Call } from "../core/plugins.ts";
+import { RunLocks } from "../core/run-locks.ts";
 import { ioError, systemCode } from "../core/system-error.ts";
 import { writeDurably } from "../core/write-file.ts";
 import { isCurrent } from "../engine/engine.ts";
@@ -36,16 +37,13 @@ export async function archive(state: StateRef, version: string, copy: Copy, call
   // IDs recur: a backup's name, and S3's "null".
   for (let id = version; ; id = `${version}-${randomBytes(4).toString("hex")}`) {
     const ref = archiveRef(state, archiveName((state.slot as Slot).name, id));
-    const locked = await acquire(ref.slot as Slot, { ...call, create: true });
-    const isKept = await releasing(
-      () => locked.release(),
-      async () => {
-        const existing = await readRepaired(locked, ref.claim, call);
-        if (existing && !isEmpty(existing)) return holdsTheSame(ref, existing, copy.original, call);
-        await locked.replace(copy.envelope);
-        return true;
-      },
-    );
+    const locked = await acquire(ref, call, true);
+    const isKept = await releasing(locked, async () => {
+      const existing = await readRepaired(locked, ref.claim, call);
+      if (existing && !isEmpty(existing)) return holdsTheSame(ref, existing, copy.original, call);
+      await locked.replace(copy.envelope);
+      return true;
+    });
     if (isKept) return { label: ref.label, notes: (locked.notes ?? []).map((note) => `its archive copy: ${note}`) };
   }
 }
@@ -73,7 +71,8 @@ async function holdsTheSame(
 export async function keepReplaced(state: StateRef, copy: Copy): Promise<Kept> {
   const id = REPLACED + timestamp();
   try {
-    if (state.slot?.store.history) return await archive(state, id, copy, {});
+    // It heeds no signal, and a copy has no lock that could outlive us.
+    if (state.slot?.store.history) return await archive(state, id, copy, { locks: new RunLocks() });
   } catch (error) {
     // A role may be limited to the state's own key.
     if (!hasCode(error, "service")) throw error;

@@ -3,11 +3,10 @@ import { LARGE_BYTES } from "../core/in-pieces.ts";
 import type { LockedState } from "../core/store.ts";
 import { isEmpty, type Plaintext, recogniseInto } from "../format/recognise.ts";
 import { hasWrongDigest, isMidRewrite, storedAs } from "../inventory/read.ts";
-import type { Slot } from "../inventory/reference.ts";
 import { recall } from "../preflight/contents.ts";
 import { changesStore, type Task, type Worklist } from "../preflight/worklist.ts";
 import type { WriteCall } from "./call.ts";
-import { acquire, releasing, unlockPlace } from "./lock.ts";
+import { acquire, releasing } from "./lock.ts";
 import { journalKept, readRepaired } from "./repair.ts";
 
 /** How much longer than the old envelope a new one can be, as with more metadata, and still be made in its room. */
@@ -43,7 +42,8 @@ export async function holding<Outcome, T>(
   const create = actions.some(({ op }) => op === "replace");
   let locked: LockedState;
   try {
-    locked = await acquire(ref.slot as Slot, { ...call, create, place: unlockPlace(ref) });
+    // No search would find a state that does not exist, so its lock is named alone.
+    locked = await acquire(ref, create && !task.found ? { ...call, batchPlace: undefined } : call, create);
   } catch (error) {
     if (!(task.isUnsettled || task.needsConfirming) || !hasCode(error, "io") || (await isMidRewrite(ref))) throw error;
     // A file that cannot be locked may need no writing.
@@ -52,22 +52,16 @@ export async function holding<Outcome, T>(
     if (changesStore(hold.task)) throw error;
     return work(hold);
   }
-  return releasing(
-    () => locked.release(),
-    async () => {
-      const hold = await holdOn(worklist, task, await readRepaired(locked, ref.claim, call), locked, call);
-      const stale = locked.journal?.copies.length === 0 ? locked.journal : undefined;
-      if (stale && !hold.plaintext && !isPassedOver(hold))
-        throw journalKept(
-          "it does not open, and does not match the journal of an interrupted rewrite",
-          hold.task.error,
-        );
-      const result = await work(hold);
-      // The state opened, so OpenTofu rewrote it after our crash. The old journal is no longer needed.
-      if (hold.plaintext) await stale?.discard();
-      return result;
-    },
-  );
+  return releasing(locked, async () => {
+    const hold = await holdOn(worklist, task, await readRepaired(locked, ref.claim, call), locked, call);
+    const stale = locked.journal?.copies.length === 0 ? locked.journal : undefined;
+    if (stale && !hold.plaintext && !isPassedOver(hold))
+      throw journalKept("it does not open, and does not match the journal of an interrupted rewrite", hold.task.error);
+    const result = await work(hold);
+    // The state opened, so OpenTofu rewrote it after our crash. The old journal is no longer needed.
+    if (hold.plaintext) await stale?.discard();
+    return result;
+  });
 }
 
 /** For a task that only reads its state. */

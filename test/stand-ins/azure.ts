@@ -84,7 +84,7 @@ export async function startAzure() {
     const url = new URL(request.url, `https://${request.headers.host}`);
     const body = (await bodyOf(request)).toString();
     const isVault = [VAULT, HSM, OUTSIDER].includes(url.host);
-    if (!isVault && azure.entraHangs) return;
+    if (!isVault && azure.entraHangs) return void azure.entraHangs();
     const answer = isVault ? answerVault(request, url, body) : answerSignIn(azure, request, url, body);
     if (!answer) return;
     response.writeHead(answer[0], { "content-type": "application/json", ...answer[2] }).end(JSON.stringify(answer[1]));

@@ -1,4 +1,5 @@
 import { primitives } from "../../src/core/primitives/node.ts";
+import { RunLocks } from "../../src/core/run-locks.ts";
 import { Runtime } from "../../src/core/runtime.ts";
 import { recognise } from "../../src/format/recognise.ts";
 import { discover } from "../../src/inventory/finding/discover.ts";
@@ -48,7 +49,8 @@ async function batch(operation, folder, { locations = ["."], keys, ...options })
   const run = await runIn(folder, keys).opened;
   const results = [];
   try {
-    for await (const result of operation(run, await discover(run, locations, options), options)) results.push(result);
+    const call = { ...options, locks: new RunLocks() };
+    for await (const result of operation(run, await discover(run, locations, options), call)) results.push(result);
   } finally {
     await run.close();
   }
@@ -60,7 +62,7 @@ async function batch(operation, folder, { locations = ["."], keys, ...options })
 
 export const auditIn = (folder, options = {}) => batch(audit, folder, options);
 export const rewriteIn = (folder, goal, options) =>
-  batch((run, found) => rewrite(run, found, goal, options), folder, options);
+  batch((run, found, call) => rewrite(run, found, goal, call), folder, options);
 export const migrateIn = (folder, options = {}) =>
   rewriteIn(folder, toPrimary({ fromPlaintext: true, ...options }, false), options);
 export const rotateIn = (folder, options = {}) => rewriteIn(folder, toPrimary(options, true), options);

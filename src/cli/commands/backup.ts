@@ -73,11 +73,11 @@ export const backup = defineCommand({
       start: (all) => start({ ...all, output: output as string, recipients: recipient }),
       isChange: () => false,
       line: ({ outcome, location, file }) => `${outcome.padEnd(10)} ${location}${file ? ` -> ${file}` : ""}`,
-      lastLines: ({ files, counts, folder: made }) => [
+      lastLines: ({ files, counts, complete, folder: made }) => [
         tally(files, counts, "state"),
-        counts.failed > 0
-          ? `This backup is incomplete. What could be copied is in ${shown(folder, made)}`
-          : `The backup is in ${shown(folder, made)}`,
+        complete
+          ? `The backup is in ${shown(folder, made)}`
+          : `This backup is incomplete. What could be copied is in ${shown(folder, made)}`,
       ],
     });
     return status || (summary.counts.unverified > 0 ? EXIT.findings : EXIT.ok);
@@ -114,8 +114,8 @@ export const restoreBackup = defineCommand({
       isChange: ({ outcome }) => outcome === "stored",
       line: ({ outcome, location }, isForeseen) =>
         `${(isForeseen && outcome === "stored" ? "would be stored" : outcome).padEnd(9)}  ${location}`,
-      lastLines: ({ files, counts, folder: read }) => [
-        `${dryRun ? "Dry run, nothing was changed. " : ""}${tally(files, counts, "state")}, from ${shown(folder, read)}`,
+      lastLines: ({ files, counts, notReached, folder: read }) => [
+        `${dryRun ? "Dry run, nothing was changed. " : ""}${tally(files, { ...counts, "not reached": notReached }, "state")}, from ${shown(folder, read)}`,
       ],
       question: ({ length }) => [`Restore ${plural(length, "state")}? Each one that is replaced is kept.`],
     });

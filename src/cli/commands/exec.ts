@@ -3,6 +3,7 @@ import { constants } from "node:os";
 import { isatty } from "node:tty";
 import { exec as lend, sweepExecFolders } from "../../api/states.ts";
 import { TofucryptError } from "../../core/errors.ts";
+import { factsOf } from "../../core/paths.ts";
 import { commandLine } from "../../core/printable.ts";
 import { loadSpawn } from "../../core/spawn.ts";
 import { systemCode } from "../../core/system-error.ts";
@@ -106,7 +107,7 @@ function substitute(command: readonly string[], paths: readonly string[]): strin
 }
 
 async function runCommand(
-  { folder, terminal, onSignal }: Pick<Exec, "folder" | "terminal" | "onSignal">,
+  { folder, terminal, onSignal, onAbruptEnd }: Exec,
   [file = "", ...args]: readonly string[],
   scratch: Scratch,
 ): Promise<number> {
@@ -121,8 +122,17 @@ async function runCommand(
   return new Promise((resolve, reject) => {
     // A terminal sends these to the command itself, and a second interrupt makes OpenTofu quit without saving.
     const fromTerminal = [0, 1, 2].some(isatty) ? ["SIGINT", "SIGQUIT"] : [];
-    // On Windows only the console raises a signal, for all of its programs, and passing one on would kill at once.
-    onSignal((name) => process.platform === "win32" || fromTerminal.includes(name) || child.kill(name));
+    onSignal((name) => {
+      if (child.exitCode !== null || child.signalCode !== null) return false;
+      // On Windows only the console raises a signal, for all of its programs, and passing one on would kill at once.
+      if (process.platform !== "win32" && !fromTerminal.includes(name)) child.kill(name);
+      return true;
+    });
+    onAbruptEnd(() => {
+      const hint = "the next `tofucrypt exec` removes it, or says how to store a change that is still in it";
+      if (factsOf(scratch.folder))
+        terminal.error(new TofucryptError("io", `the plaintext stays in ${scratch.folder}`, { hint }));
+    });
     child.on("error", (error) => {
       if (!child.pid) reject(notStarted(file, error));
     });

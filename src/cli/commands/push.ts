@@ -1,4 +1,6 @@
 import { push as pushState, restore as restoreVersion } from "../../api/states.ts";
+import { errorReport } from "../../core/error-report.ts";
+import { Stopped } from "../../core/findings.ts";
 import { defineCommand, EXIT, type Invocation, usageError } from "../command.ts";
 import { printFindings } from "../findings.ts";
 import {
@@ -49,12 +51,39 @@ async function store(invocation: Invocation<typeof FLAGS>, call: typeof restoreV
   const { flags, operands, terminal } = invocation;
   const [source = "", destination = "."] = operands;
   if (destination === "-") throw usageError("a state cannot be stored in standard output", "use tofucrypt encrypt");
-  const result = await call(source, destination, await optionsFor(invocation, "writing"));
+  const options = await optionsFor(invocation, "writing");
+  const result = await call(source, destination, options).catch(async (error: unknown) => {
+    if (flags.json && error instanceof Stopped) await terminal.json(heldBack(invocation, error)).catch(() => {});
+    throw error;
+  });
   const { location, outcome, serial, replacedCopy, findings, dryRun } = result;
+  const lines = [
+    outcome === "identical"
+      ? `${location}: it holds this state already, so nothing was changed`
+      : `${location}: ${dryRun ? "would be stored" : "stored"} with serial ${serial}`,
+    ...(replacedCopy ? [`the replaced state is kept, encrypted, in ${replacedCopy}`] : []),
+  ];
 
-  if (flags.json) await terminal.json(result);
-  else if (outcome === "identical") terminal.note(`${location}: it holds this state already, so nothing was changed`);
-  else terminal.note(`${location}: ${dryRun ? "would be stored" : "stored"} with serial ${serial}`);
-  if (replacedCopy && !flags.json) terminal.note(`the replaced state is kept, encrypted, in ${replacedCopy}`);
+  if (!flags.json) for (const line of lines) terminal.note(line);
+  else
+    await terminal.json(result).catch((error: unknown) => {
+      terminal.instead(lines);
+      throw error;
+    });
   return printFindings(terminal, findings, flags.strict) || (dryRun && outcome === "stored" ? EXIT.findings : EXIT.ok);
+}
+
+/** In the shape of a batch's result for a state that is held back. */
+function heldBack({ flags, locks }: Invocation<typeof FLAGS>, error: Stopped): object {
+  const { findings } = error;
+  const location = findings[0]?.locations[0];
+  return {
+    location: location ?? null,
+    dryRun: flags["dry-run"] === true,
+    outcome: "failed",
+    error: errorReport(error, location),
+    stops: [...new Set(findings.map(({ code }) => code))],
+    locksLeft: locks.list(),
+    findings,
+  };
 }

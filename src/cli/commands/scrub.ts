@@ -69,8 +69,9 @@ export const scrub = defineCommand({
       isChange,
       line: (result, isForeseen) =>
         isChange(result) ? `${isForeseen ? "would be " : ""}${result.outcome}  ${nameOf(result)}` : undefined,
-      lastLines: ({ versions, counts, findings }) => [
+      lastLines: ({ versions, counts, notReached, findings }) => [
         `${dryRun ? "Dry run, nothing was changed. " : ""}${tally(versions, counts, "old version")}`,
+        ...(notReached > 0 ? [`Not reached: ${plural(notReached, "state")}.`] : []),
         ...(findings.some(({ code }) => code === "version-survives")
           ? ["Some copies survive, so the backend is not clean yet."]
           : []),

@@ -1,4 +1,7 @@
+import { once } from "../../core/memo.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
+import type { Route } from "../../core/store.ts";
+import { routeTo, variablesLike } from "../breaker.ts";
 import { callService, retrying, type ServiceCall } from "../calls.ts";
 import { PassingFault } from "../faults.ts";
 import { sharedSignIn } from "../shared-sign-in.ts";
@@ -6,6 +9,7 @@ import { type ClientConfig, type Connection, clientConfig, openConnection } from
 import { findCredentials } from "./credentials.ts";
 import { type Action, awsFault } from "./errors.ts";
 import { allowingPrompt, mayPrompt } from "./process.ts";
+import { readProfiles } from "./profiles.ts";
 import type { AwsSettings, Credentials } from "./settings.ts";
 
 const RENEW_BEFORE_MS = 60_000;
@@ -39,7 +43,7 @@ export function awsClient<Client>(
   service: AwsService<Client>,
 ): AwsRequest<Client> {
   const { name, id, endpoint, variant } = service;
-  const { connection, credentials } = context.shared(
+  const { connection, credentials, renew } = context.shared(
     `aws ${JSON.stringify(settings)}`,
     () => newSession(context, settings),
     (session) => session.close(),
@@ -48,13 +52,25 @@ export function awsClient<Client>(
     kept(async () => service.connect({ ...clientConfig(await connection(), id, endpoint), credentials })),
   );
   const policy = retrying(context, name, { max: settings.maxRetries, server: endpoint ?? settings.region });
+  const caller = once(() => awsRoute(context, settings, id, endpoint).caller);
   return async (action, call, send) => {
+    const route = { caller: caller(), place: action.place ?? action.resource };
     if (mayPrompt(await unlessAborted(connection, call))) await signInAhead(credentials, call);
-    return callService({ ...policy, bytes: action.bytes }, call, async (abortSignal) => {
+    return callService({ ...policy, bytes: action.bytes, route, renew }, call, async (abortSignal) => {
       const connected = await client();
       return send(connected, { abortSignal }).catch((error) => Promise.reject(awsFault(name, action, error)));
     });
   };
+}
+
+export function awsRoute(
+  { env }: PluginContext,
+  settings: AwsSettings,
+  id: string,
+  endpoint?: string,
+  place = "",
+): Route {
+  return routeTo(place, id, endpoint, settings, variablesLike(/^AWS_/, env));
 }
 
 /** The time that a user takes to answer a prompt is not the service's. A passing fault is left to the call's retries. */
@@ -79,6 +95,7 @@ function unlessAborted<T>(start: () => Promise<T>, { signal }: Call): Promise<T>
 interface Session {
   connection(): Promise<Connection>;
   credentials(): Promise<Credentials>;
+  renew(usedAt: number): void;
   close(): void;
 }
 
@@ -87,18 +104,25 @@ function newSession(context: PluginContext, settings: AwsSettings): Session {
   const run = new AbortController();
   const connection = kept(() => openConnection(context, settings));
   const policy = { service: "signing in to AWS", timeoutMs: Math.floor(context.timeoutMs * SIGN_IN_SHARE) };
-  const credentials = sharedSignIn(
+  let hasSignedIn = false;
+  const current = sharedSignIn(
     policy.timeoutMs,
     async () => {
-      const opened = await connection();
+      // Another program may have put new keys in the shared files since.
+      const opened = {
+        ...(await connection()),
+        ...(hasSignedIn && { profiles: await readProfiles(settings, context) }),
+      };
+      hasSignedIn = true;
       return allowingPrompt(opened, policy.timeoutMs, (timeoutMs) =>
         callService({ ...policy, timeoutMs }, run, (signal) => findCredentials({ ...opened, signal })),
       );
     },
     ({ expiration }) => expiration !== undefined && expiration.getTime() - Date.now() < RENEW_BEFORE_MS,
   );
-  // The SDK writes on the credentials that it is given.
-  return { connection, credentials: async () => ({ ...(await credentials()) }), close: () => run.abort() };
+  // The SDK writes on the credentials that it is given. Without `memoized` it would keep them after we have renewed them.
+  const credentials = Object.assign(async () => ({ ...(await current()) }), { memoized: true });
+  return { connection, credentials, renew: current.forget, close: () => run.abort() };
 }
 
 /** The result of `make` is kept, and a failure is not. */

@@ -1,6 +1,6 @@
 import { AccessDenied, TofucryptError } from "../../core/errors.ts";
 import type { CallPolicy } from "../calls.ts";
-import { networkFault, PassingFault, serviceError, statusFault } from "../faults.ts";
+import { CredentialsRejected, networkFault, PassingFault, serviceError, statusFault } from "../faults.ts";
 
 /** One request, as messages name it. */
 export interface Action {
@@ -8,6 +8,8 @@ export interface Action {
   readonly permission: string;
   /** Such as "the key alias/states". */
   readonly resource: string;
+  /** The bucket that the resource is in, if it is in one. */
+  readonly place?: string;
   readonly bytes?: CallPolicy["bytes"];
   /** Words the errors that only this service has, by their name or HTTP status. */
   explain?(name: string, status: number): TofucryptError | undefined;
@@ -37,10 +39,10 @@ export function awsFault(service: string, action: Action, error: unknown): Tofuc
   const retryAfter = (error as SdkError | undefined)?.$response?.headers?.["retry-after"];
   const passing = statusFault(service, THROTTLED.test(name) ? 429 : PASSING.test(name) ? 408 : status, retryAfter);
   if (passing) return passing;
-  if (EXPIRED.test(name)) return serviceError("the AWS credentials have expired", "sign in again");
+  if (EXPIRED.test(name)) return new CredentialsRejected("the AWS credentials have expired", "sign in again");
   if (UNKNOWN_KEYS.test(name)) {
     const hint = "check the access key, its secret and the session token, and that the region is enabled";
-    return serviceError(`${service} does not accept the credentials (${name})`, hint);
+    return new CredentialsRejected(`${service} does not accept the credentials (${name})`, hint);
   }
   if (name.startsWith("AccessDenied") || status === 403) {
     const hint = `the caller needs ${permission} on it; check its policy and the caller's`;

@@ -5,6 +5,7 @@ import { memo } from "../../core/memo.ts";
 import { importOptional } from "../../core/optional.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
 import { redact } from "../../core/redact.ts";
+import { routeTo } from "../breaker.ts";
 import { callService, retrying } from "../calls.ts";
 import type { SignInSettings } from "./arguments.ts";
 import { exchange, membersOf, pipelineOptions } from "./pipeline.ts";
@@ -67,8 +68,9 @@ export function vaultKey(context: PluginContext, settings: SignInSettings, vault
     return all.sort((a, b) => Number(a.createdOn) - Number(b.createdOn)).map(({ version = "" }) => version);
   }
 
+  const policy = { ...retrying(context, SERVICE, { server: vault.host }), route: routeTo(name, vault, settings) };
   const ask = <T>(call: Call, request: (options: CryptographyOptions) => Promise<T>): Promise<VaultReply<T>> =>
-    callService(retrying(context, SERVICE, { server: vault.host }), call, async (abortSignal) => {
+    callService(policy, call, async (abortSignal) => {
       let response: { status: number; bodyAsText?: string | null } | undefined;
       const onResponse: CryptographyOptions["onResponse"] = (received) => {
         response = received;

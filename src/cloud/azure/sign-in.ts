@@ -3,7 +3,7 @@ import { TofucryptError } from "../../core/errors.ts";
 import { memo } from "../../core/memo.ts";
 import type { PluginContext } from "../../core/plugins.ts";
 import { callService } from "../calls.ts";
-import { sharedSignIn } from "../shared-sign-in.ts";
+import { type SharedSignIn, sharedSignIn } from "../shared-sign-in.ts";
 import type { SignInSettings } from "./arguments.ts";
 import { azureCli } from "./cli.ts";
 import { cloudFinder } from "./clouds.ts";
@@ -24,11 +24,13 @@ const WAYS: Readonly<Record<string, Way>> = {
 };
 const RENEW_BEFORE_MS = 2 * 60_000;
 
+export type AzureCredential = TokenCredential & Pick<SharedSignIn<unknown>, "forget">;
+
 /**
  * The run's credential for these settings, for any of Azure's SDKs. It contacts and loads nothing until it is asked
  * for a token. It keeps tokens but no failures, and leaves a PassingFault to its caller's retries.
  */
-export function azureCredential(context: PluginContext, settings: SignInSettings): TokenCredential {
+export function azureCredential(context: PluginContext, settings: SignInSettings): AzureCredential {
   const findCloud = cloudFinder(settings);
   // Callers share a sign-in, so the end of the run stops it, and not one caller's signal.
   const { signal: runEnded } = context.shared(
@@ -38,7 +40,7 @@ export function azureCredential(context: PluginContext, settings: SignInSettings
   );
   const tokens = context.shared(
     `azure tokens ${JSON.stringify(settings)}`,
-    () => new Map<string, () => Promise<AccessToken>>(),
+    () => new Map<string, SharedSignIn<AccessToken>>(),
   );
 
   const signIn = (resource: string, serviceTenant: string | undefined): Promise<AccessToken> =>
@@ -70,6 +72,9 @@ export function azureCredential(context: PluginContext, settings: SignInSettings
         ),
       );
       return token();
+    },
+    forget(usedAt) {
+      for (const token of tokens.values()) token.forget(usedAt);
     },
   };
 }

@@ -1,7 +1,7 @@
 import { TofucryptError } from "../../core/errors.ts";
 import type { Environment } from "../../core/plugins.ts";
 import { redact } from "../../core/redact.ts";
-import { PassingFault, serviceError, Throttled, Unavailable } from "../faults.ts";
+import { CredentialsRejected, PassingFault, serviceError, Throttled, Unavailable } from "../faults.ts";
 
 export const KMS = "Google Cloud KMS";
 
@@ -33,7 +33,10 @@ export function kmsFailure(error: unknown, { method, key, env, secrets }: Failed
   if (PASSING.includes(status)) return outage(status, said);
   if (status === "RESOURCE_EXHAUSTED") return new Throttled(KMS);
   if (status === "UNAUTHENTICATED") {
-    return serviceError(`${KMS} refused the credentials`, "they may have expired or been revoked; renew them");
+    return new CredentialsRejected(
+      `${KMS} refused the credentials`,
+      "they may have expired or been revoked; renew them",
+    );
   }
   // A disabled API, a closed billing account and a service perimeter have this status too, and other remedies.
   if (

@@ -40,7 +40,7 @@ export function kmsKey(context: PluginContext, settings: SignInSettings, name: s
     isIntact: (reply: Reply) => boolean,
     call: Call,
   ): Promise<Reply> {
-    return callService(retrying(context, KMS), call, async (signal) => {
+    return callService({ ...retrying(context, KMS), ...signIn.policy(KMS, name) }, call, async (signal) => {
       const headers = await signIn();
       const { kmsClient } = await import("./kms-client.ts");
       signal.throwIfAborted();

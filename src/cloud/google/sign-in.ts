@@ -1,4 +1,6 @@
 import type { PluginContext } from "../../core/plugins.ts";
+import { routeTo, variablesLike } from "../breaker.ts";
+import type { CallPolicy } from "../calls.ts";
 import { sharedSignIn } from "../shared-sign-in.ts";
 import { type SignInSettings, signInSettings } from "./settings.ts";
 import { signInFailure } from "./sign-in-errors.ts";
@@ -7,7 +9,11 @@ import { signInFailure } from "./sign-in-errors.ts";
  * The headers that sign a request: a bearer token, renewed as needed, and the project to bill if there is one.
  * Call it within `callService`, which limits its time and retries it.
  */
-export type SignIn = () => Promise<Record<string, string>>;
+export interface SignIn {
+  (): Promise<Record<string, string>>;
+  /** For the policy of a call to `place`. */
+  policy(service: string, place: string): Pick<CallPolicy, "route" | "renew">;
+}
 
 /** Signs in as OpenTofu does. Nothing is read, loaded or contacted before the first call. */
 export function googleSignIn(context: PluginContext, block: SignInSettings, scopes: readonly string[]): SignIn {
@@ -15,11 +21,13 @@ export function googleSignIn(context: PluginContext, block: SignInSettings, scop
   const settings = signInSettings(block, env);
   return context.shared(`google sign-in ${JSON.stringify([settings, scopes])}`, () => {
     let client: { getRequestHeaders(): Promise<Headers> } | undefined;
+    let madeAt = 0;
 
     async function signIn(): ReturnType<SignIn> {
       // A damaged installation must not be reported as bad credentials.
       const { authClient } = await import("./credentials.ts");
       try {
+        if (!client) madeAt = performance.now();
         client ??= await authClient(context, settings, scopes);
         const headers = await client.getRequestHeaders();
         if (env.GOOGLE_CLOUD_QUOTA_PROJECT) headers.set("x-goog-user-project", env.GOOGLE_CLOUD_QUOTA_PROJECT);
@@ -30,7 +38,16 @@ export function googleSignIn(context: PluginContext, block: SignInSettings, scop
       }
     }
 
+    function renew(usedAt: number): void {
+      if (madeAt <= usedAt) client = undefined;
+    }
+    const identity = [settings, variablesLike(/^(GOOGLE|GCE|CLOUDSDK)_/, env)];
     // The client keeps its token and knows when to renew it, so every call asks it.
-    return sharedSignIn(context.timeoutMs, signIn, () => true);
+    return Object.assign(
+      sharedSignIn(context.timeoutMs, signIn, () => true),
+      {
+        policy: (service: string, place: string) => ({ route: routeTo(place, service, identity), renew }),
+      },
+    );
   });
 }

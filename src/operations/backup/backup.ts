@@ -1,3 +1,4 @@
+import { fails } from "../../core/findings.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
 import { type Failure, originalOf, type StateRef } from "../../inventory/reference.ts";
@@ -33,6 +34,8 @@ export interface BackupSummary extends Coverage {
   readonly type: "summary";
   /** The absolute path of the folder that this run made. */
   readonly folder: string;
+  /** No state failed, and no deployment was missed. Only then does the folder have an `index.json`. */
+  readonly complete: boolean;
   readonly files: number;
   readonly counts: Readonly<Record<Outcome, number>>;
 }
@@ -53,6 +56,7 @@ export async function* backup(
   const job: Job<Outcome, BackupResult> = {
     goal: backUp(recipients),
     outcomes: OUTCOMES,
+    reportsAll: true,
     failed: (subject, failure) => ({ ...blank(subject), ...failure }),
     done: ({ action, copy = null }, { task: { ref, found }, notes }) => ({
       ...blank(ref),
@@ -74,9 +78,11 @@ export async function* backup(
   call.signal?.throwIfAborted();
   const coverage = coverageReport(discovery, worklist.findings);
   const isPartial = discovery.filtered || discovery.locations.join() !== ".";
-  const { name, bytes } = indexFile({ time, recipients, isPartial, states: results, notCovered: coverage.notCovered });
+  const isComplete = counts.failed === 0 && !coverage.findings.some((finding) => fails(finding, false));
+  const index = { time, recipients, isPartial, states: results, notCovered: coverage.notCovered };
+  const { name, bytes } = indexFile(index, isComplete);
   await folder.keep(name, bytes);
-  yield { type: "summary", folder: path, files: results.length, counts, ...coverage };
+  yield { type: "summary", folder: path, complete: isComplete, files: results.length, counts, ...coverage };
 }
 
 function blank(subject: StateRef | Failure): BackupResult {

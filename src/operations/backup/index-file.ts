@@ -16,7 +16,7 @@ import type { Coverage } from "../report.ts";
 
 const FORMAT = { format: "tofucrypt-backup", version: 1 };
 const FINISHED = "index.json";
-/** The index of a backup in which a state failed. A script that looks for the usual name does not find it. */
+/** The index of a backup in which a state failed or a deployment was missed. A script that looks for the usual name does not find it. */
 const INCOMPLETE = "index.incomplete.json";
 const LOOSE = "other/";
 
@@ -45,7 +45,10 @@ export interface StoredBackup extends Pick<BackupIndex, "states" | "notCovered" 
   readonly folder: NamedPath;
 }
 
-export function indexFile({ time, recipients, states, notCovered, isPartial }: BackupIndex): {
+export function indexFile(
+  { time, recipients, states, notCovered, isPartial }: BackupIndex,
+  isComplete: boolean,
+): {
   name: string;
   bytes: Uint8Array;
 } {
@@ -63,8 +66,7 @@ export function indexFile({ time, recipients, states, notCovered, isPartial }: B
     states: entries,
     notCovered,
   };
-  const name = states.some(({ outcome }) => outcome === "failed") ? INCOMPLETE : FINISHED;
-  return { name, bytes: toUtf8(`${JSON.stringify(index, null, 2)}\n`) };
+  return { name: isComplete ? FINISHED : INCOMPLETE, bytes: toUtf8(`${JSON.stringify(index, null, 2)}\n`) };
 }
 
 /** A state in use is named after its deployment and workspace, and any other after its location. */

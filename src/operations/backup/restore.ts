@@ -1,4 +1,5 @@
 import { refusal } from "../../core/errors.ts";
+import { commandLine, pathOperand } from "../../core/printable.ts";
 import { isUrl } from "../../core/url.ts";
 import { isWorkspaceName } from "../../deployments/manifest/manifest.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
@@ -6,7 +7,7 @@ import type { Inventory } from "../../inventory/inventory.ts";
 import { storedBytes } from "../../inventory/read.ts";
 import { backendRef, type Failure, type StateRef } from "../../inventory/reference.ts";
 import { OUTCOMES, type Outcome, restoreAll } from "../../preflight/goals/restore.ts";
-import { type BatchCall, type Job, runBatch } from "../batch.ts";
+import { type BatchCall, type Ending, type Job, runBatch } from "../batch.ts";
 import { readSource } from "../push.ts";
 import { type Coverage, coverageReport, type FileReport, reportOn } from "../report.ts";
 import { type Copy, checkIdentity, match, noteIndexGaps, notListed, wasPlaintext } from "./copies.ts";
@@ -24,7 +25,7 @@ export interface RestoreResult extends FileReport {
   readonly stops: readonly string[];
 }
 
-export interface RestoreSummary extends Coverage {
+export interface RestoreSummary extends Coverage, Ending {
   readonly type: "summary";
   readonly dryRun: boolean;
   /** The absolute path of the backup that was restored. */
@@ -82,7 +83,7 @@ export async function* restore(
     },
   };
   const run = { ...discovery, refs: [...sources.keys(), ...unlisted], failures };
-  const { worklist, counts } = yield* runBatch(inventory, run, job, call);
+  const { worklist, counts, ending } = yield* runBatch(inventory, run, job, call);
 
   const { findings } = worklist;
   noteIndexGaps(findings, backup);
@@ -90,14 +91,14 @@ export async function* restore(
     const message = "it was no workspace's state, so it was not restored";
     findings.add({ code: "left-as-is", message, hint: `its copy is ${label}` }, { location: entry.location });
   }
-  const files = Object.values(counts).reduce((sum, count) => sum + count);
+  const files = Object.values(counts).reduce((sum, count) => sum + count, ending.notReached);
   const totals = { dryRun: call.dryRun === true, folder: backup.folder.path, files, counts };
-  yield { type: "summary", ...totals, ...coverageReport(run, findings) };
+  yield { type: "summary", ...totals, ...ending, ...coverageReport(run, findings) };
 }
 
 async function destinationOf({ entry, deployment, label }: Copy): Promise<StateRef> {
   const workspace = entry.workspace ?? "";
-  const byHand = `store it with \`tofucrypt push ${label} LOCATION\``;
+  const byHand = `store it with \`${commandLine("tofucrypt", "push", pathOperand(label), "LOCATION")}\``;
   if (!wasInUse(entry)) throw refusal("it was no deployment's state, so it is not known where it belongs", byHand);
   if (!deployment || !isWorkspaceName(workspace) || !deployment.covers(workspace)) {
     throw refusal(

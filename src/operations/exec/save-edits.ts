@@ -2,6 +2,7 @@ import { sameBytes } from "../../core/bytes.ts";
 import { type ErrorReport, errorReport } from "../../core/error-report.ts";
 import { refusal, TofucryptError } from "../../core/errors.ts";
 import { type Finding, type Findings, fails } from "../../core/findings.ts";
+import { pathOperand } from "../../core/printable.ts";
 import { commandText, commandTextIn } from "../../deployments/command.ts";
 import type { TargetCall } from "../../engine/engine.ts";
 import { asOriginal, isEmpty, type Plaintext, recognise } from "../../format/recognise.ts";
@@ -137,7 +138,7 @@ function describeRescue(ref: StateRef, path: string, isState: boolean): Saved["r
   const location = site.files.label(path);
   // A file that is only read has the keys of the folder that the command works in.
   const command = isState
-    ? commandText(site, inputs, ["push", location, ...(ref.slot ? locationWords(ref) : [])])
+    ? commandText(site, inputs, ["push", pathOperand(location), ...(ref.slot ? locationWords(ref) : [])])
     : commandTextIn(folder.path, site, inputs, ["decrypt", "--raw", path]);
   return { location, isState, command };
 }

@@ -4,6 +4,7 @@ import type { Inventory } from "../../inventory/inventory.ts";
 import { type BatchOptions, inParallel } from "../../inventory/parallel.ts";
 import type { StateRef } from "../../inventory/reference.ts";
 import { hasRemoteHistory, versionsOf } from "../../inventory/versions.ts";
+import { selectionWords } from "../selection.ts";
 
 // A rewrite leaves a backend's earlier versions as they were, so a rotation is not over until they are scrubbed.
 
@@ -21,18 +22,11 @@ export async function countOldVersions(refs: readonly StateRef[], call: BatchOpt
 }
 
 /** The `scrub` for the same states, with the same keys. */
-export function scrubCommand(
-  { site, deployments }: Inventory,
-  { locations, selection: { exclude = [] } }: Discovery,
-): string {
-  const { inputs, patterns } = deployments;
-  return commandText(site, inputs, [
+export function scrubCommand(inventory: Inventory, discovery: Discovery): string {
+  const { site, deployments } = inventory;
+  return commandText(site, deployments.inputs, [
     "scrub",
-    ...(locations.join() === "." ? [] : locations),
-    ...patterns.flatMap((pattern) => ["-d", pattern]),
-    ...exclude.flatMap((glob) => ["--exclude", glob]),
-    ...(inputs.workspace ? ["--workspace", inputs.workspace] : []),
-    ...(site.noTerragrunt ? ["--no-terragrunt"] : []),
+    ...selectionWords(inventory, discovery),
     ...(site.minKeyVersion ? ["--min-key-version", site.minKeyVersion] : []),
   ]);
 }

@@ -6,7 +6,7 @@ import type { Goal } from "../../preflight/goal.ts";
 import { OUTCOMES, type Outcome } from "../../preflight/goals/rewrite.ts";
 import { goesAhead, keyOf } from "../../preflight/worklist.ts";
 import { BackupFolder } from "../../transaction/backup-folder.ts";
-import { type BatchCall, type Job, runBatch } from "../batch.ts";
+import { type BatchCall, type Ending, type Job, runBatch } from "../batch.ts";
 import { type Coverage, coverageReport, type FileReport, noteGaps, reportOn } from "../report.ts";
 import { countOldVersions, scrubCommand } from "./old-versions.ts";
 
@@ -29,14 +29,12 @@ export interface RewriteResult extends FileReport {
   readonly stops: readonly string[];
 }
 
-export interface RewriteSummary extends Coverage {
+export interface RewriteSummary extends Coverage, Ending {
   readonly type: "summary";
   readonly dryRun: boolean;
   readonly files: number;
   readonly counts: Readonly<Record<Outcome, number>>;
-  /** Files that an interrupt kept us from; they are as they were. */
-  readonly notReached: number;
-  /** How many earlier versions the backends keep of these files. Null in a dry run, or where one would not list them. */
+  /** How many earlier versions the backends keep of these files. Null in a dry run, after a halt, or where one would not list them. */
   readonly oldVersions: number | null;
   /** The command that replaces those of them which are exposed. Null when there are none. */
   readonly scrubCommand: string | null;
@@ -52,7 +50,7 @@ export async function* rewrite(
   const backups = call.backupDir === undefined ? undefined : new BackupFolder(call.backupDir);
   await backups?.checkWritable();
   const keepCopy = backups && ((ref: StateRef, envelope: Uint8Array) => backups.keep(ref.label, envelope));
-  const { worklist, counts, notReached } = yield* runBatch(inventory, discovery, jobFor(goal), { ...call, keepCopy });
+  const { worklist, counts, ending } = yield* runBatch(inventory, discovery, jobFor(goal), { ...call, keepCopy });
 
   const { findings, tasks } = worklist;
   const dryRun = call.dryRun === true;
@@ -61,12 +59,14 @@ export async function* rewrite(
   const dealtWith = tasks.flatMap((task) =>
     goesAhead(task) && task.actions[0]?.outcome !== "skipped" ? task.ref : [],
   );
-  const oldVersions = dryRun ? 0 : await countOldVersions(dealtWith, call);
+  // The run that finishes a halted one will count them.
+  const isCounted = !dryRun && ending.halts.length === 0;
+  const oldVersions = !isCounted ? 0 : await countOldVersions(dealtWith, call);
   yield {
     type: "summary",
-    ...{ dryRun, files: tasks.length + discovery.failures.length, counts, notReached },
+    ...{ dryRun, files: tasks.length + discovery.failures.length, counts, ...ending },
     ...coverageReport(discovery, findings),
-    oldVersions: dryRun ? null : oldVersions,
+    oldVersions: isCounted ? oldVersions : null,
     // A state that goes back to plaintext has no key for archive copies.
     scrubCommand: oldVersions === 0 || call.toPlaintext ? null : scrubCommand(inventory, discovery),
   };

@@ -3,11 +3,13 @@ import { cliSubscription } from "../../cloud/azure/cli.ts";
 import { type Cloud, cloudFinder } from "../../cloud/azure/clouds.ts";
 import { exchange, membersOf } from "../../cloud/azure/pipeline.ts";
 import { azureCredential } from "../../cloud/azure/sign-in.ts";
+import { routeTo } from "../../cloud/breaker.ts";
 import { callService } from "../../cloud/calls.ts";
-import { sharedSignIn } from "../../cloud/shared-sign-in.ts";
+import { type SharedSignIn, sharedSignIn } from "../../cloud/shared-sign-in.ts";
 import { configError, TofucryptError } from "../../core/errors.ts";
 import { readFields } from "../../core/json.ts";
 import type { PluginContext } from "../../core/plugins.ts";
+import type { Route } from "../../core/store.ts";
 import type { Settings } from "./settings.ts";
 
 const MANAGER = "Azure Resource Manager";
@@ -21,11 +23,14 @@ export interface Access {
   readonly tokens?: TokenCredential;
 }
 
+export function routeOf({ container, account, accessKey, sasToken, useEntra, resourceGroup, signIn }: Settings): Route {
+  return routeTo(container, account, accessKey, sasToken, useEntra, resourceGroup, signIn);
+}
+
 /** Checks the settings at once. The result finds the way in, in OpenTofu's order, and keeps it but no failure. */
-export function accessFinder(settings: Settings, context: PluginContext): () => Promise<Access> {
-  const { account, accessKey, sasToken, useEntra, resourceGroup, signIn, timeoutMs } = settings;
+export function accessFinder(settings: Settings, context: PluginContext): SharedSignIn<Access> {
+  const { account, accessKey, sasToken, useEntra, signIn, timeoutMs } = settings;
   const findCloud = cloudFinder(signIn);
-  const name = JSON.stringify([account, accessKey, sasToken, useEntra, resourceGroup, signIn]);
 
   async function find(signal: AbortSignal): Promise<Access> {
     const cloud = await findCloud((request) => exchange(context, { ...request, signal }));
@@ -37,7 +42,7 @@ export function accessFinder(settings: Settings, context: PluginContext): () => 
     return { origin, key: await fetchKey(settings, context, cloud, signal) };
   }
 
-  return context.shared(`azurerm access ${name}`, () =>
+  return context.shared(`azurerm access ${routeOf(settings).caller}`, () =>
     sharedSignIn(timeoutMs, () => callService({ service: "signing in to Azure", timeoutMs }, {}, find)),
   );
 }

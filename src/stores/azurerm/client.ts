@@ -7,6 +7,7 @@ import type {
   WebResource,
 } from "@azure/storage-blob";
 import { agentFor } from "../../cloud/agent.ts";
+import { azureCredential } from "../../cloud/azure/sign-in.ts";
 import { callService, retrying, type ServiceCall } from "../../cloud/calls.ts";
 import { statusFault } from "../../cloud/faults.ts";
 import { send } from "../../cloud/http.ts";
@@ -15,7 +16,7 @@ import { TofucryptError } from "../../core/errors.ts";
 import { MAX_STORED_BYTES } from "../../core/limits.ts";
 import { importOptional } from "../../core/optional.ts";
 import type { PluginContext } from "../../core/plugins.ts";
-import { accessFinder } from "./access.ts";
+import { accessFinder, routeOf } from "./access.ts";
 import { rejection, SERVICE, strangeReply } from "./errors.ts";
 import { pathOf } from "./names.ts";
 import type { Settings } from "./settings.ts";
@@ -31,6 +32,12 @@ export type Client = <T>(
 
 export function storageClient(settings: Settings, context: PluginContext): Client {
   const findAccess = accessFinder(settings, context);
+
+  /** A token may have been revoked, and an account's key that we fetched may have been rotated. */
+  function renew(usedAt: number): void {
+    azureCredential(context, settings.signIn).forget(usedAt);
+    findAccess.forget(usedAt);
+  }
 
   async function carry(request: WebResource, signal: AbortSignal): Promise<HttpOperationResponse> {
     const url = new URL(request.url);
@@ -55,7 +62,7 @@ export function storageClient(settings: Settings, context: PluginContext): Clien
   return async (call, work, bytes = 0) => {
     const sdk = await importOptional("@azure/storage-blob", () => import("@azure/storage-blob"));
     const policy = retrying({ ...context, timeoutMs: settings.timeoutMs }, SERVICE, { server: settings.account });
-    return callService({ ...policy, bytes: () => bytes }, call, async (signal) => {
+    return callService({ ...policy, bytes: () => bytes, route: routeOf(settings), renew }, call, async (signal) => {
       const { origin, key, sasToken, tokens } = await findAccess();
       const options: StoragePipelineOptions = {
         httpClient: { sendRequest: (request) => carry(request, signal) },

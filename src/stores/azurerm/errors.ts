@@ -1,3 +1,4 @@
+import { CredentialsRejected } from "../../cloud/faults.ts";
 import type { HttpReply } from "../../cloud/http.ts";
 import { AccessDenied, TofucryptError } from "../../core/errors.ts";
 import type { Settings } from "./settings.ts";
@@ -59,7 +60,7 @@ export function rejection({ account, container }: Settings, url: URL, { status, 
       "set use_azuread_auth = true, or ARM_USE_AZUREAD",
     );
   if (status === 401 || reason === "AuthenticationFailed") {
-    return rejected(
+    return new CredentialsRejected(
       `access denied: ${account} did not accept the credentials (${reason})`,
       "check the access key, the SAS token's expiry or the tenant, and this machine's clock",
     );

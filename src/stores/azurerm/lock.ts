@@ -1,9 +1,9 @@
-import { randomUUID } from "node:crypto";
 import { decodeBase64, encodeBase64 } from "../../core/base64.ts";
-import { AccessDenied, hasCode, refusal } from "../../core/errors.ts";
+import { AccessDenied, hasCode, outageOf, refusal } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
+import { runOf } from "../../core/run-locks.ts";
 import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
-import { changedMeanwhile, lockedBy, newLockInfo, readLockInfo, stuckLock } from "../lock-info.ts";
+import { changedMeanwhile, Locked, lockId, newLockInfo, OUR_OPERATION, readLockInfo, stuckLock } from "../lock-info.ts";
 import { type HeldLock, watchLock } from "../lock-requests.ts";
 import type { Blobs, Facts } from "./blobs.ts";
 import { CHANGED, isRejection, NO_BLOB, NOT_OUR_LEASE, Rejection, unless } from "./errors.ts";
@@ -26,9 +26,9 @@ export async function takeLease(blobs: Blobs, name: string, call: LockCall): Pro
   if (!exists && !call.create) return undefined;
   // From here no request is aborted, or we would never learn whether it had made a lease.
   const created = !exists && (await createEmpty(blobs, name));
-  const id = randomUUID();
-  const { place = blobs.url(name) } = call;
-  const held = await watchLock(id, place, async (requests) => {
+  const { run, onRequest, place = [blobs.url(name)] } = call;
+  const id = lockId(run, blobs.url(name));
+  const held = await watchLock(id, { place, onRequest }, async (requests) => {
     const release = async (): Promise<void> => {
       await endLease(blobs, name, id, created).catch((error: unknown) => {
         throw stuckLock(id, place, error);
@@ -40,9 +40,10 @@ export async function takeLease(blobs: Blobs, name: string, call: LockCall): Pro
       // Asking again for the same ID succeeds, so a lost reply does no harm.
       await blobs.on({ name }, requests, (blob) => blob.getBlobLeaseClient(id).acquireLease(ENDLESS));
     } catch (error) {
-      if (requests.inDoubt || !(error instanceof Rejection || error instanceof AccessDenied)) await release();
+      const wasRefused = error instanceof Rejection || error instanceof AccessDenied || outageOf(error);
+      if (requests.inDoubt || !wasRefused) await release();
       if (!isRejection(error, /^Lease/, NO_BLOB)) throw error;
-      throw lockedBy((await holderOf(blobs, name, call)) ?? {}, place);
+      throw new Locked((await holderOf(blobs, name, call)) ?? {}, place);
     }
     try {
       await writeInfo(blobs, name, id, true);
@@ -100,24 +101,30 @@ function infoIn({ metadata }: Facts): LockHolder {
   return readLockInfo(decodeBase64(metadata?.[INFO] ?? ""));
 }
 
-async function holderOf(blobs: Blobs, name: string, call: Call): Promise<LockHolder | undefined> {
+async function holderOf(blobs: Blobs, name: string, call: Call, sought?: string): Promise<LockHolder | undefined> {
   const facts = await blobs.facts({ name }, call);
   if (facts?.leaseStatus !== "locked") return undefined;
-  const info = infoIn(facts);
-  // The info may be an earlier holder's.
-  const isTrue = UUID.test(info.id ?? "") && (await blobs.facts({ name }, call, info.id).catch(unless(NOT_OUR_LEASE)));
-  return isTrue ? info : { id: NAMELESS + facts.etag.replaceAll('"', "") };
+  const run = runOf(sought);
+  // The info may be an earlier holder's. A run that was killed before it wrote its own is known by its lease's ID.
+  for (const holder of [
+    infoIn(facts),
+    run ? { id: lockId(run, blobs.url(name)), run, operation: OUR_OPERATION } : {},
+  ]) {
+    const { id = "" } = holder;
+    if (UUID.test(id) && (await blobs.facts({ name }, call, id).catch(unless(NOT_OUR_LEASE)))) return holder;
+  }
+  return { id: NAMELESS + facts.etag.replaceAll('"', "") };
 }
 
 export function orphans(blobs: Blobs): Orphans {
   return {
-    async holders(name, call) {
-      const holder = await holderOf(blobs, name, call);
+    async holders(name, call, sought) {
+      const holder = await holderOf(blobs, name, call, sought);
       return holder ? [holder] : [];
     },
     async lift(name, id, call) {
       const noSuchLock = refusal("it has no lock with this ID", "the message about the lock gives its ID");
-      if ((await holderOf(blobs, name, call))?.id !== id) throw noSuchLock;
+      if ((await holderOf(blobs, name, call, id))?.id !== id) throw noSuchLock;
       if (!id.startsWith(NAMELESS)) return endLease(blobs, name, id, false);
       const conditions = { ifMatch: `"${id.slice(NAMELESS.length)}"` };
       const breaking = blobs.on({ name }, call, (blob) => blob.getBlobLeaseClient().breakLease(0, { conditions }));

@@ -1,5 +1,13 @@
-import type { ListCall, Listed, LockCall, LockedState, Store } from "../../core/store.ts";
+import {
+  type ListCall,
+  type Listed,
+  type LockCall,
+  type LockedState,
+  type Store,
+  withOrphans,
+} from "../../core/store.ts";
 import { archiveOf } from "../archive.ts";
+import { routeOf } from "./access.ts";
 import type { Blobs } from "./blobs.ts";
 import { history } from "./history.ts";
 import { orphans, takeLease } from "./lock.ts";
@@ -26,7 +34,8 @@ export function blobStore(blobs: Blobs, reach: Reach): Store {
     readHead: async (name, length, call) => (await blobs.read({ name }, call, length))?.bytes,
     lock: (name, call) => lock(blobs, name, call),
     history: history(blobs),
-    orphans: orphans(blobs),
+    ...withOrphans(orphans(blobs)),
+    route: routeOf(blobs.settings),
   };
 }
 

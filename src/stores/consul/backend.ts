@@ -4,7 +4,7 @@ import { archiveOf } from "../archive.ts";
 import { Client } from "./client.ts";
 import { isReachable, pathOf, stateKey, workspaceOf } from "./names.ts";
 import { labelOf, serverName } from "./server.ts";
-import { ARGUMENTS, readAccess, readServer } from "./settings.ts";
+import { ARGUMENTS, readServer } from "./settings.ts";
 import { consulStore, surroundingsOf } from "./store.ts";
 import { parseLabel, reach } from "./url.ts";
 
@@ -16,7 +16,7 @@ export const consul: BackendType<typeof ARGUMENTS> = {
     const { path } = values;
     if (!isReachable(path))
       throw configError("path is not a key that Consul can serve", "write it with no leading /, and no //, . or ..");
-    const client = new Client(readServer(values, context.env), () => readAccess(values, context), context);
+    const client = new Client(readServer(values, context.env), values, context);
     return {
       ...consulStore(client, path, values),
       surroundings: surroundingsOf(client, path, values),
@@ -37,8 +37,7 @@ export const consul: BackendType<typeof ARGUMENTS> = {
       workspace: () => workspaceOf(pathOf(state), state),
       open(values, context) {
         const { server, env } = reach(wanted, values, context.env);
-        const access = () => readAccess(values, { folder: context.folder, env });
-        return consulStore(new Client(server, access, context), key, values);
+        return consulStore(new Client(server, values, { ...context, env }), key, values);
       },
     };
   },

@@ -1,15 +1,17 @@
 import { agentFor } from "../../cloud/agent.ts";
+import { routeTo, variablesLike } from "../../cloud/breaker.ts";
 import { callService, retrying } from "../../cloud/calls.ts";
 import { type HttpReply, send } from "../../cloud/http.ts";
+import { type SharedSignIn, sharedSignIn } from "../../cloud/shared-sign-in.ts";
 import { encodeBase64 } from "../../core/base64.ts";
 import { toUtf8 } from "../../core/bytes.ts";
 import { decodeJson, isRecord, readFields } from "../../core/json.ts";
 import { MAX_STORED_BYTES } from "../../core/limits.ts";
-import { once } from "../../core/memo.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
+import type { Route } from "../../core/store.ts";
 import { denied, failure, notConsul, SERVICE } from "./errors.ts";
 import { labelOf, type Server, serverName } from "./server.ts";
-import type { Access } from "./settings.ts";
+import { type Access, type Given, readAccess } from "./settings.ts";
 
 const SESSION_PERMISSION = "session:write on the agent's node";
 const ENTRY = { key: "string", value: "bytes", modifyindex: "integer", session: "string" } as const;
@@ -47,13 +49,16 @@ interface Request {
 
 /** The few calls of Consul's HTTP API that a state needs. Each is safe to repeat. */
 export class Client {
+  readonly route: Route;
   readonly #server: Server;
-  readonly #access: () => Promise<Access>;
+  readonly #access: SharedSignIn<Access>;
   readonly #context: PluginContext;
 
-  constructor(server: Server, access: () => Promise<Access>, context: PluginContext) {
+  constructor(server: Server, values: Given, context: PluginContext) {
     this.#server = server;
-    this.#access = once(access);
+    this.#access = sharedSignIn(context.timeoutMs, () => readAccess(values, context));
+    const { access_token, http_auth, cert_file } = values;
+    this.route = routeTo("", server, access_token, http_auth, cert_file, variablesLike(/^CONSUL_/, context.env));
     this.#context = context;
   }
 
@@ -127,16 +132,17 @@ export class Client {
 
   async #send({ method, path, query = [], body, permission, accepts }: Request, call: Call): Promise<HttpReply> {
     const { url: base, socketPath, scope } = this.#server;
-    const { headers, network } = await this.#access();
     const url = new URL(`${base.href.replace(/\/$/, "")}/v1/${path}?${query.join("&")}`);
     for (const [name, value] of Object.entries(scope)) if (value) url.searchParams.set(name, value);
-    const agent = agentFor(this.#context, { ...network, socketPath });
     let received = 0;
     const onProgress = (bytes: number): void => {
       received = bytes;
     };
     const policy = retrying(this.#context, SERVICE, { server: serverName(this.#server) });
-    return callService({ ...policy, bytes: () => received + (body?.length ?? 0) }, call, async (signal) => {
+    const bytes = (): number => received + (body?.length ?? 0);
+    return callService({ ...policy, bytes, route: this.route, renew: this.#access.forget }, call, async (signal) => {
+      const { headers, network } = await this.#access();
+      const agent = agentFor(this.#context, { ...network, socketPath });
       const request = { service: SERVICE, agent, method, url, headers, body, signal, onProgress };
       const reply = await send({ ...request, limit: MAX_STORED_BYTES });
       if (reply.status === 200 || accepts?.(reply)) return reply;

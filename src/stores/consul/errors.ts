@@ -1,4 +1,4 @@
-import { serviceError, statusFault } from "../../cloud/faults.ts";
+import { CredentialsRejected, serviceError, statusFault } from "../../cloud/faults.ts";
 import type { HttpReply } from "../../cloud/http.ts";
 import { fromUtf8 } from "../../core/bytes.ts";
 import { AccessDenied, TofucryptError } from "../../core/errors.ts";
@@ -31,12 +31,15 @@ export function failure({ status, headers, body }: HttpReply, permission: string
   const text = fromUtf8(body.subarray(0, 1024));
   // Where an agent passes on a server's refusal, some releases answer 500.
   if (text.includes("ACL not found"))
-    return serviceError(`${SERVICE} does not know the token: it is wrong, expired or deleted`, TOKEN_SOURCES);
+    return new CredentialsRejected(
+      `${SERVICE} does not know the token: it is wrong, expired or deleted`,
+      TOKEN_SOURCES,
+    );
   if (status === 403 || text.includes("Permission denied")) return denied(permission);
   if (text.includes("No path to datacenter"))
     return serviceError("the datacenter was not found", "check datacenter against `consul catalog datacenters`");
   if (status === 401)
-    return serviceError(`${SERVICE} denied the sign-in (HTTP 401)`, "check http_auth, or CONSUL_HTTP_AUTH");
+    return new CredentialsRejected(`${SERVICE} denied the sign-in (HTTP 401)`, "check http_auth, or CONSUL_HTTP_AUTH");
   if (status === 413) return new TooLarge();
   return statusFault(SERVICE, status, headers["retry-after"]) ?? notConsul(status);
 }

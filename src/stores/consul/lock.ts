@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { serviceError } from "../../cloud/faults.ts";
-import { refusal } from "../../core/errors.ts";
+import { hasCode, refusal } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
-import { changedMeanwhile, lockedBy, newLockInfo, readLockInfo, stuckLock } from "../lock-info.ts";
+import { changedMeanwhile, Locked, lateLock, newLockInfo, readLockInfo, stuckLock } from "../lock-info.ts";
 import type { Client, Operation } from "./client.ts";
 import { lockKeys } from "./names.ts";
 
@@ -25,7 +25,7 @@ export interface Lock {
 }
 
 export async function takeLock(client: Client, state: string, call: LockCall): Promise<Lock> {
-  const { place = client.label(state) } = call;
+  const { run, onRequest, place = [client.label(state)] } = call;
   const { lock, info } = lockKeys(state);
   const id = await client.createSession(SESSION, call);
   const held = new AbortController();
@@ -37,13 +37,15 @@ export async function takeLock(client: Client, state: string, call: LockCall): P
 
   const steps: Operation[] = [
     { Verb: "lock", Key: lock, Session: id, Flags: LOCK_FLAGS },
-    { Verb: "lock", Key: info, Session: id, Value: newLockInfo(state, id).bytes },
+    { Verb: "lock", Key: info, Session: id, Value: newLockInfo(state, id, run).bytes },
   ];
+  onRequest?.(id);
   try {
-    if (await client.transact(steps, call)) throw lockedBy((await holderOf(client, state, call)) ?? JUST_ENDED, place);
+    if (await client.transact(steps, call))
+      throw new Locked((await holderOf(client, state, call)) ?? JUST_ENDED, place);
   } catch (error) {
-    // If this fails too, the session expires.
-    await end().catch(() => {});
+    // A session that cannot be ended keeps what it was granted until it expires.
+    await end().catch(() => (hasCode(error, "locked") ? undefined : Promise.reject(lateLock(id, place, error))));
     throw error;
   }
   return {
@@ -89,6 +91,6 @@ async function holderOf(client: Client, state: string, call: Call): Promise<Lock
   const { lock, info } = lockKeys(state);
   const id = (await client.get(lock, call))?.session;
   if (!id) return undefined;
-  const holder = readLockInfo((await client.get(info, call))?.value);
+  const holder = readLockInfo((await client.get(info, call))?.value, "info");
   return holder.id === id ? holder : { id };
 }

@@ -3,7 +3,7 @@ import { promisify } from "node:util";
 import { gunzip, type ZlibOptions } from "node:zlib";
 import { TofucryptError } from "../../core/errors.ts";
 import { decodeJson, isRecord } from "../../core/json.ts";
-import { checkSize, MAX_STORED_BYTES } from "../../core/limits.ts";
+import { checkSize, checkUnpacked, MAX_STORED_BYTES } from "../../core/limits.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { Client, Entry } from "./client.ts";
 import { isReachable } from "./names.ts";
@@ -67,7 +67,9 @@ async function join(client: Client, { hash, chunks }: Index, call: Call): Promis
 /** As in OpenTofu, the first byte tells gzip, whatever the settings say. Undefined if it does not unpack. */
 export async function unpack(packed: Uint8Array, options: ZlibOptions = {}): Promise<Uint8Array | undefined> {
   if (packed[0] !== 0x1f) return packed;
-  return promisify(gunzip)(packed, { ...options, maxOutputLength: MAX_STORED_BYTES }).catch(() => undefined);
+  return promisify(gunzip)(packed, { ...options, maxOutputLength: MAX_STORED_BYTES }).catch(
+    (error) => void checkUnpacked(error),
+  );
 }
 
 export function hashOf(bytes: Uint8Array): string {

@@ -1,4 +1,4 @@
-import { type Store, type Surroundings, surroundingsIn } from "../../core/store.ts";
+import { type Store, type Surroundings, surroundingsIn, withOrphans } from "../../core/store.ts";
 import { archiveOf } from "../archive.ts";
 import type { Client } from "./client.ts";
 import { leftovers } from "./leftovers.ts";
@@ -29,7 +29,8 @@ export function consulStore(client: Client, path: string, { gzip = false, lock: 
     rehearseLock: async (name) => notesOn(name),
     // A lock that has been released fails its check.
     history: leftovers(client, (name) => locks.get(name)),
-    orphans: orphans(client),
+    ...withOrphans(orphans(client)),
+    route: client.route,
   };
 }
 

@@ -1,5 +1,5 @@
 import { agentFor } from "../../cloud/agent.ts";
-import { callService, retrying, type ServiceCall } from "../../cloud/calls.ts";
+import { type CallPolicy, callService, retrying, type ServiceCall } from "../../cloud/calls.ts";
 import { googleSignIn } from "../../cloud/google/sign-in.ts";
 import { type HttpReply, send } from "../../cloud/http.ts";
 import { MAX_STORED_BYTES } from "../../core/limits.ts";
@@ -24,17 +24,20 @@ export interface Request {
 }
 
 /** Sends a request, with retries. `take` gets each successful reply, and may throw a PassingFault to ask again. */
-export type Client = <T>(request: Request, call: ServiceCall, take: (reply: HttpReply) => T) => Promise<T>;
+export interface Client extends Pick<CallPolicy, "route"> {
+  <T>(request: Request, call: ServiceCall, take: (reply: HttpReply) => T): Promise<T>;
+}
 
 export function storageClient({ bucket, endpoint, signIn: identity }: Settings, context: PluginContext): Client {
   const signIn = googleSignIn(context, identity, SCOPES);
+  const access = signIn.policy(endpoint.href, bucket);
 
-  return ({ method, object, query, headers, body, size = body?.length ?? 0 }, call, take) => {
+  const client: Client = ({ method, object, query, headers, body, size = body?.length ?? 0 }, call, take) => {
     const root = body ? `${endpoint.origin}/upload/storage/v1` : endpoint.href.replace(/\/$/, "");
     const url = new URL(`${root}/b/${bucket}/o${object === undefined ? "" : `/${encodeURIComponent(object)}`}`);
     for (const [name, value] of Object.entries(query))
       if (value !== undefined) url.searchParams.set(name, String(value));
-    const policy = { ...retrying(context, SERVICE, { server: bucket }), bytes: () => size };
+    const policy = { ...retrying(context, SERVICE, { server: bucket }), ...access, bytes: () => size };
     return callService(policy, call, async (signal) => {
       const route = { service: SERVICE, agent: agentFor(context), signal, limit: MAX_STORED_BYTES };
       const reply = await send({ ...route, method, url, headers: { ...headers, ...(await signIn()) }, body });
@@ -42,4 +45,5 @@ export function storageClient({ bucket, endpoint, signIn: identity }: Settings, 
       return take(reply);
     });
   };
+  return Object.assign(client, { route: access.route });
 }

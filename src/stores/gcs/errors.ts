@@ -1,4 +1,4 @@
-import { statusFault } from "../../cloud/faults.ts";
+import { CredentialsRejected, statusFault } from "../../cloud/faults.ts";
 import type { HttpReply } from "../../cloud/http.ts";
 import { fromUtf8 } from "../../core/bytes.ts";
 import { AccessDenied, TofucryptError } from "../../core/errors.ts";
@@ -34,7 +34,10 @@ function rejection(bucket: string, status: number, text: string): TofucryptError
   const given = json?.error?.errors?.[0]?.reason;
   const reason = typeof given === "string" && /^[A-Za-z]{1,60}$/.test(given) ? given : `HTTP ${status}`;
   if (status === 401) {
-    return rejected(`${SERVICE} did not accept the credentials`, "they may be expired or revoked: renew them");
+    return new CredentialsRejected(
+      `${SERVICE} did not accept the credentials`,
+      "they may be expired or revoked: renew them",
+    );
   }
   if (status === 404) {
     return rejected(

@@ -1,7 +1,7 @@
 import { sameBytes } from "../../core/bytes.ts";
 import { AccessDenied, hasCode, refusal } from "../../core/errors.ts";
 import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
-import { lockedBy, newLockInfo, OUR_OPERATION, type Place, readLockInfo, stuckLock } from "../lock-info.ts";
+import { Locked, lockId, newLockInfo, OUR_OPERATION, type Place, readLockInfo, stuckLock } from "../lock-info.ts";
 import { type HeldLock, type LockRequests, watchLock } from "../lock-requests.ts";
 import { Rejection } from "./errors.ts";
 import { lockName } from "./names.ts";
@@ -11,10 +11,10 @@ import type { Objects, Stored } from "./objects.ts";
 // lock that lands late has no generation when we report it, so ours can be lifted by either.
 
 export async function takeLock(objects: Objects, state: string, call: LockCall): Promise<HeldLock> {
-  const { signal, place = objects.url(state) } = call;
+  const { signal, run, onRequest, place = [objects.url(state)] } = call;
   signal?.throwIfAborted();
-  const info = newLockInfo(objects.url(lockName(state)));
-  return watchLock(info.id, place, async (requests) => {
+  const info = newLockInfo(objects.url(lockName(state)), lockId(run));
+  return watchLock(info.id, { place, onRequest }, async (requests) => {
     // The request is not aborted, or we would never learn whether it had made a lock.
     const id = await createLock(objects, state, info.bytes, requests, place);
     const release = (): Promise<void> =>
@@ -40,15 +40,14 @@ async function createLock(
     return (await objects.write(name, bytes, upload, requests)).generation;
   } catch (error) {
     const isTaken = error instanceof Rejection && error.status === 412;
-    if (!hasCode(error, "service")) throw error;
+    if (!hasCode(error, "service") || (error.outage && !requests.inDoubt)) throw error;
     if (error instanceof AccessDenied || (error instanceof Rejection && !isTaken)) throw error;
     // After a lost reply, the lock in the way is our own.
     const lock = await objects.read(name, {}).catch(() => {
-      if (!isTaken) requests.onUnanswered(error);
-      throw isTaken ? lockedBy({}) : error;
+      throw isTaken ? new Locked({}) : error;
     });
     if (!lock || !sameBytes(lock.bytes, bytes))
-      throw lock || isTaken ? lockedBy(lock ? holderOf(lock) : {}, place) : error;
+      throw lock || isTaken ? new Locked(lock ? holderOf(lock) : {}, place) : error;
     requests.landed();
     return lock.facts.generation;
   }
@@ -58,11 +57,12 @@ export function orphans(objects: Objects): Orphans {
   return {
     async holders(state, call) {
       const lock = await objects.read(lockName(state), call);
-      return lock ? idsOf(lock).map((id) => ({ ...holderOf(lock), id })) : [];
+      return lock ? [holderOf(lock)] : [];
     },
     async lift(state, id, call) {
       const lock = await objects.read(lockName(state), call);
-      if (!lock || !idsOf(lock).includes(id)) {
+      const holder = lock && holderOf(lock);
+      if (!lock || ![holder?.id, holder?.alias].includes(id)) {
         throw refusal("it has no lock with this ID", "the ID is the number that the message about the lock gave");
       }
       await objects.deleteLive(lock.facts.name, lock.facts.generation, call);
@@ -70,11 +70,8 @@ export function orphans(objects: Objects): Orphans {
   };
 }
 
-function idsOf({ facts, bytes }: Stored): string[] {
-  const { id, operation } = readLockInfo(bytes);
-  return id && operation === OUR_OPERATION ? [facts.generation, id] : [facts.generation];
-}
-
 function holderOf({ facts, bytes }: Stored): LockHolder {
-  return { created: facts.timeCreated, ...readLockInfo(bytes), id: facts.generation };
+  const info = readLockInfo(bytes);
+  const alias = info.operation === OUR_OPERATION ? info.id : undefined;
+  return { created: facts.timeCreated, ...info, id: facts.generation, alias };
 }

@@ -8,6 +8,7 @@ import { configError, refusal } from "../../core/errors.ts";
 import { decodeJson, isRecord } from "../../core/json.ts";
 import { checkSize, MAX_STORED_BYTES } from "../../core/limits.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
+import type { Route } from "../../core/store.ts";
 import { type Client, storageClient } from "./client.ts";
 import { SERVICE, strangeReply, unless } from "./errors.ts";
 import type { Settings } from "./settings.ts";
@@ -80,11 +81,13 @@ function isGeneration(id: string): boolean {
 /** The objects of one bucket. Undefined means that the bucket is there and the object is not. */
 export class Objects {
   readonly settings: Settings;
+  readonly route: Route | undefined;
   readonly #client: Client;
 
   constructor(settings: Settings, context: PluginContext) {
     this.settings = settings;
     this.#client = storageClient(settings, context);
+    this.route = this.#client.route;
   }
 
   url(name: string): string {

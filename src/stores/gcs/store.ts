@@ -1,4 +1,4 @@
-import type { ListCall, Listed, Store } from "../../core/store.ts";
+import { type ListCall, type Listed, type Store, withOrphans } from "../../core/store.ts";
 import { archiveOf } from "../archive.ts";
 import { history } from "./history.ts";
 import { orphans, takeLock } from "./lock.ts";
@@ -26,7 +26,8 @@ export function gcsStore(objects: Objects, reach: Reach): Store {
     lock: async (name, call) =>
       writable(objects, name, archiveOf(name) ? undefined : await takeLock(objects, name, call)),
     history: history(objects),
-    orphans: orphans(objects),
+    ...withOrphans(orphans(objects)),
+    route: objects.route,
   };
 }
 

@@ -75,7 +75,7 @@ test("lost replies are handled even without retries", async () => {
   }
   const { place, store } = open({ retry_max: 2 });
   place.fail("lock-reply-lost", 99);
-  await refused(write(store), "service", /could not tell/, {
+  await refused(write(store), "service", /may still be granted/, {
     test: (text) => text.includes(`unlock ${place.lock.ID}`),
   });
 });

@@ -1,6 +1,6 @@
 import { configError, hasCode, refusal } from "../../core/errors.ts";
 import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
-import { lateLock, lockedBy, newLockInfo, readLockInfo, stuckLock } from "../lock-info.ts";
+import { Locked, lateLock, lockId, newLockInfo, readLockInfo, stuckLock } from "../lock-info.ts";
 import { type HeldLock, LockRequests, watchLock } from "../lock-requests.ts";
 import { type Server, unexpected } from "./server.ts";
 import type { Endpoint } from "./settings.ts";
@@ -17,13 +17,13 @@ export interface ServerLock extends HeldLock {
 export async function takeLock(
   server: Server,
   label: string,
-  { signal, place = label }: LockCall,
+  { signal, run, onRequest, place = [label] }: LockCall,
 ): Promise<ServerLock> {
   signal?.throwIfAborted();
-  const info = newLockInfo("");
+  const info = newLockInfo("", lockId(run));
 
   async function isGone(): Promise<boolean> {
-    const now = await holders(server, label).catch(() => undefined);
+    const now = await holders(server, label, { run, place }).catch(() => undefined);
     return now !== undefined && !now.some(({ id }) => id === info.id);
   }
   async function release(): Promise<void> {
@@ -33,9 +33,9 @@ export async function takeLock(
     });
   }
 
-  const held = await watchLock(info.id, place, async (requests) => {
+  const held = await watchLock(info.id, { place, onRequest }, async (requests) => {
     const holder = await ask(server, info, requests);
-    if (holder) throw lockedBy(holder, place);
+    if (holder) throw new Locked(holder, place);
     if (signal?.aborted) await release();
     signal?.throwIfAborted();
     return release;
@@ -45,9 +45,9 @@ export async function takeLock(
 
 export function orphans(server: Server, label: string): Orphans {
   return {
-    holders: () => holders(server, label),
-    async lift(_name, id) {
-      const now = await holders(server, label);
+    holders: async (_name, call) => (server.settings.lock ? holders(server, label, call) : []),
+    async lift(_name, id, call) {
+      const now = await holders(server, label, call);
       if (now && now[0]?.id !== id)
         throw refusal("it has no lock with this ID", "the message about the lock gave its ID");
       await drop(server, newLockInfo("", id));
@@ -56,14 +56,19 @@ export function orphans(server: Server, label: string): Orphans {
 }
 
 /** The only way to ask is to try for the lock. Undefined when the server names no holder. */
-async function holders(server: Server, label: string): Promise<LockHolder[] | undefined> {
-  const info = newLockInfo("");
+async function holders(
+  server: Server,
+  label: string,
+  { run, onRequest, place = [label] }: LockCall,
+): Promise<LockHolder[] | undefined> {
+  const info = newLockInfo("", lockId(run));
   const requests = new LockRequests();
+  onRequest?.(info.id);
   const holder = await ask(server, info, requests).catch((error: unknown) => {
-    throw requests.inDoubt ? lateLock(info.id, label, error) : error;
+    throw requests.inDoubt ? lateLock(info.id, place, error) : error;
   });
-  if (!holder) await drop(server, info).catch((error: unknown) => Promise.reject(stuckLock(info.id, label, error)));
-  if (requests.inDoubt) throw lateLock(info.id, label);
+  if (!holder) await drop(server, info).catch((error: unknown) => Promise.reject(stuckLock(info.id, place, error)));
+  if (requests.inDoubt) throw lateLock(info.id, place);
   if (!holder) return [];
   return holder.id ? [holder] : undefined;
 }

@@ -1,13 +1,16 @@
 import { createHash } from "node:crypto";
+import { posix } from "node:path";
 import { unescape as percentDecoded } from "node:querystring";
 import { agentFor } from "../../cloud/agent.ts";
+import { routeTo } from "../../cloud/breaker.ts";
 import { callService, retrying, type ServiceCall } from "../../cloud/calls.ts";
-import { serviceError, statusFault } from "../../cloud/faults.ts";
+import { CredentialsRejected, serviceError, statusFault } from "../../cloud/faults.ts";
 import { type HttpReply, send } from "../../cloud/http.ts";
 import { fromUtf8 } from "../../core/bytes.ts";
 import { AccessDenied, type TofucryptError } from "../../core/errors.ts";
 import { MAX_STORED_BYTES } from "../../core/limits.ts";
 import type { PluginContext } from "../../core/plugins.ts";
+import type { Route } from "../../core/store.ts";
 import { basic, type Endpoint, type HttpSettings } from "./settings.ts";
 
 const SERVICE = "the state server";
@@ -16,6 +19,7 @@ const MAX_REDIRECTS = 10;
 /** Requests to a state server. No message quotes a reply or an address, since either may hold a secret. */
 export class Server {
   readonly settings: HttpSettings;
+  readonly route: Route;
   readonly #context: PluginContext;
   /** The largest body so far, which every request is given time for. */
   #size = 0;
@@ -23,6 +27,9 @@ export class Server {
   constructor(settings: HttpSettings, context: PluginContext) {
     this.settings = settings;
     this.#context = context;
+    const { origin, pathname, username, password } = settings.state.url;
+    // On GitLab, the states of one project lie side by side.
+    this.route = routeTo(posix.dirname(pathname), origin, username, password, settings.headers, settings.network);
   }
 
   /**
@@ -32,7 +39,7 @@ export class Server {
   call<T>(call: ServiceCall, attempt: (signal: AbortSignal) => Promise<T>, once = false): Promise<T> {
     const { retry, state } = this.settings;
     const policy = retrying(this.#context, SERVICE, { ...retry, ...(once && { max: 0 }), server: state.url.host });
-    return callService({ ...policy, bytes: () => 2 * this.#size }, call, attempt);
+    return callService({ ...policy, bytes: () => 2 * this.#size, route: this.route }, call, attempt);
   }
 
   /** One try. It throws for the replies that mean the same to every request. */
@@ -103,7 +110,7 @@ export class Server {
       withheld.length > 0
         ? `${withheld.join(", ")} went unused; set TF_HTTP_ADDRESS to this state's address if they are for it`
         : "check username and password; on GitLab, writing and locking need the Maintainer role and the api scope";
-    return status === 403 ? new AccessDenied(message, hint) : serviceError(message, hint);
+    return status === 403 ? new AccessDenied(message, hint) : new CredentialsRejected(message, hint);
   }
 }
 

@@ -72,6 +72,7 @@ export function httpStore(server: Server): Store {
       return [];
     },
     orphans: orphans(server, label),
+    route: server.route,
   };
 }
 

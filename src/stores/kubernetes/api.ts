@@ -1,9 +1,11 @@
+import { routeTo } from "../../cloud/breaker.ts";
 import { callService, retrying, type ServiceCall } from "../../cloud/calls.ts";
 import { statusFault } from "../../cloud/faults.ts";
 import { send } from "../../cloud/http.ts";
 import { AccessDenied } from "../../core/errors.ts";
 import { decodeJson, encodeJson, isRecord } from "../../core/json.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
+import type { Route } from "../../core/store.ts";
 import type { Connection } from "./cluster.ts";
 import { notKubernetes, Outdated, type Resource, rejection, type Verb } from "./errors.ts";
 import type { Labels } from "./names.ts";
@@ -43,6 +45,7 @@ interface Request {
 
 /** The objects of one namespace. */
 export class Api {
+  readonly route: Route;
   readonly #connection: Connection;
   readonly #namespace: string;
   readonly #context: PluginContext;
@@ -51,6 +54,7 @@ export class Api {
     this.#connection = connection;
     this.#namespace = namespace;
     this.#context = context;
+    this.route = routeTo(namespace, connection);
   }
 
   /** Undefined when there is no such object. */
@@ -91,8 +95,10 @@ export class Api {
     const policy = retrying(this.#context, SERVICE, { server: this.#connection.cluster.server });
     for (let isFirst = true; ; isFirst = false) {
       const session = await this.#session(call);
-      const { status, json } = await callService({ ...policy, bytes: () => body?.length ?? 0 }, call, (signal) =>
-        this.#send(request, session, signal),
+      const { status, json } = await callService(
+        { ...policy, bytes: () => body?.length ?? 0, route: this.route },
+        call,
+        (signal) => this.#send(request, session, signal),
       );
       if (status === 200 || status === 201) {
         if (isRecord(json) && isRecord(json.metadata) && json.metadata.resourceVersion) return json as T;

@@ -1,4 +1,4 @@
-import { serviceError } from "../../cloud/faults.ts";
+import { CredentialsRejected, serviceError } from "../../cloud/faults.ts";
 import { AccessDenied, TofucryptError } from "../../core/errors.ts";
 import { isRecord } from "../../core/json.ts";
 
@@ -41,7 +41,7 @@ export function rejection(request: Refused, status: number, body: unknown): Tofu
     );
   }
   if (status === 401) {
-    return serviceError(
+    return new CredentialsRejected(
       "Kubernetes rejected the credentials: they have expired, or are not this cluster's",
       "sign in again, or renew the token or the client certificate",
     );

@@ -1,8 +1,8 @@
 import { fromUtf8 } from "../../core/bytes.ts";
 import { refusal, TofucryptError } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
-import type { LockHolder } from "../../core/store.ts";
-import { lockedBy, newLockInfo, type Place, readLockInfo, stuckLock } from "../lock-info.ts";
+import type { LockCall, LockHolder } from "../../core/store.ts";
+import { Locked, lockId, newLockInfo, type Place, readLockInfo, stuckLock } from "../lock-info.ts";
 import { type HeldLock, type LockRequests, watchLock } from "../lock-requests.ts";
 import type { Api, ApiObject } from "./api.ts";
 import { Outdated } from "./errors.ts";
@@ -31,14 +31,14 @@ export class Lock {
     this.#blank = { metadata: { name: names.lease(workspace), labels: names.labels(workspace) } };
   }
 
-  async take(place: Place, { signal }: Call): Promise<HeldLease> {
-    const { id, bytes } = newLockInfo("");
+  async take(place: Place, { signal, run, onRequest }: LockCall): Promise<HeldLease> {
+    const { id, bytes } = newLockInfo("", lockId(run));
     const release = (): Promise<void> =>
       this.#free(id, {}).catch((error: unknown) => {
         throw stuckLock(id, place, error);
       });
     const lease = await this.#read({ signal });
-    const held = await watchLock(id, place, async (requests) => {
+    const held = await watchLock(id, { place, onRequest }, async (requests) => {
       // No request is aborted from here on, or we would never learn whether it had taken the lock.
       await this.#claim(lease, { id, info: fromUtf8(bytes), place }, requests);
       if (signal?.aborted) await release();
@@ -64,7 +64,7 @@ export class Lock {
     for (let round = 0; ; round++) {
       const holder = holderOf(lease);
       if (holder?.id === ours.id) return;
-      if (holder || round === ROUNDS) throw lockedBy(holder ?? {}, ours.place);
+      if (holder || round === ROUNDS) throw new Locked(holder ?? {}, ours.place);
       const failure = await this.#api.put("leases", heldBy(lease, ours.id, ours.info), requests).then(
         () => undefined,
         (error: unknown) => ({ error }),
@@ -113,7 +113,10 @@ function settle(requests: LockRequests): void {
 /** As in OpenTofu, even an empty identity holds the lock. */
 function holderOf({ metadata, spec }: Lease): LockHolder | undefined {
   const id = spec?.holderIdentity;
-  return id === undefined ? undefined : { ...readLockInfo(metadata.annotations?.[INFO]), id };
+  if (id === undefined) return undefined;
+  const info = readLockInfo(metadata.annotations?.[INFO]);
+  // Info under another ID is an earlier holder's.
+  return info.id === id ? info : { id };
 }
 
 /** The same Lease with this holder, or with none. */

@@ -2,7 +2,7 @@ import { promisify } from "node:util";
 import { gunzip, gzip } from "node:zlib";
 import { refusal, TofucryptError } from "../../core/errors.ts";
 import { decodeJson, isRecord } from "../../core/json.ts";
-import { MAX_STORED_BYTES } from "../../core/limits.ts";
+import { checkUnpacked, MAX_STORED_BYTES } from "../../core/limits.ts";
 import { outOfMemory } from "../../core/system-error.ts";
 import type { ApiObject, Metadata } from "./api.ts";
 import type { Names } from "./names.ts";
@@ -31,6 +31,7 @@ export async function stateIn(secret: Pick<Secret, "data"> | undefined): Promise
   try {
     return await promisify(gunzip)(Buffer.from(packed, "base64"), { maxOutputLength: MAX_STORED_BYTES });
   } catch (error) {
+    checkUnpacked(error);
     throw (
       outOfMemory(error) ??
       new TofucryptError("malformed", "the Secret's member tfstate is damaged, or is not gzip", {

@@ -1,5 +1,6 @@
 import type { Call, PluginContext } from "../../core/plugins.ts";
 import type { Backend, ListCall, Listed } from "../../core/store.ts";
+import { withOrphans } from "../../core/store.ts";
 import { isEnvelope } from "../../format/recognise.ts";
 import { Api, type Metadata } from "./api.ts";
 import type { Connection } from "./cluster.ts";
@@ -72,10 +73,11 @@ export function kubernetesStore(connection: Connection, names: Names, context: P
     async rehearseWrite(workspace, bytes) {
       await withState((await secretNamed(names.secret(workspace), {})) ?? newSecret(names, workspace), bytes);
     },
-    orphans: {
+    ...withOrphans({
       holders: async (workspace, call) => lockOf(workspace).holders(call),
       lift: async (workspace, id, call) => lockOf(workspace).lift(id, call),
-    },
+    }),
+    route: api.route,
   };
 }
 

@@ -2,10 +2,10 @@ import { constants, existsSync, readFileSync, renameSync, rmSync, writeFileSync 
 import { type FileHandle, open, stat } from "node:fs/promises";
 import { hasCode, TofucryptError } from "../../core/errors.ts";
 import { isSameFile } from "../../core/paths.ts";
-import type { Orphans } from "../../core/store.ts";
+import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
 import { ioError, systemCode } from "../../core/system-error.ts";
 import { archiveOf } from "../archive.ts";
-import { changedMeanwhile, lockedBy, newLockInfo, readLockInfo } from "../lock-info.ts";
+import { changedMeanwhile, Locked, lockId, newLockInfo, readLockInfo } from "../lock-info.ts";
 import { journalPath, lockInfoPath, stagingPath } from "./names.ts";
 import { nativeLock, type TryLock, type Unlock } from "./native-lock.ts";
 
@@ -19,11 +19,15 @@ const ATTEMPTS = 5;
 const HELD = ["EAGAIN", "EACCES", "EBUSY"];
 
 /** Opens a file for writing under OpenTofu's lock, and says who holds it. Without `tryLock` it only opens it. */
-export async function lockFile(path: string, tryLock: TryLock | undefined, create = false): Promise<FileLock> {
+export async function lockFile(
+  path: string,
+  tryLock: TryLock | undefined,
+  { create, run }: LockCall = {},
+): Promise<FileLock> {
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
     const handle = await open(path, constants.O_RDWR | (create ? constants.O_CREAT : 0), 0o600);
     try {
-      const release = tryLock ? acquire(handle, path, tryLock) : () => handle.close();
+      const release = tryLock ? acquire(handle, path, tryLock, run) : () => handle.close();
       if (await isStillAt(handle, path))
         return { handle, release: create ? () => withoutEmptyCopy(handle, path, release) : release };
       await release();
@@ -67,17 +71,31 @@ export const localOrphans: Orphans = {
   },
 };
 
+/** Info outlives a holder that was killed, so where there is some, a shared lock is tried for an instant. */
+export async function localHolder(path: string): Promise<LockHolder | undefined> {
+  const info = readInfo(lockInfoPath(path));
+  if (!info) return undefined;
+  const handle = await open(path, "r");
+  try {
+    const unlock = take(handle, (descriptor) => nativeLock()(descriptor, "shared"));
+    unlock?.();
+    return unlock ? undefined : readLockInfo(info);
+  } finally {
+    await handle.close();
+  }
+}
+
 /** False when the file was removed or renamed over since it was opened. */
 export async function isStillAt(handle: FileHandle, path: string): Promise<boolean> {
   return isSameFile(await handle.stat({ bigint: true }), await stat(path, { bigint: true }).catch(() => undefined));
 }
 
 /** Taking and releasing are synchronous, because a waiting tofu gives up if it finds the lock without its info. */
-function acquire(handle: FileHandle, path: string, tryLock: TryLock): () => Promise<void> {
+function acquire(handle: FileHandle, path: string, tryLock: TryLock, run: string | undefined): () => Promise<void> {
   const info = lockInfoPath(path);
-  const { bytes } = newLockInfo(path);
+  const { bytes } = newLockInfo(path, lockId(run));
   const unlock = take(handle, tryLock);
-  if (!unlock) throw lockedBy(readLockInfo(readInfo(info)));
+  if (!unlock) throw new Locked(readLockInfo(readInfo(info)));
   const staged = stagingPath(info);
   try {
     rmSync(staged, { force: true });

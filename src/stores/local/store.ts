@@ -10,7 +10,7 @@ import { ioError, isMissing } from "../../core/system-error.ts";
 import { makeFolders } from "../../core/write-file.ts";
 import { archiveOf } from "../archive.ts";
 import { localHistory } from "./history.ts";
-import { type FileLock, localOrphans, lockFile } from "./lock.ts";
+import { type FileLock, localHolder, localOrphans, lockFile } from "./lock.ts";
 import { journalPath, statesBehind } from "./names.ts";
 import { nativeLock } from "./native-lock.ts";
 import { checkWhole, discardJournal, type OpenFile, overwrite, readAll, repair, restore } from "./overwrite.ts";
@@ -27,6 +27,7 @@ export class LocalStore implements Omit<Store, "list"> {
   readonly onDisk = true;
   readonly history: History = localHistory;
   readonly orphans: Orphans = localOrphans;
+  readonly heldBy: Store["heldBy"] = localHolder;
   readonly #options: LocalOptions;
 
   constructor(options: LocalOptions) {
@@ -64,7 +65,7 @@ export class LocalStore implements Omit<Store, "list"> {
     return [];
   }
 
-  async lock(path: string, { create }: LockCall = {}): Promise<LockedState> {
+  async lock(path: string, { create, run }: LockCall = {}): Promise<LockedState> {
     const tryLock = this.#options.noLock ? undefined : nativeLock();
     const locks: FileLock[] = [];
     const release = async (): Promise<void> => {
@@ -76,13 +77,13 @@ export class LocalStore implements Omit<Store, "list"> {
       const guard = await guardOf(path);
       if (guard !== path && tryLock) {
         locks.push(
-          await lockFile(guard, tryLock).catch((error) =>
+          await lockFile(guard, tryLock, { run }).catch((error) =>
             Promise.reject(about("its state", ioError("lock it", error))),
           ),
         );
       }
       if (create) await makeFolders(dirname(path), archiveOf(path) ? 0o700 : 0o777);
-      locks.push(await lockFile(path, tryLock, create));
+      locks.push(await lockFile(path, tryLock, { create, run }));
       const file = { handle: (locks.at(-1) as FileLock).handle, path: await realpath(path) };
       return { ...(await openLocked(file)), release };
     } catch (error) {

@@ -1,6 +1,6 @@
 import { toUtf8 } from "../../core/bytes.ts";
-import type { TofucryptError } from "../../core/errors.ts";
-import { lockedBy } from "../lock-info.ts";
+import type { LockHolder } from "../../core/store.ts";
+import { Locked } from "../lock-info.ts";
 import type { Session } from "./session.ts";
 import type { Place } from "./settings.ts";
 
@@ -23,7 +23,7 @@ export async function lockRow(session: Session, place: Place, id: string): Promi
   await take(session, id);
   // A run that created this row holds only the creation lock. Looking, unlike taking it, holds no other run off.
   const creator = await holderOf(session, creationKeys(place));
-  if (creator) throw creator;
+  if (creator) throw new Locked(creator);
 }
 
 export async function lockCreation(session: Session, place: Place): Promise<void> {
@@ -36,12 +36,10 @@ export async function unlockCreation(session: Session, place: Place): Promise<vo
 
 async function take(session: Session, key: string | number): Promise<void> {
   const [row] = await session.query<{ taken: boolean }>("SELECT pg_try_advisory_lock($1::bigint) AS taken", [key]);
-  if (!row?.taken) throw (await holderOf(session, [key])) ?? lockedBy({});
+  if (!row?.taken) throw new Locked((await holderOf(session, [key])) ?? {});
 }
 
-async function holderOf(session: Session, keys: (string | number)[]): Promise<TofucryptError | undefined> {
+export async function holderOf(session: Session, keys: (string | number)[]): Promise<LockHolder | undefined> {
   const [row] = await session.query<{ pid: number; usename?: string; application_name?: string }>(HOLDER, [keys]);
-  return (
-    row && lockedBy({ who: `${row.usename ?? "a role"} in server process ${row.pid}`, operation: row.application_name })
-  );
+  return row && { who: `${row.usename ?? "a role"} in server process ${row.pid}`, operation: row.application_name };
 }

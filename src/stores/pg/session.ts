@@ -1,10 +1,12 @@
 import { Socket } from "node:net";
 import type { ConnectionOptions } from "node:tls";
 import { PATIENT_CONNECT } from "../../cloud/agent.ts";
+import { routeTo } from "../../cloud/breaker.ts";
 import { callService, retrying } from "../../cloud/calls.ts";
 import { once } from "../../core/memo.ts";
 import { importOptional } from "../../core/optional.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
+import type { Route } from "../../core/store.ts";
 import { systemCode } from "../../core/system-error.ts";
 import { passwordFor, tlsFor } from "./credentials.ts";
 import { failure, lacksTls, SERVICE, worded } from "./errors.ts";
@@ -42,6 +44,7 @@ export function connector(settings: PgSettings, context: PluginContext): Connect
     const policy = {
       ...retrying(context, SERVICE, { server: settings.host }),
       bytes: () => latest?.bytesRead() ?? 0,
+      route: routeOf(settings),
     };
     return callService(policy, call, async (signal) => {
       const session = await signIn(signal).catch((error: unknown) => Promise.reject(worded(error)));
@@ -52,6 +55,10 @@ export function connector(settings: PgSettings, context: PluginContext): Connect
       });
     });
   };
+}
+
+export function routeOf({ schema, table, ...connection }: PgSettings): Route {
+  return routeTo(`${schema}.${table}`, connection);
 }
 
 function unbound(): Error {

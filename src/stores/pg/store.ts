@@ -4,8 +4,8 @@ import type { Call, PluginContext } from "../../core/plugins.ts";
 import type { LockedState, Store, Surroundings } from "../../core/store.ts";
 import { changedMeanwhile } from "../lock-info.ts";
 import { verifiedWrite } from "../verified-write.ts";
-import { lockCreation, lockRow, unlockCreation } from "./lock.ts";
-import { connector, type Session } from "./session.ts";
+import { holderOf, lockCreation, lockRow, unlockCreation } from "./lock.ts";
+import { connector, routeOf, type Session } from "./session.ts";
 import { labelOf, type PgSettings } from "./settings.ts";
 
 /** A write names the old value by its digest, so that no plaintext is sent back, where the server might log it. */
@@ -40,7 +40,11 @@ export function pgStore(settings: PgSettings, context: PluginContext, only?: str
       return session.query<R>(sql, values, bytes).catch((error: unknown) => {
         if (!session.isLost() || !(error instanceof TofucryptError)) throw error;
         const details = ["our lock ended with the connection"];
-        throw new TofucryptError("service", error.message, { details, hint: "run the command again" });
+        throw new TofucryptError("service", error.message, {
+          details,
+          hint: "run the command again",
+          outage: error.outage,
+        });
       });
     }
 
@@ -85,6 +89,13 @@ export function pgStore(settings: PgSettings, context: PluginContext, only?: str
     },
     label: (name) => labelOf(settings, name),
     read,
+    route: routeOf(settings),
+    heldBy: (name, call) =>
+      connect(call, (session) =>
+        idOf(session, name)
+          .then((id) => (id === undefined ? undefined : holderOf(session, [id])))
+          .finally(session.close),
+      ),
     lock: (name, call) =>
       connect(call, async (session) => {
         let id = await idOf(session, name);

@@ -79,7 +79,7 @@ export class Bucket {
   send<T>(permission: string, key: string, call: ServiceCall, send: Send<T>, more: Partial<Action> = {}): Promise<T> {
     const explain: Action["explain"] = (name, status) =>
       explainS3(this.name, name, status) ?? more.explain?.(name, status);
-    return this.#request({ ...more, permission, resource: this.label(key), explain }, call, send);
+    return this.#request({ ...more, permission, resource: this.label(key), place: this.name, explain }, call, send);
   }
 
   /** Undefined only when S3 says that the bucket is there and the object is not. */

@@ -1,5 +1,5 @@
 import { once } from "../../core/memo.ts";
-import { lockedBy, readLockInfo } from "../lock-info.ts";
+import { Locked, readLockInfo } from "../lock-info.ts";
 import { firstAccepted, lockAttributes } from "./attributes.ts";
 import type { Bucket, PutOptions } from "./bucket.ts";
 import { spellingsOf } from "./conditions.ts";
@@ -44,7 +44,7 @@ export function lockFile(bucket: Bucket): LockKind {
       // To a role that cannot list, S3 denies what is not there.
       const look = once(async () => {
         const held = await find(state, {}).catch(tolerate("denied"));
-        if (held) throw lockedBy(held.holder, place);
+        if (held) throw new Locked(held.holder, place);
       });
       if (!learnt.exclusive) await look();
 

@@ -1,7 +1,7 @@
-import { hasCode, refusal } from "../../core/errors.ts";
+import { hasCode, outageOf, refusal } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
-import { lockedBy, newLockInfo, type Place, stuckLock } from "../lock-info.ts";
+import { Locked, lockId, newLockInfo, type Place, stuckLock } from "../lock-info.ts";
 import { type LockRequests, watchLock } from "../lock-requests.ts";
 import type { Bucket } from "./bucket.ts";
 import { isRefusal } from "./refusals.ts";
@@ -19,9 +19,9 @@ export async function takeLocks(
   bucket: Bucket,
   kinds: readonly LockKind[],
   state: string,
-  { signal, notes, place = bucket.label(state) }: LockCall & { notes: Set<string> },
+  { signal, notes, run, onRequest, place = [bucket.label(state)] }: LockCall & { notes: Set<string> },
 ): Promise<() => Promise<void>> {
-  const { id, bytes } = newLockInfo(`${bucket.name}/${state}`);
+  const { id, bytes } = newLockInfo(`${bucket.name}/${state}`, lockId(run));
   const taken: LockKind[] = [];
   const release = async (): Promise<void> => {
     await removeAll(taken, state, id, {}).catch((error: unknown) => Promise.reject(stuckLock(id, place, error)));
@@ -29,17 +29,15 @@ export async function takeLocks(
 
   /** After a lost reply, the retry is refused because of our own lock. So whose lock is there decides. */
   async function settle(kind: LockKind, requests: LockRequests, error: unknown): Promise<void> {
-    if (hasCode(error, "locked", "config")) throw error;
+    if (hasCode(error, "locked", "config") || (outageOf(error) && !requests.inDoubt)) throw error;
     const found = await kind.find(state, {}).catch(() => {
-      if (isRefusal(error, "unmet")) throw lockedBy({});
-      if (hasCode(error, "service") && !isRefusal(error, "denied")) requests.onUnanswered(error);
-      throw error;
+      throw isRefusal(error, "unmet") ? new Locked({}) : error;
     });
     if (found?.holder.id === id) return requests.landed();
-    throw found || isRefusal(error, "unmet") ? lockedBy(found?.holder ?? {}, place) : error;
+    throw found || isRefusal(error, "unmet") ? new Locked(found?.holder ?? {}, place) : error;
   }
 
-  const held = await watchLock(id, place, async (requests) => {
+  const held = await watchLock(id, { place, onRequest }, async (requests) => {
     try {
       for (const kind of kinds) {
         signal?.throwIfAborted();

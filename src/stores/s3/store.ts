@@ -1,5 +1,6 @@
+import { awsRoute } from "../../cloud/aws/client.ts";
 import type { PluginContext } from "../../core/plugins.ts";
-import type { ListCall, Listed, Store } from "../../core/store.ts";
+import { type ListCall, type Listed, type Store, withOrphans } from "../../core/store.ts";
 import { archiveOf } from "../archive.ts";
 import { Bucket } from "./bucket.ts";
 import { historyOf } from "./history.ts";
@@ -31,10 +32,13 @@ export function openStore(
     readHead: async (name, length, call) => (await bucket.get(name, call, { length }))?.bytes.subarray(0, length),
     modified: async (name, call) => (await bucket.head(name, call))?.LastModified,
 
-    async lock(name, { signal, place }) {
+    async lock(name, { signal, place, run, onRequest }) {
       const notes = new Set(listingNotes(name));
       const isCopy = archiveOf(name) !== undefined;
-      const release = isCopy ? async () => {} : await takeLocks(bucket, kinds, name, { signal, notes, place });
+      const release =
+        isCopy || kinds.length === 0
+          ? async () => {}
+          : await takeLocks(bucket, kinds, name, { signal, place, run, onRequest, notes });
       return {
         ...rewriter(bucket, isCopy ? undefined : table, name, notes),
         release,
@@ -53,6 +57,7 @@ export function openStore(
       },
     }),
     history: historyOf(bucket),
-    orphans: orphansOf(kinds),
+    ...withOrphans(orphansOf(kinds)),
+    route: awsRoute(context, settings.aws, "S3", settings.endpoint, settings.bucket),
   };
 }
