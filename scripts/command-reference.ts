@@ -25,7 +25,7 @@ OpenTofu's spellings \`-var\`, \`-var-file\`, \`-backend-config\` and \`-chdir\`
 | 2 | \`audit\` has findings, a dry run has work pending, \`scrub\` or \`backup\` fell short, or a flag asked for this code on changes |
 | 3 | the file is a valid envelope, but no key opens it |
 | 4 | the state is locked, or changed during the run; with many files, only if nothing else failed |
-| 130, 143 | interrupted, with all locks released |
+| 130, 143 | interrupted, with all locks released. If one is left, the exit code is 1 |
 
 \`exec\` exits with its command's status. For completion in bash or zsh, run \`source <(tofucrypt completion)\`.
 `;
