@@ -186,7 +186,7 @@ function lastLines(invocation: Invocation<typeof STEP_FLAGS>, request: Step, cha
   return [
     ...variables.map(
       ({ name, description, deployments }) =>
-        `Before you merge, set TF_VAR_${name} wherever tofu runs in ${some(deployments)}. ${description}`,
+        `Before you merge, set TF_VAR_${name} wherever tofu runs${String(deployments) === "." ? "" : ` in ${some(deployments)}`}. ${description}`,
     ),
     ...(request.step === "add" && request.keyProvider === "group"
       ? groupLines(request.set?.file ?? GROUP_FILE, files)

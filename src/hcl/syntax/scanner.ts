@@ -236,7 +236,9 @@ export class Scanner {
   private strayCharacter(): Error {
     return this.error(
       "this character has no meaning outside a string",
-      "strings are written in straight double quotes",
+      this.text[this.start] === "\x1b"
+        ? "remove the colour codes that a terminal's output left in this file"
+        : "strings are written in straight double quotes",
     );
   }
 }
