@@ -1,13 +1,14 @@
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { rmSync, utimesSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { after, describe, test } from "node:test";
 import { audit } from "../src/index.ts";
 import { startS3 } from "./stand-ins/s3.ts";
 import { auditIn, sealWith } from "./support/engine.ts";
+import { plan } from "./support/plans.ts";
 import { folderWith, jsonLines, ok, snapshot, tofucrypt, writeFiles } from "./support/run.ts";
-import { bothTargets, keyed, literalMethod, state, terraform } from "./support/samples.ts";
+import { bothTargets, keyed, literalMethod, passphraseMethod, state, terraform } from "./support/samples.ts";
 
 // Which secrets were exposed, and have they changed? interop/leak.test.ts has the whole drill, with real tofu.
 
@@ -53,6 +54,7 @@ describe("an exposed secret", { concurrency: 2 }, () => {
       "live",
     ],
     ["in base64", [password(NEW), holder(btoa(OLD))], "live"],
+    ["inside a script in base64", [password(NEW), holder(btoa(`export PW=${OLD}\nstart`))], "live"],
     ["nowhere", [password(NEW), holder("canary <old>")], "changed"],
   ])
     test(`that is now ${where} is ${expected}`, async () => {
@@ -73,6 +75,21 @@ describe("an exposed secret", { concurrency: 2 }, () => {
     const now = stateWith([holder("4321")], { outputs: { login: login(NEW), other: output(1234) } });
     const summary = await listed({ [NAME]: await under(1, now), "old.json": before });
     assert.deepEqual(statesOf(summary), ["output.code changed", "output.login changed", "output.pin live"]);
+  });
+
+  test("is not kept live by the settings beside it, nor changed by them", async () => {
+    const login = (password, host) => ({ username: "authentik", host, client_id: "0123456789", password });
+    const at = (password, host) => ({
+      login: output({ app: login(password, "postgres.internal") }),
+      region: output("eu-west-1"),
+      document: output(JSON.stringify(login("canary-kept", host))),
+      roles: output({ admin: password, user: "canary-also-kept" }),
+    });
+    const summary = await listed({
+      [NAME]: await under(1, stateWith([], { outputs: at(NEW, "new.internal") })),
+      "old.json": stateWith([], { outputs: at(OLD, "old.internal") }),
+    });
+    assert.deepEqual(statesOf(summary), ["output.document live", "output.login changed", "output.roles live"]);
   });
 
   test("is never called changed where its state is gone, or a state in use did not open", async () => {
@@ -178,8 +195,10 @@ describe("the command", { concurrency: 2 }, () => {
       ["typo", 1],
       [folderWith(), 1],
       [folderWith({ [NAME]: await under(9, state()) }), 2],
-    ])
-      assert.equal((await to(`audit --exposed ${location}`)).status, status, location);
+    ]) {
+      const result = await to(`audit --exposed ${location}`);
+      assert.deepEqual([result.status, (result.out + result.err).includes(basename(location))], [status, true]);
+    }
   });
 
   test("remembers that a copy which push kept was under an old key", async () => {
@@ -190,6 +209,62 @@ describe("the command", { concurrency: 2 }, () => {
     writeFiles(cwd, { "main.tf": WITH_FALLBACK });
     await ok(to("migrate"));
     assert.match((await to("audit --secrets")).out, /output\.password .* live/);
+  });
+
+  test("does not vouch for a state whose exposed copies are gone", async () => {
+    const files = { "main.tf": WITH_FALLBACK, [NAME]: await under(2, state({ secret: OLD })) };
+    const { cwd, to } = project(files);
+    assert.match((await to("audit --secrets")).out, /before you change a secret, run `tofucrypt backup/);
+    await ok(to("migrate"));
+    const { status, out } = await to("audit --secrets --strict");
+    assert.equal(status, 2);
+    assert.match(out, /terraform.tfstate: it has secrets, and no copy.*The list may be short/s);
+
+    const outside = folderWith();
+    await ok(to(`backup -o ${outside}`));
+    writeFiles(cwd, { [NAME]: await under(1, state({ secret: NEW })) });
+    const evidence = await ok(to(`audit --exposed ${outside} --strict`));
+    assert.match(evidence.out, /has been changed\.\nPassed: nothing is exposed, but for the copies of --exposed/);
+  });
+
+  test("lists a plan's secrets with its state's, and follows its variables and its passphrase", async () => {
+    const main = `variable "token" { sensitive = true }\nvariable "pass" {}
+      ${terraform(passphraseMethod("main", "var.pass") + bothTargets(["main"]))}`;
+    const [leaked, fresh] = ["canary-leaked-passphrase", "canary-fresh-passphrase"];
+    const sealed = (pass, content) => sealWith({ "main.tf": main, "terraform.tfvars": `pass = "${pass}"` }, content);
+    const before = stateWith([password(OLD)]);
+    const variables = { token: OLD, pass: leaked };
+    const plans = folderWith({
+      "first.tfplan": plan({ variables, files: { "main.tf": main } }),
+      "later.tfplan": plan({ variables, files: { "main.tf": main }, state: before }),
+    });
+    const statesWith = async (pass, now) => {
+      const cwd = folderWith({ "db/main.tf": main, [`db/${NAME}`]: await sealed(pass, now) });
+      const env = { TF_VAR_pass: pass, LEAKED: leaked };
+      const args = ["audit", "--json", "--exposed", plans, "--from-passphrase-env", "LEAKED"];
+      const { secrets } = jsonLines(await tofucrypt(args, { cwd, env })).at(-1);
+      return secrets.map(({ deployment, name, state }) => `${deployment === "db" ? "db " : ""}${name} ${state}`).sort();
+    };
+    const names = ["db random_password.db.result", "db var.pass", "db var.token", "var.pass", "var.token"];
+    assert.deepEqual(
+      await statesWith(leaked, before),
+      names.map((name) => `${name} live`),
+    );
+    assert.deepEqual(
+      await statesWith(fresh, stateWith([password(NEW)])),
+      names.map((name) => `${name} changed`),
+    );
+  });
+
+  test("says that the list may be short if it did not open a deleted module's archive copy", async () => {
+    const { name, bucket, env } = service.fresh();
+    const backend = `terraform {\nbackend "s3" {\nbucket = "${name}"\nkey = "app"\nuse_lockfile = true\n}\n}\n`;
+    const { cwd, to } = project({ "backend.tf": backend }, env);
+    for (const body of [state({ secret: OLD }), await under(1, state({ secret: OLD }))]) bucket.put("app", body);
+    await ok(to("scrub --yes"));
+    writeFiles(cwd, { "backend.tf": backend.replace('"app"', '"other"') });
+    bucket.put("other", await under(1, state({ lineage: "other", secret: NEW })));
+    assert.match((await to("audit --secrets")).out, /app.tofucrypt-archive.*is an archive copy.*may be short/s);
   });
 
   test("keeps the secrets of states at a URL apart", async () => {

@@ -1,9 +1,13 @@
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
+import { gzipSync } from "node:zlib";
 import { aboutFallbacks, nextSteps } from "../src/cli/audit/wording.ts";
 import { blank } from "../src/operations/audit/result.ts";
-import { folderWith, tofucrypt } from "./support/run.ts";
-import { state } from "./support/samples.ts";
+import { sealWith } from "./support/engine.ts";
+import { folderWith, ok, tofucrypt, writeFiles } from "./support/run.ts";
+import { bothTargets, keyed, PASSPHRASE, passphraseMethod, state, terraform } from "./support/samples.ts";
 
 const stepsFor = (status, more) =>
   nextSteps([{ ...blank({ location: "x", error: null }, status), ...more }], {
@@ -44,4 +48,28 @@ test("rotate is not suggested for a weak copy that it would not reach", () => {
   const findings = [{ code: "weak-pbkdf2" }];
   assert.match(stepsFor("current", { findings }), /`tofucrypt rotate`/);
   assert.doesNotMatch(stepsFor("fallback", { findings, git: { refs: [] } }), /rotate/);
+});
+
+test("a bare passphrase sets no PBKDF2 settings for a file to fall short of", async () => {
+  const main = terraform(passphraseMethod("main") + bothTargets(["main"]));
+  const cwd = folderWith({ "a.tfstate": await sealWith({ "main.tf": main }, state()) });
+  await ok(tofucrypt(["audit", "a.tfstate", "--passphrase-env", "P"], { cwd, env: { P: PASSPHRASE } }));
+  writeFiles(cwd, { "main.tf": main.replace("200000", "200001") });
+  assert.match((await tofucrypt(["audit"], { cwd })).out, /Failed.*weak-pbkdf2/);
+});
+
+test("published outputs are no exposure, unless one is sensitive", async () => {
+  const outputs = { id: { value: "x", type: "string" }, key: { value: "y", type: "string", sensitive: true } };
+  const whole = JSON.stringify({ ...JSON.parse(state()), outputs });
+  const cwd = folderWith({ "main.tf": keyed(1), "terraform.tfstate": await sealWith({ "main.tf": keyed(1) }, whole) });
+  const publish = async (...flags) => (await ok(tofucrypt(["output", "--format", "state", ...flags], { cwd }))).out;
+  const [open, secret] = [await publish(), await publish("--show-sensitive")];
+  writeFiles(cwd, { "public/a.json": open, "public/b.tfstate": open, "public/c.gz": gzipSync(open) });
+  assert.match((await ok(tofucrypt(["audit"], { cwd }))).out, /b.tfstate .*only published outputs/);
+  await ok(tofucrypt(["migrate", "--from-plaintext"], { cwd }));
+  assert.equal(readFileSync(join(cwd, "public/a.json"), "utf8"), open);
+  for (const name of ["public/a.json", "terraform.tfstate"]) {
+    writeFiles(cwd, { [name]: name.endsWith("json") ? secret : open });
+    assert.match((await tofucrypt(["audit"], { cwd })).out, new RegExp(`^plaintext +${name}`, "m"));
+  }
 });

@@ -129,9 +129,11 @@ export class Engine {
         Boolean(facts.group?.differences.length) ||
         !(primary || method === target?.methods[0]),
       usedOther: other,
-      weakness:
-        weaknessOf(file.meta, other ? await this.#configured(providers) : providers) ??
-        facts.group?.keys.find((key) => key.weakness)?.weakness,
+      // A bare passphrase takes its settings from the file, so there are none to fall short of.
+      weakness: this.settings.methodsFor
+        ? undefined
+        : (weaknessOf(file.meta, other ? await this.#configured(providers) : providers) ??
+          facts.group?.keys.find((key) => key.weakness)?.weakness),
       metaKey: providers[0]?.block.metaKey,
       isByType,
       key,

@@ -117,16 +117,19 @@ export async function reviewing<T>(
   }
 }
 
-/** A key group's passphrases are masked too, whichever key opened the file. */
-export async function maskingFor(
+export async function maskingFor(claim: Claim, opened: Partial<Decrypted>, call: ReviewCall): Promise<Masking> {
+  const passphrases = await passphrasesOf(claim, opened);
+  return { showSensitive: call.showSensitive === true, matches: call.matches, passphrases };
+}
+
+/** The one that opened a file, and those of its key group, whichever member opened it. */
+export async function passphrasesOf(
   { deployment }: Claim,
   { passphrase, workspace, metaKey }: Partial<Decrypted>,
-  call: ReviewCall,
-): Promise<Masking> {
+): Promise<string[]> {
   const engine = metaKey && (await deployment.keys(workspace ?? deployment.inputs.workspace).catch(() => undefined));
   const secrets = [passphrase ?? [], engine ? await engine.groupPassphrases() : []].flat();
-  const passphrases = secrets.map((each) => fromUtf8(each.reveal()));
-  return { showSensitive: call.showSensitive === true, matches: call.matches, passphrases };
+  return secrets.map((each) => fromUtf8(each.reveal()));
 }
 
 export async function bareState({ plaintext }: Reviewed, call: ReviewCall): Promise<State> {

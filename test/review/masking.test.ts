@@ -328,3 +328,29 @@ test("the passphrase that opened a state is printed by nothing", async () => {
   );
   assertRefused(await tofucrypt(["output", "-raw", "own"], { cwd }), 1, /holds the state's own passphrase/);
 });
+
+test("a secret of a known form is masked where nothing marks or names it", async () => {
+  const tail = "canary0123456789abcdef";
+  const texts = [
+    `https://hooks.slack.com/services/T0/B0/${tail}`,
+    `https://files.example.com/a.zip?sv=1&sig=${tail}&sp=r`,
+    `git clone https://ghp_${tail}@example.com/a`,
+    `-----BEGIN EC PRIVATE KEY-----\n${tail}\n${tail}\n-----END EC PRIVATE KEY-----`,
+  ];
+  const value = { texts, documents: texts.map((text) => JSON.stringify({ text })) };
+  const { after } = await masked(plan({ changes: [change("a.b", "create", [value])] }));
+  assert.equal(after[0].texts[1], `https://files.example.com/a.zip?sv=1&sig=${MASK}&sp=r`);
+});
+
+test("a marked region, environment or ID is masked in its place, and nowhere else", async () => {
+  const settings = ["us-east-1", "production", "europe-west4", "vpc-0123456789abcdef0", "existingSecret: grafana"];
+  const changes = [
+    ...settings.slice(0, -1).map((value, i) => change(`a.p${i}`, "create", [{ value }], { after: ["value"] })),
+    change("a.login", "create", [{ password: "development" }], { after: ["password"] }),
+    change("a.b", "create", [{ settings, copy: "development" }]),
+  ];
+  const { after } = await masked(plan({ changes }));
+  const byName = (name) => after.filter((each) => name in each);
+  assert.deepEqual(byName("value"), Array(4).fill({ value: MASK }));
+  assert.deepEqual(byName("copy"), [{ settings, copy: MASK }]);
+});

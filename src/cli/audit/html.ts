@@ -204,6 +204,7 @@ function scopeTable({ time, version, commit, repository, user, flags, scope }: A
     Deployments: deployments.join(", ") || "all",
     Workspaces: workspace ?? "all",
     Excluded: exclude.join(", "),
+    "Counted as exposed": scope.exposed.join(", "),
     "Only keys": scope.onlyKeys.join(", "),
     Shard: shard,
     Keys: noKeys ? "none was used" : "tried on each encrypted file in use",
@@ -225,7 +226,7 @@ function scopeTable({ time, version, commit, repository, user, flags, scope }: A
 function digests(results: readonly AuditResult[]): Part {
   const lines = results.flatMap(({ sha256, location }) => (sha256 ? `${sha256}  ${location}` : []));
   if (lines.length === 0) return "";
-  return html`<details><summary>SHA-256 of the ${plural(lines.length, "file")} that ${lines.length === 1 ? "was" : "were"} read</summary><pre class="digests">${lines.join("\n")}</pre></details>`;
+  return html`<details><summary>SHA-256 of the ${plural(lines.length, "file")} that ${lines.length === 1 ? "was" : "were"} read</summary><pre class="digests">${lines.map((line) => html`${line}\n`)}</pre></details>`;
 }
 
 /** Those with the most files that need attention come first. */

@@ -57,6 +57,7 @@ const RULES: Readonly<Record<RuleId, Rule>> = {
     "Audit with access to that key, or remove it.",
   ],
   "secret-live": ["error", "An exposed secret is still in use", "Replace the secret, and apply."],
+  published: ["note", "It has only published outputs, none of them sensitive", "Leave it as it is."],
   "left-behind": ["note", "A run that was killed left it", "Delete it."],
   unclaimed: ["error", "An exposed state belongs to no module here", "Give it a deployment, delete it, or exclude it."],
   "not-covered": ["error", "Something could not be examined", "Do as the message says, or accept it with a reason."],

@@ -37,6 +37,11 @@ export function nextSteps(all: readonly AuditResult[], summary: AuditSummary): S
   const isExposed = results.some(({ status }) => status === "plaintext");
   // `migrate` cannot reach what came from standard input.
   const canEncrypt = has("file", "plaintext") && !scope.locations.includes("-");
+  // Later audits compare with the exposed copies, and only a backend's versions outlast the steps below.
+  const lasting = new Set(all.flatMap(({ location, origin, version }) => (origin || version !== null ? location : [])));
+  const needsBackup = summary.secrets?.some(
+    ({ state, accepted, locations }) => state === "live" && !accepted && !locations.some((each) => lasting.has(each)),
+  );
   const texts = [
     canEncrypt &&
       "Encrypt the plaintext with `tofucrypt migrate --from-plaintext`, then change the secrets that it exposed.",
@@ -69,6 +74,9 @@ export function nextSteps(all: readonly AuditResult[], summary: AuditSummary): S
     toRekey("old-format").some((result) => placeOf(result) === "version") &&
       "Delete the superseded versions of archive copies with `tofucrypt scrub`.",
     finds("too-old") && "Renew the files that are too old with `tofucrypt rotate`.",
+    needsBackup === true &&
+      scope.exposed.length === 0 &&
+      "Once the states are under a safe key, and before you change a secret, run `tofucrypt backup -o FOLDER`. Pass --exposed FOLDER to later audits, so that they know the exposed values.",
     ...new Set(fixes),
     isExposed && !canEncrypt && "Change the secrets that the plaintext exposed.",
   ];
@@ -109,7 +117,11 @@ export function aboutCopies(results: readonly AuditResult[]): string[] {
 
 export function verdictOf({ passed, needAttention, failed, findings, scope }: AuditSummary): string {
   const open = findings.filter(({ accepted }) => accepted === null);
-  const but = open.length < findings.length ? ", but for what was accepted" : "";
+  const exceptions = [
+    ...(scope.exposed.length > 0 ? ["the copies of --exposed"] : []),
+    ...(open.length < findings.length ? ["what was accepted"] : []),
+  ];
+  const but = exceptions.length > 0 ? `, but for ${exceptions.join(" and ")}` : "";
   if (passed) return `Passed: ${scope.noKeys ? "no plaintext was found" : "nothing is exposed"}${but}.`;
   const stops = open.filter(({ level }) => level === "stop");
   const codes = [...new Set((stops.length + failed > 0 ? stops : open).map(({ code }) => code))].sort();
@@ -132,6 +144,7 @@ export function scopeOf({ scope }: AuditSummary): string {
     noKeys ? "no keys or backends" : local ? "no remote backends" : history ? "with old versions" : "no old versions",
     gitHistory ? "with git history" : "no git history",
     places.length > 0 && `all states in ${few(places)}`,
+    scope.exposed.length > 0 && `the secrets in ${few(scope.exposed)}`,
     exclude.length > 0 && `except ${few(exclude)}`,
   ];
   return `Scope: ${parts.filter(Boolean).join("; ")}.`;
@@ -205,7 +218,7 @@ export function whereExposed({ deployment, workspace, locations }: ExposedSecret
 
 export function fateOf({ name, state, exposedSince, foundIn: [now], accepted }: ExposedSecret): string {
   return [
-    now && now.name !== name ? `live as ${now.name}` : state,
+    now && now.name !== name && !name.startsWith(`${now.name}.`) ? `live as ${now.name}` : state,
     exposedSince && `exposed since ${exposedSince.slice(0, 10)}`,
     accepted && `accepted: ${accepted}`,
   ]
@@ -213,13 +226,17 @@ export function fateOf({ name, state, exposedSince, foundIn: [now], accepted }: 
     .join(", ");
 }
 
-export function aboutSecrets({ secrets }: AuditSummary): string[] {
+export function aboutSecrets({ secrets, findings }: AuditSummary): string[] {
   if (!secrets) return [];
   const counts = { live: 0, unknown: 0, changed: 0 };
   for (const { state } of secrets) counts[state]++;
-  if (secrets.length === 0) return ["No exposed secret was found."];
+  const isShort = findings.some(({ code, accepted }) => code === "secrets-incomplete" && accepted === null);
+  const caveat = isShort && counts.changed === secrets.length ? " The list may be short: see the notes." : "";
+  if (secrets.length === 0) return [`No exposed secret was found.${caveat}`];
   const each = secrets.length === 1 ? "The one exposed secret has" : `All ${secrets.length} exposed secrets have`;
   return [
-    counts.changed === secrets.length ? `${each} been changed.` : tally(secrets.length, counts, "exposed secret"),
+    counts.changed === secrets.length
+      ? `${each} been changed.${caveat}`
+      : tally(secrets.length, counts, "exposed secret"),
   ];
 }

@@ -2,6 +2,7 @@ import { isatty } from "node:tty";
 import { outputList } from "../../api/review.ts";
 import { refusal, TofucryptError } from "../../core/errors.ts";
 import { printableText } from "../../core/printable.ts";
+import { PUBLISHED_LINEAGE } from "../../core/published.ts";
 import { hasMask, isList, isMapping, textOf } from "../../review/data.ts";
 import { writeJson } from "../../review/json.ts";
 import type { Output } from "../../review/model.ts";
@@ -63,7 +64,6 @@ export const output = defineCommand({
   },
 });
 
-/** It has a lineage of its own, so that `push` does not take it for a newer version of the real state. */
 async function printState(
   terminal: Terminal,
   outputs: readonly Output[],
@@ -84,7 +84,7 @@ async function printState(
     version: 4,
     terraform_version: "1.0.0",
     serial: 1,
-    lineage: "tofucrypt-outputs",
+    lineage: PUBLISHED_LINEAGE,
     outputs: chosen,
     resources: [],
   };

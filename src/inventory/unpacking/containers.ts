@@ -2,6 +2,7 @@ import { createReadStream } from "node:fs";
 import { Readable } from "node:stream";
 import { hasCode, TofucryptError } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
+import { isPublished } from "../../core/published.ts";
 import { ioError } from "../../core/system-error.ts";
 import { type Copy, isArtifact } from "../../format/copies.ts";
 import { glance } from "../../format/glance.ts";
@@ -27,7 +28,9 @@ export async function roleOf(
   const odds = sniff(head.subarray(0, SNIFF_BYTES));
   if (wrapping !== "text" && !odds) return "container";
   try {
-    return isArtifact(recognise(await readAll())) ? "container" : "state";
+    const file = recognise(await readAll());
+    if (isPublished(file)) return undefined;
+    return isArtifact(file) ? "container" : "state";
   } catch (error) {
     if (!hasCode(error, "malformed", "limit")) throw error;
     return odds === "likely" ? "state" : "container";

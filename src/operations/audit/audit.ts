@@ -57,13 +57,14 @@ export async function* audit(
   options: AuditOptions,
 ): AsyncGenerator<AuditResult | AuditSummary> {
   checkPolicy(options, inventory.site);
-  const secrets = wantsSecrets(options) ? await secretList(inventory, options) : undefined;
+  const secretList = wantsSecrets(options) ? await loadSecretList(inventory, options) : undefined;
   const unclaimed = examines(options, "unclaimed") ? await discovery.unclaimed() : NONE_UNCLAIMED;
   const evidence = await evidenceOf(inventory, discovery, unclaimed.places, options);
   const states = [...discovery.refs, ...unclaimed.refs];
   const containers = [...discovery.containers, ...unclaimed.containers];
   const files = await withVersions({ ...discovery, refs: states, containers }, options);
   const oldKeys = await OldKeys.of(options.noKeys ? { deployments: [], refs: [] } : discovery);
+  const secrets = secretList?.(oldKeys);
   const examiner = new CopyExaminer(inventory, discovery, { oldKeys, secrets }, options);
   const readers = await ReaderAudit.of(inventory, discovery, options);
   const verdicts = new Verdicts(inventory, discovery, readers, options);
@@ -125,7 +126,7 @@ export async function* audit(
     for (const deployment of met) await addSaved(secrets, deployment);
     await secrets.compareWith(await discovery.everyShard(), options);
   }
-  const exposed = secrets?.judge(findings) ?? null;
+  const exposed = secrets?.judge(findings, new Set(discovery.refs)) ?? null;
   // Without keys it is a quick check of the files in hand, unless it was asked for more.
   const isThorough = (): boolean => !options.noKeys;
   const outOfReach = await copiesOutOfReach(discovery.refs, options);
@@ -172,12 +173,14 @@ export async function* audit(
 }
 
 /** Its code and the schemas are loaded only for a run that needs them. */
-async function secretList({ site }: Inventory, { schemas: file }: AuditOptions): Promise<SecretList> {
+async function loadSecretList(
+  { site }: Inventory,
+  { schemas: file }: AuditOptions,
+): Promise<(oldKeys: OldKeys) => SecretList> {
   const [{ SecretList }, { loadSchemas }] = await Promise.all([
     import("./secrets/list.ts"),
     import("../../review/schemas/schemas.ts"),
   ]);
-  return new SecretList(
-    await loadSchemas(file === undefined ? undefined : givenPath(site.folder, file, "the schemas")),
-  );
+  const schemas = await loadSchemas(file === undefined ? undefined : givenPath(site.folder, file, "the schemas"));
+  return (oldKeys) => new SecretList(schemas, oldKeys);
 }

@@ -3,6 +3,7 @@ import { dirname, join } from "node:path";
 import { errorReport } from "../../core/error-report.ts";
 import { TofucryptError } from "../../core/errors.ts";
 import { memo } from "../../core/memo.ts";
+import { isPublished } from "../../core/published.ts";
 import type { Copy } from "../../format/copies.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
@@ -101,6 +102,7 @@ export class CopyExaminer {
     const { copy, time } = item;
     // A script may write a state with nothing in it, as a stub.
     if (copy.form === "embedded" && isVacant(copy.bytes)) return undefined;
+    if (copy.file && isPublished(copy.file)) return undefined;
     const all = await this.#claimsOn(item, copy);
     const { deployments } = this.#inventory;
     const { workspace } = deployments.inputs;

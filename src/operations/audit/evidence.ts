@@ -49,6 +49,8 @@ export interface AuditScope {
   readonly gitHistory: boolean;
   /** The buckets and other places that were searched for unclaimed states. */
   readonly places: readonly string[];
+  /** The locations of the copies that the user counts as exposed. They give secrets, and fail nothing themselves. */
+  readonly exposed: readonly string[];
   readonly onlyKeys: readonly string[];
   readonly allowKeys: readonly string[];
   readonly minKeyVersion: string | null;
@@ -101,6 +103,7 @@ export async function evidenceOf(
       exclude: [...exclude, ...(deployments.manifest?.exclude ?? [])],
       shard: shard ? `${shard.index}/${shard.count}` : null,
       ...{ local: site.localOnly === true, noKeys: site.noKeys === true, history, gitHistory, places },
+      exposed: options.exposed?.map(withoutSecrets) ?? [],
       ...{ onlyKeys, allowKeys, minKeyVersion: site.minKeyVersion ?? null, maxAgeMs },
     },
     notRequested: [

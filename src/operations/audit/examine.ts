@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { errorReport } from "../../core/error-report.ts";
 import { hasCode, TofucryptError } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
+import { isPublished } from "../../core/published.ts";
 import type { Accepting } from "../../deployments/acceptance.ts";
 import { isCurrent, type TargetCall } from "../../engine/engine.ts";
 import { isArtifact } from "../../format/copies.ts";
@@ -55,6 +56,8 @@ export interface Lens {
   readonly isAsked?: boolean;
 }
 
+const PUBLISHED: Remark = { code: "published", message: "it has only published outputs, none of them sensitive" };
+
 /** All that is reported of one file. It does not throw. */
 export async function examine(ref: StateRef, options: AuditOptions, lens: Lens): Promise<AuditResult> {
   const unclaimed = ref.claim.basis === "unclaimed";
@@ -100,6 +103,7 @@ export async function statusOf(ref: StateRef, options: AuditOptions, lens: Lens 
     const { isAsked = !ref.isUnnamed || options.history === true || hasPolicy(options, deployment.site) } = lens;
     const mustOpen = basis !== "unclaimed" && (isAsked || oldKeys?.areKnownFor(deployment) === true);
     const opens = !options.noKeys && (mustOpen || oldKeys?.isEmpty === false);
+    if (!opens && isOurCopy(ref) && !ref.versionOf) lens.secrets?.addUnopened(ref.label);
     if (!opens && ref.isUnnamed && !ref.readFragment && (await beginsAsEnvelope(ref, options)))
       return resultAs("encrypted");
     const stored = await storedBytes(ref, options);
@@ -109,6 +113,7 @@ export async function statusOf(ref: StateRef, options: AuditOptions, lens: Lens 
     const found = recognise(stored);
     if (isArtifact(found)) throw artifact();
     file = found;
+    if (!ref.claim.live && isPublished(file)) return { ...resultAs("empty"), findings: [PUBLISHED] };
     const findings: Remark[] = file.savedAs
       ? [{ code: "not-utf8", message: `saved as ${file.savedAs}, which OpenTofu does not read` }]
       : [];
@@ -130,6 +135,7 @@ export async function statusOf(ref: StateRef, options: AuditOptions, lens: Lens 
         error: errorReport(failure, ref.label),
       };
     if (!opened && old.error) throw old.error;
+    if (!opened && isOurCopy(ref)) lens.secrets?.addUnopened(ref.label);
     if (!opened) return { ...resultAs("encrypted"), findings };
 
     // A backup for recipients is meant to be under no other key.

@@ -1,6 +1,6 @@
 import { passphraseSettings, withPassphrase } from "../../config/passphrase.ts";
 import { encodeBase64 } from "../../core/base64.ts";
-import { fromUtf8 } from "../../core/bytes.ts";
+import { fromUtf8, toUtf8 } from "../../core/bytes.ts";
 import { TofucryptError } from "../../core/errors.ts";
 import { memo } from "../../core/memo.ts";
 import type { Runtime } from "../../core/runtime.ts";
@@ -81,6 +81,10 @@ export class OldKeys {
 
   get isEmpty(): boolean {
     return this.#keys.size === 0;
+  }
+
+  hasPassphrase(text: string): boolean {
+    return this.#keys.has(passphraseId(new Secret(toUtf8(text))));
   }
 
   /** Whether this deployment has left a key that the run knows. */

@@ -30,6 +30,7 @@ export const REMARKS = {
   "show-json": "informs",
   incomplete: "informs",
   "left-behind": "informs",
+  published: "informs",
   "plaintext-beside": "fails",
   "weak-pbkdf2": "fails",
   "key-not-allowed": "fails",

@@ -3,9 +3,9 @@ import { type Data, isMapping, MASK, type Step } from "../data.ts";
 // Secrets that nothing marks, and that their surroundings give away. OpenTofu prints these, but a pull request's comment
 // has more readers than a job's log.
 
-/** How a secret's name ends. `secret_id` and `token_ttl` name none. */
+/** How a secret's name ends. `secret_id`, `token_ttl` and Helm's `existingSecret` name none. */
 const NAME =
-  "(?:pass(?:word|wd|phrase)|secret|token|credentials?|(?<![a-z])pass|[_-]pwd|" +
+  "(?:pass(?:word|wd|phrase)|(?<!existing[_-]?)secret|token|credentials?|(?<![a-z])pass|[_-]pwd|" +
   "(?:api|secret|private|access|encryption|signing|master)[_-]?key)";
 const SECRET_NAME = new RegExp(`${NAME}$`, "i");
 /** A switch, a placeholder, or the address of a secret that is kept elsewhere. */
@@ -20,6 +20,16 @@ const ASSIGNMENT = new RegExp(
   "dgi",
 );
 const URL_PASSWORD = /:\/\/[^\s/:@"']{0,256}:(?!\d+\/)([^\s"']{1,512})@/dg;
+/** Secrets that their issuers made recognisable: a webhook's path, a signed URL's signature, a token, a private key. */
+const ISSUED = new RegExp(
+  [
+    String.raw`(?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks|webhook\.office\.com/\w+)/([\w@/-]{16,})`,
+    String.raw`[?&](?:sig|X-(?:Amz|Goog)-Signature)=([\w%+/=-]{16,})`,
+    String.raw`\b((?:gh[opsur]_|github_pat_|gl(?:pat|rt)-|xox[abpr]-|[rs]k_live_|hvs\.|tskey-|AGE-SECRET-KEY-)[\w-]{16,})`,
+    String.raw`-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----\s{0,4}([\w+/=][\w+/=\s\\]{16,}|\\n[\w+/=\s\\]{16,})`,
+  ].join("|"),
+  "dg",
+);
 
 export function isSecretName(name: Step | Data | undefined): boolean {
   return typeof name === "string" && SECRET_NAME.test(name);
@@ -32,9 +42,9 @@ export function isNamedSecret(whole: Data, key: Step, part: Data, isUsersKey: bo
   return ["name", "Name", "key", "Key"].some((label) => isSecretName(whole.get(label)));
 }
 
-/** Where a text has a password in a URL, or a value beside a name like a token's. The spans are in order. */
+/** Where a text has a value beside a name like a token's, or a secret of a known form. The spans are in order. */
 function spansIn(text: string): (readonly [number, number])[] {
-  const matches = [...text.matchAll(ASSIGNMENT), ...text.matchAll(URL_PASSWORD)];
+  const matches = [ASSIGNMENT, URL_PASSWORD, ISSUED].flatMap((pattern) => [...text.matchAll(pattern)]);
   return matches
     .map(({ indices }) => indices?.findLast(Boolean) as [number, number])
     .filter((span) => !NO_SECRET.test(text.slice(...span).trimEnd()))

@@ -4,6 +4,7 @@ import { encodeJson } from "../../core/json.ts";
 import { type Data, isMapping, type Mapping, partsOf, textOf } from "../data.ts";
 import { writeJson } from "../json.ts";
 import { isSecretName, secretsIn } from "./guesses.ts";
+import { isPublic } from "./harmless.ts";
 
 export interface Secret {
   readonly value: Data;
@@ -15,7 +16,7 @@ export interface Secret {
 }
 
 /** A text of this length is found inside any other. */
-const SHORTEST = 8;
+export const SHORTEST = 8;
 /** A shorter text turns up by chance, even as a word. */
 const SHORTEST_WORD = 4;
 const WORD_START = /(?<![\w-])./gs;
@@ -41,6 +42,7 @@ export class Secrets {
     const collect = (value: Data, short: Secret["short"], isKey: boolean): void => {
       const text = textOf(value);
       if (text && isKey) this.#exact.add(text);
+      else if (text && short !== "all" && isPublic(text)) return;
       // A sensitive document may be taken apart, or written in another format.
       for (const each of text ? [text, text.trim(), ...secretsIn(text)] : []) {
         const isWord = each.length >= SHORTEST_WORD && short !== "none" && !NEVER[short].test(each);
@@ -58,7 +60,7 @@ export class Secrets {
     for (const { value, short } of secrets) collect(value, short, false);
     for (const key of keys) collect(key, "none", true);
 
-    const forms = [...new Set([...texts].flatMap((text) => [text, ...insideJson(text), ...insideBase64(text)]))];
+    const forms = [...new Set([...texts].flatMap(encodedForms))];
     for (const text of forms.filter(({ length }) => length >= SHORTEST).sort()) {
       const last = this.#texts.at(-1);
       if (last !== undefined && text.startsWith(last)) continue;
@@ -123,6 +125,11 @@ function slot(hash: number): number {
 
 function keyList(mapping: Mapping): string {
   return [...mapping.keys()].join();
+}
+
+/** A text as it is, and as it would stand in a JSON document and in base64. */
+export function encodedForms(text: string): string[] {
+  return [text, ...insideJson(text), ...insideBase64(text)];
 }
 
 /** As `jsonencode` and other writers escape it in a document, such as a policy or a container's definition. */

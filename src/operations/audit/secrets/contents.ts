@@ -5,9 +5,11 @@ import { JsonSyntaxError } from "../../../format/json-scanner.ts";
 import { planEntry } from "../../../format/plan-entry.ts";
 import { openPlan, PLAN } from "../../../format/plan-file.ts";
 import { summariseState } from "../../../format/state-summary.ts";
-import { Budget, type Data, isList, isMapping, partAt, partsOf, textOf } from "../../../review/data.ts";
+import { Budget, type Data, isList, isMapping, partAt, partsOf, type Step, textOf } from "../../../review/data.ts";
 import { readDeclarations } from "../../../review/declarations.ts";
 import { parseData, toJson } from "../../../review/json.ts";
+import { isSecretName, secretsIn } from "../../../review/masking/guesses.ts";
+import { isPublic, isSettingOf } from "../../../review/masking/harmless.ts";
 import type { Marked, Output, Path, ResourceObject } from "../../../review/model.ts";
 import { ValueReader } from "../../../review/msgpack.ts";
 import { readPlan } from "../../../review/read-plan.ts";
@@ -21,7 +23,7 @@ import { credentialsIn } from "../exposure.ts";
 export interface Sensitive {
   /** An attribute's address, `output.NAME`, `var.NAME` or `backend.NAME`. */
   readonly name: string;
-  /** The strings and numbers in its value. None where that could not be read. */
+  /** What in its value has to change. None where that could not be read. */
   readonly texts: readonly string[];
   /** No state holds a variable or a backend's setting, so its absence from one shows nothing. */
   readonly isInput?: boolean;
@@ -36,6 +38,8 @@ export interface Contents {
   readonly values: (readonly [string, Data])[];
   /** The providers of which a schema is missing. */
   readonly unknownProviders: Set<string>;
+  /** For a plan: the lineage of the state that it was made from. A module's first plan has none. */
+  planOf?: string | null;
   /** False where its values could not be read. */
   isWhole: boolean;
 }
@@ -72,13 +76,15 @@ export async function contentsOf({ kind, bytes, form }: Readable, schemas: Schem
   return all;
 }
 
-export function textsIn(value: Data | undefined): string[] {
-  const text = textOf(value ?? null);
-  return text ? [text] : [...partsOf(value ?? null)].flatMap(([, part]) => textsIn(part));
+/** Its strings and numbers, but for settings. A password in a document counts by itself, since the rest may change alone. */
+function textsIn(value: Data = null, name?: Step): string[] {
+  const text = textOf(value);
+  if (text) return isPublic(text) && !isSecretName(name) ? [] : [text, ...secretsIn(text)];
+  return [...partsOf(value)].flatMap(([key, part]) => (isSettingOf(value, key, part) ? [] : textsIn(part, key)));
 }
 
 function add({ secrets }: Contents, name: string, value: Data | undefined, isInput = false): void {
-  const texts = textsIn(value);
+  const texts = textsIn(value, name);
   if (texts.length > 0 || value === undefined) secrets.push({ name, texts, isInput });
 }
 
@@ -111,13 +117,14 @@ function outgrows(value: Data, schema: Schema): boolean {
 
 function addRemoteState(all: Contents, base: string, value: Data | undefined): void {
   for (const [output, part] of partsOf(partAt(value, "outputs") ?? null))
-    all.copied.push({ name: `${base}.outputs.${output}`, output: String(output), texts: textsIn(part) });
+    all.copied.push({ name: `${base}.outputs.${output}`, output: String(output), texts: textsIn(part, output) });
   for (const [name, text] of credentialsIn(toJson(partAt(value, "config") ?? null)))
     add(all, `${base}.config.${name}`, text);
 }
 
 async function addPlan(all: Contents, archive: Uint8Array, schemas: Schemas, marked: () => Set<string>): Promise<void> {
   const { prior, changes, outputs, variables } = readPlan(archive, schemas);
+  all.planOf = prior.lineage || null;
   for (const object of prior.objects) addObject(all, object, object, marked);
   for (const change of changes) for (const side of [change.before, change.after]) addObject(all, change, side, marked);
   addOutputs(all, [...prior.outputs, ...outputs]);

@@ -1,10 +1,7 @@
 import { memo } from "../../../core/memo.ts";
 import { type Data, partsOf, textOf } from "../../../review/data.ts";
-import { Secrets } from "../../../review/masking/secrets.ts";
+import { encodedForms, Secrets, SHORTEST } from "../../../review/masking/secrets.ts";
 import type { Contents } from "./contents.ts";
-
-/** A shorter text turns up by chance, so it counts only as the whole of a sensitive value. */
-export const SHORTEST = 8;
 
 /** Finds exposed texts in a state, under any name, and also inside a longer text such as a connection string. */
 export class Finder {
@@ -18,10 +15,7 @@ export class Finder {
     this.#all = texts;
     const forms = [...texts].flatMap((text) => formsOf(text).map((form) => [form, text] as const));
     for (const pair of forms) memo(this.#byStart, pair[0].slice(0, SHORTEST), () => []).push(pair);
-    this.#filter = new Secrets(
-      forms.map(([value]) => ({ value, short: "none" })),
-      [],
-    );
+    this.#filter = new Secrets([], [...texts]);
   }
 
   /** For each text that the state has, the names under which it has it. */
@@ -46,15 +40,10 @@ export class Finder {
   }
 }
 
-/** As it is, and as it would stand in a JSON document, in a URL and in base64. */
+/** A short text has no forms: it turns up by chance, so it counts only as the whole of a sensitive value. */
 function formsOf(text: string): string[] {
   if (text.trim().length < SHORTEST) return [];
-  const bytes = Buffer.from(text);
-  const inUrl = encodeURIComponent(bytes.toString());
+  const inUrl = encodeURIComponent(Buffer.from(text).toString());
   const strict = inUrl.replace(/[!'()*]/g, (sign) => `%${sign.charCodeAt(0).toString(16).toUpperCase()}`);
-  const inJson = JSON.stringify(text).slice(1, -1);
-  const byGo = inJson.replace(/[<>&]/g, (sign) => `\\u00${sign.charCodeAt(0).toString(16)}`);
-  return [
-    ...new Set([text.trim(), inJson, byGo, inUrl, strict, strict.replaceAll("%20", "+"), bytes.toString("base64")]),
-  ];
+  return [...new Set([text.trim(), ...encodedForms(text), inUrl, strict, strict.replaceAll("%20", "+")])];
 }

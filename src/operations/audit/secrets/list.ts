@@ -1,15 +1,18 @@
 import { TofucryptError } from "../../../core/errors.ts";
-import type { Findings } from "../../../core/findings.ts";
+import type { Concern, Findings } from "../../../core/findings.ts";
 import { memo } from "../../../core/memo.ts";
 import type { TargetCall } from "../../../engine/engine.ts";
 import { isEmpty, recognise } from "../../../format/recognise.ts";
 import { type BatchOptions, inParallel } from "../../../inventory/parallel.ts";
 import { decrypt } from "../../../inventory/read.ts";
-import type { StateRef } from "../../../inventory/reference.ts";
+import { type StateRef, subjectOf } from "../../../inventory/reference.ts";
+import { SHORTEST } from "../../../review/masking/secrets.ts";
 import type { Schemas } from "../../../review/schemas/schemas.ts";
+import { passphrasesOf } from "../../show.ts";
+import type { OldKeys } from "../old-keys.ts";
 import type { AuditResult } from "../result.ts";
 import { type Contents, contentsOf, type Readable, type Sensitive } from "./contents.ts";
-import { Finder, SHORTEST } from "./in-use.ts";
+import { Finder } from "./in-use.ts";
 
 // Which secrets were exposed, and whether they have been changed. Values are compared in memory. Neither a value nor
 // anything computed from one leaves this folder.
@@ -39,7 +42,15 @@ interface Sighting extends Sensitive {
   /** Its deployment, or the location of a state that has none. */
   readonly owner: string | null;
   readonly output?: string;
+  readonly planOf?: Contents["planOf"];
   readonly places: Place[];
+}
+
+/** A state in use that was compared. */
+interface Compared {
+  readonly ref: StateRef;
+  readonly lineage: string | undefined;
+  readonly hasSecrets: boolean;
 }
 
 const MOST_FOUND = 5;
@@ -51,15 +62,18 @@ export class SecretList {
   readonly #sightings = new Map<string, Sighting>();
   /** By an output's name: whether any state has a sensitive one of that name. */
   readonly #outputs = new Map<string, boolean>();
-  /** By a sentence on what may be missing: the copies that it is about. */
-  readonly #doubts = new Map<string, Set<string>>();
+  /** Each reason why the list may be short, with the location that it is about. */
+  readonly #doubts = new Map<string, readonly [Concern, string]>();
+  /** The lineages of the exposed copies, or the deployments of those that have none. */
+  readonly #exposed = new Set<string | null>();
   readonly #found = new Map<string, ExposedSecret["foundIn"][number][]>();
-  /** The lineages and the deployments of the states in use that were compared. */
-  readonly #compared = new Set<string | null | undefined>();
+  readonly #compared: Compared[] = [];
+  readonly #oldKeys: OldKeys;
   #isComplete = true;
 
-  constructor(schemas: Schemas) {
+  constructor(schemas: Schemas, oldKeys: OldKeys) {
     this.#schemas = schemas;
+    this.#oldKeys = oldKeys;
   }
 
   /** The names of the secrets in an exposed copy, for its result. Give that to `add` once it is final. */
@@ -71,49 +85,64 @@ export class SecretList {
   }
 
   /** `state` is given for a file that no module owns, and is the location of its state. */
-  add({ deployment, workspace, location, lineage, lastWritten, origin, secrets }: AuditResult, state?: string): void {
+  add({ deployment, workspace, location, lastWritten, origin, secrets, ...result }: AuditResult, state?: string): void {
     const contents = secrets && this.#pending.get(secrets);
     if (!contents) return;
+    const { planOf } = contents;
+    const lineage = result.lineage ?? planOf ?? null;
     const written = origin ? (origin.written ?? origin.archived) : lastWritten;
     this.addAt(
       { deployment, workspace, location, lineage, lastWritten: written },
-      [...contents.secrets, ...contents.copied],
+      [...contents.secrets, ...contents.copied].map((secret) => ({ ...secret, planOf })),
       state,
     );
+    if (planOf !== null) this.#exposed.add(lineage ?? deployment);
     this.#noteOutputs(contents);
-    const doubt = (message: string): unknown => memo(this.#doubts, message, () => new Set()).add(location);
     for (const provider of contents.unknownProviders)
-      doubt(`no schema of ${provider} is known for some of its resources`);
-    if (!contents.isWhole) doubt("its values could not all be read");
+      this.#doubt(location, `no schema of ${provider} is known for some of its resources`);
+    if (!contents.isWhole) this.#doubt(location, "its values could not all be read");
   }
 
-  addAt(place: Place, secrets: readonly Sensitive[], owner: string | null = place.deployment): void {
+  /** Only the inside of an archive copy tells whether its original was exposed. */
+  addUnopened(location: string): void {
+    const hint = "list them with `tofucrypt audit URL --secrets --config FILE`, for the URL of its state";
+    this.#doubt(location, "it is an archive copy, and no key here is known to be its own", hint);
+  }
+
+  addAt(
+    place: Place,
+    secrets: readonly (Sensitive & Pick<Sighting, "planOf">)[],
+    owner: string | null = place.deployment,
+  ): void {
     const { deployment } = place;
     for (const secret of secrets) {
       // A user's name or a port beside a password is not what has to change.
       const long = secret.texts.filter(({ length }) => length >= SHORTEST);
       const texts = long.length > 0 ? long : secret.texts;
-      const id = JSON.stringify([owner, secret.name, texts]);
+      const id = JSON.stringify([owner, secret.name, texts, secret.planOf]);
       memo(this.#sightings, id, () => ({ ...secret, texts, deployment, owner, places: [] })).places.push(place);
     }
   }
 
   /** Reads each state in use once more, so that none had to be kept. */
   async compareWith(states: readonly StateRef[], call: BatchOptions & TargetCall): Promise<void> {
-    if (this.#sightings.size === 0) return;
+    if (this.#sightings.size === 0 && this.#oldKeys.isEmpty) return;
     const finder = new Finder(new Set([...this.#sightings.values()].flatMap(({ texts }) => texts)));
-    const compare = async ({ claim, label: location, read }: StateRef): Promise<void> => {
+    const compare = async (ref: StateRef): Promise<void> => {
+      const { claim, label: location, read } = ref;
       try {
         const bytes = await read(call);
         if (!bytes || isEmpty(bytes)) return;
         const file = recognise(bytes);
         if (file.kind === "envelope" && claim.deployment.site.noKeys) return void this.#missed();
-        const state = file.kind === "envelope" ? (await decrypt(claim, file, { signal: call.signal })).plaintext : file;
-        if (state.kind !== "state") return;
-        const contents = await contentsOf(state, this.#schemas);
+        const opened =
+          file.kind === "envelope" ? await decrypt(claim, file, { signal: call.signal }) : { plaintext: file };
+        if (opened.plaintext.kind !== "state") return;
+        const contents = await contentsOf(opened.plaintext, this.#schemas);
         if (!contents.isWhole) this.#missed();
-        this.#compared.add(state.lineage).add(claim.deployment.name);
+        this.#compared.push({ ref, lineage: opened.plaintext.lineage, hasSecrets: contents.secrets.length > 0 });
         this.#noteOutputs(contents);
+        contents.secrets.push({ name: "the passphrase", texts: await passphrasesOf(claim, opened) });
         for (const [text, names] of finder.search(contents))
           for (const name of names) memo(this.#found, text, () => []).push({ location, name });
       } catch (error) {
@@ -125,26 +154,29 @@ export class SecretList {
     const inUse = states.filter(({ claim }) => claim.live ?? claim.mayBeLive);
     for await (const _ of inParallel(inUse, call, compare));
     call.signal?.throwIfAborted();
+    this.#compared.sort((a, b) => (a.ref.label < b.ref.label ? -1 : 1));
   }
 
-  /** Each secret once, and a stop for each that is live. */
-  judge(findings: Findings): ExposedSecret[] {
-    const sightings = [...this.#sightings.values()].filter((each) => this.#isSecret(each));
-    const stored = new Set(sightings.flatMap(({ texts, isInput }) => (isInput ? [] : texts)));
+  /** Each secret once, and a stop for each that is live. `examined` are the states whose copies this run has seen. */
+  judge(findings: Findings, examined: ReadonlySet<StateRef>): ExposedSecret[] {
+    const states = new Map(this.#compared.map(({ lineage, ref }) => [lineage, ref]));
+    const sightings = [...this.#sightings.values()]
+      .filter((each) => this.#isSecret(each))
+      .map((each) => underOwner(each, each.planOf ? states.get(each.planOf) : undefined));
+    const stateOf = this.#judgeAmong(sightings);
     const byName = new Map<string, Sighting[]>();
     for (const each of sightings) memo(byName, JSON.stringify([each.owner, each.name]), () => []).push(each);
     const secrets = [...byName]
       .sort(([a], [b]) => (a < b ? -1 : 1))
       .flatMap(([, same]) =>
-        byWorkspace(same).map(([workspace, own]) => [this.#entry(workspace, own, stored), own[0]?.owner] as const),
+        byWorkspace(same).map(([workspace, own]) => [this.#entry(workspace, own, stateOf), own[0]?.owner] as const),
       );
 
-    for (const [message, locations] of this.#doubts)
-      for (const location of locations)
-        findings.add(
-          { code: "secrets-incomplete", message: `${message}, so the list of secrets may be short`, hint: SCHEMAS },
-          { location },
-        );
+    for (const [concern, location] of this.#doubts.values()) findings.add(concern, { location });
+    for (const { ref, lineage, hasSecrets } of this.#oldKeys.isEmpty ? [] : this.#compared) {
+      const hasCopy = this.#exposed.has(lineage ?? null) || this.#exposed.has(ref.claim.deployment.name);
+      if (hasSecrets && !hasCopy && examined.has(ref)) findings.add(NO_COPY, subjectOf(ref));
+    }
     return secrets.map(([secret, owner]) => {
       const { state, deployment, name } = secret;
       const subject = { deployment, location: owner && owner !== "." ? `${owner}/${name}` : name };
@@ -152,13 +184,27 @@ export class SecretList {
     });
   }
 
-  #entry(workspace: string | null, sightings: readonly Sighting[], stored: ReadonlySet<string>): ExposedSecret {
-    const stateOf = ({ texts, places }: Sighting): ExposedSecret["state"] => {
+  /** A value counts as changed only if a state that had it has been read, and no state in use has it now. */
+  #judgeAmong(sightings: readonly Sighting[]): (sighting: Sighting) => ExposedSecret["state"] {
+    const compared = new Set(this.#compared.flatMap(({ lineage, ref }) => [lineage, ref.claim.deployment.name]));
+    const hasSuccessor = ({ places }: Sighting): boolean =>
+      places.some(({ lineage, deployment }) => compared.has(lineage ?? deployment ?? ""));
+    const followed = new Set(sightings.flatMap((each) => (!each.isInput && hasSuccessor(each) ? each.texts : [])));
+    return (sighting) => {
+      const { texts, planOf } = sighting;
       if (texts.some((text) => this.#found.has(text))) return "live";
-      const hasSuccessor = places.some(({ lineage, deployment }) => this.#compared.has(lineage ?? deployment ?? ""));
-      const isComparable = texts.length > 0 && texts.every((text) => stored.has(text));
-      return this.#isComplete && hasSuccessor && isComparable ? "changed" : "unknown";
+      const isFollowed = (hasSuccessor(sighting) || planOf === null) && texts.every((text) => followed.has(text));
+      // The audit itself fails while an old key opens anything.
+      const isRetired = texts.every((text) => this.#oldKeys.hasPassphrase(text));
+      return this.#isComplete && texts.length > 0 && (isFollowed || isRetired) ? "changed" : "unknown";
     };
+  }
+
+  #entry(
+    workspace: string | null,
+    sightings: readonly Sighting[],
+    stateOf: (sighting: Sighting) => ExposedSecret["state"],
+  ): ExposedSecret {
     const states = sightings.map(stateOf);
     const state = (["live", "unknown"] as const).find((each) => states.includes(each)) ?? "changed";
     const decisive = sightings.filter((_, i) => states[i] === state);
@@ -181,12 +227,17 @@ export class SecretList {
   #isSecret({ output, texts, places }: Sighting): boolean {
     if (output === undefined) return true;
     for (const { location } of this.#outputs.has(output) ? [] : places)
-      memo(this.#doubts, "it has copied outputs of a state that was not read", () => new Set()).add(location);
+      this.#doubt(location, "it has copied outputs of a state that was not read");
     return texts.length > 0 && this.#outputs.get(output) === true;
   }
 
   #noteOutputs({ outputs }: Pick<Contents, "outputs">): void {
     for (const { name, sensitive } of outputs) this.#outputs.set(name, sensitive || this.#outputs.get(name) === true);
+  }
+
+  #doubt(location: string, cause: string, hint = SCHEMAS): void {
+    const message = `${cause}, so the list of secrets may be short`;
+    this.#doubts.set(`${location} ${cause}`, [{ code: "secrets-incomplete", message, hint }, location]);
   }
 
   #missed(): void {
@@ -196,6 +247,13 @@ export class SecretList {
 
 const SCHEMAS =
   "look at it with `tofucrypt show`. For a missing schema, pass --schemas with the output of `tofu providers schema -json`";
+
+/** `migrate` overwrites a state that has no versions, and a rewrite of git's history drops the copies there. */
+const NO_COPY: Concern = {
+  code: "secrets-incomplete",
+  message: "it has secrets, and no copy from under the old key is left to show whether they have been changed",
+  hint: "if that key ever opened it, run `tofucrypt backup -o FOLDER` before you change them, and pass --exposed FOLDER. If not, accept this",
+};
 
 const CONCERNS = {
   live: {
@@ -209,6 +267,14 @@ const CONCERNS = {
     hint: "change it where it is kept",
   },
 } as const;
+
+/** A plan's secrets are listed with those of the state that it was made from, wherever the plan lies. */
+function underOwner(sighting: Sighting, state: StateRef | undefined): Sighting {
+  if (!state || state.claim.basis === "url") return sighting;
+  const { deployment, workspace = null } = state.claim;
+  const places = sighting.places.map((place) => ({ ...place, workspace }));
+  return { ...sighting, deployment: deployment.name, owner: deployment.name, places };
+}
 
 /** A copy whose workspace is not known is listed with the first workspace that has the same name exposed. */
 function byWorkspace(sightings: readonly Sighting[]): [string | null, Sighting[]][] {

@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { readSavedBackend } from "../../../config/saved-backend.ts";
-import { TofucryptError } from "../../../core/errors.ts";
+import { about, TofucryptError } from "../../../core/errors.ts";
 import { givenPath } from "../../../core/given-path.ts";
 import { factsOf } from "../../../core/paths.ts";
 import type { Call } from "../../../core/plugins.ts";
@@ -12,6 +12,7 @@ import type { Inventory } from "../../../inventory/inventory.ts";
 import { lastWritten, type StateRef } from "../../../inventory/reference.ts";
 import type { Container } from "../../../inventory/unpacking/containers.ts";
 import type { CopyExaminer } from "../copies.ts";
+import { withoutSecrets } from "../evidence.ts";
 import { credentialsIn } from "../exposure.ts";
 import { whyUnread } from "../result.ts";
 import type { SecretList } from "./list.ts";
@@ -29,8 +30,10 @@ export async function addNamed(
   call: Call,
 ): Promise<void> {
   const gaps = examiner.gaps.length;
+  const name = withoutSecrets(location);
+  const copies = await copiesAt(inventory, location, call).catch((error) => Promise.reject(about(name, error)));
   let count = 0;
-  for (const [container, time] of await copiesAt(inventory, location, call)) {
+  for (const [container, time] of copies) {
     for (const result of await examiner.inContainer(container, "exposed")) {
       const { error, location } = result;
       if (error)
@@ -44,7 +47,7 @@ export async function addNamed(
     }
   }
   if (count === 0 && examiner.gaps.length === gaps)
-    throw new TofucryptError("io", "no state or plan was found at a location of --exposed", {
+    throw new TofucryptError("io", `${name}: no state or plan was found at this location of --exposed`, {
       hint: "name a file, a backup's folder, a URL, or a version as `tofucrypt history` lists it",
     });
 }
