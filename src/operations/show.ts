@@ -1,5 +1,5 @@
 import { fromUtf8 } from "../core/bytes.ts";
-import { about, hasCode } from "../core/errors.ts";
+import { about, hasCode, TofucryptError } from "../core/errors.ts";
 import { type Concern, Stopped } from "../core/findings.ts";
 import type { TargetCall } from "../engine/engine.ts";
 import { hasOldGroup } from "../format/key-group.ts";
@@ -113,8 +113,20 @@ export async function reviewing<T>(
     });
   } catch (error) {
     // A finding names its file already.
-    throw error instanceof Stopped ? error : about(ref.label, await likeliestCause(ref, error));
+    throw error instanceof Stopped ? error : about(ref.label, await causeOf(ref, error));
   }
+}
+
+/** Outside a root module, the usual advice to write an encryption block would mislead. */
+async function causeOf(ref: StateRef, error: unknown): Promise<unknown> {
+  const { deployment } = ref.claim;
+  if (!hasCode(error, "config") || deployment.inputs.declared || deployment.folder.mentions())
+    return likeliestCause(ref, error);
+  const engine = await deployment.keys(ref.claim.workspace).catch(() => undefined);
+  if (!engine?.settings.absent) return error;
+  return new TofucryptError("config", "no root module is known for it, so its key is unknown", {
+    hint: "choose its module with -C, name it or its folder after the module, or give --passphrase-env or --config",
+  });
 }
 
 export async function maskingFor(claim: Claim, opened: Partial<Decrypted>, call: ReviewCall): Promise<Masking> {

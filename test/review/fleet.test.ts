@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -29,6 +30,11 @@ const COLLECTED = ["plans/dev/db/tfplan", "plans/live/prod/db/tfplan.tfplan", "p
 for (const [what, paths, operands] of [
   ["in their modules", IN_PLACE, ["live"]],
   ["named one by one, and one twice", IN_PLACE, [...IN_PLACE.toReversed(), IN_PLACE[0]]],
+  [
+    "in artifacts, whose names have no slash",
+    ["in/plan-dev-db/plan.out", "in/run17_DB_prod/tfplan", "in/plan-net.bin"],
+    ["in"],
+  ],
   ["collected under their modules' paths and names", COLLECTED, ["plans"]],
 ]) {
   test(`plans ${what} each open with their own key, and destroys come first`, async () => {
@@ -179,3 +185,29 @@ for (const flags of [[], ["--values"]]) {
     assert.ok(out.split("\n").every((line) => !line.includes("@all") || /^<(div|h4)><code>.*&#38;@all/.test(line)));
   });
 }
+
+test("a plan that was cut off fails the review, whatever the plans are called", async () => {
+  const whole = await sealed(1, CREATE);
+  for (const [name, other] of [
+    ["plan.out", "plan.out"],
+    ["dev.plan", "prod.plan"],
+  ]) {
+    const cwd = await fleet(`live/dev/db/${name}`);
+    writeFiles(cwd, { "live/net/plan.err": "", [`live/net/${name}`]: "No changes.\n" });
+    await ok(tofucrypt(["show", "live"], { cwd }));
+    for (const length of [0, 3, 30]) {
+      writeFiles(cwd, { [`live/prod/db/${other}`]: whole.slice(0, length) });
+      const { status, out, err } = await tofucrypt(["show", "live"], { cwd });
+      assert.deepEqual([status, out, err.includes(`live/prod/db/${other}`)], [1, "", true], err);
+    }
+  }
+});
+
+test("a plan in a module that git tracks opens from the top of the checkout", async () => {
+  const cwd = await fleet("live/dev/db/plan.out");
+  const show = () => tofucrypt(["show", "live/dev/db/plan.out"], { cwd, env: { PATH: process.env.PATH } });
+  execFileSync("git", ["init", "-q"], { cwd });
+  assert.match((await show()).err, /no root module is known for it.*\n.*with -C/);
+  execFileSync("git", ["add", "live/dev/db/main.tf"], { cwd });
+  assert.match((await ok(show())).out, /create {2}a\.new/);
+});

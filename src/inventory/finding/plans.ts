@@ -1,15 +1,19 @@
-import { basename, dirname, join, relative, resolve, sep } from "node:path";
+import { readdirSync } from "node:fs";
+import { basename, dirname, extname, join, relative, resolve, sep } from "node:path";
+import { fromUtf8 } from "../../core/bytes.ts";
 import { TofucryptError } from "../../core/errors.ts";
-import { factsOf, isInside, realPath } from "../../core/paths.ts";
+import { checkoutOf, factsOf, isInside, realPath } from "../../core/paths.ts";
 import type { Call } from "../../core/plugins.ts";
 import { isUrl } from "../../core/url.ts";
 import { unitOfCache } from "../../deployments/terragrunt/layout.ts";
 import { isStateName } from "../../stores/local/names.ts";
 import type { Inventory } from "../inventory.ts";
 import { localRefs } from "../owning/local-files.ts";
-import { isPlanName } from "../owning/saved-plans.ts";
+import { isPlanName, suggestsPlan } from "../owning/saved-plans.ts";
 import { surveyOwners } from "../owning/survey.ts";
 import { type Failure, isFailure, type StateRef } from "../reference.ts";
+import { workTrees } from "../unpacking/git/work-tree.ts";
+import { readHead } from "../walk.ts";
 import { findFiles, nothingFound } from "./find-files.ts";
 import { locate } from "./locate.ts";
 
@@ -44,8 +48,10 @@ export async function findPlans(inventory: Inventory, locations: readonly string
   for (const location of locations) {
     const path = resolve(site.folder, location);
     if (await isFolderOfPlans(inventory, location)) {
-      const found = nothingFound();
-      await findFiles(inventory, realPath(path), found, { ...call, wanted: (file) => !isStateName(basename(file)) });
+      const [found, seen] = [nothingFound(), [] as string[]];
+      const wanted = (file: string): boolean => !isStateName(basename(file)) && seen.push(file) > 0;
+      await findFiles(inventory, realPath(path), found, { ...call, wanted });
+      for (const file of lostPlans(seen, new Set(found.files))) named.add(file);
       for (const file of found.files) (isPlanName(basename(file)) ? named : searched).add(file);
       for (const [file, error] of found.unreadable) fail(file, error);
       for (const { location: label, reason } of found.notExamined)
@@ -77,22 +83,57 @@ export async function findPlans(inventory: Inventory, locations: readonly string
   };
 }
 
+/** The files that are named as the plans beside them are, and hold none. A job that was cut off leaves such a file. */
+function lostPlans(files: readonly string[], found: ReadonlySet<string>): string[] {
+  const names = new Set([...found].map((file) => basename(file)).filter(suggestsPlan));
+  const extensions = new Set([...names].map(extname).filter(Boolean));
+  return files.filter(
+    (file) =>
+      !found.has(file) &&
+      (names.has(basename(file)) || extensions.has(extname(file))) &&
+      factsOf(file)?.kind === "file" &&
+      beginsLikePlan(file),
+  );
+}
+
+/** An empty file does too. */
+function beginsLikePlan(path: string): boolean {
+  try {
+    const head = fromUtf8(readHead(path, new Uint8Array(8)));
+    return ['{"meta":', "PK\x03\x04"].some((start) => start.startsWith(head.slice(0, start.length)));
+  } catch {
+    // The search has reported a file that cannot be read.
+    return false;
+  }
+}
+
 /**
  * One file is read with the working folder's key, so that a downloaded artifact cannot bring a configuration of its own.
- * Where that folder is no module, a plan that is named after a module elsewhere in the checkout has that module's.
+ * Where that folder is no module, a plan has the key of a module that cannot have come with it: one elsewhere in the
+ * checkout, or one that git tracks.
  */
 export async function locatePlan(inventory: Inventory, location: string, call: Call): Promise<StateRef> {
   const { site, deployments } = inventory;
   const path = realPath(resolve(site.folder, location));
   const isChosen = isModule(inventory, site.folder) || deployments.patterns.length > 0 || deployments.inputs.passphrase;
-  if (!isChosen && isPlanName(basename(path)) && factsOf(path)?.kind === "file") {
+  if (!isChosen && suggestsPlan(basename(path)) && factsOf(path)?.kind === "file") {
     const [ref] = await localRefs(inventory, await surveyOwners(inventory, [path]), [path], true, call);
     const [first = ""] = relative(site.folder, path).split(sep);
     const download = first === ".." ? dirname(path) : join(site.folder, first);
     const owner = ref && !isFailure(ref) ? ref.claim.deployment.folder.path : download;
-    if (isInside(inventory.top, owner) && !isInside(download, owner)) return ref as StateRef;
+    const isOwn = async (): Promise<boolean> => !isInside(download, owner) || isTracked(inventory, owner, call);
+    if (ref && !isFailure(ref) && isInside(inventory.top, owner) && (await isOwn())) return ref;
   }
   return locate(inventory, location, "reading", call);
+}
+
+async function isTracked({ deployments, top }: Inventory, module: string, { signal }: Call): Promise<boolean> {
+  // A download may bring a repository of its own, so git is asked only in the working folder's.
+  if (checkoutOf(module) !== top) return false;
+  const git = workTrees({ env: deployments.inputs.env, signal })(top);
+  for (const entry of readdirSync(module, { withFileTypes: true }))
+    if (entry.isFile() && (await git?.tracks(join(module, entry.name)).catch(() => false))) return true;
+  return false;
 }
 
 function isModule({ deployments }: Inventory, path: string): boolean {

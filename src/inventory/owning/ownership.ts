@@ -12,7 +12,7 @@ import { layoutIn, localState, localWorkspaces, workspaceByPath } from "../../st
 import type { Claim, Doubt } from "../reference.ts";
 import { type LocalFiles, localFilesOf } from "./local-backend.ts";
 import { isBackendName, type LayoutFile, liesBeside, lineageOf, stateBehind } from "./neighbours.ts";
-import { isPlanName, Namesakes, TERRAGRUNT_PLAN } from "./saved-plans.ts";
+import { Namesakes, suggestsPlan, TERRAGRUNT_PLAN } from "./saved-plans.ts";
 
 /** A claim on a file, with the path that the claim knows it by. */
 export interface Owned {
@@ -187,7 +187,7 @@ export class Ownership {
    */
   async #namesakesOf(plan: string): Promise<readonly Candidate[]> {
     const [deployments, folder] = [this.deployments, dirname(plan)];
-    if (!isPlanName(basename(plan)) || unitOfCache(folder) !== undefined) return [];
+    if (!suggestsPlan(basename(plan)) || unitOfCache(folder) !== undefined) return [];
     for (const outer of basename(plan) === TERRAGRUNT_PLAN ? [folder] : ancestors(folder))
       if (this.#survey.folders.has(outer) && (await this.isRoot(outer))) return [];
     const all = (await this.#namesakes().of(plan, (other) => this.isRoot(other))).flatMap((one) => deployments.at(one));
