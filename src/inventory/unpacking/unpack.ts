@@ -8,6 +8,7 @@ import type { Call } from "../../core/plugins.ts";
 import { readStream } from "../../core/read-file.ts";
 import { type Copy, copiesIn } from "../../format/copies.ts";
 import { GLANCE_BYTES, glance } from "../../format/glance.ts";
+import { sniff } from "../../format/sniff.ts";
 
 // Finds the states and plans in a stream of bytes, through any archives. Nothing is written anywhere.
 
@@ -62,11 +63,12 @@ export async function* unpack({ size, ...whole }: Packed, { signal }: Call): Asy
     if (!stream) return yield { names, gap: "is encrypted, or compressed in an unknown way, so it was not examined" };
     const reader = new ByteReader(counted(stream));
     try {
-      const wrapping = glance(await reader.peek(GLANCE_BYTES));
+      const head = await reader.peek(GLANCE_BYTES);
+      const wrapping = glance(head);
       if (!wrapping) return;
       if (wrapping === "closed") return yield { names, gap: "is an archive of a kind that tofucrypt does not read" };
       let bytes: Uint8Array | undefined;
-      if (wrapping === "text" || (wrapping === "zip" && !path)) {
+      if (wrapping === "text" || (wrapping === "zip" && (!path || sniff(head)))) {
         bytes = await readStream(reader.rest(), wrapping === "text" ? MAX_STORED_BYTES : ARCHIVE_LIMITS.innerZipBytes);
         // A plan is a zip archive too.
         for (const copy of copiesIn(bytes)) {
