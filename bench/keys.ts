@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { addKey } from "tofucrypt";
 import { plural } from "../src/cli/batch-output.ts";
 import { startAws } from "../test/stand-ins/aws.ts";
@@ -7,7 +6,8 @@ import { startS3 } from "../test/stand-ins/s3.ts";
 import { CHECKOUT, folderWith } from "../test/support/run.ts";
 import { resources } from "../test/support/tofu.ts";
 import { stateOfSize } from "./files.ts";
-import { cost, measure, ours } from "./measure.ts";
+import { cost, measure, ours, summaryOf } from "./measure.ts";
+import { row } from "./report.ts";
 
 const STATE = String(stateOfSize(10_000).bytes);
 const READER = `data "terraform_remote_state" "first" {
@@ -25,7 +25,7 @@ function fleet(count) {
 }
 
 /** Each step from plaintext to a KMS key, whose service answers at once. So little of the time is key checks. */
-export async function keySteps(row) {
+export async function keySteps() {
   const [s3, kms] = await Promise.all([startS3(), startAws()]);
   const env = { ...s3.fresh().env, AWS_ENDPOINT_URL_KMS: kms.url };
   const key = { name: "main", keyProvider: "aws_kms", set: { kms_key_id: "alias/states" } };
@@ -35,7 +35,7 @@ export async function keySteps(row) {
     for (const line of [add, "key use main", "migrate", "key list", "key remove plaintext"]) {
       kms.requests = [];
       const result = await measure(ours(...line.split(" "), "--json"), cwd, { env });
-      const { files } = JSON.parse(readFileSync(result.output, "utf8").trimEnd().split("\n").at(-1));
+      const { files } = summaryOf(result);
       if (Array.isArray(files)) assert.equal(files.length, count);
       const job = line.split(" ").slice(0, 2).join(" ");
       if (line !== "migrate")

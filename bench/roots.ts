@@ -1,15 +1,14 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { startAws } from "../test/stand-ins/aws.ts";
 import { startS3 } from "../test/stand-ins/s3.ts";
 import { file, runIn } from "../test/support/engine.ts";
-import { folderWith, jsonLines } from "../test/support/run.ts";
+import { folderWith } from "../test/support/run.ts";
 import { target, terraform } from "../test/support/samples.ts";
 import { stateOfSize } from "./files.ts";
-import { cost, measure, ours, ratio } from "./measure.ts";
+import { cost, LATENCY_MS, measure, ours, ratio, summaryOf } from "./measure.ts";
+import { against, row } from "./report.ts";
 
-const LATENCY_MS = 25;
 const KMS_KEYS = { old: "alias/other", new: "alias/states" };
 const STATE = String(stateOfSize(10_000).bytes);
 
@@ -34,8 +33,8 @@ const backend = (bucket, root) => `terraform {
   }
 }`;
 
-/** Moves `count` root modules, each with a state of its own in one bucket, from one KMS key to another. */
-export async function rotateRoots(count, command = ours) {
+/** Moves `count` root modules, each with a state of its own in one bucket, from one KMS key to another. Gives each shard's run. */
+async function rotateRoots(count, shards = 1) {
   const [s3, kms] = await Promise.all([startS3(), startAws()]);
   const place = s3.fresh();
   const env = { ...place.env, AWS_ENDPOINT_URL_KMS: kms.url };
@@ -61,35 +60,54 @@ export async function rotateRoots(count, command = ours) {
     if (step === "DELETE lock") locks.held--;
     return sleep(LATENCY_MS);
   });
-  Object.assign(kms, { requests: [], before: () => sleep(LATENCY_MS) });
-  const result = await measure(command("rotate", "--json"), cwd, { env });
-  const steps = [...place.requests.map(({ step }) => step), ...kms.requests.map(({ action }) => action)];
+  kms.before = () => sleep(LATENCY_MS);
+  const runs = [];
+  for (let i = 1; i <= shards; i++) {
+    for (const { requests } of [place, kms]) requests.length = 0;
+    const result = await measure(ours("rotate", "--json", ...(shards > 1 ? ["--shard", `${i}/${shards}`] : [])), cwd, {
+      env,
+    });
+    const requests = place.requests.length + kms.requests.length;
+    runs.push({ ...result, requests, states: summaryOf(result).counts.rekeyed, locks: locks.most });
+  }
 
   kms.before = undefined;
-  assert.equal(jsonLines({ out: readFileSync(result.output, "utf8") }).at(-1).counts.rekeyed, count);
+  assert.equal(sum(runs, "states"), count);
   await withKeyAlone("new", async (engine, root) => {
     const { plaintext } = await engine.open(file(place.bucket.current(keyOf(root)).body));
     assert.equal(String(Buffer.from(plaintext.bytes)), stateOf(root));
     assert.equal(place.bucket.current(`${keyOf(root)}.tflock`), undefined);
   });
   await Promise.all([s3.close(), kms.close()]);
-  return { ...result, steps, locks: locks.most };
+  return runs;
 }
 
-export async function roots(row) {
-  for (const count of [300, 3000]) {
-    const { steps, locks, ...result } = await rotateRoots(count);
-    const each = (total) => (total / count).toFixed(1);
-    row(
-      `rotate ${count} root modules, S3 and KMS at ${LATENCY_MS} ms`,
-      cost(result),
-      `${each(1000 * result.seconds)} ms and ${each(steps.length)} requests per state; at most ${locks} locks at once`,
-    );
-  }
+const sum = (runs, figure) => runs.reduce((total, run) => total + run[figure], 0);
+const titleFor = (count) => `rotate ${count} root modules, S3 and KMS at ${LATENCY_MS} ms`;
+const described = (run) =>
+  `${cost(run)}, ${run.cpu.toFixed(1)} s of CPU; ${(run.requests / run.states).toFixed(1)} requests per state, at most ${run.locks} locks at once`;
+
+export async function roots() {
+  const [few] = await rotateRoots(300);
+  row(titleFor(300), described(few), against((1000 * few.seconds) / 300 / LATENCY_MS, 1.2, "round trips per state"));
+  const [many] = await rotateRoots(3000);
+  row(titleFor(3000), described(many), against(many.mib / few.mib, 1.5, "times the memory"));
+}
+
+export async function shards() {
+  const [whole] = await rotateRoots(10_000);
+  row(titleFor(10_000), described(whole), "");
+  const runs = await rotateRoots(10_000, 20);
+  const largest = runs.toSorted((a, b) => a.states - b.states).at(-1);
+  row(
+    "the same in 20 shards, one after another",
+    `the largest has ${largest.states} states: ${described(largest)}`,
+    `together ${ratio(sum(runs, "requests"), whole.requests)} times the requests and ${ratio(sum(runs, "cpu"), whole.cpu)} times the CPU`,
+  );
 }
 
 /** The default audit of 300 modules with 20 encrypted old versions each, against the same requests and nothing else. */
-export async function auditRoots(row) {
+export async function auditRoots() {
   const [s3, kms] = await Promise.all([startS3(), startAws()]);
   const place = s3.fresh();
   const env = { ...place.env, AWS_ENDPOINT_URL_KMS: kms.url };
@@ -112,7 +130,7 @@ export async function auditRoots(row) {
   });
   Object.assign(kms, { requests: [], before: () => sleep(LATENCY_MS) });
   const audited = await measure(ours("audit", "--json"), cwd, { env });
-  const { counts } = jsonLines({ out: readFileSync(audited.output, "utf8") }).at(-1);
+  const { counts } = summaryOf(audited);
   assert.deepEqual([counts.current, counts.encrypted, kms.requests.length], [300, 6000, 300]);
 
   const asked = place.requests.map(({ method, key, query, headers: { range } }) => {

@@ -6,6 +6,7 @@ import { copyFileSync, readFileSync, rmSync, statSync } from "node:fs";
 import { availableParallelism, cpus, totalmem } from "node:os";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import { tool } from "../scripts/tools.mjs";
 import { startAws } from "../test/stand-ins/aws.ts";
 import { KEY, keysInEnv, kmsModule } from "../test/support/aws-sign-ins.ts";
@@ -16,15 +17,16 @@ import { AWS, requiring, securityGroup, withProviders } from "../test/support/pr
 import { folderWith, writeFiles } from "../test/support/run.ts";
 import { keyed } from "../test/support/samples.ts";
 import { resources } from "../test/support/tofu.ts";
+import { everyCommand } from "./commands.ts";
 import { configuration, historyOf, manyResources, stateOfResources, stateOfSize, unrelatedHcl } from "./files.ts";
 import { keySteps } from "./keys.ts";
-import { cost, fromNpm, measure, medians, ours, ratio, theirs } from "./measure.ts";
-import { auditRoots, roots } from "./roots.ts";
+import { cost, fromNpm, LATENCY_MS, measure, medians, ours, ratio, summaryOf, theirs } from "./measure.ts";
+import { against, row } from "./report.ts";
+import { auditRoots, roots, shards } from "./roots.ts";
+import { tags, workspaces } from "./scale.ts";
 
 const STATE = "terraform.tfstate";
 const SMALL = stateOfSize(10_000);
-const row = (...cells) => console.log(`| ${cells.join(" | ")} |`);
-const summaryOf = ({ output }) => JSON.parse(readFileSync(output, "utf8").trimEnd().split("\n").at(-1));
 const numbered = (count, content) =>
   Object.fromEntries(Array.from({ length: count }, (_, i) => [`${i % 100}/${i}.tfstate`, content]));
 
@@ -63,24 +65,31 @@ async function jobsOn(state, config = configuration("old"), env = {}, reader = o
   };
 }
 
-async function beside(title, runs, jobs) {
+/** KMS as a mock server that answers after `latencyMs`. */
+async function kmsAt(latencyMs) {
+  const aws = Object.assign(await startAws(), { before: latencyMs ? () => sleep(latencyMs) : undefined });
+  return { aws, env: { ...keysInEnv, AWS_REGION: "eu-west-1", AWS_ENDPOINT_URL: aws.url } };
+}
+
+async function beside(title, runs, jobs, limit) {
   const [we, they] = await medians(runs, ...jobs);
-  row(
-    title,
-    `${cost(we)}; tofu ${cost(they)}`,
-    `${ratio(we.seconds, they.seconds)} of the time, ${ratio(we.mib, they.mib)} of the memory`,
-  );
+  const time = limit
+    ? against(we.seconds / they.seconds, limit, "of the time")
+    : `${ratio(we.seconds, they.seconds)} of the time`;
+  row(title, `${cost(we)}; tofu ${cost(they)}`, `${time}, ${ratio(we.mib, they.mib)} of the memory`);
 }
 
 const SECTIONS = {
   async small() {
     const jobs = await jobsOn(SMALL);
-    for (const job of ["decrypt", "re-key"]) await beside(`${job}, 10 KB`, 7, jobs[job]);
+    await beside("decrypt, 10 KB", 9, jobs.decrypt, 0.45);
+    await beside("re-key, 10 KB", 7, jobs["re-key"], 0.25);
   },
 
   async large() {
     const jobs = await jobsOn(stateOfSize(1e8));
-    for (const job of ["decrypt", "re-key"]) await beside(`${job}, 100 MB`, 3, jobs[job]);
+    await beside("decrypt, 100 MB", 3, jobs.decrypt, 0.14);
+    await beside("re-key, 100 MB", 3, jobs["re-key"], 0.09);
   },
 
   async huge() {
@@ -116,8 +125,7 @@ const SECTIONS = {
   },
 
   async service() {
-    const aws = await startAws();
-    const env = { ...keysInEnv, AWS_REGION: "eu-west-1", AWS_ENDPOINT_URL: aws.url };
+    const { aws, env } = await kmsAt(0);
     for (const count of [1000, 10_000]) {
       const cwd = folderWith({ ...kmsModule(KEY), ...numbered(count, SMALL.bytes) });
       await measure(ours("migrate", "--from-plaintext"), cwd, { env });
@@ -134,8 +142,12 @@ const SECTIONS = {
     await aws.close();
   },
 
-  roots: () => roots(row),
-  audit: () => auditRoots(row),
+  roots,
+  shards,
+  workspaces,
+  tags,
+  commands: everyCommand,
+  audit: auditRoots,
 
   async start() {
     const { reading } = await jobsOn(SMALL);
@@ -319,46 +331,46 @@ const SECTIONS = {
   },
 
   async group() {
-    const moto = await startMoto();
-    const { KeyMetadata } = await moto.kms("CreateKey");
-    const key = KEY.replace("alias/states", KeyMetadata.KeyId);
-    const env = { ...moto.env, PATH: pathWith() };
+    const { aws, env: forKms } = await kmsAt(LATENCY_MS);
+    const env = { ...forKms, PATH: pathWith({ tofucrypt: ours()[0] }) };
     const recovery = `recovery "officer" { age = "${(await recoveryKey()).recipient}" }`;
     const jobs = [];
-    for (const files of [kmsModule(key), grouped(`key_provider "aws_kms" "k" {\n${key}\n}\n${recovery}`)]) {
+    for (const files of [kmsModule(KEY), grouped(`key_provider "aws_kms" "k" {\n${KEY}\n}\n${recovery}`)]) {
       const cwd = folderWith({ ...files, "resources.tf": resources("made-up") });
       await measure(theirs("apply", "-auto-approve"), cwd, { env });
       jobs.push(() => measure(theirs("plan", "-detailed-exitcode"), cwd, { env }));
     }
     const [native, group] = await medians(7, ...jobs);
     row(
-      "`tofu plan` under a group of `aws_kms` and a recovery key",
+      `\`tofu plan\` under a group of \`aws_kms\` at ${LATENCY_MS} ms and a recovery key`,
       `${group.seconds.toFixed(2)} s; with \`aws_kms\` alone ${native.seconds.toFixed(2)} s`,
-      `${(group.seconds - native.seconds).toFixed(2)} s more`,
+      against(group.seconds / native.seconds, 1.5, "times the time"),
     );
-    await moto.close();
+    await aws.close();
   },
 
-  keys: () => keySteps(row),
+  keys: keySteps,
 
   async kms() {
-    const moto = await startMoto();
-    const { KeyMetadata } = await moto.kms("CreateKey");
-    const config = kmsModule(KEY.replace("alias/states", KeyMetadata.KeyId))["main.tf"];
-    for (const [name, command] of Object.entries({ executable: ours, "npm package": fromNpm }))
-      await beside(
-        `decrypt, 10 KB, aws_kms on moto, ${name}`,
-        21,
-        (await jobsOn(SMALL, config, moto.env, command)).decrypt,
-      );
-    await moto.close();
+    for (const latencyMs of [LATENCY_MS, 0]) {
+      const { aws, env } = await kmsAt(latencyMs);
+      const title = `decrypt, 10 KB, aws_kms ${latencyMs ? `at ${latencyMs} ms` : "on loopback"}`;
+      const jobsOf = async (command) => (await jobsOn(SMALL, kmsModule(KEY)["main.tf"], env, command)).decrypt;
+      await beside(title, 21, await jobsOf(ours), latencyMs && 0.5);
+      await beside(`${title}, npm package`, 11, await jobsOf(fromNpm));
+      await aws.close();
+    }
   },
 };
 
-const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS);
+/** The sections that have a limit. */
+const LIMITS = ["kms", "small", "large", "group", "workspaces", "tags", "roots"];
+
+const named = process.argv.slice(2).flatMap((name) => (name === "limits" ? LIMITS : name));
+const chosen = named.length > 0 ? named : Object.keys(SECTIONS);
 assert.ok(
   chosen.every((name) => name in SECTIONS),
-  `the sections are ${Object.keys(SECTIONS).join(", ")}`,
+  `the sections are limits, ${Object.keys(SECTIONS).join(", ")}`,
 );
 console.log(
   `${cpus()[0].model}, ${availableParallelism()} cores, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.versions.node}\n`,
