@@ -25,6 +25,9 @@ const STAND_INS = {
   setup({ onResolve }) {
     const standIn = (name) => ({ path: resolve(`src/cli/bundled/${name.replace("/sync", "")}.ts`) });
     onResolve({ filter: /^(string-width|y18n|escalade\/sync)$/ }, ({ path }) => standIn(path));
+    onResolve({ filter: /^(assert|\.+\/argsert\.js)$/ }, ({ importer }) =>
+      /node_modules.yargs[\\/]/.test(importer) ? standIn("yargs-checks") : undefined,
+    );
     onResolve({ filter: /^fflate$/ }, ({ importer }) =>
       importer.endsWith("plan-archive.ts") ? standIn("fflate") : undefined,
     );

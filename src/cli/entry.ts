@@ -1,4 +1,20 @@
-import { COMMANDS_BY_JOB } from "./commands/index.ts";
+import type { CommandsByJob } from "./command.ts";
 import { main } from "./main.ts";
 
-void main(COMMANDS_BY_JOB);
+/** `tofu` starts `key-group` for every key, and scripts start `decrypt` for every file, so each loads only its own code. */
+async function commandsFor(name: string | undefined): Promise<CommandsByJob> {
+  if (name === "key-group") return { "Run by tofu": [(await import("./commands/key-group.ts")).keyGroup] };
+  if (name === "decrypt") return { "Work on one file": [(await import("./commands/decrypt.ts")).decrypt] };
+  return (await import("./commands/index.ts")).COMMANDS_BY_JOB;
+}
+
+/**
+ * On a large machine, V8 lets the heap grow to four times what is in use before it collects. This limits that for a
+ * long run. It waits until the code is loaded, since the executable's bytecode is valid only under the default flags.
+ */
+async function collectSooner(): Promise<void> {
+  (await import("node:v8")).setFlagsFromString("--heap-growing-percent=20");
+}
+
+setTimeout(collectSooner, 2000).unref();
+void commandsFor(process.argv[2]).then(main);

@@ -27,7 +27,7 @@ export function recoveryMember(name: string, recipient: string, recoveryKey: Sec
     async wrap(dataKey, { version }) {
       const [encrypter, { Stanza }] = [await encrypterFor(recipient), await import("age-encryption")];
       encrypter.addRecipient({ wrapFileKey: () => [new Stanza([VERSION_STANZA, `${version}`], new Uint8Array())] });
-      return { wrapped: await encrypter.encrypt(dataKey.reveal()), meta: new Map() };
+      return { wrapped: await bytesOf(await encrypter.encrypt(streamOf(dataKey.reveal()))), meta: new Map() };
     },
 
     async unwrap({ wrapped }, { version }) {
@@ -65,6 +65,23 @@ export async function checkedRecipients(given: readonly string[] = []): Promise<
 export async function recipientsOf(recoveryKey: Secret | undefined): Promise<string[]> {
   const { identityToRecipient } = await import("age-encryption");
   return Promise.all(identitiesIn(recoveryKey).map(identityToRecipient));
+}
+
+// Given bytes, age reads its own result through `Response`, and loading that takes longer than all the rest of a call.
+
+function streamOf(bytes: Uint8Array): ReadableStream<Uint8Array> {
+  return new ReadableStream({
+    start(controller) {
+      controller.enqueue(bytes);
+      controller.close();
+    },
+  });
+}
+
+async function bytesOf(stream: ReadableStream<Uint8Array>): Promise<Uint8Array> {
+  const chunks: Uint8Array[] = [];
+  for await (const chunk of stream) chunks.push(chunk);
+  return Buffer.concat(chunks);
 }
 
 function identitiesIn(recoveryKey: Secret | undefined): string[] {

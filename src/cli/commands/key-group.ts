@@ -1,5 +1,5 @@
 import { isatty } from "node:tty";
-import { keyGroupReply } from "../../api/setup.ts";
+import { keyGroupReply } from "../../api/key-group.ts";
 import { defineCommand, EXIT, usageError } from "../command.ts";
 import { KEY_FLAGS } from "../flags.ts";
 import { readInput } from "../input.ts";
