@@ -1,6 +1,7 @@
 import type { Argument, Arguments } from "../core/arguments.ts";
 import { configError } from "../core/errors.ts";
 import { givenPath, type NamedPath } from "../core/given-path.ts";
+import { memo } from "../core/memo.ts";
 import { type Block, evaluate, parseExpression, stringOf, where } from "../hcl/index.ts";
 import { type Settings, sameSetting } from "./backend-hash.ts";
 import { readArguments } from "./block-arguments.ts";
@@ -101,10 +102,14 @@ export async function flagArguments({ flags, scope, files }: FlagSource, declare
   return values;
 }
 
+const partials = new WeakMap<Arguments, Arguments>();
+
 /** Any source may leave any argument out, or set it to null. */
 function partial(schema: Arguments): Arguments {
   const relaxed = (argument: Argument): Argument => ({ ...argument, required: false, nullable: true });
-  return Object.fromEntries(Object.entries(schema).map(([name, argument]) => [name, relaxed(argument)]));
+  return memo(partials, schema, () =>
+    Object.fromEntries(Object.entries(schema).map(([name, argument]) => [name, relaxed(argument)])),
+  );
 }
 
 const CREDENTIAL =

@@ -68,9 +68,10 @@ export function recogniseInto(file: Uint8Array, spare: Spare): Recognised {
 }
 
 /** Any bytes, as the original in an archive copy. A plan is opaque there, so that no copy can stand in for one. */
-export function asOriginal(bytes: Uint8Array, origin: Origin): Plaintext {
+export function asOriginal(content: Uint8Array | Plaintext, origin: Origin): Plaintext {
+  const bytes = "kind" in content ? content.bytes : content;
   try {
-    const found = recognise(bytes);
+    const found = "kind" in content && !content.isOpaque ? content : recognise(bytes);
     if (found.kind === "state")
       return { kind: "state", bytes: found.bytes, serial: found.serial, lineage: found.lineage, origin };
   } catch (error) {

@@ -4,6 +4,7 @@ import { TofucryptError } from "../core/errors.ts";
 import { Findings } from "../core/findings.ts";
 import { memo } from "../core/memo.ts";
 import type { Call } from "../core/plugins.ts";
+import { atMost } from "../core/turns.ts";
 import { acceptanceOf } from "../deployments/acceptance.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import { type Ingredient, type KeyRecipe, recipeOf } from "../deployments/key-recipe.ts";
@@ -19,6 +20,9 @@ import { originalOf, type StateRef } from "../inventory/reference.ts";
 import { noteHeldLocks } from "./held-locks.ts";
 import { type Coverage, coverageReport, noteCoverage, noteGaps } from "./report.ts";
 import { batchPlaceOf } from "./selection.ts";
+
+/** Evaluating a deployment's keys may wait for a program, and takes memory until it is closed. */
+const OPEN_AT_ONCE = 16;
 
 export interface ListedDeployment {
   readonly type: "deployment";
@@ -98,8 +102,11 @@ export async function listDeployments({
   }
   for (const ref of refs) memo(byDeployment, ref.claim.deployment, () => []).push(ref);
   const errors = new Map(failures.map(({ deployment, error }) => [deployment, error]));
+  const inTurn = atMost(OPEN_AT_ONCE);
   const all = await Promise.all(
-    Array.from(byDeployment, ([deployment, own]) => describe(deployment, own, errors.get(deployment))),
+    Array.from(byDeployment, ([deployment, own]) =>
+      inTurn(() => describe(deployment, own, errors.get(deployment)).finally(() => deployment.close())),
+    ),
   );
   return all.sort((a, b) => (a.deployment < b.deployment ? -1 : 1));
 }

@@ -35,7 +35,13 @@ export type Expectation =
   /** An envelope is the same if it has this metadata and identity, and the same key opens it. */
   | (Identity & { readonly meta: Metadata; readonly reopen: NonNullable<Decrypted["reopen"]> })
   /** Anything else must be the same bytes. What a program decrypted is `kept` if it is small. */
-  | { readonly digest: string; readonly isPlaintext: boolean; readonly kept?: Plaintext | undefined };
+  | {
+      readonly digest: string;
+      readonly isPlaintext: boolean;
+      /** For plaintext that needed no conversion: what it is, so that it need not be scanned again. */
+      readonly known?: Omit<Plaintext, "bytes"> | undefined;
+      readonly kept?: Plaintext | undefined;
+    };
 
 export interface Contents {
   readonly found: Found;
@@ -56,7 +62,8 @@ export async function open(claim: Claim, stored: Stored, call: TargetCall): Prom
   try {
     file = stored.file();
     if (file.kind !== "envelope") {
-      const expect = { digest: digestOf(bytes), isPlaintext: true };
+      const { bytes: text, ...facts } = file;
+      const expect = { digest: digestOf(bytes), isPlaintext: true, known: text === bytes ? facts : undefined };
       return { plaintext: file, found: { ...outside(), opened: undefined, reads: readsIn(file), expect } };
     }
     const { plaintext, ...opened } = await decrypt(claim, file, { copies: "any", ...call, everyMember: true });
@@ -89,6 +96,7 @@ export async function recall(
   if (!expect) return undefined;
   if ("digest" in expect) {
     if (digestOf(bytes) !== expect.digest || (found?.opened && !expect.kept)) return undefined;
+    if (expect.known) return { plaintext: { ...expect.known, bytes } };
     return { plaintext: expect.isPlaintext ? (stored.file() as Plaintext) : expect.kept };
   }
   try {

@@ -42,6 +42,7 @@ export interface Losses {
 export function scrub({ discardUnreadable, keep = Number.POSITIVE_INFINITY }: Losses): Goal<Outcome> {
   return {
     destination: "store",
+    opensInPlace: true,
     async draft(entry, run) {
       const { ref } = entry;
       if (!ref.slot?.store.history) return { found: undefined, actions: [], concerns: [NO_HISTORY] };

@@ -1,7 +1,7 @@
 import { toUtf8 } from "../../core/bytes.ts";
 import { TofucryptError } from "../../core/errors.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
-import type { LockedState, Store, Surroundings } from "../../core/store.ts";
+import type { Listed, LockedState, Store, Surroundings } from "../../core/store.ts";
 import { changedMeanwhile } from "../lock-info.ts";
 import { verifiedWrite } from "../verified-write.ts";
 import { holderOf, lockCreation, lockRow, unlockCreation } from "./lock.ts";
@@ -11,6 +11,11 @@ import { labelOf, type PgSettings } from "./settings.ts";
 /** A write names the old value by its digest, so that no plaintext is sent back, where the server might log it. */
 const DIGEST = "encode(sha256(convert_to(data, 'UTF8')), 'hex')";
 
+/** A query locks each table that it reads, and a server has room for only so many locks. */
+const TABLES_PER_QUERY = 200;
+
+type Table = Pick<PgSettings, "schema" | "table">;
+
 interface Row {
   readonly data: string | null;
   readonly digest: string | null;
@@ -19,7 +24,7 @@ interface Row {
 /** A state's name is its workspace. With `only`, the store lists just that one. */
 export function pgStore(settings: PgSettings, context: PluginContext, only?: string): Store {
   const connect = connector(settings, context);
-  const table = [settings.schema, settings.table].map((name) => `"${name.replaceAll('"', '""')}"`).join(".");
+  const table = quoted(settings);
 
   function ask<R extends object>(call: Call, sql: string, values: unknown[]): Promise<R[]> {
     return connect(call, (session) => session.query<R>(sql, values).finally(session.close));
@@ -110,20 +115,36 @@ export function pgStore(settings: PgSettings, context: PluginContext, only?: str
   };
 }
 
+function quoted({ schema, table }: Table): string {
+  return [schema, table].map((name) => `"${name.replaceAll('"', '""')}"`).join(".");
+}
+
 /** Every table in the database that has a backend's columns, and that the role may read. */
 export function surroundingsOf(settings: PgSettings, context: PluginContext): Surroundings {
   const sql = `SELECT table_schema AS schema, table_name AS table FROM information_schema.columns GROUP BY 1, 2
     HAVING array_agg(column_name || ' ' || data_type ORDER BY column_name)::text[] = '{data text,id bigint,name text}'
       OR array_agg(column_name || ' ' || data_type ORDER BY column_name)::text[] = '{data text,id integer,name text}'`;
+  async function listAll(session: Session): Promise<(Listed & { store: Store })[]> {
+    const tables = await session.query<Table>(sql, []);
+    const stores = tables.map((table) => pgStore({ ...settings, ...table }, context));
+    const selects = tables.map(
+      (table, at) => `SELECT ${at} AS at, name, octet_length(data) AS size FROM ${quoted(table)}`,
+    );
+    const all: (Listed & { store: Store })[] = [];
+    while (selects.length > 0) {
+      const union = `${selects.splice(0, TABLES_PER_QUERY).join(" UNION ALL ")} ORDER BY at, name`;
+      for (const { at, name, size } of await session.query<{ at: number; name: string; size: number | null }>(
+        union,
+        [],
+      ))
+        all.push({ name, workspace: name, size: size ?? 0, store: stores[at] as Store });
+    }
+    return all;
+  }
   return {
     label: labelOf(settings).split("/", 4).join("/"),
     async *list(call) {
-      const ask = (session: Session) =>
-        session.query<{ schema: string; table: string }>(sql, []).finally(session.close);
-      for (const table of await connector(settings, context)(call, ask)) {
-        const store = pgStore({ ...settings, ...table }, context);
-        for await (const listed of store.list(call)) yield { ...listed, store };
-      }
+      yield* await connector(settings, context)(call, (session) => listAll(session).finally(session.close));
     },
   };
 }

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { AccessDenied, configError, TofucryptError } from "../../core/errors.ts";
-import { type BackendType, type ListCall, type Listed, surroundingsIn } from "../../core/store.ts";
+import { type BackendType, type ListCall, type Listed, type Store, surroundingsIn } from "../../core/store.ts";
 import { archiveOf } from "../archive.ts";
 import { ARGUMENTS, type S3Values } from "./arguments.ts";
 import type { Bucket } from "./bucket.ts";
@@ -33,8 +33,12 @@ export const s3: BackendType<typeof ARGUMENTS> = {
       }
     }
     const settings = s3Settings(name, { ...values, encrypt: values.encrypt ?? false }, context);
-    const whole = openStore(settings, context, (bucket, call) => candidates(listObjects(bucket, "", call), values));
-    return { ...openStore(settings, context, list), stateOf, surroundings: surroundingsIn(whole.label(""), whole) };
+    const store = openStore(settings, context, list);
+    const label = store.label("");
+    // A run lists a bucket once, however many root modules use it, so this store is made only then.
+    const whole = (): Store =>
+      openStore(settings, context, (bucket, call) => candidates(listObjects(bucket, "", call), values));
+    return { ...store, stateOf, surroundings: { label, list: (call) => surroundingsIn(label, whole()).list(call) } };
   },
 
   parseUrl(url) {
