@@ -4,16 +4,16 @@ import { type FoundPlans, noPlan } from "../inventory/finding/plans.ts";
 import { inParallel } from "../inventory/parallel.ts";
 import { isFailure, type StateRef } from "../inventory/reference.ts";
 import { type FleetPlan, type FleetSummary, fleetSummary } from "../review/fleet.ts";
-import type { Masking } from "../review/masking/masker.ts";
-import { type BarePlan, type MaskedPlan, maskPlans } from "../review/masking/masking.ts";
+import { joinSecrets, maskedPlan, type PlanSecrets, secretsOfPlan } from "../review/masking/masking.ts";
+import type { Secrets } from "../review/masking/secrets.ts";
 import { summarisePlan } from "../review/plan-summary.ts";
-import { barePlan, type ReviewCall, reviewing } from "./show.ts";
+import { barePlan, type ReviewCall, type Reviewed, reviewing } from "./show.ts";
 
-interface Opened {
+/** A plan that waits for the secrets of all the others. It is read again then, since its bytes are far smaller. */
+interface Waiting {
   readonly ref: StateRef;
-  readonly encrypted: boolean;
-  readonly bare: BarePlan;
-  readonly masking: Masking;
+  readonly file: Reviewed;
+  readonly secrets: PlanSecrets;
 }
 
 const MOST_NAMED = 20;
@@ -21,29 +21,24 @@ const MOST_NAMED = 20;
 /** What several plans will do. If one of them does not open there is no summary, since it might destroy anything. */
 export async function summarisePlans({ entries, unnamed }: FoundPlans, call: ReviewCall): Promise<FleetSummary> {
   const withValues = Boolean(call.values || call.showSensitive);
-  const summarise = (together: readonly Opened[]): FleetPlan[] => {
-    const passphrases = [...new Set(together.flatMap(({ masking }) => masking.passphrases))];
-    const masked = maskPlans(
-      together.map(({ bare }) => bare),
-      { ...(together[0] as Opened).masking, passphrases },
-    );
-    return together.map(({ ref: { label, claim }, encrypted }, i) => ({
-      ...{ kind: "plan" as const, location: label, encrypted },
-      deployment: claim.deployment.inputs.declared || claim.deployment.folder.mentions() ? claim.deployment.name : null,
-      ...summarisePlan((masked[i] as MaskedPlan).plan, withValues),
-    }));
-  };
+  async function summarise(ref: StateRef, file: Reviewed, secrets?: Secrets): Promise<FleetPlan> {
+    const { deployment } = ref.claim;
+    return {
+      ...{ kind: "plan" as const, location: ref.label, encrypted: file.encrypted },
+      deployment: deployment.inputs.declared || deployment.folder.mentions() ? deployment.name : null,
+      ...summarisePlan(maskedPlan(await barePlan(ref, file, call), file.masking, secrets).plan, withValues),
+    };
+  }
 
   const failures = entries.filter(isFailure).map(({ label, error }) => ({ label, error: about(label, error) }));
-  const [plans, waiting]: [FleetPlan[], Opened[]] = [[], []];
+  const [plans, waiting]: [FleetPlan[], Waiting[]] = [[], []];
   const open = (ref: StateRef): Promise<void> =>
     reviewing(ref, call, async (file) => {
       if (file.plaintext.kind !== "plan" && unnamed.has(ref)) return;
       if (file.plaintext.kind !== "plan") throw refusal("it is a state, not a plan", "show a state by itself");
-      const opened = { ref, encrypted: file.encrypted, bare: await barePlan(ref, file, call), masking: file.masking };
-      // Values are masked when the secrets of all plans are known. Without values, no plan need stay in memory.
-      if (withValues) waiting.push(opened);
-      else plans.push(...summarise([opened]));
+      if (withValues)
+        waiting.push({ ref, file, secrets: secretsOfPlan(await barePlan(ref, file, call), file.masking) });
+      else plans.push(await summarise(ref, file));
     }).catch((error: unknown) => void failures.push({ label: ref.label, error }));
   const refs = entries.filter((entry): entry is StateRef => !isFailure(entry));
   for await (const _ of inParallel(refs, call, open));
@@ -60,7 +55,8 @@ export async function summarisePlans({ entries, unnamed }: FoundPlans, call: Rev
       hint,
     });
   }
-  const all = [...plans, ...(waiting.length > 0 ? summarise(waiting) : [])];
-  if (all.length === 0) throw noPlan();
-  return fleetSummary(all.sort((a, b) => (a.location < b.location ? -1 : 1)));
+  const secrets = joinSecrets(waiting.map((each) => each.secrets));
+  for (const { ref, file } of waiting) plans.push(await summarise(ref, file, secrets));
+  if (plans.length === 0) throw noPlan();
+  return fleetSummary(plans.sort((a, b) => (a.location < b.location ? -1 : 1)));
 }

@@ -10,7 +10,7 @@ import { type Decrypted, decrypt, likeliestCause, storedBytes } from "../invento
 import type { Claim, StateRef } from "../inventory/reference.ts";
 import { readDeclarations } from "../review/declarations.ts";
 import type { Masking } from "../review/masking/masker.ts";
-import { type BarePlan, type MaskedPlan, maskPlans, maskStates } from "../review/masking/masking.ts";
+import { type BarePlan, maskedPlan, maskStates } from "../review/masking/masking.ts";
 import type { State } from "../review/model.ts";
 import { type JudgedJson, type PlanJson, planJsonOf, stateJsonOf } from "../review/plan-json.ts";
 import { hasChanges, type PlanSummary, summarisePlan } from "../review/plan-summary.ts";
@@ -60,7 +60,11 @@ export function summarise(ref: StateRef, call: ReviewCall): Promise<Summary> {
     const { kind, bytes, serial, lineage = null } = file.plaintext;
     const base = { location: ref.label, encrypted: file.encrypted };
     if (kind === "plan")
-      return { ...base, kind, ...summarisePlan(maskPlan(await barePlan(ref, file, call), file).plan, withValues) };
+      return {
+        ...base,
+        kind,
+        ...summarisePlan(maskedPlan(await barePlan(ref, file, call), file.masking).plan, withValues),
+      };
     const summary = {
       ...base,
       kind,
@@ -90,7 +94,7 @@ export function planJson(
     }
     const bare = await barePlan(ref, file, call);
     const outcome = { errored: bare.plan.errored, hasChanges: hasChanges(bare.plan) };
-    return { ...judged(await planJsonOf(file.plaintext.bytes, bare.plan, maskPlan(bare, file))), outcome };
+    return { ...judged(await planJsonOf(file.plaintext.bytes, bare.plan, maskedPlan(bare, file.masking))), outcome };
   });
 }
 
@@ -146,10 +150,6 @@ export async function passphrasesOf(
 
 export async function bareState({ plaintext }: Reviewed, call: ReviewCall): Promise<State> {
   return readState(plaintext.bytes, (await call.schemas()).forState);
-}
-
-function maskPlan(bare: BarePlan, { masking }: Reviewed): MaskedPlan {
-  return maskPlans([bare], masking)[0] as MaskedPlan;
 }
 
 export async function barePlan(

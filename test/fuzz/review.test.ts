@@ -8,7 +8,7 @@ import { keySuffix, parseAddress } from "../../src/review/address.ts";
 import { align } from "../../src/review/align.ts";
 import { Budget } from "../../src/review/data.ts";
 import { parseData, writeJson } from "../../src/review/json.ts";
-import { maskPlans, maskStates } from "../../src/review/masking/masking.ts";
+import { maskedPlan, maskStates } from "../../src/review/masking/masking.ts";
 import { Secrets } from "../../src/review/masking/secrets.ts";
 import { stateJsonOf } from "../../src/review/plan-json.ts";
 import { summarisePlan } from "../../src/review/plan-summary.ts";
@@ -25,7 +25,7 @@ import { damaged, orRefused } from "./damage.ts";
 const MASKING = { showSensitive: false, passphrases: [] };
 const schemas = await loadSchemas();
 function review(archive, masking = MASKING) {
-  const [{ plan: masked }] = maskPlans([{ plan: readPlan(archive, schemas), declarations: new Map() }], masking);
+  const { plan: masked } = maskedPlan({ plan: readPlan(archive, schemas), declarations: new Map() }, masking);
   return { ...summarisePlan(masked, true), json: JSON.parse(writeJson(planDocument(masked, undefined, false))) };
 }
 const real = (await openVector("plan-basic")).plaintext;

@@ -42,6 +42,17 @@ storeSuite("pg", shared, {
 storeKillSuite("pg", shared);
 storeBatchSuite("pg", shared);
 
+test("all the tables around a backend are listed, each with a store of its own", async () => {
+  const places = [await server.fresh(), await server.fresh()];
+  for (const [i, place] of places.entries()) await place.put(`around-${i}`, state({ serial: i }));
+  const found = {};
+  for await (const { name, size, store } of storeOf(places[0]).surroundings.list({}))
+    if (name.startsWith("around-")) found[name] = [size, Buffer.from(await store.read(name, {})).toString()];
+  const stored = (serial) => [Buffer.byteLength(state({ serial })), state({ serial })];
+  assert.deepEqual(found, { "around-0": stored(0), "around-1": stored(1) });
+  for (const { schema } of places) await server.sql(`DELETE FROM ${escapeIdentifier(schema)}.states`);
+});
+
 test("there is no history, so push keeps the replaced state", async () => withoutHistory(await server.fresh()));
 
 for (const release of RELEASES) {

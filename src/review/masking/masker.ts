@@ -4,7 +4,7 @@ import { kindOfType, type Type, typeAt } from "../types.ts";
 import type { Version } from "./doubts.ts";
 import { isNamedSecret, isSecretName, redacted } from "./guesses.ts";
 import { Marks } from "./marks.ts";
-import { type Secret, Secrets } from "./secrets.ts";
+import type { Secret, Secrets } from "./secrets.ts";
 
 // The one place that decides which values may be seen. Everything that prints a value gets it from here.
 
@@ -37,13 +37,16 @@ export class Masker {
     for (const { id, marks } of this.#versions) for (const path of marks) this.marksOf(id).add(path);
   }
 
-  /** A masker for each file. What is sensitive in one is masked in all. `keys` feed the encryption key. */
-  static for(files: readonly (readonly Version[])[], keys: readonly Data[], masking: Masking): Masker[] {
-    const maskers = files.map((versions) => new Masker(versions, masking));
-    const found = maskers.flatMap((masker) => masker.#found());
-    const secrets = new Secrets(found, [...keys, ...masking.passphrases]);
-    for (const masker of maskers) masker.#extend(secrets);
-    return maskers;
+  /** What is sensitive in one file. */
+  static secretsIn(versions: readonly Version[], masking: Masking): Secret[] {
+    return new Masker(versions, masking).#found();
+  }
+
+  /** `secrets` are those of this file, and of all that are shown with it. */
+  static for(versions: readonly Version[], secrets: Secrets, masking: Masking): Masker {
+    const masker = new Masker(versions, masking);
+    masker.#extend(secrets);
+    return masker;
   }
 
   #found(): Secret[] {

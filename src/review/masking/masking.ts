@@ -3,6 +3,7 @@ import type { Declaration } from "../declarations.ts";
 import type { Check, Marked, Output, Path, Plan, ResourceChange, ResourceObject, State } from "../model.ts";
 import { type Version, versionsInPlan, versionsInState } from "./doubts.ts";
 import { Masker, type Masking, OUTPUTS, VARIABLES } from "./masker.ts";
+import { type Secret, Secrets } from "./secrets.ts";
 
 // States and plans, with each value that may not be seen wrapped in a mask.
 
@@ -22,29 +23,52 @@ const SHORTEST_PASSPHRASE = 16;
 /** The states count as versions of one, so what is sensitive in one is masked in all. */
 export function maskStates<const S extends readonly State[]>(states: S, masking: Masking): { [I in keyof S]: State } {
   const versions = states.flatMap((state) => [...versionsInState(state), ...state.outputs.map(outputVersion)]);
-  const [masker] = Masker.for([versions], [], masking) as [Masker];
+  const masker = Masker.for(versions, new Secrets(Masker.secretsIn(versions, masking), masking.passphrases), masking);
   return states.map((state) => maskState(state, masker)) as { [I in keyof S]: State };
 }
 
+/** What one plan has that is masked wherever it turns up. */
+export interface PlanSecrets {
+  readonly found: readonly Secret[];
+  /** What feeds the encryption key. */
+  readonly keys: readonly Data[];
+}
+
+export function secretsOfPlan(bare: BarePlan, masking: Masking): PlanSecrets {
+  const keys = Array.from(variablesOf(bare)).flatMap(([name, value]) => {
+    const { sensitive = false, keyRole } = bare.declarations?.get(name) ?? {};
+    // A short, plain part of a passphrase, such as an environment's name, stands in many places and is no secret.
+    return keyRole === "secret" && (sensitive || !isShort(value)) ? [value] : [];
+  });
+  return { found: Masker.secretsIn(versionsOf(bare), masking), keys: [...keys, ...masking.passphrases] };
+}
+
 /** A secret of one plan is masked in all, since one module's outputs are often another's variables. */
-export function maskPlans(all: readonly BarePlan[], masking: Masking): MaskedPlan[] {
-  const keys: Data[] = [];
-  const files = all.map((bare) => {
-    const { plan, declarations } = bare;
-    const variables = Array.from(variablesOf(bare), ([name, value]) => {
-      const { sensitive = false, keyRole } = declarations?.get(name) ?? {};
-      // A short, plain part of a passphrase, such as an environment's name, stands in many places and is no secret.
-      if (keyRole === "secret" && (sensitive || !isShort(value))) keys.push(value);
-      return namedVersion(VARIABLES, { name, value, sensitive });
-    });
-    const earlier = plan.outputs.map((output) => ({ ...output, value: output.before }));
-    const outputs = [...plan.prior.outputs, ...earlier, ...plan.outputs].map(outputVersion);
-    return [...versionsInPlan(plan), ...outputs, ...variables];
-  });
-  return Masker.for(files, keys, masking).map((masker, i) => {
-    const bare = all[i] as BarePlan;
-    return { ...bare, masker, plan: maskPlan(bare, masker) };
-  });
+export function joinSecrets(all: readonly PlanSecrets[]): Secrets {
+  return new Secrets(
+    all.flatMap(({ found }) => found),
+    [...new Set(all.flatMap(({ keys }) => keys))],
+  );
+}
+
+/** `secrets` must include the plan's own. */
+export function maskedPlan(
+  bare: BarePlan,
+  masking: Masking,
+  secrets: Secrets = joinSecrets([secretsOfPlan(bare, masking)]),
+): MaskedPlan {
+  const masker = Masker.for(versionsOf(bare), secrets, masking);
+  return { ...bare, masker, plan: maskPlan(bare, masker) };
+}
+
+function versionsOf(bare: BarePlan): Version[] {
+  const { plan, declarations } = bare;
+  const variables = Array.from(variablesOf(bare), ([name, value]) =>
+    namedVersion(VARIABLES, { name, value, sensitive: declarations?.get(name)?.sensitive ?? false }),
+  );
+  const earlier = plan.outputs.map((output) => ({ ...output, value: output.before }));
+  const outputs = [...plan.prior.outputs, ...earlier, ...plan.outputs].map(outputVersion);
+  return [...versionsInPlan(plan), ...outputs, ...variables];
 }
 
 /** A plan does not store the defaults that it used. */
