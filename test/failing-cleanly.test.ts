@@ -1,9 +1,15 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { readdirSync, writeFileSync } from "node:fs";
+import Module from "node:module";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { after, describe, test } from "node:test";
+import { zipSync } from "fflate";
+import { ARCHIVE_LIMITS } from "../src/core/limits.ts";
 import { list, push, rotate } from "../src/index.ts";
+import { unpack } from "../src/inventory/unpacking/unpack.ts";
+import { nativeLock } from "../src/stores/local/native-lock.ts";
 import { versionedBlobs } from "./stand-ins/azure-blobs.ts";
 import { ACCESS_KEY, backendBlock, blobOf, startStorageFront } from "./stand-ins/azure-storage.ts";
 import { startGcs } from "./stand-ins/gcs.ts";
@@ -11,7 +17,18 @@ import { startGitlab } from "./stand-ins/gitlab.ts";
 import { startS3 } from "./stand-ins/s3.ts";
 import { runIn, sealWith } from "./support/engine.ts";
 import { needs } from "./support/platform.mjs";
-import { BASE_ENV, CLI, folderWith, jsonLines, ok, run, startTofucrypt, tofucrypt, until } from "./support/run.ts";
+import {
+  BASE_ENV,
+  CHECKOUT,
+  CLI,
+  folderWith,
+  jsonLines,
+  ok,
+  run,
+  startTofucrypt,
+  tofucrypt,
+  until,
+} from "./support/run.ts";
 import { keyed, state } from "./support/samples.ts";
 
 const MAIN = { "main.tf": keyed(1) };
@@ -367,4 +384,38 @@ test("a backup that missed a deployment has no index.json", async () => {
 test("a lineage past its limit is refused by that name, and not called damaged", async () => {
   const cwd = folderWith({ s: state({ lineage: "x".repeat(2 ** 20) }) });
   assert.match((await tofucrypt(["show", "s"], { cwd })).err, /its lineage is larger than the limit of 1 MiB/);
+});
+
+test("a zip archive with too many members is refused before the first is read", async () => {
+  const zip = Buffer.from(zipSync(Object.fromEntries(named(3).map((name) => [name, Buffer.from(state())]))));
+  const found = [];
+  const { members } = ARCHIVE_LIMITS;
+  ARCHIVE_LIMITS.members = 2;
+  try {
+    for await (const each of unpack({ stream: Readable.from([zip]), size: zip.length }, {})) found.push(each.gap);
+  } finally {
+    ARCHIVE_LIMITS.members = members;
+  }
+  assert.deepEqual(found, ["was not examined in full: it has more members than the limit of 2"]);
+});
+
+test("an addon that cannot be unpacked or loaded is named with its cause, and --no-lock is not advised", (context) => {
+  const fault = (code, more) => Object.assign(new Error("failed to map segment"), { code, ...more });
+  const attempts = ["ENOSPC", "EROFS", "ERR_DLOPEN_FAILED"].map((code) => ({ folder: "/t", error: fault(code) }));
+  for (const [error, said] of [
+    [fault(undefined, { attempts }), /cannot be unpacked.*disk is full.*read-only.*noexec/],
+    [fault("ERR_DLOPEN_FAILED"), /would not load the addon/],
+  ]) {
+    context.mock.method(Module, "_load", () => assert.fail(error));
+    assert.throws(nativeLock, ({ message, details, hint }) => said.test(message + details) && !/no-lock/.test(hint));
+    context.mock.restoreAll();
+  }
+});
+
+test("scrub only notes the old versions of another team's state in use", async () => {
+  const fleet = bucketOf(["r0"]);
+  Object.assign(fleet.files, CHECKOUT);
+  for (const serial of [1, 2]) fleet.place.bucket.put("theirs.tfstate", state({ serial }));
+  const { err } = await ok(tofucrypt(["scrub", "--yes"], checkout(fleet)));
+  assert.match(err, /^note: \S+theirs\.tfstate@.*\[version-survives\]/m);
 });

@@ -1,8 +1,10 @@
 import { type ErrorReport, errorReport } from "../core/error-report.ts";
+import { asNote } from "../core/findings.ts";
+import { memo } from "../core/memo.ts";
 import type { Discovery } from "../inventory/finding/discover.ts";
 import type { Inventory } from "../inventory/inventory.ts";
 import { inParallel } from "../inventory/parallel.ts";
-import { type Failure, isArchive, type StateRef, subjectOf } from "../inventory/reference.ts";
+import { type Failure, isArchive, lastWritten, type StateRef, subjectOf } from "../inventory/reference.ts";
 import { type Losses, OUTCOMES, type Outcome, scrub as scrubGoal } from "../preflight/goals/scrub.ts";
 import { exposedStrays, SCRUB_BY_URL, WHOSE } from "./audit/strays.ts";
 import { type BatchCall, type Ending, type Job, runBatch } from "./batch.ts";
@@ -100,9 +102,14 @@ export async function* scrub(
       subject,
     );
   }
+  const written = new Map<StateRef, Promise<Date | undefined>>();
   for (const ref of call.signal?.aborted ? [] : await exposedStrays(discovery, call)) {
     const message = "it is exposed, and was left as it is, since no module here names its state";
-    findings.add({ code: "version-survives", message, hint: `${WHOSE}. ${SCRUB_BY_URL}` }, subjectOf(ref));
+    const concern = { code: "version-survives", message, hint: `${WHOSE}. ${SCRUB_BY_URL}` } as const;
+    // A state in use has an owner elsewhere, and an audit fails on it. Nobody else will scrub a deleted one.
+    const state = ref.versionOf as StateRef;
+    const isInUse = await memo(written, state, () => lastWritten(state, call).catch(() => undefined));
+    findings.add(isInUse ? asNote({ ...concern, hint: WHOSE }) : concern, subjectOf(ref));
   }
   const versions = Object.values(counts).reduce((sum, count) => sum + count);
   yield {

@@ -72,7 +72,7 @@ export const scrub = defineCommand({
       lastLines: ({ versions, counts, notReached, findings }) => [
         `${dryRun ? "Dry run, nothing was changed. " : ""}${tally(versions, counts, "old version")}`,
         ...(notReached > 0 ? [`Not reached: ${plural(notReached, "state")}.`] : []),
-        ...(findings.some(({ code }) => code === "version-survives")
+        ...(findings.some(({ code, level }) => code === "version-survives" && level === "stop")
           ? ["Some copies survive, so the backend is not clean yet."]
           : []),
       ],

@@ -3,7 +3,7 @@ import { createGunzip } from "node:zlib";
 import { ByteReader } from "../../core/byte-reader.ts";
 import { fromUtf8 } from "../../core/bytes.ts";
 import { TofucryptError } from "../../core/errors.ts";
-import { ARCHIVE_LIMITS, MAX_STORED_BYTES } from "../../core/limits.ts";
+import { ARCHIVE_LIMITS, checkCount, MAX_STORED_BYTES } from "../../core/limits.ts";
 import type { Call } from "../../core/plugins.ts";
 import { readStream } from "../../core/read-file.ts";
 import { type Copy, copiesIn } from "../../format/copies.ts";
@@ -80,7 +80,7 @@ export async function* unpack({ size, ...whole }: Packed, { signal }: Call): Asy
       if (depth === deepest) return yield { names, gap: `lies in more than ${deepest} archives, so it was not opened` };
       const members =
         wrapping === "zip"
-          ? zipMembers(bytes ?? (path as string))
+          ? zipMembers(bytes ?? (path as string), spent.members)
           : (wrapping === "tar" ? tarMembers : gzipMember)(reader);
       for await (const member of members) {
         spend("members", 1);
@@ -133,7 +133,8 @@ async function* tarMembers(reader: ByteReader): AsyncGenerator<Member> {
   }
 }
 
-async function* zipMembers(source: string | Uint8Array): AsyncGenerator<Member> {
+/** `seen` members have been read before. A zip archive says how many it has, so one with too many is not begun. */
+async function* zipMembers(source: string | Uint8Array, seen: number): AsyncGenerator<Member> {
   const yauzl = (await import("yauzl")).default;
   // With decodeStrings, one name such as ../x would end the whole archive.
   const options = { decodeStrings: false, autoClose: false };
@@ -141,6 +142,7 @@ async function* zipMembers(source: string | Uint8Array): AsyncGenerator<Member> 
     ? yauzl.openPromise(source, options)
     : yauzl.fromBufferPromise(Buffer.from(source.buffer, source.byteOffset, source.length), options));
   try {
+    checkCount("members", seen + zip.entryCount, ARCHIVE_LIMITS.members);
     for await (const entry of zip.eachEntry()) {
       const stream = entry.canDecodeFileData() ? await zip.openReadStreamPromise(entry) : undefined;
       try {
