@@ -64,7 +64,7 @@ async function rewrite(
 ): Promise<Done> {
   const { ref, found } = hold.task;
   const opened = hold.plaintext as Plaintext;
-  const content = origin ? asOriginal(opened.bytes, origin) : opened;
+  const content = origin ? asOriginal(opened, origin) : opened;
   // A server may ask for the state again with a higher serial, so only a local one is sealed over its own plaintext.
   const bytes = (await sealer?.seal(content, ref.slot?.store.onDisk ? hold.room : undefined)) ?? content.bytes;
   await call.keepCopy?.(ref, found?.opened ? (hold.stored as Uint8Array) : bytes);
@@ -82,7 +82,7 @@ export async function replace(hold: Hold<unknown>, { key, copy }: Of<"replace">,
   if (!stored || isEmpty(stored)) return { serial: await store(hold, next, bytes, sealer) };
 
   const copySealer = await copy?.key.sealer();
-  const original = copy && asOriginal(plaintext?.bytes ?? stored, copy.origin);
+  const original = copy && asOriginal(plaintext ?? stored, copy.origin);
   const envelope = (original && (await copySealer?.seal(original))) ?? stored;
   const kept = await keepReplaced(task.ref, { envelope, original });
   hold.note(kept.notes);
@@ -128,7 +128,7 @@ async function removeVersion(
   const plaintext = found && (await contentOfVersion(ref, action, call));
   let copy: string | undefined;
   if (action.op === "archive-version" && plaintext) {
-    const original = asOriginal(plaintext.bytes, action.origin);
+    const original = asOriginal(plaintext, action.origin);
     const envelope = await (await action.key.sealer()).seal(original);
     const kept = await archive(ref, version.id, { envelope, original }, call);
     hold.note(kept.notes);
