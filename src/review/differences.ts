@@ -39,7 +39,7 @@ interface Difference {
   readonly isKept?: boolean;
 }
 
-/** A list of up to this many plain values is shown on one line. */
+/** A list of up to this many plain values is shown on one line, unless it has a script or a document. */
 const SHORT_LIST = 8;
 
 /** Compares masked values. One instance serves one file, so that the size of all its paths has one limit. */
@@ -103,7 +103,8 @@ function isPlain(value: Data): boolean {
 }
 
 function isShortList(value: Data): boolean {
-  return isList(value) && value.length <= SHORT_LIST && value.every(isPlain);
+  const fitsLine = (item: Data): boolean => isPlain(item) && !(typeof item === "string" && /^\s*[[{]|\n/.test(item));
+  return isList(value) && value.length <= SHORT_LIST && value.every(fitsLine);
 }
 
 function isTelling(value: Data): boolean {

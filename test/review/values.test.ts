@@ -121,3 +121,9 @@ test("only a terminal gets colours, and none from a value", needs("linux"), asyn
   assert.ok(!(await onTerminal({ NO_COLOR: "1" })).includes("\x1b"));
   assert.ok(!(await ok(tofucrypt(["show", "tfplan", "--values"], { cwd }))).out.includes("\x1b"));
 });
+
+test("a document in a list is shown line by line", async () => {
+  const input = plan({ changes: [change("a.b", "create", [{ values: ["a: 1\nb: 2"], zones: ["x", "y"] }])] });
+  const { out } = await tofucrypt(["show", "-", "--values"], { cwd: folderWith(), input });
+  assert.match(out, /values\[0\] =\n +\+ +a: 1\n +\+ +b: 2\n +\+ zones = \["x","y"\]/);
+});
