@@ -67,7 +67,7 @@ test("published outputs are no exposure, unless one is sensitive", async () => {
   writeFiles(cwd, { "public/a.json": open, "public/b.tfstate": open, "public/c.gz": gzipSync(open) });
   assert.match((await ok(tofucrypt(["audit"], { cwd }))).out, /b.tfstate .*only published outputs/);
   await ok(tofucrypt(["migrate", "--from-plaintext"], { cwd }));
-  assert.equal(readFileSync(join(cwd, "public/a.json"), "utf8"), open);
+  for (const name of ["a.json", "b.tfstate"]) assert.equal(readFileSync(join(cwd, "public", name), "utf8"), open);
   for (const name of ["public/a.json", "terraform.tfstate"]) {
     writeFiles(cwd, { [name]: name.endsWith("json") ? secret : open });
     assert.match((await tofucrypt(["audit"], { cwd })).out, new RegExp(`^plaintext +${name}`, "m"));

@@ -1,5 +1,6 @@
 import { refusal } from "../../core/errors.ts";
 import { asNote, type Concern } from "../../core/findings.ts";
+import { isPublished } from "../../core/published.ts";
 import { isUnencrypted, type TargetName } from "../../core/settings.ts";
 import { leftToTerraform } from "../../deployments/acceptance.ts";
 import { workspaceToWrite } from "../../deployments/workspace-keys.ts";
@@ -60,6 +61,7 @@ export function toPrimary(direction: Direction, renew: boolean): Goal<Outcome> {
     const file = stored.file();
     const skipped = { op: "none", outcome: "skipped", kind: claimedKind(file) } as const;
     if (passed) return { found: undefined, actions: [skipped], concerns: [leftAsIs(passed)] };
+    if (!ref.claim.live && isPublished(file)) return { found: undefined, actions: [skipped], concerns: [] };
     const isRenewed = renew && file.kind === "envelope" && !direction.toPlaintext;
     const early = isRenewed ? startKey(ref.claim, file, run.call) : undefined;
     // No key is left half made, so that the limit on files in hand is one on derivations too.
