@@ -60,6 +60,20 @@ export function plannedWorkspace(archive: Uint8Array): string | undefined {
   }
 }
 
+/** The backend that a plan was made for. Its `config` may hold credentials. */
+export async function plannedBackend(
+  archive: Uint8Array,
+): Promise<{ type: string; workspace: string | undefined; config: object }> {
+  const { decode } = await import("@msgpack/msgpack");
+  const plan = openPlan(archive);
+  const backend = plan.message(PLAN.backend);
+  try {
+    return { type: backend.text(1), workspace: workspaceOf(plan), config: Object(decode(backend.message(2).bytes(1))) };
+  } catch {
+    throw unknownFormat("its backend cannot be read");
+  }
+}
+
 export function unknownFormat(reason: string): TofucryptError {
   return new TofucryptError("malformed", `unknown plan format: ${reason}`, {
     hint: "use `tofu show` of the release that wrote it; decrypt still works",

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { hasCode, refusal, TofucryptError } from "../../core/errors.ts";
 import { decodeJson, isRecord } from "../../core/json.ts";
 import { memo } from "../../core/memo.ts";
@@ -5,13 +6,12 @@ import type { Call } from "../../core/plugins.ts";
 import type { Listed, Store } from "../../core/store.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { isSameKey, tryRecipe } from "../../deployments/key-recipe.ts";
-import { planEntry } from "../../format/plan-entry.ts";
-import { plannedWorkspace } from "../../format/plan-file.ts";
+import { plannedBackend } from "../../format/plan-file.ts";
 import { isEmpty, isEnvelope, recognise } from "../../format/recognise.ts";
 import { archiveOf } from "../../stores/archive.ts";
 import type { Inventory } from "../inventory.ts";
 import { decrypt } from "../read.ts";
-import type { StateRef } from "../reference.ts";
+import type { Claim, StateRef } from "../reference.ts";
 import type { Ownership } from "./ownership.ts";
 
 // One file that several deployments claim.
@@ -44,11 +44,11 @@ export async function settle(
     if (stored && !isVacant(stored)) throw twoClaim(deployment, rival);
     return { ...first, claim: { ...first.claim, doubt: { kind: "shared", deployment: rival } } };
   }
-  // A copy or a plan in a folder with several deployments is of whichever one opens it, or has its lineage.
+  // A copy or a plan in a folder with several deployments is of whichever one opens it, or else that it names.
   const opener = site.withoutOpening ? undefined : await firstThatOpens(selected, call);
   if (opener || (alone && selected.length === 1)) return opener ?? first;
-  const [kin, otherKin] = await withSameLineage(refs, call);
-  if (kin && !otherKin) return kin;
+  const [owner, other] = await borneOut(refs, call);
+  if (owner && !other) return owner;
   const leftOut = others.find((ref) => !selected.includes(ref));
   const doubt = { kind: "rivals", deployments: refs.map(({ claim }) => claim.deployment) } as const;
   return (!alone && leftOut) || { ...first, claim: { ...first.claim, doubt } };
@@ -124,25 +124,38 @@ async function firstThatOpens(refs: readonly StateRef[], call: Call): Promise<St
   return opening.length === 1 ? opening[0] : undefined;
 }
 
-/** Those claims on a plaintext file whose deployment has the state that it was made from. None if any is unknown. */
-async function withSameLineage(refs: readonly StateRef[], call: Call): Promise<StateRef[]> {
+/** The claims that a plaintext file bears out: a plan by its backend, and a state by its lineage. None if any is unknown. */
+async function borneOut(refs: readonly StateRef[], call: Call): Promise<StateRef[]> {
   try {
     const stored = await refs[0]?.read(call);
     const file = stored && recognise(stored);
     if (!file || file.kind === "envelope") return [];
-    const prior = file.kind === "plan" ? planEntry(file.bytes, "tfstate") : undefined;
-    const { lineage } = prior ? recognise(prior) : file;
-    const planned = file.kind === "plan" ? plannedWorkspace(file.bytes) : undefined;
-    const kin: StateRef[] = [];
-    for (const ref of lineage ? refs : []) {
-      const { deployment, workspace = planned ?? (await deployment.workspace()) } = ref.claim;
-      if (deployment.covers(workspace) && (await lineageIn(deployment, workspace, call)) === lineage) kin.push(ref);
-    }
-    return kin;
+    const planned = file.kind === "plan" ? await plannedBackend(file.bytes) : undefined;
+    const fits = async ({ deployment, workspace }: Claim): Promise<boolean> => {
+      deployment.checkKnown();
+      if (!planned) {
+        const lineage = await lineageIn(deployment, workspace ?? (await deployment.workspace()), call);
+        return Boolean(lineage) && lineage === file.lineage;
+      }
+      const [type, { values }] = [await deployment.backend.type(), await deployment.backend.arguments()];
+      return (
+        type === planned.type &&
+        deployment.covers(planned.workspace) &&
+        isDeepStrictEqual(textsIn(values), textsIn(planned.config))
+      );
+    };
+    const fitting: StateRef[] = [];
+    for (const ref of refs) if (await fits(ref.claim)) fitting.push(ref);
+    return fitting;
   } catch (error) {
     if (error instanceof TofucryptError) return [];
     throw error;
   }
+}
+
+/** The arguments that say where a state is are all text. */
+function textsIn(values: object): Map<string, unknown> {
+  return new Map(Object.entries(values).filter(([, value]) => typeof value === "string" && value !== ""));
 }
 
 const lineages = new WeakMap<Deployment, Map<string, Promise<string | undefined>>>();
@@ -153,7 +166,6 @@ function lineageIn(deployment: Deployment, workspace: string, call: Call): Promi
     memo(lineages, deployment, () => new Map()),
     workspace,
     async () => {
-      deployment.checkKnown();
       if (deployment.site.localOnly && (await deployment.backend.type()) !== "local") return undefined;
       const store = await deployment.backend.store();
       const stored = await store.read(store.stateOf(workspace), call);

@@ -1,10 +1,16 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { encode } from "@msgpack/msgpack";
 import { plan } from "./support/plans.ts";
 import { folderWith, jsonLines, tofucrypt } from "./support/run.ts";
 import { bothTargets, PASSPHRASE, passphraseMethod, state, terraform } from "./support/samples.ts";
 
-test("a plaintext plan or copy in a shared folder belongs to the one deployment that has its lineage", async () => {
+function planFor(name) {
+  const config = encode({ path: `../states/${name}.tfstate`, workspace_dir: null });
+  return plan({ more: { 13: { 1: "local", 2: { 1: config }, 3: "default" } } });
+}
+
+test("a plaintext plan or copy in a shared folder belongs to the one deployment that has its backend or its lineage", async () => {
   const lineages = { dev: "own", stage: "copied", prod: "copied" };
   const cwd = folderWith({
     "tofucrypt.hcl": `deployment "app" {
@@ -17,19 +23,19 @@ test("a plaintext plan or copy in a shared folder belongs to the one deployment 
     ...Object.fromEntries(
       Object.entries(lineages).map(([name, lineage]) => [`states/${name}.tfstate`, state({ lineage })]),
     ),
-    "app/a.tfplan": plan({ state: state({ lineage: "own" }) }),
+    "app/a.tfplan": planFor("prod"),
     "app/b.json": state({ lineage: "own" }),
-    "app/c.tfplan": plan({ state: state({ lineage: "copied" }) }),
-    "app/d.tfplan": plan({ state: state({ lineage: "unknown" }) }),
+    "app/c.json": state({ lineage: "copied" }),
+    "app/d.tfplan": planFor("undeclared"),
   });
   const results = jsonLines(await tofucrypt(["migrate", "--from-plaintext", "--json"], { cwd }));
   const fates = results
     .filter(({ location }) => location?.startsWith("app/"))
     .map(({ location, outcome, deployment, stops }) => `${location} ${outcome === "encrypted" ? deployment : stops}`);
   assert.deepEqual(fates.sort(), [
-    "app/a.tfplan app/dev",
+    "app/a.tfplan app/prod",
     "app/b.json app/dev",
-    "app/c.tfplan key-ambiguous",
+    "app/c.json key-ambiguous",
     "app/d.tfplan key-ambiguous",
   ]);
 });
