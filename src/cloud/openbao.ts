@@ -1,4 +1,4 @@
-import { resolve } from "node:path";
+import { posix, resolve } from "node:path";
 import { configError, TofucryptError } from "../core/errors.ts";
 import { decodeJson, encodeJson, isRecord } from "../core/json.ts";
 import { once } from "../core/memo.ts";
@@ -74,7 +74,7 @@ export function openBaoClient(context: PluginContext, block: { address?: string;
 
   return (path, body, call) =>
     callService(
-      { ...retrying(context, SERVICE, { max, server: given }), route: routeTo(path, given, token) },
+      { ...retrying(context, SERVICE, { max, server: given }), route: routeTo(posix.basename(path), given, token) },
       call,
       async (signal) => {
         const url = new URL(`${address.replace(/\/+$/, "")}/v1/${path}`);

@@ -32,9 +32,12 @@ export function storeBatchSuite(name, start) {
         const { changed, result } = await changedBy(() => rotate("--concurrency=1").done);
         const finished = Math.floor((step - 1) / KEY_CALLS_PER_STATE);
         assert.deepEqual([result.status, changed], [1, order.slice(0, finished)], result.err);
+        // An outage that meets key after key ends the run.
+        const { notReached } = jsonLines(result).at(-1);
+        assert.ok(notReached <= (step % 2 && finished === 0 ? 1 : 0), result.err);
         assert.deepEqual(
           outcomes(result),
-          ROOTS.map((_, i) => (i < finished ? "rekeyed" : "service")),
+          ROOTS.slice(notReached).map((_, i) => (i < finished ? "rekeyed" : "service")),
         );
       }
       assert.deepEqual((await changedBy(() => ok(rotate().done))).changed, order);
