@@ -10,7 +10,7 @@ export function printFailure(terminal: Terminal, location: string, { message, de
   terminal.error(new TofucryptError("io", `${location}: ${message}`, { details, hint: hint ?? undefined }));
 }
 
-/** Prints a batch's failures. A service's fault is said once, and the further files that it failed are named at the end. */
+/** Prints a batch's failures. An outage is said once, and the further files that it failed are named at the end. */
 export class FailurePrinter {
   readonly #terminal: Terminal;
   readonly #repeats = new Map<string, string[]>();
@@ -21,9 +21,9 @@ export class FailurePrinter {
 
   print(location: string, error: ErrorReport): void {
     const key = JSON.stringify([error.message, error.details]);
-    const said = error.code === "service" && this.#repeats.get(key);
+    const said = error.isOutage && this.#repeats.get(key);
     if (said) return void said.push(location);
-    if (error.code === "service") this.#repeats.set(key, [location]);
+    if (error.isOutage) this.#repeats.set(key, [location]);
     printFailure(this.#terminal, location, error);
   }
 

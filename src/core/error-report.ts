@@ -8,6 +8,8 @@ export interface ErrorReport {
   readonly message: string;
   readonly details: readonly string[];
   readonly hint: string | null;
+  /** The fault is that of a service or a credential, and not of this file. */
+  readonly isOutage?: true;
 }
 
 /** The text of an error that we did not word may quote anything, so only its class is kept. */
@@ -21,6 +23,7 @@ export function errorReport(error: unknown, label?: string): ErrorReport {
       message: label && message.startsWith(`${label}: `) ? message.slice(`${label}: `.length) : message,
       details,
       hint,
+      ...(error.outage && { isOutage: true }),
     };
   }
   return {
