@@ -61,7 +61,7 @@ const JOBS = [
   ["scrub --yes", "t.scrub()", /1 archived/],
   ["push ../plain", 't.push("../plain")', /serial/],
   [`restore ${BACKUP}`, `t.restore("${BACKUP}")`, /serial/],
-  ["exec -- true", undefined, /^/],
+  ["exec . -- true {}", undefined, /^/],
   ["backup --backup-dir ../copies", 't.backup({ backupDir: "../copies" })', /copied/],
   ["key list", "t.listKeys()", /old/],
 ];
