@@ -6,7 +6,7 @@ import { KMS_HOST, keyNamed, startGoogle } from "../test/stand-ins/google-kms.ts
 import { TOKEN, USER } from "../test/stand-ins/google-sign-in.ts";
 import { file, runIn } from "../test/support/engine.ts";
 import { keyProviderSuite } from "../test/support/key-provider-suite.ts";
-import { assertRefused, folderWith, ok, tofucrypt } from "../test/support/run.ts";
+import { assertRefused, folderWith, ok, ROOT, run, tofucrypt, writeFiles } from "../test/support/run.ts";
 import { state, target, terraform } from "../test/support/samples.ts";
 import { freePort, listen } from "../test/support/servers.ts";
 
@@ -155,7 +155,13 @@ describe("gcp_kms", () => {
 
   test("the SDK's debug logging prints no key or token", async () => {
     const env = { ...google.env, GOOGLE_CREDENTIALS: JSON.stringify(USER), GOOGLE_SDK_NODE_LOGGING: "all" };
-    const { err } = await ok(tofucrypt(["encrypt"], { cwd: project(), env, input: state() }));
+    assert.equal((await ok(tofucrypt(["encrypt"], { cwd: project(), env, input: state() }))).err, "");
+    // The library does not silence its host's packages.
+    const script = `import { migrate } from "tofucrypt";
+      for await (const _ of migrate({ dir: process.argv[1], fromPlaintext: true }));`;
+    const dir = project();
+    writeFiles(dir, { "terraform.tfstate": state() });
+    const { err } = await ok(run(process.execPath, ["--input-type=module", "-e", script, dir], { cwd: ROOT, env }));
     assert.match(err, /^[^\n]*ending gRPC channel\n$/);
   });
 });

@@ -14,7 +14,9 @@ const [suite, ...filters] = process.argv.slice(2);
 const isInterop = (path) => path.startsWith("test/interop/");
 /** These start the command hundreds of times. `unit` runs them only when a word names them, and `executable` always. */
 const LONG =
-  /^(test\/(audit-(guide|keys)|config-limits|key-groups|late-lock|leaks|manifest|recovery)|src\/stores\/tfe\/backend)\./;
+  /^(test\/(audit-(guide|keys|store)|fuzz\/audit|config-limits|key-groups|late-lock|manifest|recovery|wrappers)|src\/stores\/tfe\/backend)\./;
+/** Only a test that hangs should reach it, even on a busy machine. Node 20 applies it to a whole file. */
+const TIME_LIMIT_MS = (suite === "fuzz" ? 120 : 15) * 60_000;
 const SUITES = {
   unit: (path) => !isInterop(path) && (filters.length > 0 || !LONG.test(path)),
   executable: (path) =>
@@ -60,6 +62,7 @@ const { status } = spawnSync(
     ...preloads,
     "--test",
     "--test-reporter=spec",
+    `--test-timeout=${TIME_LIMIT_MS}`,
     `--test-concurrency=${["unit", "executable"].includes(suite) ? 3 : 2}`,
     ...(await compileTests(files, compiled)),
   ],

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { connect } from "node:net";
 import { basename, delimiter, dirname } from "node:path";
 import { addressOf, type Program, STAND_INS, type TofuAnswer, type TofuCall } from "../core/stand-in.ts";
+import { silencePackages, stderr } from "./standard-error.ts";
 
 // What runs in the place of `tofu` and `terraform` while a wrapper is observed. It passes its call on to the run that
 // started the wrapper, and prints that run's answer.
@@ -10,6 +11,7 @@ const PIPE = /^(?:--?(?:var-file|backend-config)=)?(\/dev\/stdin|\/(?:dev|proc\/
 
 /** `path` is the name under which it was started. */
 export function standIn(path: string, words: readonly string[]): void {
+  silencePackages();
   const places = [dirname(path), ...(process.env.PATH ?? "").split(delimiter)];
   const folder = places.find((place) => basename(place).startsWith(STAND_INS));
   if (folder) ask(folder, basename(path) as Program, words);
@@ -33,8 +35,8 @@ function ask(folder: string, program: Program, words: readonly string[]): void {
     .write(`${JSON.stringify(call)}\n`);
 }
 
-function end({ status, stdout, stderr }: TofuAnswer): void {
+function end({ status, stdout, stderr: complaint }: TofuAnswer): void {
   process.exitCode = status;
   if (stdout) process.stdout.on("error", () => {}).write(stdout);
-  if (stderr) process.stderr.write(stderr);
+  if (complaint) stderr.write(complaint);
 }

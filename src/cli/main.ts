@@ -10,6 +10,7 @@ import { type CommandsByJob, EXIT, exitCodeOf, usageError } from "./command.ts";
 import { exit } from "./exit.ts";
 import { printFindings } from "./findings.ts";
 import { parse } from "./parse.ts";
+import { silencePackages } from "./standard-error.ts";
 import { Terminal } from "./terminal.ts";
 
 const INTERRUPTS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
@@ -136,6 +137,7 @@ function crashed(): Promise<number> {
 
 /** Runs the process's command line, and exits. */
 export async function main(commands: CommandsByJob): Promise<never> {
+  silencePackages();
   Object.assign(pipeWait, { signal: interrupt.signal, blocking: withoutHandlers });
   const status = await Promise.race([interrupted(), crashed(), run(process.argv.slice(2), commands).catch(report)]);
   await Promise.allSettled(cleanups.map((cleanup) => cleanup()));

@@ -2,6 +2,7 @@ import { errorReport } from "../core/error-report.ts";
 import { about } from "../core/errors.ts";
 import { printable } from "../core/printable.ts";
 import { ioError } from "../core/system-error.ts";
+import { stderr } from "./standard-error.ts";
 
 const COLOURS = { red: 31, green: 32, yellow: 33 };
 const BAR_WIDTH = 30;
@@ -15,13 +16,13 @@ export interface Coloured {
 export class Terminal {
   quiet = false;
   verbose = false;
-  readonly #interactive: boolean = isTerminal(process.stderr);
+  readonly #interactive: boolean = isTerminal(stderr);
   #barShown = false;
   #lastAdvice = "";
 
   constructor() {
     // A failed write is reported through its callback.
-    for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+    for (const stream of [process.stdout, stderr]) stream.on("error", () => {});
   }
 
   /** Resolves once the bytes have left the process. */
@@ -62,12 +63,12 @@ export class Terminal {
   /** For what the user may want to act on. `note` is for what only happened. */
   warn(text: string, details: readonly string[] = []): void {
     if (this.quiet) return;
-    this.#say(`${painter(process.stderr)("yellow", "note:")} ${printable(text)}`);
+    this.#say(`${painter(stderr)("yellow", "note:")} ${printable(text)}`);
     for (const line of details) this.#say(`  ${printable(line)}`);
   }
 
   error(error: unknown): void {
-    this.#say(`${painter(process.stderr)("red", "tofucrypt:")} ${printable(errorReport(error).message)}`);
+    this.#say(`${painter(stderr)("red", "tofucrypt:")} ${printable(errorReport(error).message)}`);
     const advice = adviceOn(error).join("\n");
     // One mistake fails every file of a batch in the same way.
     if (advice && advice !== this.#lastAdvice) this.#say(advice);
@@ -79,21 +80,21 @@ export class Terminal {
 
   /** Draws a bar on a terminal, or without arguments removes it. Other output clears it first. */
   progress(done?: number, total = 0): void {
-    if (this.#barShown) process.stderr.write("\r\x1b[K");
+    if (this.#barShown) stderr.write("\r\x1b[K");
     this.#barShown = done !== undefined && total > 1 && this.#interactive && !this.quiet;
     if (!this.#barShown) return;
     const filled = Math.round((BAR_WIDTH * (done as number)) / total);
-    process.stderr.write(`[${"#".repeat(filled).padEnd(BAR_WIDTH)}] ${done}/${total}`);
+    stderr.write(`[${"#".repeat(filled).padEnd(BAR_WIDTH)}] ${done}/${total}`);
   }
 
   /** Resolves once standard error is written, which a pipe may delay. */
   flush(): Promise<void> {
-    return new Promise((resolve) => process.stderr.write("", () => resolve()));
+    return new Promise((resolve) => stderr.write("", () => resolve()));
   }
 
   #say(line: string): void {
     this.progress();
-    process.stderr.write(`${line}\n`);
+    stderr.write(`${line}\n`);
   }
 }
 

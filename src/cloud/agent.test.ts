@@ -1,6 +1,9 @@
+import assert from "node:assert/strict";
 import { createServer } from "node:http";
+import { createServer as createTlsServer } from "node:https";
 import { test } from "node:test";
 import { awsKms } from "../../key-providers/aws-kms.ts";
+import { newAuthority } from "../../test/support/certificates.ts";
 import { assertFails, folderWith } from "../../test/support/run.ts";
 import { listen } from "../../test/support/servers.ts";
 import { Runtime } from "../core/runtime.ts";
@@ -43,4 +46,19 @@ test("nor for a token", async (t) => {
     storage_custom_endpoint: "https://gcs.test/storage/v1/",
   };
   await refused(gcs.create(block, context).read("default.tfstate", {}), 203);
+});
+
+test("a proxy with an unknown certificate gets no password, whatever NODE_TLS_REJECT_UNAUTHORIZED says", async (t) => {
+  let requests = 0;
+  const server = createTlsServer(await (await newAuthority()).issue()).on("connect", (_, socket) => {
+    requests++;
+    socket.end("HTTP/1.1 502 No tunnel\r\n\r\n");
+  });
+  const { port, close } = await listen(server);
+  process.env.NODE_TLS_REJECT_UNAUTHORIZED = "0";
+  t.after(() => [delete process.env.NODE_TLS_REJECT_UNAUTHORIZED, close()]);
+  const context = await behindProxy(t, 502, "", { HTTPS_PROXY: `https://user:canary@127.0.0.1:${port}` });
+  const store = http.create({ address: "https://states.test/a", retry_max: 0 }, context);
+  await assertFails(store.read("default", {}), "service", [/certificate/], ["canary"]);
+  assert.equal(requests, 0);
 });

@@ -71,7 +71,11 @@ class RoutingAgent extends Agent {
     return memo(this.#routes, `${secure} ${proxy}`, () => {
       const common = { keepAlive: true, ...PATIENT_CONNECT };
       if (!proxy) return new (secure ? HttpsAgent : HttpAgent)({ ...common, ...(socketPath && { socketPath }) });
-      const trust = proxy.protocol === "https:" && { secureContext: trusting([...trustedRoots(this.#env), ...ca]) };
+      // Left out, `rejectUnauthorized` would follow NODE_TLS_REJECT_UNAUTHORIZED, which OpenTofu ignores.
+      const trust = proxy.protocol === "https:" && {
+        secureContext: trusting([...trustedRoots(this.#env), ...ca]),
+        rejectUnauthorized: true,
+      };
       return new (secure ? TunnelAgent : HttpProxyAgent)(proxy, { ...common, ...trust });
     });
   }
