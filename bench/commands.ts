@@ -62,7 +62,7 @@ const JOBS = [
   ["push ../plain", 't.push("../plain")', /serial/],
   [`restore ${BACKUP}`, `t.restore("${BACKUP}")`, /serial/],
   ["exec . -- true {}", undefined, /^/],
-  ["backup -o ../copies", 't.backup({ backupDir: "../copies" })', /copied/],
+  ["backup -o ../copies", 't.backup({ output: "../copies" })', /copied/],
   ["key list", "t.listKeys()", /old/],
 ];
 
