@@ -306,8 +306,8 @@ const CASES = {
     flags: "--passphrase-env P",
     theirs: { env: own },
     verdict: "writes",
-    // The derivation is weaker than the flag's, a new salt revokes nothing, and an envelope is not encrypted again.
-    but: { migrate: "notes", rotate: "notes", "--in-place": "refuses" },
+    // A new salt revokes nothing, and an envelope is not encrypted again.
+    but: { rotate: "notes", "--in-place": "refuses" },
   },
   "a passphrase flag on plaintext": {
     files: root(),
