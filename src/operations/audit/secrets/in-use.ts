@@ -6,15 +6,20 @@ import type { Contents } from "./contents.ts";
 /** Finds exposed texts in a state, under any name, and also inside a longer text such as a connection string. */
 export class Finder {
   readonly #all: ReadonlySet<string>;
-  /** By its first characters, each form of a text, and that text. */
-  readonly #byStart = new Map<string, (readonly [form: string, text: string])[]>();
+  /** By each form of a text, the texts that have it. */
+  readonly #byForm = new Map<string, string[]>();
+  /** By their first characters, the lengths of the forms. Thousands may begin alike, as private keys and tokens do. */
+  readonly #lengths = new Map<string, Set<number>>();
   /** It rules nearly every value out at once. */
   readonly #filter: Secrets;
 
   constructor(texts: ReadonlySet<string>) {
     this.#all = texts;
     const forms = [...texts].flatMap((text) => formsOf(text).map((form) => [form, text] as const));
-    for (const pair of forms) memo(this.#byStart, pair[0].slice(0, SHORTEST), () => []).push(pair);
+    for (const [form, text] of forms) {
+      memo(this.#byForm, form, () => []).push(text);
+      memo(this.#lengths, form.slice(0, SHORTEST), () => new Set()).add(form.length);
+    }
     this.#filter = new Secrets([], [...texts]);
   }
 
@@ -35,8 +40,8 @@ export class Finder {
 
   *#textsIn(whole: string): Generator<string> {
     for (let i = 0; i + SHORTEST <= whole.length; i++)
-      for (const [form, text] of this.#byStart.get(whole.slice(i, i + SHORTEST)) ?? [])
-        if (whole.startsWith(form, i)) yield text;
+      for (const length of this.#lengths.get(whole.slice(i, i + SHORTEST)) ?? [])
+        if (i + length <= whole.length) yield* this.#byForm.get(whole.slice(i, i + length)) ?? [];
   }
 }
 
