@@ -88,13 +88,13 @@ export class Deployment {
   }
 
   /** Whether `--config` or a passphrase flag stands in for its own keys. */
-  get hasOtherKeys(): boolean {
+  get keysOverridden(): boolean {
     return this.inputs.config !== undefined || this.inputs.passphrase !== undefined;
   }
 
   /** As its own `tofu` sees it. */
   readonly own: () => Deployment = once(() =>
-    this.hasOtherKeys ? this.#variant({ config: undefined, passphrase: undefined, keyName: undefined }) : this,
+    this.keysOverridden ? this.#variant({ config: undefined, passphrase: undefined, keyName: undefined }) : this,
   );
 
   /** Whether both stand for one deployment, although one may be an outline or have other flags. */

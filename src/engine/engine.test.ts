@@ -161,7 +161,7 @@ test("an old passphrase opens a file under the same provider name, aad included"
   const opened = await open(blocks('"the-new-made-up-passphrase"'), await sealWith(blocks(), state()), {
     fromPassphrases: [PASSPHRASE],
   });
-  assert.deepEqual([text(opened), opened.usedFallback, opened.usedOther], [state(), true, true]);
+  assert.deepEqual([text(opened), opened.usedFallback, opened.usedOldKey], [state(), true, true]);
 });
 
 test("the work that metadata can demand is capped", async () => {

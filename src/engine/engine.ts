@@ -19,7 +19,7 @@ import type { Plaintext, Recognised } from "../format/recognise.ts";
 import { type FailedAttempt, nothingOpens } from "./attempts.ts";
 import { type Copies, checkContents, type Opening, rawContents } from "./contents.ts";
 import type { KeyFacts } from "./key-name.ts";
-import { NoKey, Recovery } from "./keys.ts";
+import { FileKeys, NoKey } from "./keys.ts";
 import { lineEndingHint } from "./line-ending.ts";
 import { namesByType, underNames } from "./names.ts";
 import { makeSealer, type Sealer } from "./sealer.ts";
@@ -44,7 +44,7 @@ export interface Opened extends Partial<KeyFacts> {
   /** It is not stored as its target's primary method would store it. */
   readonly usedFallback: boolean;
   /** None of the configured methods opened it, but one of the further ways to read. */
-  readonly usedOther?: boolean;
+  readonly usedOldKey?: boolean;
   /** How its key derivation falls short of the configured one. */
   readonly weakness?: string | undefined;
   /** The name in `meta` of the provider that gave its key. */
@@ -128,7 +128,7 @@ export class Engine {
         facts.usedForeignKey ||
         Boolean(facts.group?.differences.length) ||
         !(primary || method === target?.methods[0]),
-      usedOther: other,
+      usedOldKey: other,
       // A bare passphrase takes its settings from the file, so there are none to fall short of.
       weakness: this.settings.methodsFor
         ? undefined
@@ -234,16 +234,16 @@ export class Engine {
     accept?: typeof planKeyMayOpen,
   ): Promise<Unsealed> {
     const names: TargetName[] = target ? [target] : envelope.serial === undefined ? ["plan", "state"] : ["state"];
-    const recovery = new Recovery({ signal, everyMember, oldPassphrases: this.#oldPassphrases });
+    const fileKeys = new FileKeys({ signal, everyMember, oldPassphrases: this.#oldPassphrases });
     const failures: FailedAttempt[] = [];
     for await (const candidate of this.#candidates(envelope, names, byType)) {
       signal?.throwIfAborted();
       const { node } = candidate;
       try {
-        const key = await recovery.key(node, envelope.meta);
+        const key = await fileKeys.key(node, envelope.meta);
         const bytes = await node.instance.decrypt(await envelope.ciphertext(), key, { signal });
         if (!accept || (await accept(candidate, bytes)))
-          return { ...candidate, key, bytes, facts: recovery.factsOf(node) };
+          return { ...candidate, key, bytes, facts: fileKeys.factsOf(node) };
         throw notAState();
       } catch (error) {
         if (!hasCode(error, "wrong-key", "service", "malformed", "limit")) throw error;
@@ -251,7 +251,7 @@ export class Engine {
       }
     }
     if (failures.length > 0)
-      throw nothingOpens(failures, envelope.meta, await this.#nearMiss(failures, envelope, recovery));
+      throw nothingOpens(failures, envelope.meta, await this.#nearMiss(failures, envelope, fileKeys));
     const targets = await Promise.all(names.map((name) => this.settings.target(name)));
     if (!targets.some(Boolean)) throw noBlock(this.settings, names);
     throw new TofucryptError("wrong-key", "no method opens this file: only unencrypted is configured for it", {
@@ -259,7 +259,7 @@ export class Engine {
     });
   }
 
-  async #nearMiss(failures: readonly FailedAttempt[], envelope: Envelope, keys: Recovery): Promise<string | undefined> {
+  async #nearMiss(failures: readonly FailedAttempt[], envelope: Envelope, keys: FileKeys): Promise<string | undefined> {
     if (failures.some(({ error }) => error.code !== "wrong-key")) return undefined;
     for (const { method } of failures.filter(({ error }) => !(error instanceof NoKey))) {
       if (this.#vainGuesses++ >= MAX_NEWLINE_PROBES) break;

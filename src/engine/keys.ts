@@ -60,7 +60,7 @@ export async function createKey(
  * Metadata is not authenticated, so whoever can write the file decides how long we work. All its entries therefore
  * share one limit. An entry counts once, however many passphrases are tried on it: the user chose their number.
  */
-export class Recovery {
+export class FileKeys {
   readonly call: KeyCall;
   readonly #keys = new Map<ProviderNode, Map<string | undefined, Promise<Secret | undefined>>>();
   readonly #origins = new Map<ProviderNode, KeyOrigin | undefined>();
@@ -72,8 +72,8 @@ export class Recovery {
   }
 
   /** For a passphrase that the user did not give. It counts each entry again, against the same limit. */
-  forGuess(): Recovery {
-    const guess = new Recovery(this.call);
+  forGuess(): FileKeys {
+    const guess = new FileKeys(this.call);
     guess.#spent = this.#spent;
     return guess;
   }

@@ -2,21 +2,21 @@ import { fromUtf8, toUtf8 } from "../core/bytes.ts";
 import { hasCode } from "../core/errors.ts";
 import { Secret } from "../core/secret.ts";
 import type { Envelope } from "../format/envelope.ts";
-import type { Recovery } from "./keys.ts";
+import type { FileKeys } from "./keys.ts";
 import { fedWith, type MethodNode, providersOf } from "./setup.ts";
 
 /** A hint, if the method's passphrase is right but for how it ends. What that opens is thrown away. */
 export async function lineEndingHint(
   method: MethodNode,
   envelope: Envelope,
-  recovery: Recovery,
+  fileKeys: FileKeys,
 ): Promise<string | undefined> {
   const passphrase = providersOf(method, "decryption").at(-1)?.passphrase;
   if (!passphrase || method.block.type !== "aes_gcm") return undefined;
   const given = fromUtf8(passphrase.reveal());
   for (const [variant, how] of variantsOf(given)) {
     const guess = fedWith(method, new Secret(toUtf8(variant)));
-    if (variant === given || !(await opens(guess, envelope, recovery.forGuess()))) continue;
+    if (variant === given || !(await opens(guess, envelope, fileKeys.forGuess()))) continue;
     return (
       `the passphrase would open it ${how}.\n` +
       "file() and heredocs keep a final newline, $(...) and --passphrase-file drop it, and trimspace() drops all"
@@ -37,10 +37,10 @@ function variantsOf(given: string): Map<string, string> {
   ]);
 }
 
-async function opens(method: MethodNode, envelope: Envelope, recovery: Recovery): Promise<boolean> {
+async function opens(method: MethodNode, envelope: Envelope, fileKeys: FileKeys): Promise<boolean> {
   try {
-    const key = await recovery.key(method, envelope.meta);
-    (await method.instance.decrypt(await envelope.ciphertext(), key, recovery.call)).fill(0);
+    const key = await fileKeys.key(method, envelope.meta);
+    (await method.instance.decrypt(await envelope.ciphertext(), key, fileKeys.call)).fill(0);
     return true;
   } catch (error) {
     if (hasCode(error, "wrong-key", "limit")) return false;

@@ -8,7 +8,7 @@ import { writeCopy } from "../format/archive-copy.ts";
 import { envelopeLength, readEnvelope, readEnvelopeInPieces, writeEnvelope } from "../format/envelope.ts";
 import { type Identity, membersOf } from "../format/members.ts";
 import type { Plaintext } from "../format/recognise.ts";
-import { createKey, Recovery, rethrowAbout } from "./keys.ts";
+import { createKey, FileKeys, rethrowAbout } from "./keys.ts";
 import { type MethodNode, providersOf } from "./setup.ts";
 
 /** A fresh key for one file, already shown to be recoverable. Sealing asks no key service again. */
@@ -33,9 +33,9 @@ export async function makeSealer(method: MethodNode, call: Call): Promise<Sealer
   }
   const meta = new Map<string, Uint8Array>();
   const key = await createKey(method, meta, call);
-  const recovery = new Recovery(call);
-  const recovered = await recovery.key(method, meta).catch((error) => Promise.reject(wouldNotOpen(address, error)));
-  const { keyName, isOutdated } = recovery.factsOf(method);
+  const fileKeys = new FileKeys(call);
+  const recovered = await fileKeys.key(method, meta).catch((error) => Promise.reject(wouldNotOpen(address, error)));
+  const { keyName, isOutdated } = fileKeys.factsOf(method);
   if (isOutdated) {
     const newest = `${keyName.id} encrypts with version ${keyName.version}`;
     throw new TofucryptError("refused", `${newest}, which is below --min-key-version, so nothing was written`, {

@@ -1,7 +1,7 @@
 import { createHmac, hkdfSync, timingSafeEqual } from "node:crypto";
 import type { Call, KeyCall, PluginContext } from "../core/plugins.ts";
 import { Secret } from "../core/secret.ts";
-import { Recovery } from "../engine/keys.ts";
+import { FileKeys } from "../engine/keys.ts";
 import {
   findMember,
   GROUP_VERSION,
@@ -48,13 +48,13 @@ export function unwrapKey(
   group: StoredGroup,
   { signal, limitMs, everyMember, oldPassphrases }: Timed & KeyCall,
 ): Promise<Answer<Unwrapped>[]> {
-  let recovery: Recovery | undefined;
+  let fileKeys: FileKeys | undefined;
   return (everyMember ? askAll : askInTurn)(members, {
     signal,
     limitMs,
     async ask(member, call) {
-      recovery ??= new Recovery({ ...call, oldPassphrases });
-      const unwrapped = await member.unwrap(findMember(member, group.members) as StoredMember, group, recovery);
+      fileKeys ??= new FileKeys({ ...call, oldPassphrases });
+      const unwrapped = await member.unwrap(findMember(member, group.members) as StoredMember, group, fileKeys);
       if (!fitsMac(group, unwrapped.dataKey)) throw altered("the file's list of members does not fit its MAC");
       return unwrapped;
     },

@@ -1,7 +1,7 @@
 import { refusal } from "../core/errors.ts";
 import type { Call, GroupCheck, KeyCall, KeyProvider, PluginContext } from "../core/plugins.ts";
 import { Secret } from "../core/secret.ts";
-import { Recovery } from "../engine/keys.ts";
+import { FileKeys } from "../engine/keys.ts";
 import { findMember, GROUP_VERSION, nameOf, RECOVERY, readGroup } from "../format/key-group.ts";
 import { askAll } from "./answers.ts";
 import { unwrapKey, wrapNewKey } from "./data-key.ts";
@@ -97,7 +97,7 @@ export class KeyGroup implements KeyProvider {
         if (!keys || !member.canUnwrap) return false;
         const key = new Secret(this.#context.primitives.randomBytes(DATA_KEY_BYTES));
         const alone = { version: GROUP_VERSION, members: [member] } as const;
-        await member.unwrap({ ...member, ...(await member.wrap(key, alone, call)) }, alone, new Recovery(call));
+        await member.unwrap({ ...member, ...(await member.wrap(key, alone, call)) }, alone, new FileKeys(call));
         return true;
       },
     });

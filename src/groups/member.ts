@@ -4,7 +4,7 @@ import type { Call, Method, PluginContext } from "../core/plugins.ts";
 import { type MemberKey, Secret } from "../core/secret.ts";
 import type { ProviderBlock } from "../core/settings.ts";
 import { weaknessOf } from "../engine/engine.ts";
-import { createKey, type Recovery } from "../engine/keys.ts";
+import { createKey, type FileKeys } from "../engine/keys.ts";
 import { blockError, fedWith, type MethodNode, providersOf, type Setup } from "../engine/setup.ts";
 import { type MemberName, type Roster, type StoredMember, wrappingContext } from "../format/key-group.ts";
 
@@ -18,7 +18,7 @@ export interface Member extends MemberName {
   prepare(): Promise<Secret | undefined>;
   wrap(dataKey: Secret, roster: Roster, call: Call): Promise<Pick<StoredMember, "wrapped" | "meta">>;
   /** Throws "wrong-key" only when it is certain that this member does not open it. */
-  unwrap(entry: StoredMember, roster: Roster, recovery: Recovery): Promise<Unwrapped>;
+  unwrap(entry: StoredMember, roster: Roster, fileKeys: FileKeys): Promise<Unwrapped>;
 }
 
 export interface Unwrapped {
@@ -61,14 +61,14 @@ export function providerMember(
     built: MethodNode,
     { wrapped, meta }: StoredMember,
     roster: Roster,
-    recovery: Recovery,
+    fileKeys: FileKeys,
   ): Promise<Unwrapped | undefined> {
-    const key = await recovery.key(built, meta);
+    const key = await fileKeys.key(built, meta);
     const dataKey = await cipher(roster)
-      .decrypt(Uint8Array.from(wrapped), key, recovery.call)
+      .decrypt(Uint8Array.from(wrapped), key, fileKeys.call)
       .catch(() => undefined);
     if (!dataKey) return undefined;
-    const { keyName, usedForeignKey: isForeign, isOutdated } = recovery.factsOf(built);
+    const { keyName, usedForeignKey: isForeign, isOutdated } = fileKeys.factsOf(built);
     const weakness = weaknessOf(meta, providersOf(built, "decryption"));
     return { dataKey: new Secret(dataKey), by: { name, ...keyName, isForeign, isOutdated, weakness } };
   }
@@ -89,12 +89,12 @@ export function providerMember(
       return { wrapped: await cipher(roster).encrypt(dataKey.reveal(), key, call), meta };
     },
 
-    async unwrap(entry, roster, recovery) {
+    async unwrap(entry, roster, fileKeys) {
       const built = await node();
-      const own = await unwrapWith(built, entry, roster, recovery);
+      const own = await unwrapWith(built, entry, roster, fileKeys);
       if (own) return own;
-      for (const old of ((await prepare()) && (await recovery.call.oldPassphrases?.())) || []) {
-        const found = await unwrapWith(fedWith(built, old), entry, roster, recovery);
+      for (const old of ((await prepare()) && (await fileKeys.call.oldPassphrases?.())) || []) {
+        const found = await unwrapWith(fedWith(built, old), entry, roster, fileKeys);
         if (found) return { ...found, usedOldPassphrase: true };
       }
       throw new TofucryptError("wrong-key", "wrong passphrase or key, or the file's list of members was altered");

@@ -6,7 +6,7 @@ import type { ProviderBlock } from "../core/settings.ts";
 import { checkContents } from "../engine/contents.ts";
 import type { Opened, TargetCall } from "../engine/engine.ts";
 import type { KeyFacts, KeyName } from "../engine/key-name.ts";
-import { Recovery } from "../engine/keys.ts";
+import { FileKeys } from "../engine/keys.ts";
 import { namesByType, underNames } from "../engine/names.ts";
 import { type MethodNode, providersOf } from "../engine/setup.ts";
 import type { Envelope } from "../format/envelope.ts";
@@ -28,7 +28,7 @@ export function openWithKey(held: HeldKey, file: Envelope, call: TargetCall): Pr
   return firstThatWorks(held, file, call, async (found) => {
     const bytes = await instance.decrypt(await file.ciphertext(), found.key, call);
     const plaintext = checkContents(file, bytes, call);
-    return { ...found, plaintext, method: block.address, usedFallback: true, usedOther: true };
+    return { ...found, plaintext, method: block.address, usedFallback: true, usedOldKey: true };
   });
 }
 
@@ -46,7 +46,7 @@ async function firstThatWorks<T>(
   use: (found: Awaited<ReturnType<Way>>) => Promise<T | undefined>,
 ): Promise<T | undefined> {
   let undecided: TofucryptError | undefined;
-  for (const way of waysIn(held, file, new Recovery({ signal: call.signal }))) {
+  for (const way of waysIn(held, file, new FileKeys({ signal: call.signal }))) {
     try {
       const result = await use(await way());
       if (result) return result;
@@ -59,16 +59,16 @@ async function firstThatWorks<T>(
   return undefined;
 }
 
-function* waysIn({ method, context }: HeldKey, { meta }: Envelope, recovery: Recovery): Generator<Way> {
+function* waysIn({ method, context }: HeldKey, { meta }: Envelope, fileKeys: FileKeys): Generator<Way> {
   const named = (stored: Envelope["meta"]): MethodNode[] => [
     method,
     ...namesByType(method, stored).map((names) => underNames(method, names)),
   ];
   for (const node of named(meta))
     yield async () => ({
-      key: await recovery.key(node, meta),
-      ...recovery.factsOf(node),
-      keyName: asStored(node, recovery.factsOf(node).keyName),
+      key: await fileKeys.key(node, meta),
+      ...fileKeys.factsOf(node),
+      keyName: asStored(node, fileKeys.factsOf(node).keyName),
     });
 
   const [provider] = providersOf(method, "decryption");
@@ -80,7 +80,7 @@ function* waysIn({ method, context }: HeldKey, { meta }: Envelope, recovery: Rec
           const setup = { method: async () => ({ ...node, usesWorkspace: false }) };
           // With this setup, the block is only named and never evaluated.
           const member = providerMember(entry.name, provider?.block as ProviderBlock, setup, context);
-          const { dataKey: key, by } = await member.unwrap(entry, group, recovery);
+          const { dataKey: key, by } = await member.unwrap(entry, group, fileKeys);
           const keyName = asStored(node, { type: by.type, id: by.id, version: by.version });
           return { key, keyName, usedForeignKey: false, isOutdated: undefined };
         };

@@ -128,7 +128,7 @@ async function holdsPlan(ref: StateRef, call: JobCall): Promise<boolean> {
 
 /** `encrypt` uses the working folder's keys, whichever file it writes. */
 function checkSameDeployment({ claim: { deployment }, label }: StateRef, keys: Placed): void {
-  if (deployment === keys.deployment || deployment.hasOtherKeys) return;
+  if (deployment === keys.deployment || deployment.keysOverridden) return;
   throw refusal(
     `it is a state of ${deployment.name}, and would get the key of ${keys.deployment.name === "." ? "this folder" : keys.deployment.name}`,
     `store it with push, which uses that root module's own key:\n${commandText(deployment.site, deployment.inputs, ["push", "FILE", label])}`,

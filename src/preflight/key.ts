@@ -180,7 +180,7 @@ function keepsNames({ basis, deployment }: Claim): boolean {
 async function namesToKeep(engine: Engine, target: TargetName, found: Found | undefined): Promise<Names | undefined> {
   const { meta, opened } = found ?? {};
   // A configuration that has the file's own name is its module's, and says which name comes next.
-  if (!meta || (opened && !opened.usedOther && !opened.isByType)) return undefined;
+  if (!meta || (opened && !opened.usedOldKey && !opened.isByType)) return undefined;
   const method = await engine.primary(target);
   const [nearest] = providersOf(method, "decryption");
   const used = opened?.metaKey ?? (nearest && meta.has(nearest.block.metaKey) ? nearest.block.metaKey : undefined);

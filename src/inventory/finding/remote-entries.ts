@@ -98,7 +98,7 @@ function maySelectNothing(
 async function attributed(inventory: Inventory, scope: Scope, entries: readonly Entry[]): Promise<Entry[]> {
   const owners = once(async () => (scope.ownership.isEmpty ? surveyOwners(inventory, []) : scope.ownership));
   const isOutside = (entry: Entry): entry is StateRef & { slot: Slot } =>
-    !isFailure(entry) && entry.claim.basis === "url" && !entry.claim.alone && !entry.claim.deployment.hasOtherKeys;
+    !isFailure(entry) && entry.claim.basis === "url" && !entry.claim.alone && !entry.claim.deployment.keysOverridden;
   const claimed = new Set(entries.flatMap((entry) => (isOutside(entry) ? [] : entry.label)));
   const all: Entry[] = [];
   for (const entry of entries) {

@@ -36,7 +36,7 @@ export async function openUrl(inventory: Inventory, url: string): Promise<OpenUr
   const unknownLockTable = location.lockTable && !values[location.lockTable] ? location.lockTable : undefined;
   const outside = ({ name, workspace, size }: Listed, { stale }: OwnStates): StateRef =>
     storedRef(
-      { store: store(), name, refusal: stale ?? (working.hasOtherKeys ? undefined : keyUnknown()), unknownLockTable },
+      { store: store(), name, refusal: stale ?? (working.keysOverridden ? undefined : keyUnknown()), unknownLockTable },
       { deployment: working, workspace, basis: "url", alone: location.name !== undefined, mayBeLive: !archiveOf(name) },
       { size },
     );

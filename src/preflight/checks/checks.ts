@@ -57,7 +57,7 @@ export function checksFor(
     // One plan that is encrypted on its own is an artifact, which need not be for this root module's tofu.
     if (key.kind === "plan" && claim.alone && !task.found?.opened) return ofSecret(key);
     // Whoever gives a backup another key means that.
-    if (destination === "backup" && key.deployment.hasOtherKeys) return ofSecret(key);
+    if (destination === "backup" && key.deployment.keysOverridden) return ofSecret(key);
     const isForTofu = destination !== "backup" && claim.basis !== "url";
     const overridden: Override[] = isForTofu || destination === "backup" ? await ofOverrides(key) : [];
     for (const { input, ...concern } of overridden)

@@ -21,7 +21,7 @@ export async function overrides(key: ConfiguredKey, run: RunView): Promise<Overr
 export async function runInputsOf({ deployment, recipe }: Key): Promise<string[]> {
   const origins = await Promise.all(recipe.variables.map((name) => deployment.root.originOf(name)));
   const source = outsideSource(deployment)?.name;
-  const isUsed = deployment.hasOtherKeys || recipe.ingredients.some((ingredient) => ingredient.source === source);
+  const isUsed = deployment.keysOverridden || recipe.ingredients.some((ingredient) => ingredient.source === source);
   return [
     ...(source && isUsed ? [source] : []),
     ...origins.flatMap(({ origin, declared }) => (declared ? [] : origin)),
@@ -43,7 +43,7 @@ async function replacedBlock(key: ConfiguredKey, run: RunView): Promise<Override
   if (own && !(own instanceof TofucryptError) && own.equals(recipe)) return [];
   // A block may leave a target, its method or its passphrase to TF_ENCRYPTION.
   const isIncomplete = !own || hasCode(own, "config");
-  if (!deployment.hasOtherKeys && isIncomplete && (await keepsMethod(without, key))) return [];
+  if (!deployment.keysOverridden && isIncomplete && (await keepsMethod(without, key))) return [];
   const whose = deployment.name === "." ? "this root module" : deployment.name;
   const which = workspace && target === "state" && recipe.usesWorkspace ? ` in the workspace ${workspace}` : "";
   const message = `${name} gives another key than the encryption block of ${whose}${which}`;

@@ -71,7 +71,7 @@ export async function callsWithoutKey(
   recipe: KeyRecipe,
 ): Promise<Concern[]> {
   const { declared, env: planned } = deployment.inputs;
-  if (!declared?.otherCalls || recipe.impure || deployment.hasOtherKeys) return [];
+  if (!declared?.otherCalls || recipe.impure || deployment.keysOverridden) return [];
   const lacking = new Set<string>();
   for (const { command, decrypts, env, variableFlags } of declared.otherCalls) {
     if (isDeepStrictEqual([env, variableFlags], [planned, declared.variableFlags])) continue;
