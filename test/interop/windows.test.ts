@@ -49,7 +49,7 @@ describe("on Windows", { concurrency: 2 }, () => {
     await ok(theirs("-chdir=app", "apply", "-auto-approve"));
     writeFiles(cwd, {
       "app/keys.tf": `variable "p" {}\n${terraform(passphraseMethod("main", "var.p") + bothTargets(["main"]))}`,
-      "plan.cmd": batch(`cd app\r\ncall tofu init\r\ncall tofu plan -var "p=${passphrase}"`),
+      "plan.cmd": batch(`cd app\r\ncall tofu init -var "p=${passphrase}"\r\ncall tofu plan -var "p=${passphrase}"`),
       "tofucrypt.hcl": 'deployment "app" {\ndir = "."\ncommand = ["./plan.cmd"]\n}\n',
     });
     await ok(ours("migrate", "--from-plaintext"));
