@@ -12,6 +12,7 @@ import {
   faultAt,
   folderWith,
   jsonLines,
+  NPM_CLI,
   ok,
   ROOT,
   run,
@@ -206,7 +207,9 @@ describe("rewriting", { concurrency: 2 }, () => {
     const options = { cwd: folderWith({ "main.tf": keyed(1), [NAME]: await under(1) }), env: preload("no-addons.cjs") };
     const { status, err } = await tofucrypt(["rotate"], options);
     assert.equal(status, 1);
-    assert.match(err, /no native build.*\nhint: .*--no-lock/);
+    // An executable holds the build for its platform, so there the fault can be mended, and the lock should stay.
+    assert.match(err, CLI === NPM_CLI ? /no native build/ : /its addon cannot be unpacked/);
+    assert.equal(/^hint: .*--no-lock/m.test(err), CLI === NPM_CLI);
     for (const args of [["audit"], ["rotate", "--no-lock"], ["decrypt", NAME]]) await ok(tofucrypt(args, options));
   });
 
