@@ -8,9 +8,9 @@ import { MAX_CONFIG_BYTES } from "../core/limits.ts";
 import type { Environment } from "../core/plugins.ts";
 import { readIfPresent, readWhole } from "../core/read-file.ts";
 import { ioError } from "../core/system-error.ts";
-import { type Body, compareStrings, trimEnd, trimStart } from "../hcl/index.ts";
+import { type Body, compareStrings, type Source, trimEnd, trimStart } from "../hcl/index.ts";
 import { buildModule, type Module, type ModuleFile } from "./module.ts";
-import { parseSource } from "./source.ts";
+import { checkLineEnds, parseSource } from "./source.ts";
 
 /** A folder, by its absolute path and by the name that messages give it. */
 export interface Folder {
@@ -47,13 +47,19 @@ export async function checkRegular(path: string, name: string): Promise<void> {
 
 /** A configuration or variable file. Its byte order mark is left to the parser, since JSON may not have one. */
 export function parseFile(name: string, bytes: Uint8Array): Body {
+  const source = sourceOf(name, bytes);
+  checkLineEnds(source);
+  return parseSource(source);
+}
+
+export function sourceOf(name: string, bytes: Uint8Array): Source {
   if (foreignEncoding(bytes) === "UTF-16") {
     throw configError(
       `${name}: it is saved as UTF-16, which OpenTofu does not read`,
       "save it as UTF-8; in PowerShell, use Set-Content -Encoding utf8 instead of >",
     );
   }
-  return parseSource({ name, text: fromUtf8(bytes), lossy: !isUtf8(bytes) });
+  return { name, text: fromUtf8(bytes), lossy: !isUtf8(bytes) };
 }
 
 export async function readModule(folder: Folder): Promise<Module> {
@@ -61,7 +67,7 @@ export async function readModule(folder: Folder): Promise<Module> {
   const files = await parseFiles([...all.keys()], async (name) => {
     const { path, label, read } = all.get(name) as NamedPath;
     if (!read) await checkRegular(path, label);
-    return { label, bytes: await (read?.() ?? readWhole(path, label, MAX_CONFIG_BYTES)) };
+    return parseFile(label, await (read?.() ?? readWhole(path, label, MAX_CONFIG_BYTES)));
   });
   return buildModule(files);
 }
@@ -69,15 +75,14 @@ export async function readModule(folder: Folder): Promise<Module> {
 /** Parses those of a folder's files that OpenTofu would. `x.tofu` hides `x.tf`, which is then not even parsed. */
 export async function parseFiles(
   names: readonly string[],
-  read: (name: string) => Promise<{ label: string; bytes: Uint8Array }>,
+  parse: (name: string) => Promise<Body>,
 ): Promise<ModuleFile[]> {
   const all = new Set(names.toSorted(compareStrings));
   const files: ModuleFile[] = [];
   for (const name of all) {
     const twin = name.replace(/\.tf(\.json)?$/, ".tofu$1");
     if (!isConfigFile(name) || (twin !== name && all.has(twin))) continue;
-    const { label, bytes } = await read(name);
-    files.push({ body: parseFile(label, bytes), override: /(^|_)override\.(tf|tofu)(\.json)?$/.test(name) });
+    files.push({ body: await parse(name), override: /(^|_)override\.(tf|tofu)(\.json)?$/.test(name) });
   }
   return files;
 }

@@ -1,5 +1,5 @@
 import { configError } from "../core/errors.ts";
-import { type Body, parseJson, parseNative, type Source } from "../hcl/index.ts";
+import { type Body, errorAt, parseJson, parseNative, type Source } from "../hcl/index.ts";
 
 /** Node has already replaced bytes that are not UTF-8 in the environment and the arguments. OpenTofu keeps them. */
 export function checkUndamaged(origin: string, text: string): string {
@@ -7,6 +7,21 @@ export function checkUndamaged(origin: string, text: string): string {
   throw configError(
     `${origin} is not valid UTF-8, so its key would not be OpenTofu's`,
     "use tofu to move the state to a passphrase that is valid UTF-8",
+  );
+}
+
+/**
+ * A bare carriage return does not end a comment. So OpenTofu takes a file with such line ends that begins with a comment
+ * for an empty one, and says nothing, even if that drops its encryption block.
+ */
+export function checkLineEnds(source: Source): void {
+  const offset = source.text.search(/\r[ \t]*[A-Za-z_][\w-]*[ \t]*[={"]/);
+  const line = source.text.slice(source.text.lastIndexOf("\n", offset) + 1, offset);
+  if (offset < 0 || !/#|\/\//.test(line)) return;
+  throw errorAt(
+    { source, offset },
+    "a carriage return without a line feed does not end a comment, so OpenTofu ignores what follows",
+    "save the file so that its lines end in LF or CRLF",
   );
 }
 

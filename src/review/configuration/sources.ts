@@ -1,6 +1,7 @@
 import { constantBoolean, constantString } from "../../config/decode.ts";
-import { parseFiles } from "../../config/folder.ts";
+import { parseFiles, sourceOf } from "../../config/folder.ts";
 import type { ModuleFile } from "../../config/module.ts";
+import { parseSource } from "../../config/source.ts";
 import { checkSize, MAX_CONFIG_BYTES } from "../../core/limits.ts";
 import { memo } from "../../core/memo.ts";
 import { entriesOf } from "../../format/plan-entry.ts";
@@ -28,7 +29,8 @@ export function sourcesIn(archive: Uint8Array): Sources {
       const bytes = folder.get(name)?.() as Uint8Array;
       size += bytes.length;
       checkSize("its configuration", size, MAX_CONFIG_BYTES);
-      return { label: [...calls.map((call) => `module.${call}`), name].join("/"), bytes };
+      // A plan is made of what OpenTofu read, so odd line ends are not questioned here.
+      return parseSource(sourceOf([...calls.map((call) => `module.${call}`), name].join("/"), bytes));
     });
     return files.sort((a, b) => Number(a.override) - Number(b.override));
   };
