@@ -237,6 +237,6 @@ export function aboutSecrets({ secrets, findings }: AuditSummary): string[] {
   return [
     counts.changed === secrets.length
       ? `${each} been changed.${caveat}`
-      : tally(secrets.length, counts, "exposed secret"),
+      : `${tally(secrets.length, counts, "exposed secret")}.`,
   ];
 }

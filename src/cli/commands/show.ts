@@ -1,4 +1,6 @@
 import { areSeveral, planJsonWithOutcome, showPlans, show as summarise } from "../../api/review.ts";
+import { printable } from "../../core/printable.ts";
+import type { FleetSummary } from "../../review/fleet.ts";
 import type { PlanSummary } from "../../review/plan-summary.ts";
 import { chooseFormat, defineCommand, EXIT, usageError } from "../command.ts";
 import { BACKEND_FLAGS, FINDING_FLAGS, FROM_FLAGS, KEY_FLAGS, oneOf, TARGET_FLAG, toggle, valued } from "../flags.ts";
@@ -7,6 +9,7 @@ import { fleetPage } from "../review/fleet-page.ts";
 import { printPage } from "../review/layout.ts";
 import { summaryPage } from "../review/pages.ts";
 import { optionsFor } from "../run.ts";
+import type { Terminal } from "../terminal.ts";
 
 export const show = defineCommand({
   name: "show",
@@ -65,7 +68,8 @@ export const show = defineCommand({
       return exitFor(outcome);
     }
     const summary = await (isFleet ? showPlans(operands, call) : summarise(location, call));
-    if (format === "json") await terminal.json(summary);
+    if (format === "json")
+      await (summary.kind === "plans" ? printFleetJson(terminal, summary) : terminal.json(summary));
     else
       await printPage(
         terminal,
@@ -76,3 +80,11 @@ export const show = defineCommand({
     return exitFor(summary.kind === "state" ? undefined : summary);
   },
 });
+
+/** One line, written a plan at a time, so that the text of all the plans is never in memory at once. */
+async function printFleetJson(terminal: Terminal, { plans, ...rest }: FleetSummary): Promise<void> {
+  const json = (value: unknown): string => printable(JSON.stringify(value));
+  await terminal.data(`${json(rest).slice(0, -1)},"plans":[`);
+  for (const [i, plan] of plans.entries()) await terminal.data(`${i > 0 ? "," : ""}${json(plan)}`);
+  await terminal.data("]}\n");
+}
