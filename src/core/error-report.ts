@@ -1,4 +1,4 @@
-import { type ErrorCode, TofucryptError } from "./errors.ts";
+import { AccessDenied, ErrorAbout, type ErrorCode, TofucryptError } from "./errors.ts";
 import { outOfMemory } from "./system-error.ts";
 
 /** An error as plain data, which holds no secret. */
@@ -12,15 +12,18 @@ export interface ErrorReport {
   readonly isOutage?: true;
 }
 
-/** The text of an error that we did not word may quote anything, so only its class is kept. */
-export function errorReport(error: unknown, label?: string): ErrorReport {
+/**
+ * `labels` are the names of the file that the caller reports on. The message does not repeat them, so one cause reads the
+ * same for many files. The text of an error that we did not word may quote anything, so only its class is kept.
+ */
+export function errorReport(error: unknown, ...labels: readonly (string | undefined)[]): ErrorReport {
   const shortage = outOfMemory(error);
   if (shortage) return errorReport(shortage);
   if (error instanceof TofucryptError) {
-    const { code, message, details, hint = null } = error;
+    const { code, details, hint = null } = error;
     return {
       code,
-      message: label && message.startsWith(`${label}: `) ? message.slice(`${label}: `.length) : message,
+      message: messageWithout(labels, error),
       details,
       hint,
       ...(error.outage && { isOutage: true }),
@@ -32,4 +35,10 @@ export function errorReport(error: unknown, label?: string): ErrorReport {
     details: [],
     hint: "this is a bug in tofucrypt; please report it, with the output of --verbose",
   };
+}
+
+function messageWithout(labels: readonly (string | undefined)[], error: TofucryptError): string {
+  if (error instanceof ErrorAbout && labels.includes(error.subject)) return error.problem;
+  if (error instanceof AccessDenied && error.resource && labels.includes(error.resource)) return "access denied to it";
+  return error.message;
 }

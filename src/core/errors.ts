@@ -54,8 +54,25 @@ export class TofucryptError extends Error {
 
 /** The credentials are good, but a permission is missing. Some callers can do without it. */
 export class AccessDenied extends TofucryptError {
-  constructor(message: string, hint: string) {
+  /** The label of the stored object, where the message names one. */
+  readonly resource: string | undefined;
+
+  constructor(message: string, hint: string, resource?: string) {
     super("service", message, { hint });
+    this.resource = resource;
+  }
+}
+
+/** An error whose message begins with the file or block that it is about. `about` makes one. */
+export class ErrorAbout extends TofucryptError {
+  readonly subject: string;
+  /** The message without the subject. */
+  readonly problem: string;
+
+  constructor(subject: string, error: TofucryptError) {
+    super(error.code, `${subject}: ${error.message}`, error);
+    this.subject = subject;
+    this.problem = error.message;
   }
 }
 
@@ -70,9 +87,8 @@ export function outageOf(error: unknown): Outage | undefined {
 /** The same error, with the file or block that it is about in front. Other errors pass unchanged. */
 export function about(subject: string, error: unknown): unknown {
   // Findings name their own locations.
-  if (!(error instanceof TofucryptError) || "findings" in error || error.message.startsWith(`${subject}:`))
-    return error;
-  return new TofucryptError(error.code, `${subject}: ${error.message}`, error);
+  if (!(error instanceof TofucryptError) || "findings" in error) return error;
+  return error instanceof ErrorAbout && error.subject === subject ? error : new ErrorAbout(subject, error);
 }
 
 export function configError(message: string, hint: string): TofucryptError {

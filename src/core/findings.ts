@@ -150,11 +150,13 @@ export class Findings {
   }
 }
 
+/** These can be about the working folder itself, which they call "it". The others need no "." in front. */
+const NEED_A_SUBJECT: readonly FindingCode[] = ["not-covered", "no-state", "key-in-use"];
+
 /** As in "a.tfstate and 2 more: it is locked". */
-export function sentenceOf({ locations: [first, ...more], message }: Pick<Finding, "locations" | "message">): string {
+export function sentenceOf({ code, locations: [first, ...more], message }: Finding): string {
   if (first === undefined) return message;
-  // The working folder needs no name where it is the only subject, unless the message refers to it.
-  if (first === "." && more.length === 0) return /^it\b/.test(message) ? `this folder: ${message}` : message;
+  if (first === "." && more.length === 0) return NEED_A_SUBJECT.includes(code) ? `this folder: ${message}` : message;
   return `${first}${more.length > 0 ? ` and ${more.length} more` : ""}: ${message}`;
 }
 

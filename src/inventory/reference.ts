@@ -4,7 +4,6 @@ import type { Subject } from "../core/findings.ts";
 import type { Call } from "../core/plugins.ts";
 import { flagWords, pathOperand } from "../core/printable.ts";
 import type { Listed, Store } from "../core/store.ts";
-import { isUrl } from "../core/url.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import type { Placed } from "../deployments/workspace-keys.ts";
 import { archiveOf } from "../stores/archive.ts";
@@ -95,11 +94,7 @@ export interface NotCovered {
 /** For what an error kept from us. Its hint often names the permission that is missing. */
 export function gapFor(location: string, reason: string, error: unknown): NotCovered {
   const { message, hint } = errorReport(error, location);
-  return {
-    location,
-    reason: `${reason}: ${isUrl(location) ? message.replaceAll(location, "it") : message}`,
-    hint: hint ?? undefined,
-  };
+  return { location, reason: `${reason}: ${message}`, hint: hint ?? undefined };
 }
 
 export function isFailure(entry: StateRef | Failure): entry is Failure {

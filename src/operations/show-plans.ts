@@ -48,7 +48,7 @@ export async function summarisePlans({ entries, unnamed }: FoundPlans, call: Rev
   if (first && (more.length === 0 || !(first.error instanceof TofucryptError))) throw first.error;
   if (first) {
     const { code, message, details, hint } = first.error as TofucryptError;
-    const others = more.slice(0, MOST_NAMED).map(({ label, error }) => errorReport(error, "").message || label);
+    const others = more.slice(0, MOST_NAMED).map(({ error }) => errorReport(error).message);
     const count = `${failures.length} of ${entries.length} could not be opened, so there is no review`;
     throw new TofucryptError(code, message, {
       details: [...details, ...others.map((line) => `also ${line}`), count],

@@ -118,8 +118,8 @@ function firstSuccess(args: readonly Argument[], at: Position, context: Context)
     last = failure;
   }
   if (!last) return fail(context, at, "try takes at least 1 argument");
-  const prefix = "every argument of try failed; the last: ";
-  context.failures.push(last.message.startsWith(prefix) ? last : { ...last, message: prefix + last.message });
+  const message = `every argument of try failed; the last: ${last.message}`;
+  context.failures.push(last.isFromTry ? last : { ...last, message, isFromTry: true });
   return unknown();
 }
 

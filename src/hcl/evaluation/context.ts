@@ -25,6 +25,8 @@ export interface Failure {
   readonly at: Position;
   readonly message: string;
   readonly hint?: string | undefined;
+  /** The message says already that a `try` has failed, so an outer one does not repeat that. */
+  readonly isFromTry?: boolean;
 }
 
 /** The names that `for` has bound, innermost first. */

@@ -168,7 +168,7 @@ export async function statusOf(ref: StateRef, options: AuditOptions, lens: Lens 
       ],
     };
   } catch (error) {
-    return { ...resultAs("unreadable"), error: errorReport(error, ref.label) };
+    return { ...resultAs("unreadable"), error: errorReport(error, ref.label, ref.versionOf?.label) };
   }
 }
 
