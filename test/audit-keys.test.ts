@@ -191,10 +191,10 @@ test("--discard-unreadable deletes nothing on an outage or a denial", async () =
   const old = provider("openbao", 'key_name = "states"');
   const sealed = await sealWith({ "main.tf": module("openbao", 'key_name = "gone"') }, state(), { env: BAO });
   const config = terraform(literalMethod("main") + old + bothTargets(["main", "m"]));
-  const { ours, statuses } = inBucket(config, [sealed, await under(1, 4)], BAO);
+  const { ours, statuses } = inBucket(config, [sealed, await under(1, 4)], { ...BAO, BAO_MAX_RETRIES: "0" });
   for (const fault of ["denied", "disabled", "deleted", "outage"]) {
     Object.assign(bao, { fault, faultCount: Infinity });
-    assert.match((await ours("scrub", "--yes", "--discard-unreadable", "--timeout", "1s")).out, /1 failed/, fault);
+    assert.match((await ours("scrub", "--yes", "--discard-unreadable")).out, /1 failed/, fault);
   }
   bao.fault = undefined;
   assert.equal(await statuses(), "current unreadable");

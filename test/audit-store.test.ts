@@ -62,7 +62,7 @@ describe("other states in the bucket", { concurrency: 2 }, () => {
     const { cwd, bucket, summary } = await fleet();
     const kms = await startAws();
     t.after(kms.close);
-    const old = `key_provider "aws_kms" "old" {\nkms_key_id = "alias/states"\nkey_spec = "AES_256"\n}
+    const old = `key_provider "aws_kms" "old" {\nkms_key_id = "alias/states"\nkey_spec = "AES_256"\nmax_retries = 1\n}
       method "aes_gcm" "old" { keys = key_provider.aws_kms.old }\n`;
     const env = { ...service.fresh().env, AWS_ENDPOINT_URL_KMS: kms.url };
     const gone = await sealWith({ "main.tf": terraform(old + bothTargets(["old"])) }, state(), { env });
@@ -71,13 +71,12 @@ describe("other states in the bucket", { concurrency: 2 }, () => {
       "net/key.tf": terraform(literalMethod("main", 1) + old + bothTargets(["main", "old"])),
       "gone.gz": gzipSync(gone),
     });
-    const line = "audit --timeout 300ms";
-    assert.deepEqual(codesOf(await summary(line, env)), [
+    assert.deepEqual(codesOf(await summary("audit", env)), [
       "stop fallback gone.gz",
       "stop unclaimed s3://b/gone.tfstate",
     ]);
     await kms.close();
-    assert.deepEqual(codesOf(await summary(line, env)), [
+    assert.deepEqual(codesOf(await summary("audit", env)), [
       "stop not-covered gone.gz",
       "stop not-covered s3://b/gone.tfstate",
     ]);

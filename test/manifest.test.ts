@@ -129,15 +129,19 @@ describe("one deployment fails alone", { concurrency: 2 }, () => {
     "a missing variable file": ['var_files = ["no.tfvars"]', /app\/no.tfvars/],
     "a failing var_command": [varCommand("process.exit(1)"), /var_command of prod failed with exit status 1/],
     "a missing var_command": ['var_command = ["no-such-program"]', /var_command of prod was not found/],
-    "a hanging var_command": [varCommand("setTimeout(() => {}, 60000)"), /var_command of prod timed out/],
+    "a hanging var_command": [
+      varCommand("setTimeout(() => {}, 60000)"),
+      /var_command of prod timed out/,
+      "--timeout=100ms",
+    ],
     "a var_command that prints no variables": [varCommand("console.log('canary !')"), /output of var_command:1/],
     "a value of the wrong type": ['var_files = "x"', /tofucrypt.hcl:\d+:\d+: .*var_files/],
   };
-  for (const [name, [inputs, cause]] of Object.entries(cases)) {
+  for (const [name, [inputs, cause, ...flags]] of Object.entries(cases)) {
     test(name, async () => {
       const cwd = fleet(deployment("dev", "vars = { k = 1 }") + deployment("prod", inputs));
       for (const command of [["list"], ["check"], MIGRATE]) {
-        const { status, err } = await tofucrypt([...command, "--timeout", "2s"], { cwd });
+        const { status, err } = await tofucrypt([...command, ...flags], { cwd });
         assert.match(err, cause);
         assert.deepEqual([status, err.includes("canary")], [1, false]);
       }

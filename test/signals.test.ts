@@ -37,7 +37,7 @@ async function silentWriter(fifo) {
 
 async function interrupt({ child, done }, signal) {
   child.kill(signal);
-  await until(() => child.exitCode !== null || child.signalCode !== null, "the end", 20).finally(() =>
+  await until(() => child.exitCode !== null || child.signalCode !== null, "the end").finally(() =>
     child.kill("SIGKILL"),
   );
   return done;

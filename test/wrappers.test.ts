@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { list } from "tofucrypt";
 import { sealWith } from "./support/engine.ts";
 import { pathWith } from "./support/guide.ts";
@@ -12,9 +12,11 @@ import {
   folderWith,
   jsonLines,
   ok,
+  run,
   snapshot,
   startTofucrypt,
   tofucrypt,
+  until,
   writeFiles,
 } from "./support/run.ts";
 import { bothTargets, passphraseMethod, state, terraform } from "./support/samples.ts";
@@ -141,7 +143,6 @@ describe("a command fails its deployment alone, with no secret, if it", { concur
     fails: ['set -x; p="canary a b"; sops -d x', /exit status 127\n.*sops: command not found/],
     "lacks a variable": ["set -u; echo $STAGE", /STAGE: unbound variable/],
     "fails after it has planned": [`${PLAN}; false`, /exit status 1/],
-    hangs: ["sleep 60", /timed out after 3 s/],
     "asks a question": ["read -p 'Sure? ' answer < /dev/tty", /\/dev\/tty: /],
     "never calls tofu": ["true", /ended without asking tofu to plan/],
     "plans twice": [`${PLAN}; tofu plan -var p=canary`, /plans more than once/],
@@ -165,12 +166,23 @@ describe("a command fails its deployment alone, with no secret, if it", { concur
   })) {
     test(name, async () => {
       const { cwd, ours, assertUnder } = project(`if [ $1 = prod ]; then ${PLAN}; else ${script}; fi`);
-      const { status, err } = await ours("migrate --from-plaintext --timeout 300ms");
+      const { status, err } = await ours("migrate --from-plaintext");
       assert.match(err, cause);
       assert.deepEqual([status, readFileSync(join(cwd, "dev.tfstate"), "utf8")], [1, state()]);
       await assertUnder("prod");
     });
   }
+
+  test("hangs", async () => {
+    // The other deployment runs no program, so the short limit cannot fail it.
+    const prod = `dir = "app"\nvars = { p = "${secret("prod")}" }\nbackend_config = ["path=../prod.tfstate"]`;
+    const manifest = deployment("dev", 'dir = "."\ncommand = ["bash", "plan.sh"]') + deployment("prod", prod);
+    const { cwd, ours, assertUnder } = project("sleep 600", {}, manifest);
+    const { status, err } = await ours("migrate --from-plaintext --timeout 100ms");
+    assert.match(err, /timed out after 1 s/);
+    assert.deepEqual([status, readFileSync(join(cwd, "dev.tfstate"), "utf8")], [1, state()]);
+    await assertUnder("prod");
+  });
 });
 
 describe("commands", { concurrency: 2 }, () => {
@@ -205,13 +217,15 @@ describe("commands", { concurrency: 2 }, () => {
   });
 
   test("an interrupt ends all that one has started, and leaves no folder", async () => {
-    const { cwd, env, temporary } = project("(sleep 1; touch late) & touch started; sleep 60");
-    const { child, done } = startTofucrypt(["list"], { cwd, env });
-    while (!existsSync(join(cwd, "started"))) await sleep(10);
+    const { cwd, env, temporary } = project("(touch started; sleep 120; echo late) > pipe & sleep 120");
+    await ok(run("mkfifo", ["pipe"], { cwd }));
+    const { child, done } = startTofucrypt(["list", "-d", "app/dev"], { cwd, env });
+    // The pipe closes when every program that holds it has ended.
+    const written = readFile(join(cwd, "pipe"), "utf8");
+    await until(() => existsSync(join(cwd, "started")), "the command");
     child.kill("SIGINT");
     await done;
-    await sleep(1500);
-    assert.deepEqual([existsSync(join(cwd, "late")), readdirSync(temporary)], [false, []]);
+    assert.deepEqual([await written, readdirSync(temporary)], ["", []]);
   });
 });
 

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { createServer } from "node:http";
 import { test } from "node:test";
+import { mockClock } from "../../test/support/clock.ts";
 import { BASE_ENV, folderWith } from "../../test/support/run.ts";
 import { listen } from "../../test/support/servers.ts";
+import { SERVICE_TIMEOUT_MS } from "../core/limits.ts";
 import { Runtime } from "../core/runtime.ts";
 import { awsClient } from "./aws/client.ts";
 import { awsSettings } from "./aws/settings.ts";
@@ -47,14 +49,19 @@ for (const [cloud, signInAt] of Object.entries(CLOUDS)) {
     );
     t.after(close);
     const signIn = signInAt(`http://127.0.0.1:${port}`, (env) => {
-      const runtime = new Runtime({ env: { ...BASE_ENV, ...env }, timeoutMs: 4000 });
+      const runtime = new Runtime({ env: { ...BASE_ENV, ...env } });
       t.after(() => runtime.close());
       return runtime.context(folderWith());
     });
+    const pass = mockClock(t);
     const first = assert.rejects(signIn(), TimedOut);
     await hanging;
-    await new Promise((resolve) => setTimeout(resolve, 1000));
-    await Promise.all([first, signIn(), signIn()]);
+    pass(SERVICE_TIMEOUT_MS / 2);
+    const late = [signIn(), signIn()];
+    // They reach the sign-in without waiting for anything outside this process.
+    await new Promise(setImmediate);
+    pass(SERVICE_TIMEOUT_MS / 2);
+    await Promise.all([first, ...late]);
     assert.equal(requests, 2);
   });
 }

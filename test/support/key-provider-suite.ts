@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { after, afterEach, before, beforeEach, describe, test } from "node:test";
+import { SERVICE_TIMEOUT_MS } from "../../src/core/limits.ts";
 import { check } from "../../src/engine/check.ts";
+import { hurryRetries, mockClock } from "./clock.ts";
 import { file, runIn } from "./engine.ts";
 import { assertFails, folderWith } from "./run.ts";
 import { state, target, terraform } from "./samples.ts";
@@ -78,7 +80,7 @@ export function keyProviderSuite(type, start, { service: isService = false } = {
 
     if (!isService) return;
     const fail = (fault, faultCount = Number.POSITIVE_INFINITY) =>
-      Object.assign(fixture.service, { fault, faultCount });
+      Object.assign(fixture.service, { fault, faultCount, onHang: undefined });
     beforeEach(() => Object.assign(fail(undefined), { calls: { create: 0, recover: 0 } }));
 
     test("checking contacts nothing; reading is one call, which a decrypt-only role may make", async () => {
@@ -112,17 +114,21 @@ export function keyProviderSuite(type, start, { service: isService = false } = {
       ["throttled", /throttl/],
       ["outage", /unavailable/],
     ]) {
-      test(`${fault}: retried, then named, and never called a wrong key`, async () => {
+      test(`${fault}: retried, then named, and never called a wrong key`, async (t) => {
         fail(fault, 2);
         assert.equal(await decrypt(sealed), state());
         assert.equal(fixture.service.calls.recover, 3);
         fail(fault);
-        await refused(decrypt(sealed, { timeoutMs: 1500 }), "service", pattern);
+        hurryRetries(t);
+        await refused(decrypt(sealed), "service", pattern);
       });
     }
 
-    test("a hanging service times out", () =>
-      fail("hang") && refused(decrypt(sealed, { timeoutMs: 300 }), "service", /timed out/));
+    test("a hanging service times out", (t) => {
+      const pass = mockClock(t);
+      fail("hang").onHang = () => pass(SERVICE_TIMEOUT_MS);
+      return refused(decrypt(sealed), "service", /timed out/);
+    });
     test("an unreachable service is named", () =>
       refused(decrypt(sealed, fixture.unreachable), "service", /unreachable/));
     test("missing credentials are named", () =>
@@ -136,5 +142,6 @@ export function nextFault(service, kind) {
   const { fault } = service;
   if (!fault || fault === (kind === "create" ? "decrypt-denied" : "create-denied") || service.faultCount-- <= 0)
     return undefined;
+  if (fault === "hang") service.onHang?.();
   return fault.endsWith("denied") ? "denied" : fault;
 }

@@ -102,12 +102,14 @@ export async function assertFails(running, code, patterns, secrets) {
   for (const secret of secrets) assert.ok(!inspect(error, { depth: null }).includes(secret), text);
 }
 
-/** Polls until `condition` holds. */
+const realSetTimeout = setTimeout;
+
+/** Polls until `condition` holds, also under a mock clock. */
 export async function until(condition, what, seconds = 60) {
   const deadline = Date.now() + seconds * 1000;
   while (!(await condition())) {
     assert.ok(Date.now() < deadline, `gave up waiting for ${what}`);
-    await new Promise((resolve) => setTimeout(resolve, 20));
+    await new Promise((resolve) => realSetTimeout(resolve, 20));
   }
 }
 

@@ -5,6 +5,8 @@ import { start, until } from "./run.ts";
 /** Puts a server on a free loopback port, or on a Unix socket. `close` also cuts its open connections. */
 export async function listen(server, path) {
   const sockets = new Set();
+  // Node closes an idle connection after five seconds, which would cut a request now and then on a slow machine.
+  server.keepAliveTimeout = 0;
   server.on("connection", (socket) => {
     sockets.add(socket);
     socket.on("close", () => sockets.delete(socket)).on("error", () => {});

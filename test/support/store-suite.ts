@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { AccessDenied } from "../../src/core/errors.ts";
+import { SERVICE_TIMEOUT_MS } from "../../src/core/limits.ts";
 import { archiveName } from "../../src/stores/archive.ts";
+import { hurryRetries, mockClock } from "./clock.ts";
 import { auditIn, file, migrateIn, rotateIn } from "./engine.ts";
 import { folderWith, ok, tofucrypt } from "./run.ts";
 import { keyed, state } from "./samples.ts";
@@ -179,16 +181,18 @@ export function storeSuite(name, start, features) {
 
     const faultTest = (fault, title, body) => features.faults?.includes(fault) && test(title, body);
     const FOREVER = Number.POSITIVE_INFINITY;
-    /** A lasting fault is retried until the time limit. */
-    const BRIEF = { timeoutMs: 3000 };
 
     for (const [fault, pattern] of [
       ["denied", /denied/],
       ["missing", /not found|does not exist/],
       ["hang", /timed out/],
     ]) {
-      faultTest(fault, `${fault}: it is named, and never taken for no state`, async () => {
-        const { place, store, key } = await open(OLD, { timeoutMs: fault === "hang" ? 500 : undefined });
+      faultTest(fault, `${fault}: it is named, and never taken for no state`, async (t) => {
+        const { place, store, key } = await open(OLD);
+        if (fault === "hang") {
+          const pass = mockClock(t);
+          place.onRequest(() => pass(SERVICE_TIMEOUT_MS));
+        }
         place.fail(fault, FOREVER);
         const reading = store.read(key, {});
         await refused(reading, "service", pattern);
@@ -206,8 +210,9 @@ export function storeSuite(name, start, features) {
       });
     }
 
-    faultTest("upload-cut", "an upload that keeps failing leaves the state whole and unlocked", async () => {
-      const { place, store, key } = await open(OLD, BRIEF);
+    faultTest("upload-cut", "an upload that keeps failing leaves the state whole and unlocked", async (t) => {
+      const { place, store, key } = await open(OLD);
+      hurryRetries(t);
       place.fail("upload-cut", FOREVER);
       await refused(write(store, key, NEW), "service");
       assert.equal(text(await place.get("default")), OLD);
@@ -215,8 +220,9 @@ export function storeSuite(name, start, features) {
       await write(store, key, NEW);
     });
 
-    faultTest("unlock", "a lock that cannot be released is given with the command that lifts it", async () => {
-      const { place, store, key } = await open(OLD, BRIEF);
+    faultTest("unlock", "a lock that cannot be released is given with the command that lifts it", async (t) => {
+      const { place, store, key } = await open(OLD);
+      hurryRetries(t);
       const locked = await store.lock(key, {});
       const [{ id }] = await store.orphans.holders(key, {});
       place.fail("unlock", FOREVER);

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { createHash, generateKeyPairSync } from "node:crypto";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, afterEach, before, describe, test } from "node:test";
 import { inspect } from "node:util";
@@ -7,10 +8,12 @@ import { awsKms } from "../../../key-providers/aws-kms.ts";
 import { ACCOUNT, ROLE_ACCOUNT, roleArn, SECRET, startAws, TOKEN } from "../../../test/stand-ins/aws.ts";
 import { KEY, keysInEnv, kmsModule, SIGN_IN_FILES, signIns } from "../../../test/support/aws-sign-ins.ts";
 import { newAuthority } from "../../../test/support/certificates.ts";
+import { mockClock } from "../../../test/support/clock.ts";
 import { sealWith } from "../../../test/support/engine.ts";
-import { assertRefused, BASE_ENV, folderWith, ok, snapshot, tofucrypt } from "../../../test/support/run.ts";
+import { assertRefused, BASE_ENV, folderWith, ok, snapshot, tofucrypt, until } from "../../../test/support/run.ts";
 import { state } from "../../../test/support/samples.ts";
 import { freePort, startProxy } from "../../../test/support/servers.ts";
+import { SERVICE_TIMEOUT_MS } from "../../core/limits.ts";
 import { Runtime } from "../../core/runtime.ts";
 import { proxyFor } from "../proxy.ts";
 import { clientConfig, openConnection } from "./connection.ts";
@@ -29,8 +32,8 @@ afterEach(async () => {
 });
 
 /** One run. It gives a function that has a new provider, in a new folder, create a key. */
-function newRun(env, { files, timeoutMs } = {}) {
-  const runtime = new Runtime({ env: { ...BASE_ENV, ...local, ...keysInEnv, ...env }, timeoutMs });
+function newRun(env, { files } = {}) {
+  const runtime = new Runtime({ env: { ...BASE_ENV, ...local, ...keysInEnv, ...env } });
   runtimes.push(runtime);
   return async (values, call = {}) =>
     awsKms
@@ -132,11 +135,16 @@ test("equal settings share a sign-in across keys and folders, until it expires",
   assert.equal(last().signer, "ENV.brief");
 });
 
-test("a sign-in that is denied or hangs is not kept, and a throttled one is retried", async () => {
-  const create = newRun({}, { timeoutMs: 1000 });
+test("a sign-in that is denied or hangs is not kept, and a throttled one is retried", async (t) => {
+  const create = newRun();
   aws.stsFaults = [[403, "AccessDenied"], "hang", [400, "Throttling"]];
   await assert.rejects(create(deploy), { message: /access denied to the role .*deploy/, hint: /sts:AssumeRole/ });
-  await assert.rejects(create(deploy), /timed out/);
+  const pass = mockClock(t);
+  const hanging = assert.rejects(create(deploy), /timed out/);
+  await until(() => aws.stsFaults.length === 1, "the sign-in");
+  pass(SERVICE_TIMEOUT_MS);
+  await hanging;
+  t.mock.timers.reset();
   await create(deploy);
   assert.equal(last().signer, "ENV.deploy");
 });
@@ -215,15 +223,20 @@ test("the shared files are under USERPROFILE on Windows, and under HOME elsewher
   assert.deepEqual([awsHome({ env }, "win32"), awsHome({ env }, "linux")], [env.USERPROFILE, env.HOME]);
 });
 
-test("credential_process may take longer than a call, and an abort does not wait for it", async () => {
-  const files = { ...SIGN_IN_FILES, config: "[default]\ncredential_process = sleep 1.5; cat process.json" };
+test("credential_process may take longer than a call, and an abort does not wait for it", async (t) => {
+  const [started, go] = ["started", "go"].map((name) => join(folderWith(), name));
+  const command = `touch '${started}'; until [ -e '${go}' ]; do sleep 0.05; done; cat process.json`;
+  const files = { ...SIGN_IN_FILES, config: `[default]\ncredential_process = ${command}` };
   const env = { AWS_CONFIG_FILE: "config", AWS_ACCESS_KEY_ID: "" };
-  const [create, controller] = [newRun(env, { files, timeoutMs: 1000 }), new AbortController()];
+  const [create, controller, pass] = [newRun(env, { files }), new AbortController(), mockClock(t)];
   const values = { shared_config_files: [join(folderWith(files), "config")] };
   const [aborted, patient] = [create(values, controller), create(values)];
-  setTimeout(() => controller.abort(new Error("stop")), 100);
+  await until(() => existsSync(started), "the program");
+  pass(1.5 * SERVICE_TIMEOUT_MS);
+  controller.abort(new Error("stop"));
   await assert.rejects(aborted, /stop/);
   assert.deepEqual(actions(), []);
+  writeFileSync(go, "");
   await patient;
   assert.equal(last().signer, "PROCESS");
 });

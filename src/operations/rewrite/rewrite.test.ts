@@ -157,7 +157,7 @@ test("copies in --backup-dir are encrypted, private, audited and never rewritten
   assert.ok(!Object.values(snapshot(folder)).some((bytes) => bytes.includes(STATE_SECRET)));
 });
 
-test("a backup waits for its state's lock, whose holder and age are named", async () => {
+test("a backup waits for its state's lock, whose holder and age are named", async (t) => {
   const folder = folderWith({ "main.tf": keyed(1), [NAME]: S, [`${NAME}.backup`]: S, [`${NAME}.17.backup`]: S });
   const held = await new LocalStore({ folder }).lock(join(folder, NAME));
   const { files } = await migrateIn(folder);
@@ -165,8 +165,11 @@ test("a backup waits for its state's lock, whose holder and age are named", asyn
     assert.match(`${error.code} ${error.message}`, /^locked .*locked by \S*@\S+ for \d+ seconds/);
   assert.equal((await auditIn(folder)).summary.counts.plaintext, 3);
 
+  const { lock } = LocalStore.prototype;
+  t.mock.method(LocalStore.prototype, "lock", function (...args) {
+    return lock.apply(this, args).catch((error) => held.release().then(() => Promise.reject(error)));
+  });
   const waiting = migrateIn(folder, { lockTimeoutMs: 60_000 });
-  setTimeout(held.release, 100);
   assert.equal((await waiting).summary.counts.encrypted, 3);
 });
 

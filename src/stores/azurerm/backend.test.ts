@@ -6,6 +6,7 @@ import { WITH_SECRET } from "../../../test/stand-ins/azure.ts";
 import { versionedBlobs } from "../../../test/stand-ins/azure-blobs.ts";
 import { CLIENT, FEDERATED, fakeAz, SECRET, TENANT, TOKEN } from "../../../test/stand-ins/azure-entra.ts";
 import { ACCESS_KEY, backendBlock, blobOf, startStorageFront } from "../../../test/stand-ins/azure-storage.ts";
+import { mockClock } from "../../../test/support/clock.ts";
 import { auditIn, migrateIn, runIn } from "../../../test/support/engine.ts";
 import { assertFails, assertRefused, folderWith, jsonLines, ok, tofucrypt } from "../../../test/support/run.ts";
 import { keyed, STATE_SECRET, state } from "../../../test/support/samples.ts";
@@ -109,7 +110,10 @@ test("another server's page or 404 is neither a state nor the lack of one", asyn
   }
 });
 
-test("timeout_seconds limits a call", async () => {
+test("timeout_seconds limits a call", async (t) => {
+  const pass = mockClock(t);
+  front.onRequest(() => pass(1000));
+  t.after(() => front.onRequest(() => {}));
   front.fail("hang", 1);
   await assertFails(read(root("timeout_seconds = 1")), "service", [/within 1 s/], SECRETS);
 });

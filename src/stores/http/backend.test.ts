@@ -1,12 +1,15 @@
 import assert from "node:assert/strict";
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { createServer } from "node:http";
 import { after, test } from "node:test";
 import { startGitlab, TOKEN, USER } from "../../../test/stand-ins/gitlab.ts";
 import { newAuthority } from "../../../test/support/certificates.ts";
-import { assertFails, assertRefused, folderWith, ok, tofucrypt } from "../../../test/support/run.ts";
+import { mockClock } from "../../../test/support/clock.ts";
+import { assertFails, assertRefused, folderWith, ok, tofucrypt, until } from "../../../test/support/run.ts";
 import { keyed, STATE_SECRET, state } from "../../../test/support/samples.ts";
 import { listen } from "../../../test/support/servers.ts";
 import { withoutHistory } from "../../../test/support/without-history.ts";
+import { SERVICE_TIMEOUT_MS } from "../../core/limits.ts";
 import { Runtime } from "../../core/runtime.ts";
 import { http } from "./backend.ts";
 
@@ -44,18 +47,26 @@ test("it reads just before the write, and says when there is no lock", async () 
   assert.equal(kinds(bare.place), "read read write read");
 });
 
-test("a download may outlast the time limit for as long as it keeps coming", async () => {
-  const place = gitlab.fresh();
-  const store = http.create(place.settings, new Runtime({ env: place.env, timeoutMs: 1000 }).context("."));
+test("a download may outlast the time limit for as long as it keeps coming", async (t) => {
+  const [{ place, store }, pass] = [open(), mockClock(t)];
   const piece = Buffer.alloc(200_000, " ");
-  place.intercept = (_, response) => [response.write(piece), setTimeout(() => response.end(OLD), 1200)];
-  assert.equal(await read(store), piece + OLD);
-  place.intercept = (_, response) => [response.write("{")];
-  await refused(
-    read(http.create(place.settings, new Runtime({ timeoutMs: 100, env: {} }).context("."))),
-    "service",
-    /timed out/,
-  );
+  let [sending, receiving] = [];
+  const watch = ({ response }) => (receiving = response);
+  subscribe("http.client.response.finish", watch);
+  t.after(() => unsubscribe("http.client.response.finish", watch));
+  place.intercept = (_, response) => (sending = response);
+  async function stalledAfter(bytes) {
+    await until(() => sending, "the request");
+    sending.write(bytes);
+    await until(() => receiving?.socket.bytesRead > bytes.length && receiving.readableLength === 0, "the bytes");
+    pass(SERVICE_TIMEOUT_MS + 1000);
+  }
+
+  const [text] = await Promise.all([read(store), stalledAfter(piece).then(() => sending.end(OLD))]);
+  assert.equal(text, piece + OLD);
+  [sending, receiving] = [];
+  const another = http.create(place.settings, context({}));
+  await Promise.all([refused(read(another), "service", /timed out/), stalledAfter("{")]);
 });
 
 test("a retried write does not overwrite what came in between", async () => {

@@ -30,7 +30,7 @@ afterEach(() => {
 });
 
 function storeOf(t, type, values, more = {}, folder = folderWith()) {
-  const runtime = new Runtime({ env: { HOME: folder, APPDATA: folder, ...env, ...more }, timeoutMs: 5000 });
+  const runtime = new Runtime({ env: { HOME: folder, APPDATA: folder, ...env, ...more } });
   t.after(() => runtime.close());
   return type.create({ hostname: HOST, organization: "acme", ...values }, runtime.context(folder));
 }
