@@ -134,12 +134,6 @@ function vaultUrl(address: string): URL {
 
 function refusal({ status, codes, said }: VaultReply<unknown>, subject: string, operation: string): TofucryptError {
   if (status === 200) return serviceError(`the reply about ${subject} is incomplete`, "check vault_uri");
-  if (status === 401) {
-    return serviceError(
-      `the token was not accepted for ${subject}`,
-      "sign in to the vault's own tenant; check tenant_id",
-    );
-  }
   if (status === 404) {
     return serviceError(`${subject} was not found, or is deleted`, "check vault_key_name, or recover the deleted key");
   }

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { after, describe, test } from "node:test";
 import { zipSync } from "fflate";
-import { ARCHIVE_LIMITS } from "../src/core/limits.ts";
+import { ARCHIVE_LIMITS, SERVICE_TIMEOUT_MS } from "../src/core/limits.ts";
 import { list, push, rotate } from "../src/index.ts";
 import { unpack } from "../src/inventory/unpacking/unpack.ts";
 import { nativeLock } from "../src/stores/local/native-lock.ts";
@@ -15,6 +15,7 @@ import { ACCESS_KEY, backendBlock, blobOf, startStorageFront } from "./stand-ins
 import { startGcs } from "./stand-ins/gcs.ts";
 import { startGitlab } from "./stand-ins/gitlab.ts";
 import { startS3 } from "./stand-ins/s3.ts";
+import { mockClock } from "./support/clock.ts";
 import { runIn, sealWith } from "./support/engine.ts";
 import { needs } from "./support/platform.mjs";
 import {
@@ -258,6 +259,32 @@ describe("an interrupt", { concurrency: 2, ...needs("linux") }, () => {
     assert.match(err, new RegExp(`4 files: ${fleet.changed().length} rekeyed, \\d not reached`));
     assert.deepEqual([status, fleet.locked()], [1, []]);
   });
+});
+
+test("after an interrupt, a silent S3 is waited for one time limit, and the lock is named", async (context) => {
+  const [fleet, interrupt, pass] = [bucketOf(named(2)), new AbortController(), mockClock(context)];
+  const silent = [];
+  fleet.place.onRequest((request) => {
+    if (silent.length === 0 && !isWrite(request)) return undefined;
+    interrupt.abort();
+    pass(silent.push(request.step) === 1 ? SERVICE_TIMEOUT_MS : 3000);
+    return new Promise(() => {});
+  });
+  const { cwd, env } = checkout(fleet);
+  let summary;
+  await assert.rejects(
+    async () => {
+      for await (summary of rotate({
+        dir: cwd,
+        env: { ...BASE_ENV, ...env },
+        concurrency: 1,
+        signal: interrupt.signal,
+      }));
+    },
+    { name: "AbortError" },
+  );
+  assert.deepEqual(silent, ["PUT state", "GET state", "GET lock"]);
+  assert.deepEqual([summary.locksLeft.length, fleet.locked(), fleet.changed()], [1, ["r0"], []]);
 });
 
 describe("the locks of a killed run", { concurrency: 2, ...needs("linux") }, () => {

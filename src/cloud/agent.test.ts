@@ -9,6 +9,9 @@ import { listen } from "../../test/support/servers.ts";
 import { Runtime } from "../core/runtime.ts";
 import { gcs } from "../stores/gcs/backend.ts";
 import { http } from "../stores/http/backend.ts";
+import { agentFor } from "./agent.ts";
+import { callService, retrying } from "./calls.ts";
+import { send } from "./http.ts";
 
 /** A context whose proxy opens no tunnel, and gives this answer instead. */
 async function behindProxy(t, status, body = "", more = {}) {
@@ -61,4 +64,24 @@ test("a proxy with an unknown certificate gets no password, whatever NODE_TLS_RE
   const store = http.create({ address: "https://states.test/a", retry_max: 0 }, context);
   await assertFails(store.read("default", {}), "service", [/certificate/], ["canary"]);
   assert.equal(requests, 0);
+});
+
+test("a connection that the server has just closed as idle fails no call, even with retries turned off", async (t) => {
+  const server = createServer((_, response) => response.end());
+  const [{ port, close }, runtime] = [await listen(server), new Runtime({ env: {} })];
+  t.after(() => Promise.all([close(), runtime.close()]));
+  const context = runtime.context(".");
+  const request = { agent: agentFor(context), method: "PUT", url: new URL(`http://127.0.0.1:${port}`), headers: {} };
+  const onUnanswered = t.mock.fn();
+  const call = () =>
+    callService(retrying(context, "it", { max: 0 }), { onUnanswered }, () => send({ ...request, service: "it" }));
+  await call();
+  await new Promise(setImmediate);
+  server.closeIdleConnections();
+  assert.equal((await call()).status, 200);
+  assert.equal(onUnanswered.mock.callCount(), 1);
+
+  server.removeAllListeners("request").on("request", ({ socket }) => socket.destroy());
+  await assert.rejects(call(), /the connection was cut/);
+  assert.equal(onUnanswered.mock.callCount(), 3);
 });

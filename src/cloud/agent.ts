@@ -61,7 +61,9 @@ class RoutingAgent extends Agent {
     return protocol ? protocol === "https:" : super.isSecureEndpoint(options);
   }
 
-  override connect(_request: ClientRequest, options: AgentConnectOpts): HttpAgent {
+  override connect(request: ClientRequest, options: AgentConnectOpts): HttpAgent {
+    // `networkFault` needs to know this, and an SDK passes on only the error.
+    request.prependOnceListener("error", (error) => Object.assign(error, { reusedSocket: request.reusedSocket }));
     const { secureEndpoint: secure, host = "localhost", port } = options;
     const url = new URL(`${secure ? "https" : "http"}://${host.includes(":") ? `[${host}]` : host}:${port}`);
     const { socketPath, ca = [] } = this.#settings;

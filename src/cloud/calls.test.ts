@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { syncBuiltinESMExports } from "node:module";
 import { test as realTimeTest } from "node:test";
 import { Runtime } from "../core/runtime.ts";
+import { batchSignal } from "./breaker.ts";
 import { callService, retrying } from "./calls.ts";
 import { CredentialsRejected, networkFault, statusFault } from "./faults.ts";
 import { sharedSignIn } from "./shared-sign-in.ts";
@@ -133,4 +134,16 @@ test("credentials that are rejected are renewed once for all the calls that used
   valid = undefined;
   await assert.rejects(call(), CredentialsRejected);
   assert.equal(signIns, 3);
+});
+
+test("only after an interrupt, and only while it stays silent, a service gets less than the time limit", async () => {
+  const [policy, interrupt] = [policyOf(runFor(4000)), new AbortController()];
+  const silence = () => callService(policy, {}, () => new Promise(() => {}));
+  await callService(policy, { signal: batchSignal(interrupt.signal) }, async () => {});
+  await assert.rejects(silence(), /within 4 s/);
+  await assert.rejects(silence(), /within 4 s/);
+  interrupt.abort();
+  await assert.rejects(silence(), /within 3 s/);
+  await callService(policy, {}, async () => {});
+  await assert.rejects(silence(), /within 4 s/);
 });

@@ -3,7 +3,7 @@ import { outageOf } from "../core/errors.ts";
 import type { Call, PluginContext } from "../core/plugins.ts";
 import type { Route } from "../core/store.ts";
 import { breakerOf } from "./breaker.ts";
-import { CredentialsRejected, PassingFault, TimedOut, Unanswered, Unavailable } from "./faults.ts";
+import { CredentialsRejected, PassingFault, StaleConnection, TimedOut, Unanswered, Unavailable } from "./faults.ts";
 import { Pace, traffic } from "./pace.ts";
 
 // Time limits and retries, the same for every service.
@@ -11,6 +11,8 @@ import { Pace, traffic } from "./pace.ts";
 const FEW_RETRIES = 4;
 const FIRST_PAUSE_MS = 80;
 const LONGEST_PAUSE_MS = 4000;
+/** After an interrupt, a silent service gets only this long for each call that is left, such as a lock's release. */
+const LAST_CHANCE_MS = 3000;
 /** The slowest link that a transfer is waited for on. */
 const BYTES_PER_SECOND = 100_000;
 
@@ -38,8 +40,10 @@ export interface CallPolicy {
   readonly bytes?: (() => number) | undefined;
   /** With it, a batch gives up on a service that keeps failing. */
   readonly route?: Route | undefined;
-  /** Forgets the credentials that were in use at this `performance.now()`, so that the next try signs in again. */
-  readonly renew?: ((usedAt: number) => void) | undefined;
+  /** Runs before the time limit starts, for a sign-in with a limit of its own, such as a program that may prompt. */
+  readonly signInFirst?: (() => Promise<unknown>) | undefined;
+  /** Forgets the credentials, so that the next try signs in again. It gets the rejected try's `performance.now()`. */
+  readonly renew?: ((began: number) => void) | undefined;
 }
 
 /** The policy that retries. All calls of a run to one `service`, or to one `server` of it, share their pace. */
@@ -59,10 +63,28 @@ export function callService<T>(
   attempt: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const breaker = breakerOf(call.signal);
-  const run = (): Promise<T> => withRetries(policy, call, attempt);
+  const pace = policy.retry?.pace;
+  if (breaker && pace) pace.batch = call.signal;
+  async function run(): Promise<T> {
+    if (policy.signInFirst) await signInAhead(policy.signInFirst, call);
+    const timeoutMs = pace?.isGivenUp ? Math.min(policy.timeoutMs, LAST_CHANCE_MS) : policy.timeoutMs;
+    return withRetries({ ...policy, timeoutMs }, call, attempt);
+  }
   if (!breaker || !policy.route) return run();
-  // A refusal is an answer too.
+  // A refusal shows that the service is up, so the breaker counts it as a success.
   return breaker.run(policy.route, run, (end) => (end.status === "rejected" && outageOf(end.reason)) || "success");
+}
+
+/** An abort ends only the wait, since other calls may share the sign-in. A passing fault is left to the retries. */
+function signInAhead(signIn: () => Promise<unknown>, { signal }: Call): Promise<unknown> {
+  signal?.throwIfAborted();
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal?.reason);
+    signal?.addEventListener("abort", abort);
+    signIn()
+      .then(resolve, (error: unknown) => (error instanceof PassingFault ? resolve(undefined) : reject(error)))
+      .finally(() => signal?.removeEventListener("abort", abort));
+  });
 }
 
 async function withRetries<T>(
@@ -95,12 +117,14 @@ async function withRetries<T>(
     }
     const timedOut = new TimedOut(service, spentMs);
     if (isTrying) onUnanswered?.(timedOut);
+    retry?.pace.timedOut(start);
     controller.abort(lastFault ?? timedOut);
   }
 
   async function tries(): Promise<T> {
     let { renew } = policy;
-    for (let retries = 0; ; retries++) {
+    let mayReconnect = true;
+    for (let retries = 0; ; ) {
       await retry?.pace.turn(start + timeoutMs / 2, signal);
       signal.throwIfAborted();
       const began = performance.now();
@@ -113,6 +137,10 @@ async function withRetries<T>(
         setTrying(false);
         if (signal.aborted) throw error;
         if (error instanceof Unanswered) onUnanswered?.(error);
+        if (error instanceof StaleConnection && retry && mayReconnect) {
+          mayReconnect = false;
+          continue;
+        }
         if (error instanceof Unavailable) retry?.pace.failed(error, began);
         else if (!(error instanceof PassingFault)) retry?.pace.answered();
         if (error instanceof CredentialsRejected && renew) {
@@ -120,7 +148,7 @@ async function withRetries<T>(
           renew = undefined;
           continue;
         }
-        const pause = error instanceof PassingFault ? pauseAfter(error, retries, start, policy) : undefined;
+        const pause = error instanceof PassingFault ? pauseAfter(error, retries++, start, policy) : undefined;
         if (pause === undefined) throw error;
         lastFault = error as PassingFault;
         if (error instanceof Unavailable) retry?.pace.hold(error.waitMs);

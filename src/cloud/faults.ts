@@ -3,19 +3,18 @@ import { systemCode } from "../core/system-error.ts";
 
 // What can go wrong with a request, in the same words for every service. The class decides how it is retried.
 
-/** It may be gone on the next try, but a wrong setting is as likely. It is tried a few times. */
-export class PassingFault extends TofucryptError {
+/** A fault of a service or a credential, which other states will meet too. A batch gives up when it repeats. */
+export class SharedFault extends TofucryptError {
   constructor(message: string, hint: string) {
     super("service", message, { hint, outage: { reason: message } });
   }
 }
 
+/** It may be gone on the next try, but a wrong setting is as likely. It is tried a few times. */
+export class PassingFault extends SharedFault {}
+
 /** The service does not know the credentials, or no longer. It is tried once more if they can be renewed. */
-export class CredentialsRejected extends TofucryptError {
-  constructor(message: string, hint: string) {
-    super("service", message, { hint, outage: { reason: message } });
-  }
-}
+export class CredentialsRejected extends SharedFault {}
 
 /** The service is there and cannot serve now. It is tried until the time limit. */
 export class Unavailable extends PassingFault {
@@ -43,14 +42,16 @@ export class Throttled extends Unavailable {
 /** The service may have done what was asked, or may still do it. */
 export class Unanswered extends Unavailable {}
 
+/** The server closed a kept-alive connection just as we reused it. One more try follows, even with retries turned off. */
+export class StaleConnection extends Unanswered {}
+
 /** We stopped waiting. The service may still do what was asked. */
-export class TimedOut extends TofucryptError {
+export class TimedOut extends SharedFault {
   constructor(service: string, timeoutMs: number) {
-    const reason = `${service} timed out: no answer within ${timeoutMs / 1000} s`;
-    super("service", reason, {
-      outage: { reason },
-      hint: "check the network and the endpoint, or allow more time with --timeout",
-    });
+    super(
+      `${service} timed out: no answer within ${timeoutMs / 1000} s`,
+      "check the network and the endpoint, or allow more time with --timeout",
+    );
   }
 }
 
@@ -81,18 +82,23 @@ export function tunnelRefused(status: number): Error {
 export function networkFault(service: string, error: unknown): TofucryptError | undefined {
   const code = systemCode(error) ?? "";
   const cause = UNREACHABLE.get(code);
-  const Fault = AFTER_SENDING.includes(code) ? Unanswered : PassingFault;
-  if (cause) return new Fault(`${service} is unreachable: ${cause}`, "check the network, the proxy and the endpoint");
+  if (cause) {
+    const Cut = (error as { reusedSocket?: boolean }).reusedSocket ? StaleConnection : Unanswered;
+    const Fault = AFTER_SENDING.includes(code) ? Cut : PassingFault;
+    return new Fault(`${service} is unreachable: ${cause}`, "check the network, the proxy and the endpoint");
+  }
   const [, status] = /^PROXY_(\w+)$/.exec(code) ?? [];
   if (status) {
     const message = `${service} is unreachable: the proxy refused to connect to it (HTTP ${status})`;
     const hint = "check the host's name, HTTPS_PROXY with its user and password, and NO_PROXY";
-    return statusFault(service, Number(status)) ? new PassingFault(message, hint) : serviceError(message, hint);
+    return statusFault(service, Number(status)) ? new PassingFault(message, hint) : new SharedFault(message, hint);
   }
-  if (/CERT|SELF_SIGNED|UNABLE_TO_|^ERR_(TLS|SSL)_|^EPROTO$/.test(code)) {
-    return new TofucryptError("service", `${service} is unreachable: TLS failed (${code})`, {
-      hint: "if a private authority signed its certificate, name that authority's file in SSL_CERT_FILE",
-    });
+  const isHandshake = /CERT|SELF_SIGNED|UNABLE_TO_/.test(code);
+  if (isHandshake || /^ERR_(TLS|SSL)_|^EPROTO$/.test(code)) {
+    const message = `${service} is unreachable: TLS failed (${code})`;
+    const hint = "if a private authority signed its certificate, name that authority's file in SSL_CERT_FILE";
+    // TLS can also fail after a request has arrived, and a lock's request must then be followed up.
+    return isHandshake ? new SharedFault(message, hint) : serviceError(message, hint);
   }
   const inner = (error as { cause?: unknown } | null)?.cause;
   return inner && inner !== error ? networkFault(service, inner) : undefined;

@@ -1,5 +1,5 @@
 import { posix, resolve } from "node:path";
-import { configError, TofucryptError } from "../core/errors.ts";
+import { configError } from "../core/errors.ts";
 import { decodeJson, encodeJson, isRecord } from "../core/json.ts";
 import { once } from "../core/memo.ts";
 import type { Call, PluginContext } from "../core/plugins.ts";
@@ -8,12 +8,14 @@ import { agentFor, type NetworkSettings } from "./agent.ts";
 import { routeTo } from "./breaker.ts";
 import { callService, retrying } from "./calls.ts";
 import { readSettingFile, settingPath } from "./credential-file.ts";
-import { PassingFault, statusFault } from "./faults.ts";
+import { CredentialsRejected, PassingFault, statusFault } from "./faults.ts";
 import { type HttpReply, send } from "./http.ts";
 import { certificatesIn, filesIn } from "./trust.ts";
 
 const SERVICE = "OpenBao";
 const NOT_SUPPORTED = ["SRV_LOOKUP", "RATE_LIMIT"];
+/** An expired token and a missing permission both get a 403. This path needs no policy, so it tells them apart. */
+const OPEN_TO_EVERY_TOKEN = "sys/internal/ui/mounts";
 
 export interface OpenBaoReply {
   readonly status: number;
@@ -22,7 +24,7 @@ export interface OpenBaoReply {
   readonly errors: string;
 }
 
-/** Writes to one path of the API. Throttling and outages are retried; any other status is the caller's to word. */
+/** Writes to one path of the API. Outages are retried, and a rejected token is thrown. Any other status is the caller's to word. */
 export type OpenBaoWrite = (path: string, body: unknown, call: Call) => Promise<OpenBaoReply>;
 
 /** BAO_ wins over VAULT_ even when it is empty. */
@@ -56,11 +58,13 @@ export function openBaoClient(context: PluginContext, block: { address?: string;
   const socketPath = socket && resolve(context.folder, socket);
   const agent = once(async () => agentFor(context, { ...(await networkSettings(context, setting)), socketPath }));
 
-  async function attempt(url: URL, body: Uint8Array, signal: AbortSignal): Promise<HttpReply> {
+  /** A write, or without a body a read. */
+  async function attempt(path: string, body: Uint8Array | undefined, signal: AbortSignal): Promise<HttpReply> {
+    const url = new URL(`${address.replace(/\/+$/, "")}/v1/${path}`);
     const request = {
       service: `${SERVICE} at ${socket ?? url.host}`,
       agent: await agent(),
-      method: "PUT",
+      method: body ? "PUT" : "GET",
       headers,
       body,
       signal,
@@ -74,11 +78,13 @@ export function openBaoClient(context: PluginContext, block: { address?: string;
 
   return (path, body, call) =>
     callService(
-      { ...retrying(context, SERVICE, { max, server: given }), route: routeTo(posix.basename(path), given, token) },
+      {
+        ...retrying(context, SERVICE, { max, server: given }),
+        route: routeTo(posix.basename(path), given, namespace, token),
+      },
       call,
       async (signal) => {
-        const url = new URL(`${address.replace(/\/+$/, "")}/v1/${path}`);
-        const { status, headers: replied, body: text } = await attempt(url, encodeJson(body), signal);
+        const { status, headers: replied, body: text } = await attempt(path, encodeJson(body), signal);
         const json = decodeJson(text);
         const { data, errors } = isRecord(json) ? json : ({} as Record<string, unknown>);
         const said = Array.isArray(errors) ? errors.join("; ").replace(/\s+/g, " ").trim() : "";
@@ -87,9 +93,16 @@ export function openBaoClient(context: PluginContext, block: { address?: string;
         const fault = statusFault(SERVICE, status === 412 ? 503 : status, replied["retry-after"]);
         if (fault && !/cipher|authentication failed/.test(said)) throw fault;
         if (!token && (status === 401 || status === 403 || /missing client token/.test(said))) {
-          throw new TofucryptError("service", `no credentials for ${SERVICE}`, {
-            hint: "set BAO_TOKEN or VAULT_TOKEN; like OpenTofu, tofucrypt does not read ~/.vault-token",
-          });
+          throw new CredentialsRejected(
+            `no credentials for ${SERVICE}`,
+            "set BAO_TOKEN or VAULT_TOKEN; like OpenTofu, tofucrypt does not read ~/.vault-token",
+          );
+        }
+        if (status === 403 && (await attempt(OPEN_TO_EVERY_TOKEN, undefined, signal)).status === 403) {
+          throw new CredentialsRejected(
+            `${SERVICE} does not know the token: it is wrong, expired or revoked`,
+            "sign in again; check token, BAO_TOKEN or VAULT_TOKEN, and the namespace",
+          );
         }
         return { status, data: isRecord(data) ? data : {}, errors: redact(said, context.env, [token]).slice(0, 200) };
       },

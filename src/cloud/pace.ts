@@ -17,6 +17,10 @@ export class Pace {
   #widenedAt = 0;
   #nextStart = 0;
   #failingSince: number | undefined;
+  #answeredAt = 0;
+  #isSilent = false;
+  /** The signal of the batch that uses the service. Its writes and lock releases do not carry it. */
+  batch: AbortSignal | undefined;
 
   /** Waits until a request may start, but not past `latest`: a call gets its try, such as to release a lock. */
   async turn(latest: number, signal: AbortSignal): Promise<void> {
@@ -27,6 +31,8 @@ export class Pace {
 
   answered(): void {
     this.#failingSince = undefined;
+    this.#answeredAt = performance.now();
+    this.#isSilent = false;
     this.#gapMs = this.#gapMs < 1 ? 0 : this.#gapMs * NARROWING;
   }
 
@@ -37,6 +43,16 @@ export class Pace {
     traffic.slowdowns++;
     this.#widenedAt = performance.now();
     this.#gapMs = Math.min(Math.max(2 * this.#gapMs, FIRST_GAP_MS), WIDEST_GAP_MS);
+  }
+
+  /** A call that started at `began` reached its time limit. */
+  timedOut(began: number): void {
+    this.#isSilent ||= this.#answeredAt <= began;
+  }
+
+  /** The user has interrupted the batch, and the service has answered nothing for a whole time limit. */
+  get isGivenUp(): boolean {
+    return this.#isSilent && this.batch?.aborted === true;
   }
 
   /** Holds every request back for this long. */

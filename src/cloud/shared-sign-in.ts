@@ -6,8 +6,8 @@ const TOGETHER = 0.1;
 
 export interface SharedSignIn<T> {
   (): Promise<T>;
-  /** Drops the result if it was there at this `performance.now()`. Requests that fail together so renew it once. */
-  forget(usedAt: number): void;
+  /** Drops the result, which a service has rejected. See `renewingOnce`. */
+  forget(began: number): void;
 }
 
 /**
@@ -19,13 +19,13 @@ export function sharedSignIn<T>(
   signIn: () => Promise<T>,
   isStale: (value: T) => boolean = () => false,
 ): SharedSignIn<T> {
-  let kept: { readonly value: T; readonly since: number } | undefined;
+  let kept: { readonly value: T } | undefined;
   let pending: { readonly result: Promise<T>; readonly began: number } | undefined;
 
   async function attempt(): Promise<T> {
     try {
       const value = await signIn();
-      kept = { value, since: performance.now() };
+      kept = { value };
       return value;
     } catch (error) {
       // Every state that needs these credentials will fail in the same way.
@@ -53,9 +53,21 @@ export function sharedSignIn<T>(
     });
   }
 
-  return Object.assign(current, {
-    forget(usedAt: number): void {
-      if (kept && kept.since <= usedAt) kept = undefined;
-    },
+  const forget = renewingOnce(() => {
+    kept = undefined;
   });
+  return Object.assign(current, { forget });
+}
+
+/**
+ * Makes a policy's `renew`, which is told when the rejected request began. A request that began before the last
+ * renewal does not cause another, so requests that fail together sign in again only once.
+ */
+export function renewingOnce(forget: () => void): (began: number) => void {
+  let renewedAt = 0;
+  return (began) => {
+    if (began < renewedAt) return;
+    renewedAt = performance.now();
+    forget();
+  };
 }

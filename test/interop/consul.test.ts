@@ -54,7 +54,31 @@ async function write(store, content, meanwhile = () => {}) {
 const faults = ["denied", "missing", "throttled", "hang", "upload-cut", "reply-lost", "lock-reply-lost", "unlock"];
 storeSuite("consul", shared(), { workspaces: true, orphans: true, url: true, faults });
 storeKillSuite("consul", shared({ chunked: true }), { history: true });
-storeBatchSuite("consul", shared());
+storeBatchSuite("consul", shared(), { isWrite: (_, body) => body.includes('"Verb":"cas"') });
+
+test("consul: a token's file is read again when its token is deleted, and a fixed token stops the batch", async () => {
+  const place = await server.place();
+  await place.put("default", state());
+  const [first, folder] = [await server.newToken(policy(place.path)), folderWith()];
+  writeFiles(folder, { token: first.SecretID });
+  const store = storeOf({ ...place, token: undefined }, {}, { CONSUL_HTTP_TOKEN_FILE: "token" }, folder);
+  await store.read(place.path, {});
+  await server.api("DELETE", `acl/token/${first.AccessorID}`);
+  writeFiles(folder, { token: place.token });
+  assert.equal(Buffer.from(await store.read(place.path, {})).toString(), state());
+
+  const backend = (name) => place.backend.replace(place.token, first.SecretID).replace(place.path, name);
+  const modules = Array.from({ length: 40 }, (_, i) => `r${i}`).map((name) => [
+    `${name}/main.tf`,
+    `${keyed(1)}terraform {\n${backend(name)}\n}\n`,
+  ]);
+  const result = await tofucrypt(["rotate", "--json", "--concurrency=1"], {
+    cwd: folderWith(Object.fromEntries(modules)),
+  });
+  const { halts, notReached } = jsonLines(result).at(-1);
+  assert.deepEqual([result.status, halts.length, notReached > 0], [1, 1, true]);
+  assert.match(halts[0].reason, /does not know the token/);
+});
 
 for (const [i, release] of RELEASES.entries()) {
   test(`consul: locks, migrate and rotate beside tofu ${release}`, async () =>

@@ -65,7 +65,7 @@ storeSuite("kubernetes", shared, {
   faults: ["denied", "missing", "hang", "throttled", "upload-cut", "reply-lost", "lock-reply-lost", "unlock"],
 });
 storeKillSuite("kubernetes", shared);
-storeBatchSuite("kubernetes", shared);
+storeBatchSuite("kubernetes", shared, { isWrite: ({ method, url }) => method === "PUT" && url.includes("/secrets/") });
 
 test("there is no history, so push keeps the replaced state", async () => withoutHistory(await server.fresh()));
 

@@ -42,6 +42,11 @@ test("Vault's own refusals are named", async () => {
     /"update" on transit\/datakey\/plaintext\/aging/,
   );
 
+  const bare = (await api("auth/token/create", { policies: ["reader"], no_default_policy: true })).auth.client_token;
+  assertRefused(await ours("encrypt", state(), "aging", "", { VAULT_TOKEN: bare }), 1, /access denied to the key/);
+  await api("auth/token/revoke", { token: bare });
+  assertRefused(await ours("decrypt", sealed, "aging", "", { VAULT_TOKEN: bare }), 1, /does not know the token/);
+
   await api("transit/keys/aging/rotate");
   await api("transit/keys/aging/config", { min_decryption_version: 2 });
   assertRefused(await ours("decrypt", sealed, "aging"), 1, /is disabled/);

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { chmodSync } from "node:fs";
+import { chmodSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { pipeline } from "node:stream";
@@ -51,6 +51,43 @@ test("all the tables around a backend are listed, each with a store of its own",
   const stored = (serial) => [Buffer.byteLength(state({ serial })), state({ serial })];
   assert.deepEqual(found, { "around-0": stored(0), "around-1": stored(1) });
   for (const { schema } of places) await server.sql(`DELETE FROM ${escapeIdentifier(schema)}.states`);
+});
+
+test("list and a dry run show a lock while it is held, and take none", async () => {
+  const place = await server.fresh();
+  for (const workspace of ["default", "dev"]) await place.put(workspace, state());
+  const cwd = folderWith({ "main.tf": `${keyed(1)}terraform {\n${place.backend}\n}\n` });
+  async function shown(...words) {
+    const { findings } = jsonLines(await tofucrypt([...words, "--json"], { cwd })).at(-1);
+    return findings.flatMap(({ code, message, locations }) => (code === "locked" ? `${locations}: ${message}` : []));
+  }
+  const held = await storeOf(place).lock("dev", {});
+  for (const words of [["list"], ["migrate", "--from-plaintext", "--dry-run"]])
+    assert.match(String(await shown(...words)), /^[^,]*\/dev: it is locked by tofu in server process \d+/);
+  assert.equal((await advisoryLocks()).length, 1);
+  await held.release();
+  assert.deepEqual(await shown("list"), []);
+});
+
+test("a password file is read for each connection, and a wrong password stops the batch", async () => {
+  const [place, folder] = [await server.fresh(), folderWith()];
+  const store = storeOf(place, "", { PGPASSWORD: undefined }, folder);
+  const save = (password) => writeFileSync(join(folder, ".pgpass"), `*:*:*:*:${password}`, { mode: 0o600 });
+  save("made-up-expired");
+  await refused(store.read("default", {}), "service", /denied the sign-in/);
+  save(PASSWORD.replace(":", "\\:"));
+  assert.equal(await store.read("default", {}), undefined);
+
+  const conn = `host=127.0.0.1 port=${server.port} dbname=postgres user=tofu password=made-up-expired`;
+  const module = (name) =>
+    `${keyed(1)}terraform {\nbackend "pg" {\nconn_str = "${conn}"\nschema_name = "${name}"\n}\n}\n`;
+  const cwd = folderWith(
+    Object.fromEntries(Array.from({ length: 40 }, (_, i) => `r${i}`).map((name) => [`${name}/main.tf`, module(name)])),
+  );
+  const result = await tofucrypt(["rotate", "--json", "--concurrency=1"], { cwd });
+  const { halts, notReached } = jsonLines(result).at(-1);
+  assert.deepEqual([result.status, halts.length, notReached > 0], [1, 1, true]);
+  assert.match(halts[0].reason, /denied the sign-in/);
 });
 
 test("there is no history, so push keeps the replaced state", async () => withoutHistory(await server.fresh()));

@@ -43,7 +43,7 @@ export async function startStorageFront(serve) {
   const hasToken = (headers, resource) => {
     const [token, way, audience] = headers.authorization?.split("|") ?? [];
     front.way = way ?? front.way;
-    return token === `Bearer ${TOKEN}` && audience === resource;
+    return token === `Bearer ${TOKEN}` && audience === resource && !front.isRevoked?.(headers.authorization);
   };
 
   async function answerBlob(request) {

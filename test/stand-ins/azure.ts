@@ -53,7 +53,7 @@ export async function startAzure() {
   function answerVault({ method, headers }, url, body) {
     const resource = url.host === HSM ? "https://managedhsm.azure.net" : "https://vault.azure.net";
     const [token, way, audience] = headers.authorization?.split("|") ?? [];
-    if (token !== `Bearer ${TOKEN}` || audience !== resource) {
+    if (token !== `Bearer ${TOKEN}` || audience !== resource || azure.isRevoked?.(headers.authorization)) {
       azure.challenges++;
       const challenge = `Bearer authorization="https://${LOGINS[0]}/${TENANT}", resource="${resource}"`;
       return [...failure(401, "Unauthorized", "No valid token."), { "www-authenticate": challenge }];

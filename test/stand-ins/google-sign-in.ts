@@ -59,6 +59,7 @@ export async function startSignIn(certificate) {
 
   function bearer(header = "") {
     const token = header.replace(/^Bearer /, "");
+    if (signIn.isRevoked?.(token)) return undefined;
     const claims = signedClaims(token);
     return claims ? { who: claims.iss, scope: claims.scope } : tokens.get(token);
   }

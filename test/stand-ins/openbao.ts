@@ -26,10 +26,13 @@ export async function startOpenBao(tls) {
   async function handle(request, response) {
     const reply = (status, json) => response.writeHead(status).end(JSON.stringify(json));
     const refuse = (status, error) => reply(status, { errors: [error] });
+    const isKnown = request.headers["x-vault-token"] === TOKEN;
+    if (request.url === "/v1/sys/internal/ui/mounts")
+      return isKnown ? reply(200, {}) : refuse(403, "permission denied");
     const body = JSON.parse(await bodyOf(request));
     service.requests.push({ url: request.url, headers: request.headers });
     const [, operation, name] = /\/(datakey\/plaintext|decrypt)\/([^/]+)$/.exec(request.url);
-    if (request.headers["x-vault-token"] !== TOKEN) return refuse(403, "permission denied");
+    if (!isKnown) return refuse(403, "permission denied");
     await service.before?.(name);
     const fault = nextFault(service, operation === "decrypt" ? "recover" : "create");
     if (fault) return fault === "hang" || refuse(...FAULTS[fault]);

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { startOpenBao, TOKEN } from "../stand-ins/openbao.ts";
 import { file, runIn } from "./engine.ts";
-import { folderWith, jsonLines, ok, startTofucrypt, writeFiles } from "./run.ts";
+import { folderWith, jsonLines, ok, startTofucrypt, tofucrypt, until, writeFiles } from "./run.ts";
 import { state, target, terraform } from "./samples.ts";
 import { harness } from "./store-harness.ts";
 
@@ -14,9 +14,10 @@ const KEY_CALLS_PER_STATE = 3;
 
 /**
  * Faults in the middle of a batch. It starts many processes, so it runs with the interop tests. `start` is as for
- * `storeSuite`. No output of any run may hold a secret.
+ * `storeSuite`. No output of any run may hold a secret. For a store whose locks outlive a run, `isWrite` may say which
+ * request of `onRequest` writes a state.
  */
-export function storeBatchSuite(name, start) {
+export function storeBatchSuite(name, start, { isWrite } = {}) {
   describe(`store ${name}, in a batch`, () => {
     const tools = harness(start);
 
@@ -66,6 +67,37 @@ export function storeBatchSuite(name, start) {
       assert.deepEqual(changed, order);
       await ok(rotate().done);
     });
+
+    if (isWrite) {
+      test("list shows the locks of a killed run, and one unlock lifts them and no other", async (t) => {
+        const { order, places, rotate, changedBy, lock, ours, holderOf } = await openBatch(t, tools);
+        const [theirs, ...rest] = order;
+        const held = await lock(theirs);
+        const isLocked = async (root) => Boolean(await holderOf(root));
+        let isStalling = true;
+        const stalled = new Set();
+        for (const root of rest) {
+          places[root].onRequest(async (request, body) => {
+            if (!isStalling || !isWrite(request, body)) return;
+            stalled.add(root);
+            await new Promise(() => {});
+          });
+        }
+        const { child, done } = rotate(`--concurrency=${ROOTS.length}`);
+        await until(() => stalled.size === rest.length, "the writes");
+        child.kill("SIGKILL");
+        await done;
+        isStalling = false;
+
+        const { findings } = jsonLines(await ours("list", "--json")).at(-1);
+        assert.equal(findings.flatMap(({ code, locations }) => (code === "locked" ? locations : [])).length, 4);
+        const { id } = await holderOf(rest[0]);
+        assert.match((await ok(ours("unlock", id, "--yes"))).err, /3 of 3 locks were removed/);
+        assert.deepEqual(await Promise.all(order.map(isLocked)), [true, false, false, false]);
+        await held.release();
+        assert.deepEqual((await changedBy(() => ok(rotate().done))).changed, order);
+      });
+    }
 
     test("a pipe that closes ends the work in hand, starts no more, and a second run finishes", async (t) => {
       const { order, rotate, changedBy, lock } = await openBatch(t, tools);
@@ -124,13 +156,16 @@ async function openBatch(t, { placeFor, assertNoSecret }) {
     return { result, changed: order.filter(isChanged) };
   }
 
-  async function lock(root) {
-    const holder = runIn(join(cwd, root), { env });
-    t.after(() => holder.close());
-    const { store, name } = await holder.slot();
-    return store.lock(name, {});
+  function slotOf(root) {
+    const another = runIn(join(cwd, root), { env });
+    t.after(() => another.close());
+    return another.slot();
   }
-  return { bao, order, rotate, changedBy, lock };
+  const lock = (root) => slotOf(root).then(({ store, name }) => store.lock(name, {}));
+  const holderOf = (root) => slotOf(root).then(({ store, name }) => store.heldBy(name, {}));
+  const ours = async (...words) => assertNoSecret(await tofucrypt(words, { cwd, env }));
+  const places = Object.fromEntries(ROOTS.map((root, i) => [root, roots[i].place]));
+  return { bao, order, places, rotate, changedBy, lock, holderOf, ours };
 }
 
 /** Of each state, its outcome or else its error's code. */

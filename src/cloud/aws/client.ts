@@ -1,9 +1,8 @@
 import { once } from "../../core/memo.ts";
-import type { Call, PluginContext } from "../../core/plugins.ts";
+import type { PluginContext } from "../../core/plugins.ts";
 import type { Route } from "../../core/store.ts";
 import { routeTo, variablesLike } from "../breaker.ts";
 import { callService, retrying, type ServiceCall } from "../calls.ts";
-import { PassingFault } from "../faults.ts";
 import { sharedSignIn } from "../shared-sign-in.ts";
 import { type ClientConfig, type Connection, clientConfig, openConnection } from "./connection.ts";
 import { findCredentials } from "./credentials.ts";
@@ -53,10 +52,10 @@ export function awsClient<Client>(
   );
   const policy = retrying(context, name, { max: settings.maxRetries, server: endpoint ?? settings.region });
   const caller = once(() => awsRoute(context, settings, id, endpoint).caller);
-  return async (action, call, send) => {
+  const signInFirst = async (): Promise<unknown> => mayPrompt(await connection()) && credentials();
+  return (action, call, send) => {
     const route = { caller: caller(), place: action.place ?? action.resource };
-    if (mayPrompt(await unlessAborted(connection, call))) await signInAhead(credentials, call);
-    return callService({ ...policy, bytes: action.bytes, route, renew }, call, async (abortSignal) => {
+    return callService({ ...policy, bytes: action.bytes, route, signInFirst, renew }, call, async (abortSignal) => {
       const connected = await client();
       return send(connected, { abortSignal }).catch((error) => Promise.reject(awsFault(name, action, error)));
     });
@@ -73,29 +72,10 @@ export function awsRoute(
   return routeTo(place, id, endpoint, settings, variablesLike(/^AWS_/, env));
 }
 
-/** The time that a user takes to answer a prompt is not the service's. A passing fault is left to the call's retries. */
-async function signInAhead(credentials: Session["credentials"], call: Call): Promise<void> {
-  await unlessAborted(credentials, call).catch((error: unknown) => {
-    if (!(error instanceof PassingFault)) throw error;
-  });
-}
-
-/** Only the wait ends, since other calls may want the result. */
-function unlessAborted<T>(start: () => Promise<T>, { signal }: Call): Promise<T> {
-  signal?.throwIfAborted();
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal?.reason);
-    signal?.addEventListener("abort", abort);
-    start()
-      .then(resolve, reject)
-      .finally(() => signal?.removeEventListener("abort", abort));
-  });
-}
-
 interface Session {
   connection(): Promise<Connection>;
   credentials(): Promise<Credentials>;
-  renew(usedAt: number): void;
+  renew(began: number): void;
   close(): void;
 }
 

@@ -7,6 +7,7 @@ import type { Call, PluginContext } from "../../core/plugins.ts";
 import { redact } from "../../core/redact.ts";
 import { routeTo } from "../breaker.ts";
 import { callService, retrying } from "../calls.ts";
+import { CredentialsRejected } from "../faults.ts";
 import type { SignInSettings } from "./arguments.ts";
 import { exchange, membersOf, pipelineOptions } from "./pipeline.ts";
 import { azureCredential } from "./sign-in.ts";
@@ -68,7 +69,14 @@ export function vaultKey(context: PluginContext, settings: SignInSettings, vault
     return all.sort((a, b) => Number(a.createdOn) - Number(b.createdOn)).map(({ version = "" }) => version);
   }
 
-  const policy = { ...retrying(context, SERVICE, { server: vault.host }), route: routeTo(name, vault, settings) };
+  /** Each client of the SDK keeps a copy of its token, so the clients go too. */
+  function renew(began: number): void {
+    credential.forget(began);
+    clients.clear();
+  }
+
+  const route = routeTo(name, vault, settings);
+  const policy = { ...retrying(context, SERVICE, { server: vault.host }), route, renew };
   const ask = <T>(call: Call, request: (options: CryptographyOptions) => Promise<T>): Promise<VaultReply<T>> =>
     callService(policy, call, async (abortSignal) => {
       let response: { status: number; bodyAsText?: string | null } | undefined;
@@ -83,6 +91,12 @@ export function vaultKey(context: PluginContext, settings: SignInSettings, vault
         throw new TofucryptError("service", `${vault.host} does not answer as a key vault of that name would`, {
           hint: "check vault_uri; a token is sent only to hosts in the domain that it was issued for",
         });
+      }
+      if (response.status === 401) {
+        throw new CredentialsRejected(
+          `the token was not accepted by ${vault.host}`,
+          "sign in to the vault's own tenant; check tenant_id",
+        );
       }
       const { kid, error } = membersOf(response.bodyAsText ?? "");
       const fault = readFields(error, { code: "string", message: "string", innererror: "object" }) ?? {};

@@ -73,8 +73,8 @@ export function azureCredential(context: PluginContext, settings: SignInSettings
       );
       return token();
     },
-    forget(usedAt) {
-      for (const token of tokens.values()) token.forget(usedAt);
+    forget(began) {
+      for (const token of tokens.values()) token.forget(began);
     },
   };
 }

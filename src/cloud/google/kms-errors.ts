@@ -1,7 +1,7 @@
 import { TofucryptError } from "../../core/errors.ts";
 import type { Environment } from "../../core/plugins.ts";
 import { redact } from "../../core/redact.ts";
-import { CredentialsRejected, PassingFault, serviceError, Throttled, Unavailable } from "../faults.ts";
+import { CredentialsRejected, PassingFault, SharedFault, serviceError, Throttled, Unavailable } from "../faults.ts";
 
 export const KMS = "Google Cloud KMS";
 
@@ -79,7 +79,7 @@ function outage(status: string, said: string): TofucryptError {
     return new Unavailable(`${KMS} is unavailable (${status})`, "try again later");
   }
   if (/certificate|CERT|SSL routines/.test(said)) {
-    return serviceError(
+    return new SharedFault(
       `${KMS} is unreachable: TLS failed`,
       "if a private authority signed its certificate, name that authority's file in SSL_CERT_FILE",
     );

@@ -1,7 +1,7 @@
 import type { PluginContext } from "../../core/plugins.ts";
 import { routeTo, variablesLike } from "../breaker.ts";
 import type { CallPolicy } from "../calls.ts";
-import { sharedSignIn } from "../shared-sign-in.ts";
+import { renewingOnce, sharedSignIn } from "../shared-sign-in.ts";
 import { type SignInSettings, signInSettings } from "./settings.ts";
 import { signInFailure } from "./sign-in-errors.ts";
 
@@ -21,13 +21,11 @@ export function googleSignIn(context: PluginContext, block: SignInSettings, scop
   const settings = signInSettings(block, env);
   return context.shared(`google sign-in ${JSON.stringify([settings, scopes])}`, () => {
     let client: { getRequestHeaders(): Promise<Headers> } | undefined;
-    let madeAt = 0;
 
     async function signIn(): ReturnType<SignIn> {
       // A damaged installation must not be reported as bad credentials.
       const { authClient } = await import("./credentials.ts");
       try {
-        if (!client) madeAt = performance.now();
         client ??= await authClient(context, settings, scopes);
         const headers = await client.getRequestHeaders();
         if (env.GOOGLE_CLOUD_QUOTA_PROJECT) headers.set("x-goog-user-project", env.GOOGLE_CLOUD_QUOTA_PROJECT);
@@ -38,9 +36,9 @@ export function googleSignIn(context: PluginContext, block: SignInSettings, scop
       }
     }
 
-    function renew(usedAt: number): void {
-      if (madeAt <= usedAt) client = undefined;
-    }
+    const renew = renewingOnce(() => {
+      client = undefined;
+    });
     const identity = [settings, variablesLike(/^(GOOGLE|GCE|CLOUDSDK)_/, env)];
     // The client keeps its token and knows when to renew it, so every call asks it.
     return Object.assign(

@@ -34,9 +34,9 @@ export function storageClient(settings: Settings, context: PluginContext): Clien
   const findAccess = accessFinder(settings, context);
 
   /** A token may have been revoked, and an account's key that we fetched may have been rotated. */
-  function renew(usedAt: number): void {
-    azureCredential(context, settings.signIn).forget(usedAt);
-    findAccess.forget(usedAt);
+  function renew(began: number): void {
+    azureCredential(context, settings.signIn).forget(began);
+    findAccess.forget(began);
   }
 
   async function carry(request: WebResource, signal: AbortSignal): Promise<HttpOperationResponse> {

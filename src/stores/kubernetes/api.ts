@@ -90,30 +90,24 @@ export class Api {
     });
   }
 
-  async #call<T>(request: Request, call: ServiceCall): Promise<T> {
+  #call<T>(request: Request, call: ServiceCall): Promise<T> {
     const { verb, resource, body } = request;
-    const policy = retrying(this.#context, SERVICE, { server: this.#connection.cluster.server });
-    for (let isFirst = true; ; isFirst = false) {
-      const session = await this.#session(call);
-      const { status, json } = await callService(
-        { ...policy, bytes: () => body?.length ?? 0, route: this.route },
-        call,
-        (signal) => this.#send(request, session, signal),
-      );
-      if (status === 200 || status === 201) {
-        if (isRecord(json) && isRecord(json.metadata) && json.metadata.resourceVersion) return json as T;
-        throw notKubernetes(status);
-      }
-      if (status !== 401 || !session.isRenewable || !isFirst)
+    const signIn = sessions(this.#connection, this.#context);
+    const policy = {
+      ...retrying(this.#context, SERVICE, { server: this.#connection.cluster.server }),
+      bytes: () => body?.length ?? 0,
+      route: this.route,
+      signInFirst: signIn,
+      renew: signIn.forget,
+    };
+    return callService(policy, call, async (signal) => {
+      const session = await signIn();
+      const { status, json } = await this.#send(request, session, signal);
+      if (status !== 200 && status !== 201)
         throw rejection({ verb, resource, namespace: this.#namespace, isAnonymous: session.isAnonymous }, status, json);
-      session.expires = 0;
-    }
-  }
-
-  /** A plug-in has its own time limit, whose error names it. This only lets a caller stop waiting. */
-  #session({ signal }: Call): Promise<Session> {
-    const policy = { service: `signing in to ${SERVICE}`, timeoutMs: 2 * this.#context.timeoutMs };
-    return callService(policy, { signal }, sessions(this.#connection, this.#context));
+      if (isRecord(json) && isRecord(json.metadata) && json.metadata.resourceVersion) return json as T;
+      throw notKubernetes(status);
+    });
   }
 
   async #send(request: Request, session: Session, signal: AbortSignal): Promise<{ status: number; json: unknown }> {

@@ -1,29 +1,34 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:https";
 import { delimiter, join } from "node:path";
 import { after, test } from "node:test";
 import { newAuthority } from "../../../test/support/certificates.ts";
+import { mockClock } from "../../../test/support/clock.ts";
 import { kubeconfig, packed } from "../../../test/support/kubernetes.ts";
-import { assertFails, BASE_ENV, folderWith } from "../../../test/support/run.ts";
+import { assertFails, BASE_ENV, folderWith, until, writeFiles } from "../../../test/support/run.ts";
 import { listen } from "../../../test/support/servers.ts";
+import { SERVICE_TIMEOUT_MS } from "../../core/limits.ts";
 import { Runtime } from "../../core/runtime.ts";
 import { kubernetes } from "./backend.ts";
 
 // Settings and signing in. The store itself is tested against a real server, in test/interop.
 
 const authority = await newAuthority();
-/** Its state is the credential that it was sent. It rejects a token that ends in "-old". */
+const revoked = new Set();
+/** Its state is the credential that it was sent. It rejects a token that is revoked, or ends in "-old". */
 const echo = createServer(await authority.issue(), ({ headers: { authorization = "" } }, response) => {
   const secret = { metadata: { resourceVersion: "1" }, data: { tfstate: packed(authorization) } };
-  response.writeHead(authorization.endsWith("-old") ? 401 : 200).end(JSON.stringify(secret));
+  response
+    .writeHead(authorization.endsWith("-old") || revoked.has(authorization) ? 401 : 200)
+    .end(JSON.stringify(secret));
 });
 const { port, close } = await listen(echo);
 after(close);
 const CLUSTER = { server: `https://127.0.0.1:${port}`, "certificate-authority-data": btoa(authority.pem) };
 
-async function open(t, values, { env, files, timeoutMs, folder = folderWith(files), pod = folderWith() } = {}) {
-  const runtime = new Runtime({ env: { ...BASE_ENV, ...env }, timeoutMs });
+async function open(t, values, { env, files, folder = folderWith(files), pod = folderWith() } = {}) {
+  const runtime = new Runtime({ env: { ...BASE_ENV, ...env } });
   t.after(() => runtime.close());
   return (await kubernetes(pod)).create({ secret_suffix: "app", ...values }, runtime.context(folder));
 }
@@ -115,13 +120,27 @@ test("a plug-in runs again when its token is rejected or has expired", async (t)
 
 test("a plug-in that fails, babbles or hangs is named, and its output is not shown", async (t) => {
   const noisy = 'console.log("canary"); console.error("canary");';
-  for (const [script, pattern, timeoutMs] of [
+  for (const [script, pattern] of [
     [`${noisy} process.exit(3)`, /plug-in node failed with exit status 3/],
     [noisy, /plug-in node gave no credential/],
-    [`${noisy} setTimeout(() => {}, 60_000)`, /plug-in node timed out/, 300],
     [reply('{ token: "canary-old" }'), /rejected the credentials/],
   ]) {
     const files = withPlugin(script);
-    await refused(sent(open(t, { config_path: "config" }, { files, timeoutMs })), "service", pattern);
+    await refused(sent(open(t, { config_path: "config" }, { files })), "service", pattern);
   }
+  const folder = folderWith(withPlugin(`${noisy} ${COUNT} setInterval(() => {}, 60_000)`));
+  const pass = mockClock(t);
+  const hanging = refused(sent(open(t, { config_path: "config" }, { folder })), "service", /plug-in node timed out/);
+  await until(() => existsSync(join(folder, "runs")), "the plug-in");
+  pass(SERVICE_TIMEOUT_MS);
+  await hanging;
+});
+
+test("a token's file is read again when its token is rejected", async (t) => {
+  const folder = folderWith({ config: kubeconfig(CLUSTER, { tokenFile: "token" }), token: "first" });
+  const store = await open(t, { config_path: "config" }, { folder });
+  assert.equal(await sent(store), "Bearer first");
+  writeFiles(folder, { token: "second" });
+  revoked.add("Bearer first");
+  assert.equal(await sent(store), "Bearer second");
 });

@@ -1,4 +1,4 @@
-import { CredentialsRejected, serviceError } from "../../cloud/faults.ts";
+import { CredentialsRejected, SharedFault, serviceError } from "../../cloud/faults.ts";
 import { AccessDenied, TofucryptError } from "../../core/errors.ts";
 import { isRecord } from "../../core/json.ts";
 
@@ -35,7 +35,7 @@ export function rejection(request: Refused, status: number, body: unknown): Tofu
     return serviceError(`the namespace ${namespace} does not exist`, "check namespace, KUBE_NAMESPACE and the cluster");
   if ((status === 404 || status === 409) && details.kind === resource) return new Outdated(resource, status === 404);
   if ((status === 401 || status === 403) && request.isAnonymous) {
-    return serviceError(
+    return new SharedFault(
       "no credentials for Kubernetes",
       "give the kubeconfig's context a user, or set KUBE_TOKEN; a kubeconfig's credentials are sent only over https",
     );

@@ -1,7 +1,7 @@
 import type { Agent } from "node:http";
 import { agentFor } from "../../cloud/agent.ts";
 import { readSettingFile } from "../../cloud/credential-file.ts";
-import { sharedSignIn } from "../../cloud/shared-sign-in.ts";
+import { type SharedSignIn, sharedSignIn } from "../../cloud/shared-sign-in.ts";
 import { certificatesIn } from "../../cloud/trust.ts";
 import { configError } from "../../core/errors.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
@@ -12,14 +12,12 @@ export interface Session {
   readonly agent: Agent;
   readonly headers: Readonly<Record<string, string>>;
   readonly isAnonymous: boolean;
-  /** Signing in again may give another credential. */
-  readonly isRenewable: boolean;
-  /** In milliseconds since 1970. Set it to zero when the server has rejected the session. */
-  expires: number;
+  /** In milliseconds since 1970. */
+  readonly expires: number;
 }
 
 /** Gives the current session. States with the same folder and connection share it, so a plug-in runs once for all. */
-export function sessions(connection: Connection, context: PluginContext): () => Promise<Session> {
+export function sessions(connection: Connection, context: PluginContext): SharedSignIn<Session> {
   return context.shared(
     `kubernetes ${JSON.stringify([context.folder, connection])}`,
     () => {
@@ -70,7 +68,6 @@ async function signIn({ cluster, user }: Connection, context: PluginContext, cal
       ...(user.impersonate && { "impersonate-user": user.impersonate }),
     },
     isAnonymous: !authorization && !cert,
-    isRenewable: Boolean(plugin || tokenFile),
     expires: expires || Number.POSITIVE_INFINITY,
   };
 }

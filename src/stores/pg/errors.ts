@@ -1,10 +1,9 @@
-import { networkFault, PassingFault, Unavailable } from "../../cloud/faults.ts";
+import { CredentialsRejected, networkFault, PassingFault, SharedFault, Unavailable } from "../../cloud/faults.ts";
 import { AccessDenied, TofucryptError } from "../../core/errors.ts";
 import { systemCode } from "../../core/system-error.ts";
 
 export const SERVICE = "PostgreSQL";
 
-const SIGN_IN = ["denied the sign-in", "check the user, the password, sslmode and the server's pg_hba.conf"] as const;
 const NO_TABLE = [
   "says the table of states does not exist",
   "check schema_name and table_name; `tofu init` creates it",
@@ -12,8 +11,6 @@ const NO_TABLE = [
 
 /** By SQLSTATE. The server's own text is never shown, since it may quote a value. */
 const REFUSALS = new Map<string, readonly [cause: string, hint: string]>([
-  ["28000", SIGN_IN],
-  ["28P01", SIGN_IN],
   ["3F000", NO_TABLE],
   ["42P01", NO_TABLE],
   ["3D000", ["says the database does not exist", "check the connection string"]],
@@ -34,20 +31,27 @@ export function worded(error: unknown): TofucryptError {
     const hint = "the role needs USAGE on the schema, and SELECT and UPDATE on the table";
     return new AccessDenied(`${SERVICE} denied access`, hint);
   }
+  if (code === "28000" || code === "28P01") {
+    const hint = "check the user, the password, sslmode and the server's pg_hba.conf";
+    return new CredentialsRejected(`${SERVICE} denied the sign-in`, hint);
+  }
   const known = REFUSALS.get(code);
   if (known) return failure(...known);
   if (lacksTls(error))
-    return failure("offers no TLS", "as for OpenTofu, sslmode is require unless you set it to disable");
+    return new SharedFault(
+      `${SERVICE} offers no TLS`,
+      "as for OpenTofu, sslmode is require unless you set it to disable",
+    );
   if (/^(08|57P0|53300|40)/.test(code))
     return new Unavailable(`${SERVICE} is unavailable (SQLSTATE ${code})`, "try again, with a lower --concurrency");
   if (/terminated|not queryable/i.test(text) && !code)
     return new Unavailable(`${SERVICE} is unreachable: the connection was cut`, "check the network and the server");
   if (text === "timeout expired")
-    return failure("timed out while connecting", "check the host, or raise connect_timeout");
+    return new SharedFault(`${SERVICE} timed out while connecting`, "check the host, or raise connect_timeout");
   const fault = networkFault(SERVICE, error);
   if (!fault) return failure(`failed (${/^\w+$/.test(code) ? code : "no reason given"})`, "see the server's log");
   if (fault instanceof PassingFault) return fault;
-  return new TofucryptError("service", fault.message, { hint: "check sslmode, and name the authority in sslrootcert" });
+  return new SharedFault(fault.message, "check sslmode, and name the authority in sslrootcert");
 }
 
 export function failure(cause: string, hint: string): TofucryptError {

@@ -3,6 +3,7 @@ import type { ConnectionOptions } from "node:tls";
 import { PATIENT_CONNECT } from "../../cloud/agent.ts";
 import { routeTo } from "../../cloud/breaker.ts";
 import { callService, retrying } from "../../cloud/calls.ts";
+import { CredentialsRejected } from "../../cloud/faults.ts";
 import { once } from "../../core/memo.ts";
 import { importOptional } from "../../core/optional.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
@@ -106,7 +107,10 @@ async function open(
       if (binding === "require" && !bound.offered) throw unbound();
       const password = await passwordFor(settings, context);
       if (password) return password;
-      throw failure("denied the sign-in: it wants a password", "put it in PGPASSWORD or a 0600 ~/.pgpass");
+      throw new CredentialsRejected(
+        `${SERVICE} denied the sign-in: it wants a password`,
+        "put it in PGPASSWORD or a 0600 ~/.pgpass",
+      );
     },
     ssl,
     enableChannelBinding: Boolean(ssl) && binding !== "disable",

@@ -1,12 +1,14 @@
 import { agentFor } from "../../cloud/agent.ts";
+import { routeTo, variablesLike } from "../../cloud/breaker.ts";
 import { callService, retrying } from "../../cloud/calls.ts";
-import { serviceError, statusFault } from "../../cloud/faults.ts";
-import { type HttpReply, send } from "../../cloud/http.ts";
-import { sharedSignIn } from "../../cloud/shared-sign-in.ts";
+import { CredentialsRejected, serviceError, statusFault } from "../../cloud/faults.ts";
+import { type HttpReply, type HttpRequest, send } from "../../cloud/http.ts";
+import { type SharedSignIn, sharedSignIn } from "../../cloud/shared-sign-in.ts";
 import { AccessDenied, type TofucryptError } from "../../core/errors.ts";
 import { decodeJson, isRecord } from "../../core/json.ts";
 import { MAX_STORED_BYTES } from "../../core/limits.ts";
 import type { Call, PluginContext } from "../../core/plugins.ts";
+import type { Route } from "../../core/store.ts";
 import { readCliConfig } from "./cli-config.ts";
 import { tokenFor } from "./token.ts";
 
@@ -28,11 +30,13 @@ interface Access {
 /** One host's API. It sends only GET, so it changes nothing, and the token goes to the API's own origin alone. */
 export class Api {
   readonly host: string;
+  readonly route: Route;
   readonly #context: PluginContext;
-  readonly #access: () => Promise<Access>;
+  readonly #access: SharedSignIn<Access>;
 
   constructor(host: string, token: string | undefined, context: PluginContext) {
     this.host = host;
+    this.route = routeTo("", host, token, variablesLike(/^TF_(TOKEN_|CLI_CONFIG_FILE)/, context.env));
     this.#context = context;
     this.#access = context.shared(`tfe ${JSON.stringify([host, token])}`, () =>
       sharedSignIn(context.timeoutMs, () => this.#signIn(token)),
@@ -85,7 +89,9 @@ export class Api {
     const config = await readCliConfig(this.#context, this.host);
     const token = given || (await tokenFor(this.host, config, this.#context));
     const home = new URL(`https://${this.host}/.well-known/terraform.json`);
-    const services = config.services ?? decodeJson((await this.#get(home, undefined, {})).body);
+    const policy = { service: this.host, timeoutMs: this.#context.timeoutMs };
+    const services =
+      config.services ?? decodeJson((await callService(policy, {}, (signal) => this.#get(home, { signal }))).body);
     const address = isRecord(services) && SERVICE_IDS.map((id) => services[id]).find(Boolean);
     const root = typeof address === "string" && URL.parse(address.replace(/\/?$/, "/"), home.href);
     if (!root || !/^https?:$/.test(root.protocol)) throw this.#strange();
@@ -96,35 +102,43 @@ export class Api {
     );
   }
 
-  async #ask(address: string, call: Call): Promise<HttpReply | undefined> {
-    const access = await this.#access();
-    const reply = await this.#get(this.#next(address, access.root), access, call);
-    if (reply.status === 200) return reply;
-    if (reply.status === 404) return undefined;
-    if (reply.status === 403) throw this.denied();
-    if (reply.status !== 401) throw this.#strange(` (HTTP ${reply.status})`);
-    throw serviceError(`${this.host} did not accept the token`, `it may have expired; run \`tofu login ${this.host}\``);
-  }
-
-  #get(first: URL, access: Access | undefined, call: Call): Promise<HttpReply> {
-    const { host: service } = this;
+  #ask(address: string, call: Call): Promise<HttpReply | undefined> {
     let size = 0;
     const onProgress = (bytes: number): void => {
       size = bytes;
     };
-    return callService({ ...retrying(this.#context, service), bytes: () => size }, call, async (signal) => {
-      const route = { service, agent: agentFor(this.#context), signal, limit: MAX_STORED_BYTES, onProgress };
-      for (let [url, redirects] = [first, 0]; redirects <= MAX_REDIRECTS; redirects++) {
-        const signed = url.origin === access?.root.origin && { authorization: `Bearer ${access.token}` };
-        const reply = await send({ ...route, method: "GET", url, headers: { "user-agent": "tofucrypt", ...signed } });
-        const { location, "retry-after": retryAfter } = reply.headers;
-        const fault = statusFault(service, reply.status, retryAfter);
-        if (fault) throw fault;
-        if (!location || reply.status < 300 || reply.status >= 400) return reply;
-        url = this.#next(location, url);
-      }
-      throw this.#strange(" (too many redirects)");
+    const policy = {
+      ...retrying(this.#context, this.host),
+      bytes: () => size,
+      route: this.route,
+      signInFirst: this.#access,
+      renew: this.#access.forget,
+    };
+    return callService(policy, call, async (signal) => {
+      const access = await this.#access();
+      const reply = await this.#get(this.#next(address, access.root), { signal, onProgress }, access);
+      if (reply.status === 200) return reply;
+      if (reply.status === 404) return undefined;
+      if (reply.status === 403) throw this.denied();
+      if (reply.status !== 401) throw this.#strange(` (HTTP ${reply.status})`);
+      const hint = `it may have expired; run \`tofu login ${this.host}\``;
+      throw new CredentialsRejected(`${this.host} did not accept the token`, hint);
     });
+  }
+
+  /** One try, which follows redirects. */
+  async #get(first: URL, watch: Pick<HttpRequest, "signal" | "onProgress">, access?: Access): Promise<HttpReply> {
+    const request = { ...watch, service: this.host, agent: agentFor(this.#context), limit: MAX_STORED_BYTES };
+    for (let [url, redirects] = [first, 0]; redirects <= MAX_REDIRECTS; redirects++) {
+      const signed = url.origin === access?.root.origin && { authorization: `Bearer ${access.token}` };
+      const reply = await send({ ...request, method: "GET", url, headers: { "user-agent": "tofucrypt", ...signed } });
+      const { location, "retry-after": retryAfter } = reply.headers;
+      const fault = statusFault(this.host, reply.status, retryAfter);
+      if (fault) throw fault;
+      if (!location || reply.status < 300 || reply.status >= 400) return reply;
+      url = this.#next(location, url);
+    }
+    throw this.#strange(" (too many redirects)");
   }
 
   #next(address: string, from: URL): URL {

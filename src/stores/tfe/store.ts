@@ -57,6 +57,7 @@ export function workspaceStore(api: Api, organization: string, reach: Reach, sen
 
   return {
     readOnly,
+    route: api.route,
     surroundings: {
       label: labelOf(api.host, organization, ""),
       list: (call) =>
