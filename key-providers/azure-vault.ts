@@ -137,18 +137,18 @@ function refusal({ status, codes, said }: VaultReply<unknown>, subject: string, 
   if (status === 404) {
     return serviceError(`${subject} was not found, or is deleted`, "check vault_key_name, or recover the deleted key");
   }
-  if (/KeyDisabled/.test(codes) || /disabled key/.test(said)) {
+  if (/KeyDisabled/.test(codes)) {
     return serviceError(`${subject} is disabled`, "enable the key. Old files need the key version that wrote them");
   }
   if (/ForbiddenBy(Firewall|Connection)/.test(codes)) {
     return serviceError(`the vault's firewall denied access to ${subject}`, "use a network that the vault admits");
   }
-  if (status === 403 && !/expired|not yet valid|not permitted on this key/.test(said)) {
+  if (/ForbiddenBy(Rbac|Policy)|AccessDenied/.test(codes)) {
     const hint = `grant keys/${operation}, which the role Key Vault Crypto User has`;
     return serviceError(`access denied to ${subject}`, hint);
   }
   return serviceError(
     `the vault refused to ${operation} with ${subject} (HTTP ${status}${said && `: ${said}`})`,
-    "check the key's dates and permitted operations, and that symmetric matches its type",
+    "check the key's state, dates and permitted operations, the caller's role, and that symmetric matches the key's type",
   );
 }

@@ -91,7 +91,10 @@ export function answerSignIn(state, { method, headers }, url, body) {
   }
 
   const base = `${url.origin}/${url.pathname.split("/")[1]}`;
-  const refuse = (code) => [400, { error: "invalid_client", error_description: `AADSTS${code}: no. ${body}` }];
+  const refuse = (code) => [
+    400,
+    { error: "invalid_client", error_codes: [code], error_description: `AADSTS${code}: no. ${body}` },
+  ];
   if (!base.endsWith(TENANT)) return refuse(90002);
   if (method === "GET") {
     const [token_endpoint, authorization_endpoint] = ["token", "authorize"].map((end) => `${base}/oauth2/v2.0/${end}`);

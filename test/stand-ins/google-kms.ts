@@ -12,15 +12,26 @@ export const keyNamed = (name) => `projects/p/locations/global/keyRings/r/crypto
 
 const messages = protos.google.cloud.kms.v1;
 const checksum = (bytes) => ({ value: crc32c.buf(bytes) >>> 0 });
-const refusal = (status, message) => Object.assign(new Error(message), { status });
+const refusal = (status, message, reason) => Object.assign(new Error(message), { status, reason });
 const FAULTS = {
-  denied: [7, "Permission denied on the resource (or it may not exist)."],
-  "api-off": [7, "Cloud Key Management Service (KMS) API has not been used in project 1 before or it is disabled."],
+  denied: [7, "Permission denied on the resource (or it may not exist).", "IAM_PERMISSION_DENIED"],
+  "api-off": [
+    7,
+    "Cloud Key Management Service (KMS) API has not been used in project 1 before or it is disabled.",
+    "SERVICE_DISABLED",
+  ],
   disabled: [9, "The version is not enabled, current state is: DISABLED."],
   deleted: [9, "The version is not enabled, current state is: DESTROYED."],
   throttled: [8, "Quota exceeded."],
   outage: [14, "The service is currently unavailable."],
 };
+
+/** A google.rpc.Status that holds only an ErrorInfo with this reason. */
+function statusDetails(reason) {
+  const field = (number, content) => Buffer.concat([Buffer.of(8 * number + 2, content.length), Buffer.from(content)]);
+  const info = [field(1, "type.googleapis.com/google.rpc.ErrorInfo"), field(2, field(1, reason))];
+  return field(3, Buffer.concat(info)).toString("base64");
+}
 
 function encrypt(key, request) {
   const nonce = randomBytes(12);
@@ -93,7 +104,11 @@ export async function startGoogle() {
       response.addTrailers({ "grpc-status": 0 });
       response.write(Buffer.concat([prefix, reply]));
     } catch (error) {
-      response.addTrailers({ "grpc-status": error.status ?? 12, "grpc-message": encodeURIComponent(error.message) });
+      response.addTrailers({
+        "grpc-status": error.status ?? 12,
+        "grpc-message": encodeURIComponent(error.message),
+        ...(error.reason && { "grpc-status-details-bin": statusDetails(error.reason) }),
+      });
       response.write("");
     }
     response.end();

@@ -152,7 +152,8 @@ const REFUSALS: readonly (readonly [codes: readonly number[], problem: string, h
 ];
 
 function refusal(reply: HttpReply | undefined): TofucryptError {
-  const code = Number(/AADSTS(\d+)/.exec(String(membersOf(reply?.body ?? "").error_description))?.[1]);
+  const { error_codes: given } = membersOf(reply?.body ?? "");
+  const code = Number(Array.isArray(given) && given[0]);
   const [, problem = "Entra ID gave no token", hint = "check tenant_id, client_id and the credential"] =
     REFUSALS.find(([codes]) => codes.includes(code)) ?? [];
   return signInFailure(`${problem} (${code ? `AADSTS${code}` : `HTTP ${reply?.status}`})`, hint);

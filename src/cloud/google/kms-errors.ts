@@ -26,7 +26,7 @@ export function corrupted(): PassingFault {
 }
 
 export function kmsFailure(error: unknown, { method, key, env, secrets }: FailedCall): TofucryptError {
-  const { code, details } = (error ?? {}) as { code?: unknown; details?: unknown };
+  const { code, details, reason } = (error ?? {}) as { code?: unknown; details?: unknown; reason?: unknown };
   const status = (typeof code === "number" && STATUSES[code]) || "no status";
   const said = typeof details === "string" ? details : "";
 
@@ -38,11 +38,8 @@ export function kmsFailure(error: unknown, { method, key, env, secrets }: Failed
       "they may have expired or been revoked; renew them",
     );
   }
-  // A disabled API, a closed billing account and a service perimeter have this status too, and other remedies.
-  if (
-    status === "PERMISSION_DENIED" &&
-    !/API has not been used|billing|serviceusage|organization's policy/i.test(said)
-  ) {
+  // A disabled API, a closed billing account and a service perimeter have this status too, each with its own reason.
+  if (status === "PERMISSION_DENIED" && (!reason || reason === "IAM_PERMISSION_DENIED")) {
     const verb = method === "encrypt" ? "Encrypt" : "Decrypt";
     return serviceError(
       `access denied to the key ${key}`,
@@ -66,9 +63,9 @@ export function kmsFailure(error: unknown, { method, key, env, secrets }: Failed
       hint: "kms_encryption_key and additional_authenticated_data must be those that the file was written with",
     });
   }
-  const reason = redact(said, env, secrets).replace(/\s+/g, " ").slice(0, 300);
+  const shown = redact(said, env, secrets).replace(/\s+/g, " ").slice(0, 300);
   return serviceError(
-    `${KMS} refused to ${method} with the key ${key} (${status}${reason && `: ${reason}`})`,
+    `${KMS} refused to ${method} with the key ${key} (${status}${shown && `: ${shown}`})`,
     "check the project, and that kms_encryption_key is a symmetric key: projects/P/locations/L/keyRings/R/cryptoKeys/K",
   );
 }
