@@ -3,8 +3,9 @@ import { memo } from "../core/memo.ts";
 import type { Environment } from "../core/plugins.ts";
 import type { Route } from "../core/store.ts";
 
-// When a batch gives up on a service. One failure proves little, since it may be that of one state. So after a failure
-// the work on that route goes one piece at a time, as trials. A success ends the trials, and failed ones end the work.
+// The breaker decides when a batch gives up on a service. One failure proves little, since it may concern one state
+// alone. So after a failure, work on that route runs one piece at a time, and each piece is a trial. A trial that
+// succeeds restores the normal pace. When trials keep failing, the rest of the route's work is refused.
 
 /** How many trials in a row must fail. */
 const TRIALS = 2;
@@ -18,7 +19,7 @@ export interface Setback {
 class Health {
   running = 0;
   failedTrials = 0;
-  /** The last one, until something succeeds. */
+  /** The latest failure. A success clears it. */
   setback: Setback | undefined;
   /** For a caller: the places where it has failed since its last success. */
   readonly places = new Set<string>();
@@ -30,14 +31,14 @@ class Health {
   }
 }
 
-/** It gives up on one place, such as a bucket. It gives up on a caller only when place after place fails. */
+/** It gives up on one place, such as a bucket, and on a whole credential only when place after place fails. */
 export class Breaker {
   readonly #health = new Map<string, Health>();
   #waiting: (() => void)[] = [];
 
   /**
-   * Runs `work` in its turn, or throws an error with a known outage. `judge` gives the setback in what happened,
-   * "success", or undefined where it says nothing of the route.
+   * Runs `work` in its turn, or throws an error with a known outage. `judge` turns the outcome into a setback or
+   * "success". It returns undefined if the outcome says nothing about the service.
    */
   async run<T>(
     route: Route,
@@ -69,7 +70,7 @@ export class Breaker {
     return outcome.value;
   }
 
-  /** Whether the last that was heard of this route is a failure. */
+  /** Whether the latest outcome on this route was a failure. */
   doubts(route: Route): boolean {
     return this.#levels(route).some(({ setback }) => setback);
   }
@@ -108,7 +109,7 @@ export function breakerOf(signal: AbortSignal | undefined): Breaker | undefined 
   return signal && breakers.get(signal);
 }
 
-/** `caller` has all that decides which server is asked, and as whom. */
+/** `caller` is every setting that decides which server is asked, and with which credentials. */
 export function routeTo(place: string, ...caller: readonly unknown[]): Route {
   return { caller: JSON.stringify(caller), place };
 }

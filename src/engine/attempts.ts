@@ -8,15 +8,15 @@ export interface FailedAttempt {
   readonly method: MethodNode;
   readonly error: TofucryptError;
   /** It came from a `--from-*` flag. */
-  readonly other: boolean;
+  readonly isOldKey: boolean;
 }
 
 /** Lists every attempt. It is "wrong-key" only if each one got an answer: an outage says nothing about the key. */
 export function nothingOpens(attempts: readonly FailedAttempt[], meta: Metadata, nearMiss?: string): TofucryptError {
   const errors = attempts.map(({ error }) => error);
   const undecided = errors.find(({ code }) => code !== "wrong-key");
-  const details = attempts.flatMap(({ method, error, other }) => [
-    `${method.block.address}${other ? " (with the old key)" : ""}: ${error.message}`,
+  const details = attempts.flatMap(({ method, error, isOldKey }) => [
+    `${method.block.address}${isOldKey ? " (with the old key)" : ""}: ${error.message}`,
     ...error.details.map((line) => `  ${line}`),
   ]);
   if (undecided) {

@@ -126,7 +126,7 @@ export async function plaintextWrites({ settings }: Engine): Promise<string[]> {
   return lines;
 }
 
-/** Settings that are valid, and should go once a change is over. */
+/** Warns of settings that are needed only during a change of keys. */
 export async function advice({ settings, setup }: Engine): Promise<string[]> {
   const lines: string[] = [];
   for (const name of ["state", "plan"] as const)

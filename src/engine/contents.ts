@@ -6,14 +6,14 @@ import { asOriginal, type Plaintext, type Recognised, recognise } from "../forma
 const RAW_HINT = "`tofucrypt decrypt --raw` gives the decrypted bytes as they are";
 
 /**
- * Which archive copies a caller can use: those of states, or any if it only judges or re-keys them. With "kept" the
- * file has a copy's name, so that anything in it is the original of a copy of version 1.
+ * Which archive copies a caller accepts. "states" is only copies of states. "any" is for a caller that just reports or
+ * re-keys them. "kept" is for a file that is named like a copy: it may be of version 1, which has no record of its own.
  */
 export type Copies = "states" | "any" | "kept";
 
 export interface Opening {
   readonly copies?: Copies | undefined;
-  /** Anyone may have written it, and so also the record in a copy. */
+  /** Only a recovery key opened it. Anyone can encrypt to that key, so a copy's record may be forged. */
   readonly isByRecovery?: boolean | undefined;
 }
 

@@ -25,6 +25,9 @@ import { namesByType, underNames } from "./names.ts";
 import { makeSealer, type Sealer } from "./sealer.ts";
 import { type MethodNode, type ProviderNode, providersOf, Setup } from "./setup.ts";
 
+// The engine encrypts and decrypts single files as OpenTofu does: it runs a configuration's key providers and methods,
+// tries the fallbacks in order, and obeys enforced mode. It never reads or writes a store.
+
 /** Explaining a wrong passphrase costs two derivations, which hundreds of unreadable files should not each pay. */
 const MAX_NEWLINE_PROBES = 3;
 
@@ -43,7 +46,7 @@ export interface Opened extends Partial<KeyFacts> {
   readonly method: string | undefined;
   /** It is not stored as its target's primary method would store it. */
   readonly usedFallback: boolean;
-  /** None of the configured methods opened it, but one of the further ways to read. */
+  /** No configured method opened it. A key from a `--from-*` flag or the recovery key did. */
   readonly usedOldKey?: boolean;
   /** How its key derivation falls short of the configured one. */
   readonly weakness?: string | undefined;
@@ -71,7 +74,7 @@ interface Candidate {
   readonly method: PluginBlock;
   /** It stands in for the primary method, under the provider name that the file shows. */
   readonly primary?: boolean;
-  readonly other: boolean;
+  readonly isOldKey: boolean;
   /** Set when it is tried only as one of the plan's methods in these settings. */
   readonly planOf?: Settings | undefined;
   readonly node: MethodNode;
@@ -88,29 +91,29 @@ interface Unsealed extends Candidate {
 export class Engine {
   readonly settings: Settings;
   readonly setup: Setup;
-  readonly #others: readonly Settings[];
+  readonly #oldSettings: readonly Settings[];
   readonly #setupIn: (env: Environment | undefined) => Setup;
-  #vainGuesses = 0;
+  #failedProbes = 0;
 
-  /** `others` are further ways to read, tried after the configured ones and never used to write. */
-  constructor(runtime: Runtime, folder: string, settings: Settings, others: readonly Settings[] = []) {
+  /** `oldSettings` hold old keys. They are tried after the configured ones, and never used to write. */
+  constructor(runtime: Runtime, folder: string, settings: Settings, oldSettings: readonly Settings[] = []) {
     this.settings = settings;
     const setups = new Map<Environment | undefined, Setup>();
     this.#setupIn = (env) =>
       memo(setups, env, () => new Setup(runtime.plugins, runtime.withEnv(env ?? runtime.env).context(folder)));
     this.setup = this.#setupIn(undefined);
-    this.#others = others;
+    this.#oldSettings = oldSettings;
   }
 
   /** Whether the outcome of the calls so far could differ in another workspace. */
   sawWorkspace(): boolean {
-    return [this.settings, ...this.#others].some((settings) => settings.sawWorkspace?.());
+    return [this.settings, ...this.#oldSettings].some((settings) => settings.sawWorkspace?.());
   }
 
   /** Reads a stored file as OpenTofu would. No plaintext is returned before its tag is checked. */
   async open(file: Recognised, call: TargetCall = {}): Promise<Opened> {
     if (file.kind !== "envelope") return this.#acceptPlaintext(file, call.target ?? file.kind);
-    const { bytes, node, key, facts, method, primary, other, isByType } = await this.#unseal(
+    const { bytes, node, key, facts, method, primary, isOldKey, isByType } = await this.#unseal(
       file,
       call,
       planKeyMayOpen,
@@ -124,15 +127,15 @@ export class Engine {
       method: method.address,
       ...facts,
       usedFallback:
-        other ||
+        isOldKey ||
         facts.usedForeignKey ||
         Boolean(facts.group?.differences.length) ||
         !(primary || method === target?.methods[0]),
-      usedOldKey: other,
+      usedOldKey: isOldKey,
       // A bare passphrase takes its settings from the file, so there are none to fall short of.
       weakness: this.settings.methodsFor
         ? undefined
-        : (weaknessOf(file.meta, other ? await this.#configured(providers) : providers) ??
+        : (weaknessOf(file.meta, isOldKey ? await this.#configured(providers) : providers) ??
           facts.group?.keys.find((key) => key.weakness)?.weakness),
       metaKey: providers[0]?.block.metaKey,
       isByType,
@@ -155,7 +158,7 @@ export class Engine {
     return found.flatMap((each) => each ?? []);
   }
 
-  /** An old key that cannot be evaluated gives none. Where no other key opens a file, its own attempt says why. */
+  /** The passphrases of the `--from-*` keys. One that cannot be evaluated is left out here, and reported when it is tried. */
   readonly #oldPassphrases = once(async (): Promise<Secret[]> => {
     const ofTarget = async (settings: Settings, name: TargetName): Promise<Secret[]> => {
       const found: Secret[] = [];
@@ -165,7 +168,7 @@ export class Engine {
       }
       return found;
     };
-    const all = this.#others.flatMap((settings) => [ofTarget(settings, "state"), ofTarget(settings, "plan")]);
+    const all = this.#oldSettings.flatMap((settings) => [ofTarget(settings, "state"), ofTarget(settings, "plan")]);
     return (await Promise.all(all.map((each) => each.catch(() => [])))).flat();
   });
 
@@ -188,7 +191,7 @@ export class Engine {
     return this.setup.method(primary);
   }
 
-  /** For a target that has no block, or whose primary method is unencrypted. */
+  /** The error for a target that has no block, or whose primary method is unencrypted. */
   async whyNoKey(name: TargetName): Promise<TofucryptError> {
     const [primary] = (await this.settings.target(name))?.methods ?? [];
     if (!primary) return noBlock(this.settings, [name]);
@@ -247,7 +250,7 @@ export class Engine {
         throw notAState();
       } catch (error) {
         if (!hasCode(error, "wrong-key", "service", "malformed", "limit")) throw error;
-        failures.push({ method: node, error, other: candidate.other });
+        failures.push({ method: node, error, isOldKey: candidate.isOldKey });
       }
     }
     if (failures.length > 0)
@@ -262,10 +265,10 @@ export class Engine {
   async #nearMiss(failures: readonly FailedAttempt[], envelope: Envelope, keys: FileKeys): Promise<string | undefined> {
     if (failures.some(({ error }) => error.code !== "wrong-key")) return undefined;
     for (const { method } of failures.filter(({ error }) => !(error instanceof NoKey))) {
-      if (this.#vainGuesses++ >= MAX_NEWLINE_PROBES) break;
+      if (this.#failedProbes++ >= MAX_NEWLINE_PROBES) break;
       const hint = await lineEndingHint(method, envelope, keys);
       if (!hint) continue;
-      this.#vainGuesses--;
+      this.#failedProbes--;
       return hint;
     }
     return undefined;
@@ -277,21 +280,22 @@ export class Engine {
    */
   async *#candidates({ meta }: Envelope, names: readonly TargetName[], byType = false): AsyncGenerator<Candidate> {
     const seen = new Set<PluginBlock>();
-    for (const settings of [this.settings, ...this.#others]) {
-      const [other, setup] = [settings !== this.settings, this.#setupIn(settings.env)];
+    for (const settings of [this.settings, ...this.#oldSettings]) {
+      const [isOldKey, setup] = [settings !== this.settings, this.#setupIn(settings.env)];
       const suggested = settings.methodsFor?.(meta) ?? [];
-      for (const each of suggested) yield { ...each, other, node: await setup.method(each.method) };
+      for (const each of suggested) yield { ...each, isOldKey, node: await setup.method(each.method) };
       const named: Candidate[] = [];
       for (const name of suggested.length > 0 ? [] : names) {
         for (const method of (await settings.target(name))?.methods ?? []) {
-          if (isUnencrypted(method) || seen.size === seen.add(method).size) continue;
+          if (isUnencrypted(method) || seen.has(method)) continue;
+          seen.add(method);
           const planOf = name === "plan" && names.length > 1 ? settings : undefined;
-          const candidate = { method, other, planOf, node: await setup.method(method) };
+          const candidate = { method, isOldKey, planOf, node: await setup.method(method) };
           named.push(candidate);
           yield candidate;
         }
       }
-      // The names come first: a fallback may have the primary's key under the file's name, so as to rename it.
+      // Matches by type come last, since a fallback may hold the primary's key under its old name, as during a rename.
       for (const { node, ...candidate } of byType ? named : [])
         for (const stored of namesByType(node, meta))
           yield { ...candidate, node: underNames(node, stored), isByType: true };
@@ -299,7 +303,7 @@ export class Engine {
   }
 }
 
-/** A function of its own, so that the result keeps no file in memory. */
+/** A separate function, so that the closure does not keep the opened file in memory. */
 function reopener({ instance }: MethodNode, key: Secret | undefined, opening: Opening): Opened["reopen"] {
   return async (file) => checkContents(file, await instance.decrypt(await file.ciphertext(), key, {}), opening);
 }

@@ -8,22 +8,22 @@ import { isProvider, type Node, type ProviderNode, providersOf } from "./setup.t
 /** From a provider's name in the configuration to its name in a file. */
 export type Names = ReadonlyMap<string, string>;
 
-/** OpenTofu 1.9 lists every configured provider in a file. Past this many matches, the file only wastes time. */
-const MOST_MATCHES = 16;
+/** OpenTofu 1.9 lists every configured provider in a file. The limit keeps a crafted file from wasting our time. */
+const MAX_MATCHES = 16;
 
-/** Each way to give the providers of a chain different entries of their own types, but for their own names. */
+/** Every way to pair a chain's providers with distinct entries of the same type. The pairing by name is left out. */
 export function namesByType(method: Node<unknown, unknown>, meta: Metadata): Names[] {
   const stored = storedProviders(meta);
   let matches: Names[] = [new Map()];
   for (const { block } of providersOf(method, "decryption")) {
-    const entries = stored.filter(({ type }) => type === block.type).slice(0, MOST_MATCHES);
+    const entries = stored.filter(({ type }) => type === block.type).slice(0, MAX_MATCHES);
     // A provider may store nothing.
     if (entries.length === 0) continue;
     const extended = (names: Names): Names[] =>
       entries.flatMap(({ name }) =>
         [...names.values()].includes(name) ? [] : new Map(names).set(block.metaKey, name),
       );
-    matches = matches.flatMap(extended).slice(0, MOST_MATCHES);
+    matches = matches.flatMap(extended).slice(0, MAX_MATCHES);
   }
   return matches.filter((names) => [...names].some(([own, name]) => own !== name));
 }

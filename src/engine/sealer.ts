@@ -47,7 +47,7 @@ export async function makeSealer(method: MethodNode, call: Call): Promise<Sealer
   return sealerWith({ address, method: method.instance, key, meta }, recovered, passphrase, call);
 }
 
-/** A function of its own, so that a sealer keeps its keys in memory and not their providers. */
+/** A separate function, so that the closure keeps the keys in memory, and not their providers. */
 function sealerWith(
   made: Omit<Sealing, "keyFor">,
   recovered: Secret | undefined,

@@ -16,7 +16,7 @@ export type Described<Block> = Omit<Block, "decode">;
 
 /** A block that is evaluated and checked, with the providers that feed it. Nothing has been contacted yet. */
 export interface Node<Block, Instance> extends Traits {
-  /** Without its means to evaluate, so that a node keeps no configuration in memory. */
+  /** It lacks `decode`, which would keep the whole configuration in memory. */
   readonly block: Described<Block>;
   readonly instance: Instance;
   readonly keys: Keys<ProviderNode> | undefined;

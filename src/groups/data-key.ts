@@ -42,7 +42,7 @@ export async function wrapNewKey(
   return { key, meta: writeGroup(entries, macOf(entries, key)) };
 }
 
-/** No answer has a key that does not fit the file's MAC. The members share one limit on the work that it may demand. */
+/** A key that does not fit the file's MAC counts as a failure. The members share one limit on key derivation. */
 export function unwrapKey(
   members: readonly Member[],
   group: StoredGroup,

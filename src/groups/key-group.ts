@@ -134,7 +134,7 @@ function writersOf({ members, skipped }: GroupFile): Member[] {
   throw refusal(problem, "use at least one key_provider member, or set TOFUCRYPT_RECOVERY_KEY_FILE");
 }
 
-/** A member whose passphrase is not set has none here. It fails where a new key is made. */
+/** A member whose passphrase is not set is left out here. It is reported when a new key is made. */
 async function withPassphrases(members: readonly Member[]): Promise<{ member: Member; passphrase: Secret }[]> {
   const found = members
     .filter(({ type }) => type === "pbkdf2")

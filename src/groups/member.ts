@@ -93,7 +93,8 @@ export function providerMember(
       const built = await node();
       const own = await unwrapWith(built, entry, roster, fileKeys);
       if (own) return own;
-      for (const old of ((await prepare()) && (await fileKeys.call.oldPassphrases?.())) || []) {
+      const oldPassphrases = (await prepare()) ? await fileKeys.call.oldPassphrases?.() : undefined;
+      for (const old of oldPassphrases ?? []) {
         const found = await unwrapWith(fedWith(built, old), entry, roster, fileKeys);
         if (found) return { ...found, usedOldPassphrase: true };
       }

@@ -55,8 +55,11 @@ async function openGroup(
     .catch(() => Promise.reject(notPlainAesGcm()));
   return {
     plaintext: checkContents(file, bytes, { copies: call.copies, isByRecovery: true }),
-    ...{ method: "the recovery key", usedFallback: true, usedOldKey: true },
-    ...{ key, keyName: { type: by.type, id: by.id, version: null } },
+    method: "the recovery key",
+    usedFallback: true,
+    usedOldKey: true,
+    key,
+    keyName: { type: by.type, id: by.id, version: null },
   };
 }
 

@@ -17,7 +17,9 @@ import type { WriteCall } from "../transaction/call.ts";
 import { holdersOf, leftBehind, lift } from "../transaction/lock.ts";
 import { batchPlaceOf } from "./selection.ts";
 
-const MOST_NAMED = 20;
+// `unlock` finds the lock with an ID among the selected states. If tofucrypt took it, that run's other locks go too.
+
+const MAX_NAMED = 20;
 
 export interface FoundLock {
   readonly ref: StateRef;
@@ -27,7 +29,7 @@ export interface FoundLock {
 export interface Search {
   /** The lock with the ID and, if it is ours, the other locks of its run. Never empty. */
   readonly locks: readonly FoundLock[];
-  /** Where that run may have further locks, and we could not look. */
+  /** The states that could not be examined, and may hold further locks of that run. */
   readonly failures: readonly Failure[];
 }
 
@@ -55,7 +57,8 @@ export async function findLocks(
     if (!holders) throw refusal("it is locked, and the server does not say by whom", "name this state alone");
     held.push(...holders.map((holder) => ({ ref, holder })));
   }
-  // Some stores answer only a request for the lock. They are spared once a lock of tofu's has turned up elsewhere.
+  // An http backend names a holder only when we try to lock it. So it is asked last, and not at all once the ID has
+  // turned out to be one of tofu's locks.
   for (const answersReads of [true, false]) {
     if (named().some(({ holder }) => !holder.run)) break;
     const asked = liftable.flatMap((ref) => (Boolean(ref.slot?.store.heldBy) === answersReads ? { ref } : []));
@@ -70,7 +73,7 @@ export async function findLocks(
       hint: "name the one whose lock is to go",
     });
   }
-  // Without such a lock, the ID may be a run's own.
+  // If no lock has this ID, it may be the ID of a run.
   const run = named()[0] ? named()[0]?.holder.run : id;
   const locks = run ? held.filter(({ holder }) => holder.run === run) : named();
   if (locks.length === 0) throw notFound(only, held, failures);
@@ -88,7 +91,7 @@ export function describe({ ref, holder }: FoundLock): string {
   return `${ref.label} is locked by ${describeHolder(holder)}`;
 }
 
-/** A state can be locked before it exists, and no listing shows it then. So the states that are named come in too. */
+/** A state can be locked before it exists, and no listing shows it then. So the states that the locations name are added. */
 async function statesAt(
   inventory: Inventory,
   locations: readonly string[],
@@ -188,7 +191,7 @@ function notFound(only: StateRef | undefined, held: readonly FoundLock[], failur
     "refused",
     `no lock with this ID was found${other ? "; each of these has another ID" : ""}`,
     {
-      details: [...held.map(describe).slice(0, MOST_NAMED), ...unread.slice(0, MOST_NAMED)],
+      details: [...held.map(describe).slice(0, MAX_NAMED), ...unread.slice(0, MAX_NAMED)],
       hint: other ? onlyIfEnded : "check the ID, the locations and the workspace",
     },
   );

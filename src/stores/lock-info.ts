@@ -1,6 +1,6 @@
 import { createHash, randomUUID } from "node:crypto";
 import { hostname, userInfo } from "node:os";
-import { TofucryptError } from "../core/errors.ts";
+import { refusal, TofucryptError } from "../core/errors.ts";
 import { decodeJson, encodeJson, readFields } from "../core/json.ts";
 import { newRunId, runOf, unlockCommand } from "../core/run-locks.ts";
 import type { LockHolder } from "../core/store.ts";
@@ -10,7 +10,7 @@ export const OUR_OPERATION = "tofucrypt";
 /** The words that lead `tofucrypt unlock` to a state. */
 export type Place = readonly string[];
 
-/** The ID of a run's lock on `subject`. It can be worked out again, for a server that only confirms an ID. */
+/** The ID of a run's lock on `subject`. It can be derived again later, since Azure confirms an ID but never tells one. */
 export function lockId(run: string = newRunId(), subject: string = randomUUID()): string {
   return run.slice(0, -6) + createHash("sha256").update(subject).digest("hex").slice(0, 6);
 }
@@ -46,7 +46,7 @@ export function describeHolder({ id, who, operation, created }: LockHolder): str
 /** Somebody else has the lock. */
 export class Locked extends TofucryptError {
   readonly holder: LockHolder;
-  /** It can outlive its holder, and be lifted. */
+  /** The lock can outlive its holder, and `unlock` can lift it. */
   readonly isLiftable: boolean;
 
   constructor(holder: LockHolder, place?: Place, idToLift: string | undefined = holder.id) {
@@ -63,7 +63,7 @@ export function orphanHint(id: string, place: Place): string {
   return `if that run has died, unlock it with\n${unlockCommand(id, place)}`;
 }
 
-/** A lock of ours may stay. That says nothing about the state. */
+/** A lock of ours may have been left behind. The state itself may have been written all the same. */
 export class LockLeft extends TofucryptError {
   readonly id: string;
   /** What failed, if anything did. */
@@ -88,6 +88,13 @@ export function lateLock(id: string, place: Place, failure?: unknown): LockLeft 
 
 export function lateLockNote(id: string, place: Place): string {
   return `a request for our lock got no answer and may still be granted; if the state stays locked, run ${unlockCommand(id, place)}`;
+}
+
+export function noSuchLock(): TofucryptError {
+  return refusal(
+    "it has no lock with this ID",
+    "use the ID that the message about the lock gave; it may have been released",
+  );
 }
 
 export function changedMeanwhile(): TofucryptError {

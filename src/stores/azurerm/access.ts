@@ -27,7 +27,7 @@ export function routeOf({ container, account, accessKey, sasToken, useEntra, res
   return routeTo(container, account, accessKey, sasToken, useEntra, resourceGroup, signIn);
 }
 
-/** Checks the settings at once. The result finds the way in, in OpenTofu's order, and keeps it but no failure. */
+/** Checks the settings at once. The result finds the credentials in OpenTofu's order, on first use. */
 export function accessFinder(settings: Settings, context: PluginContext): SharedSignIn<Access> {
   const { account, accessKey, sasToken, useEntra, signIn, timeoutMs } = settings;
   const findCloud = cloudFinder(signIn);

@@ -1,9 +1,18 @@
 import { decodeBase64, encodeBase64 } from "../../core/base64.ts";
-import { AccessDenied, hasCode, outageOf, refusal } from "../../core/errors.ts";
+import { AccessDenied, hasCode, outageOf } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import { runOf } from "../../core/run-locks.ts";
 import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
-import { changedMeanwhile, Locked, lockId, newLockInfo, OUR_OPERATION, readLockInfo, stuckLock } from "../lock-info.ts";
+import {
+  changedMeanwhile,
+  Locked,
+  lockId,
+  newLockInfo,
+  noSuchLock,
+  OUR_OPERATION,
+  readLockInfo,
+  stuckLock,
+} from "../lock-info.ts";
 import { type HeldLock, watchLock } from "../lock-requests.ts";
 import type { Blobs, Facts } from "./blobs.ts";
 import { CHANGED, isRejection, NO_BLOB, NOT_OUR_LEASE, Rejection, unless } from "./errors.ts";
@@ -40,8 +49,8 @@ export async function takeLease(blobs: Blobs, name: string, call: LockCall): Pro
       // Asking again for the same ID succeeds, so a lost reply does no harm.
       await blobs.on({ name }, requests, (blob) => blob.getBlobLeaseClient(id).acquireLease(ENDLESS));
     } catch (error) {
-      const wasRefused = error instanceof Rejection || error instanceof AccessDenied || outageOf(error);
-      if (requests.inDoubt || !wasRefused) await release();
+      const isCauseKnown = error instanceof Rejection || error instanceof AccessDenied || outageOf(error);
+      if (requests.inDoubt || !isCauseKnown) await release();
       if (!isRejection(error, /^Lease/, NO_BLOB)) throw error;
       throw new Locked((await holderOf(blobs, name, call)) ?? {}, place);
     }
@@ -106,10 +115,8 @@ async function holderOf(blobs: Blobs, name: string, call: Call, sought?: string)
   if (facts?.leaseStatus !== "locked") return undefined;
   const run = runOf(sought);
   // The info may be an earlier holder's. A run that was killed before it wrote its own is known by its lease's ID.
-  for (const holder of [
-    infoIn(facts),
-    run ? { id: lockId(run, blobs.url(name)), run, operation: OUR_OPERATION } : {},
-  ]) {
+  const ofSoughtRun: LockHolder = run ? { id: lockId(run, blobs.url(name)), run, operation: OUR_OPERATION } : {};
+  for (const holder of [infoIn(facts), ofSoughtRun]) {
     const { id = "" } = holder;
     if (UUID.test(id) && (await blobs.facts({ name }, call, id).catch(unless(NOT_OUR_LEASE)))) return holder;
   }
@@ -123,12 +130,11 @@ export function orphans(blobs: Blobs): Orphans {
       return holder ? [holder] : [];
     },
     async lift(name, id, call) {
-      const noSuchLock = refusal("it has no lock with this ID", "the message about the lock gives its ID");
-      if ((await holderOf(blobs, name, call, id))?.id !== id) throw noSuchLock;
+      if ((await holderOf(blobs, name, call, id))?.id !== id) throw noSuchLock();
       if (!id.startsWith(NAMELESS)) return endLease(blobs, name, id, false);
       const conditions = { ifMatch: `"${id.slice(NAMELESS.length)}"` };
       const breaking = blobs.on({ name }, call, (blob) => blob.getBlobLeaseClient().breakLease(0, { conditions }));
-      if (!(await breaking.catch(unless(CHANGED, NOT_OUR_LEASE)))) throw noSuchLock;
+      if (!(await breaking.catch(unless(CHANGED, NOT_OUR_LEASE)))) throw noSuchLock();
     },
   };
 }

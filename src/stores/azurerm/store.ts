@@ -52,10 +52,8 @@ async function lock(blobs: Blobs, name: string, call: LockCall): Promise<LockedS
 async function* list(blobs: Blobs, { prefix, workspaceOf }: Reach, call: ListCall): AsyncIterable<Listed> {
   // The versions of one name come together, oldest first, and may span pages.
   let last: Listed | undefined;
-  for await (const { name, properties } of blobs.list(
-    { prefix, includeVersions: call.deleted, includeDeleted: call.deleted },
-    call,
-  )) {
+  const query = { prefix, includeVersions: call.deleted, includeDeleted: call.deleted };
+  for await (const { name, properties } of blobs.list(query, call)) {
     const workspace = workspaceOf(name);
     if (workspace === undefined || isFolder(name)) continue;
     if (last && last.name !== name) yield last;

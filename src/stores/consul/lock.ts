@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { serviceError } from "../../cloud/faults.ts";
-import { hasCode, refusal } from "../../core/errors.ts";
+import { hasCode } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
-import { changedMeanwhile, Locked, lateLock, newLockInfo, readLockInfo, stuckLock } from "../lock-info.ts";
+import { changedMeanwhile, Locked, lateLock, newLockInfo, noSuchLock, readLockInfo, stuckLock } from "../lock-info.ts";
 import type { Client, Operation } from "./client.ts";
 import { lockKeys } from "./names.ts";
 
@@ -73,8 +73,7 @@ export function orphans(client: Client): Orphans {
       return holder ? [holder] : [];
     },
     async lift(state, id, call) {
-      if ((await holderOf(client, state, call))?.id !== id)
-        throw refusal("it has no lock with this ID", "the message about the lock gives its ID");
+      if ((await holderOf(client, state, call))?.id !== id) throw noSuchLock();
       await client.destroySession(id, call);
     },
   };

@@ -34,7 +34,7 @@ export function consulStore(client: Client, path: string, { gzip = false, lock: 
   };
 }
 
-/** The top folder of its key. The rest of a cluster's keys are mostly the settings of other programs. */
+/** The keys in the same top folder as `path`. The rest of a cluster's keys are mostly the settings of other programs. */
 export function surroundingsOf(client: Client, path: string, given: Given): Surroundings {
   const folder = /^[^/]*\/(?=.)/.exec(path)?.[0] ?? "";
   const own = consulStore(client, path, given);
@@ -44,15 +44,13 @@ export function surroundingsOf(client: Client, path: string, given: Given): Surr
     async *list(call) {
       const { keys, isFiltered } = await client.keys(folder, call);
       if (isFiltered) call.onGap?.({ location: client.label(folder), reason: "has keys that the token may not read" });
-      for (const name of keys)
-        if (
-          isReachable(name) &&
-          !parseChunkKey(name) &&
-          !/\/\.lock(info)?$/.test(name) &&
-          (folder || !name.includes("/"))
-        )
-          yield { name, workspace: workspaceOf(pathOf(name), name) };
+      for (const name of keys.filter(mayBeState))
+        if (folder || !name.includes("/")) yield { name, workspace: workspaceOf(pathOf(name), name) };
     },
   };
   return surroundingsIn(client.label(folder), store);
+}
+
+function mayBeState(key: string): boolean {
+  return isReachable(key) && !parseChunkKey(key) && !/\/\.lock(info)?$/.test(key);
 }

@@ -1,7 +1,16 @@
 import { sameBytes } from "../../core/bytes.ts";
-import { AccessDenied, hasCode, refusal } from "../../core/errors.ts";
+import { AccessDenied, hasCode } from "../../core/errors.ts";
 import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
-import { Locked, lockId, newLockInfo, OUR_OPERATION, type Place, readLockInfo, stuckLock } from "../lock-info.ts";
+import {
+  Locked,
+  lockId,
+  newLockInfo,
+  noSuchLock,
+  OUR_OPERATION,
+  type Place,
+  readLockInfo,
+  stuckLock,
+} from "../lock-info.ts";
 import { type HeldLock, type LockRequests, watchLock } from "../lock-requests.ts";
 import { Rejection } from "./errors.ts";
 import { lockName } from "./names.ts";
@@ -62,9 +71,7 @@ export function orphans(objects: Objects): Orphans {
     async lift(state, id, call) {
       const lock = await objects.read(lockName(state), call);
       const holder = lock && holderOf(lock);
-      if (!lock || ![holder?.id, holder?.alias].includes(id)) {
-        throw refusal("it has no lock with this ID", "the ID is the number that the message about the lock gave");
-      }
+      if (!lock || ![holder?.id, holder?.alias].includes(id)) throw noSuchLock();
       await objects.deleteLive(lock.facts.name, lock.facts.generation, call);
     },
   };

@@ -50,9 +50,8 @@ async function* list(objects: Objects, { prefix, isState }: Reach, call: ListCal
     }
   }
   if (last) yield last;
-  for (const { name } of call.deleted
-    ? await objects.softDeletedBelow({ prefix, delimiter: query.delimiter }, call)
-    : []) {
+  const softDeleted = call.deleted ? await objects.softDeletedBelow({ prefix, delimiter: query.delimiter }, call) : [];
+  for (const { name } of softDeleted) {
     if (seen.has(name) || isLock(name) || !(isState?.(name) ?? workspaceOf(name))) continue;
     seen.add(name);
     yield { name, workspace: workspaceOf(name), size: 0 };

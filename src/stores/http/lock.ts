@@ -1,6 +1,6 @@
-import { configError, hasCode, refusal } from "../../core/errors.ts";
+import { configError, hasCode } from "../../core/errors.ts";
 import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
-import { Locked, lateLock, lockId, newLockInfo, readLockInfo, stuckLock } from "../lock-info.ts";
+import { Locked, lateLock, lockId, newLockInfo, noSuchLock, readLockInfo, stuckLock } from "../lock-info.ts";
 import { type HeldLock, LockRequests, watchLock } from "../lock-requests.ts";
 import { type Server, unexpected } from "./server.ts";
 import type { Endpoint } from "./settings.ts";
@@ -48,8 +48,7 @@ export function orphans(server: Server, label: string): Orphans {
     holders: async (_name, call) => (server.settings.lock ? holders(server, label, call) : []),
     async lift(_name, id, call) {
       const now = await holders(server, label, call);
-      if (now && now[0]?.id !== id)
-        throw refusal("it has no lock with this ID", "the message about the lock gave its ID");
+      if (now && now[0]?.id !== id) throw noSuchLock();
       await drop(server, newLockInfo("", id));
     },
   };

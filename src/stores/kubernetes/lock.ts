@@ -1,8 +1,8 @@
 import { fromUtf8 } from "../../core/bytes.ts";
-import { refusal, TofucryptError } from "../../core/errors.ts";
+import { TofucryptError } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { LockCall, LockHolder } from "../../core/store.ts";
-import { Locked, lockId, newLockInfo, type Place, readLockInfo, stuckLock } from "../lock-info.ts";
+import { Locked, lockId, newLockInfo, noSuchLock, type Place, readLockInfo, stuckLock } from "../lock-info.ts";
 import { type HeldLock, type LockRequests, watchLock } from "../lock-requests.ts";
 import type { Api, ApiObject } from "./api.ts";
 import { Outdated } from "./errors.ts";
@@ -54,8 +54,7 @@ export class Lock {
   }
 
   async lift(id: string, call: Call): Promise<void> {
-    if (holderOf(await this.#read(call))?.id !== id)
-      throw refusal("it has no lock with this ID", "use the ID that the message about the lock gave");
+    if (holderOf(await this.#read(call))?.id !== id) throw noSuchLock();
     await this.#free(id, call);
   }
 

@@ -97,7 +97,7 @@ export type Finding =
   | "padded"
   /** Every part is the old or the new. */
   | "torn"
-  /** So is every block but one or two, which hashes or a copy that may be damaged cannot vouch for. */
+  /** All but one or two blocks are the old or the new. Hashes, or a copy that may be damaged, cannot show more. */
   | "perhaps-torn"
   | "other";
 

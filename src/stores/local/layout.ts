@@ -51,7 +51,7 @@ export class LocalBackend extends LocalStore implements Backend {
     return localState(this.#layout, workspace);
   }
 
-  /** The files named like states in the folder of its own. */
+  /** The files beside its default state that are named like states. */
   get surroundings(): Surroundings {
     const [store, folder] = [this, dirname(this.#layout.state)];
     return {

@@ -71,7 +71,7 @@ export const localOrphans: Orphans = {
   },
 };
 
-/** Info outlives a holder that was killed, so where there is some, a shared lock is tried for an instant. */
+/** The info file outlives a holder that was killed. So if there is one, a brief shared lock tests whether it still holds. */
 export async function localHolder(path: string): Promise<LockHolder | undefined> {
   const info = readInfo(lockInfoPath(path));
   if (!info) return undefined;

@@ -34,7 +34,7 @@ function loadAddon(): Addon {
   }
 }
 
-/** The executable must write its addon to a file, and gives the `attempts` that failed. */
+/** The executable must unpack its addon to a file. If it could not, its error lists the folders that it tried. */
 function unavailable(error: unknown): TofucryptError {
   const { attempts } = error as { attempts?: readonly { folder: string; error: unknown }[] };
   const refused = (cause: string, hint: string, details?: string[]): TofucryptError =>

@@ -62,7 +62,7 @@ export function routeOf({ schema, table, ...connection }: PgSettings): Route {
   return routeTo(`${schema}.${table}`, connection);
 }
 
-function unbound(): Error {
+function noChannelBinding(): Error {
   return failure(
     "did not sign us in with channel binding, which channel_binding=require demands",
     "it needs TLS and a SCRAM password; otherwise use channel_binding=prefer",
@@ -104,7 +104,7 @@ async function open(
     user: settings.user,
     database: settings.database,
     async password(): Promise<string> {
-      if (binding === "require" && !bound.offered) throw unbound();
+      if (binding === "require" && !bound.offered) throw noChannelBinding();
       const password = await passwordFor(settings, context);
       if (password) return password;
       throw new CredentialsRejected(
@@ -131,7 +131,7 @@ async function open(
   });
   try {
     await client.connect();
-    if (binding === "require" && !bound.proved) throw unbound();
+    if (binding === "require" && !bound.proved) throw noChannelBinding();
   } catch (error) {
     cut();
     throw error;

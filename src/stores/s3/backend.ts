@@ -68,7 +68,7 @@ export const s3: BackendType<typeof ARGUMENTS> = {
   },
 };
 
-/** All but locks and folders. */
+/** The objects that may be states: all but locks and folders. */
 async function* candidates(objects: AsyncIterable<Listed>, values: S3Values): AsyncGenerator<Listed> {
   for await (const listed of objects)
     if (!listed.name.endsWith(LOCK_SUFFIX) && !listed.name.endsWith("/"))

@@ -13,7 +13,7 @@ export async function* listObjects(bucket: Bucket, prefix: string, call: ListCal
   const seen = new Set<string>();
   let ContinuationToken: string | undefined;
   do {
-    const page = await ask(bucket, "s3:ListBucket", prefix, call, (s3, Prefix, options) =>
+    const page = await listPage(bucket, "s3:ListBucket", prefix, call, (s3, Prefix, options) =>
       s3.listObjectsV2({ Bucket: bucket.name, Prefix, ContinuationToken }, options),
     );
     for (const { Key: name = "", Size: size } of below(prefix, page.Contents)) {
@@ -78,7 +78,7 @@ export async function* versionPages(
 ): AsyncGenerator<ListObjectVersionsOutput> {
   let after: { KeyMarker?: string; VersionIdMarker?: string } = {};
   for (;;) {
-    const page = await ask(bucket, "s3:ListBucketVersions", prefix, call, (s3, Prefix, options) =>
+    const page = await listPage(bucket, "s3:ListBucketVersions", prefix, call, (s3, Prefix, options) =>
       s3.listObjectVersions({ Bucket: bucket.name, Prefix, ...after }, options),
     ).catch(after.KeyMarker ? undefined : tolerate("unsupported"));
     if (page)
@@ -91,7 +91,7 @@ export async function* versionPages(
 }
 
 /** One page. A directory bucket takes only a prefix that ends in a slash, so there the page is of the whole folder. */
-async function ask<Page extends { IsTruncated?: boolean | undefined }>(
+async function listPage<Page extends { IsTruncated?: boolean | undefined }>(
   bucket: Bucket,
   permission: string,
   prefix: string,

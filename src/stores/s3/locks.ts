@@ -1,7 +1,7 @@
-import { hasCode, outageOf, refusal } from "../../core/errors.ts";
+import { hasCode, outageOf } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { LockCall, LockHolder, Orphans } from "../../core/store.ts";
-import { Locked, lockId, newLockInfo, type Place, stuckLock } from "../lock-info.ts";
+import { Locked, lockId, newLockInfo, noSuchLock, type Place, stuckLock } from "../lock-info.ts";
 import { type LockRequests, watchLock } from "../lock-requests.ts";
 import type { Bucket } from "./bucket.ts";
 import { isRefusal } from "./refusals.ts";
@@ -65,7 +65,7 @@ export function orphansOf(kinds: readonly LockKind[]): Orphans {
 
     async lift(state, id, call) {
       if (await removeAll(kinds, state, id, call)) return;
-      throw refusal("it has no lock with that ID", "check the ID; the lock may have been released");
+      throw noSuchLock();
     },
   };
 }
