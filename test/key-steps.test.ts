@@ -260,6 +260,25 @@ terraform {
     assert.equal((await use()).files.length, 2);
   });
 
+  test("leave the key with a reader outside the run whose other data source cannot be evaluated", async () => {
+    const remote = `remote_state_data_sources {\n${target("default", ["next", "old"])}}\n`;
+    const keys = passphraseMethod("old", "var.old") + passphraseMethod("next", `"${PASSPHRASE}-next"`);
+    const unknown = `variable "unset" {}\n${reads("a")
+      .replace('"a"', '"other"')
+      .replace(/path = ".*"/, "path = var.unset")}`;
+    const owner = VARIABLES + terraform(keys + bothTargets(["next", "old"]));
+    for (const more of ["", unknown]) {
+      const dir = folderWith({
+        ...CHECKOUT,
+        "main.tf": VARIABLES + terraform(keys + remote) + reads("a").replace("../a", "a") + more,
+        "a/main.tf": owner,
+        "a/terraform.tfstate": await sealWith({ "main.tf": owner }, state(), { env }),
+      });
+      await removeKey("old", { dir, env, locations: ["a"] });
+      assert.equal(textOf(dir, "main.tf").includes("method.aes_gcm.old"), more !== "");
+    }
+  });
+
   test("list the others where one deployment fails", async () => {
     const dir = folderWith({ ...module("a"), "b/main.tf": 'terraform {\nbackend "s3" {}\n}' });
     const [{ deployment, keys }, { notCovered }] = await all(listKeys({ dir, env }));

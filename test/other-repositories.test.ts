@@ -32,7 +32,11 @@ function repositories(ofApp = "") {
   };
   return {
     ...{ ...place, reading },
-    net: repository({ "net/main.tf": backend("net/prod.tfstate") + keyed(1), "more/main.tf": backend("more") }),
+    net: repository({
+      "old.hcl": keyed(3),
+      "net/main.tf": backend("net/prod.tfstate") + keyed(1),
+      "more/main.tf": backend("more"),
+    }),
     app: repository({ "main.tf": backend("app/prod.tfstate") + reader + ofApp }),
   };
 }
@@ -48,15 +52,40 @@ describe("the owner of a state", { concurrency: 2 }, () => {
       );
   });
 
-  test("is told which states are encrypted, so that their readers cannot be seen", async () => {
+  test("stops before a first encryption if it cannot open a state that may be a reader's", async () => {
     const { net, bucket, reading } = repositories();
     bucket.put("app/prod.tfstate", await sealWith({ "main.tf": keyed(2) }, reading));
-    const { err } = await ok(net("migrate --from-plaintext --yes"));
-    assert.match(
-      err,
-      /^note: \S+net\/prod\.tfstate: it is not known whether \S+app\/prod\.tfstate, .* \[not-covered\]/m,
-    );
-    assert.doesNotMatch((await ok(net("rotate --yes"))).err, /not known/);
+    const unknown = /net\/prod\.tfstate: it has outputs, .*app\/prod\.tfstate may read them.*\[reader-unknown\]/;
+    assertRefused({ ...(await net("migrate --from-plaintext --yes")), out: "" }, 1, unknown);
+    assert.equal(String(bucket.current("net/prod.tfstate").body), state());
+    await ok(net("migrate --from-plaintext --yes --accept reader-unknown"));
+    assert.doesNotMatch((await ok(net("rotate --yes"))).err, /reader-unknown/);
+
+    bucket.put("net/prod.tfstate", await sealWith({ "main.tf": keyed(3) }, state()));
+    const { err } = await ok(net("migrate --yes --from-config old.hcl"));
+    assert.match(err, new RegExp(`^note: \\S+${unknown.source}`, "m"));
+  });
+
+  test("does not stop for a state with no outputs, or beside states that its key opens and that read nothing", async () => {
+    for (const [own, key] of [
+      [JSON.stringify({ ...JSON.parse(state()), outputs: {} }, null, 2), 2],
+      [state(), 1],
+    ]) {
+      const { net, bucket } = repositories();
+      bucket.put("net/prod.tfstate", own);
+      bucket.put("app/prod.tfstate", await sealWith({ "main.tf": keyed(key) }, state({ lineage: "app" })));
+      assert.doesNotMatch((await ok(net("migrate --from-plaintext --yes"))).err, /reader-/);
+    }
+  });
+
+  test("sees the reader in a state that its key opens, and stops at a change of keys too", async () => {
+    const { net, bucket, reading } = repositories();
+    const lockedOut = /app\/prod\.tfstate reads it.*\[reader-locked-out\]/;
+    bucket.put("app/prod.tfstate", await sealWith({ "main.tf": keyed(1) }, reading));
+    assertRefused({ ...(await net("migrate --from-plaintext --yes")), out: "" }, 1, lockedOut);
+    bucket.put("app/prod.tfstate", reading);
+    bucket.put("net/prod.tfstate", await sealWith({ "main.tf": keyed(3) }, state()));
+    assertRefused({ ...(await net("migrate --yes --from-config old.hcl")), out: "" }, 1, lockedOut);
   });
 });
 

@@ -84,8 +84,9 @@ describe("the shards of a large fleet", { concurrency: 2 }, () => {
     for (const shard of shards) runs.push(await to(`migrate --yes ${shard}`));
     const done = runs.flatMap(({ files }) => files.filter(({ outcome }) => outcome === "rekeyed"));
     assert.deepEqual([done.length, new Set(done.map(({ location }) => location)).size], [2 * COUNT, 2 * COUNT]);
+    // The further listing is that of the whole bucket, for readers in other repositories.
     for (const { listings, files, status, summary } of runs)
-      assert.deepEqual([status, listings, summary.findings], [0, files.length, []]);
+      assert.deepEqual([status, listings, summary.findings], [0, files.length + 1, []]);
 
     bucket.put("stray.tfstate", state());
     const unclaimed = [];

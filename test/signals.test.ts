@@ -4,10 +4,11 @@ import { writeFile } from "node:fs/promises";
 import { constants as os } from "node:os";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { KEY, startS3 } from "./stand-ins/s3.ts";
 import { sealWith } from "./support/engine.ts";
 import { needs } from "./support/platform.mjs";
-import { CLI, folderWith, ok, run, start, startTofucrypt, tofucrypt, until } from "./support/run.ts";
-import { keyed, PASSPHRASE, passphraseMethod, state, target, terraform } from "./support/samples.ts";
+import { CLI, folderWith, ok, run, start, startTofucrypt, tofucrypt, until, writeFiles } from "./support/run.ts";
+import { keyed, literalMethod, PASSPHRASE, passphraseMethod, state, target, terraform } from "./support/samples.ts";
 
 const fromFile = (name) => terraform(passphraseMethod("main", `file("${name}")`) + target("state", ["main"]));
 const FILES = { "main.tf": fromFile("secret"), secret: PASSPHRASE, "from-fifo": fromFile("fifo") };
@@ -79,6 +80,23 @@ describe("a wait on a named pipe", { concurrency: 3 }, () => {
       await ok(tofucrypt(["rotate"], { cwd }));
     });
   }
+
+  test("file() does not begin one under a remote lock, which a signal would then leave behind", async (t) => {
+    const service = await startS3();
+    t.after(service.close);
+    const place = service.fresh();
+    const { cwd } = await project();
+    const methods = literalMethod("first", 1) + passphraseMethod("main", 'file("fifo")');
+    const block = terraform(methods + target("state", ["first", "main"]));
+    writeFiles(cwd, { "main.tf": `${block}terraform {\n${place.backend}\n}\n` });
+    place.put("default", await sealWith({ "main.tf": keyed(1) }, state()));
+    // Just before our lock, someone stores the state under the fallback.
+    place.onRequest(({ step }) => void (step === "PUT lock" && place.put("default", sealed)));
+    const { status, err } = await tofucrypt(["rotate", place.url("default")], { cwd, env: place.env });
+    assert.match(err, /it is a pipe, .* while locks are held/);
+    assert.deepEqual([status, place.bucket.current(`${KEY}.tflock`)], [1, undefined]);
+    assert.deepEqual(Buffer.from(place.get("default")), Buffer.from(sealed));
+  });
 
   test("SIGTERM ends a decrypt whose -o is not read", async () => {
     const { cwd, fifo } = await project();

@@ -8,16 +8,18 @@ import { originConcerns } from "../inventory/origin.ts";
 import { readDecrypted, readRaw, storedBytes } from "../inventory/read.ts";
 import { pathOf } from "../inventory/reference.ts";
 import { encryption } from "../operations/encrypt.ts";
-import { bytesOf, type Output, rawOutput, type Written, writeOutputFile } from "../operations/output-file.ts";
+import type { Output, Written } from "../operations/output-file.ts";
 import { judgeReading } from "../operations/report.ts";
 import type { Run } from "../operations/run.ts";
-import { writeThrough } from "../transaction/plain-files.ts";
 import type { PushOptions, ReadOptions } from "./options.ts";
 import { jobCall, protect, sourceRef, withRun } from "./run.ts";
 
 export { isZip } from "../format/plan-archive.ts";
 
 // The jobs that give out one file. Each writes it to `output`, or without that returns its bytes.
+
+/** It brings in the whole preflight, which a state that goes to standard output should not wait for. */
+const writing = () => import("../operations/output-file.ts");
 
 export interface Delivered extends Written {
   readonly bytes?: Uint8Array;
@@ -45,7 +47,7 @@ export function decryptFile(
       return {
         location: ref.label,
         planNotes: [],
-        ...(await deliver(run, rawOutput(await readRaw(ref, call)), output, options)),
+        ...(await deliver(run, (await writing()).rawOutput(await readRaw(ref, call)), output, options)),
       };
     const opened = await readDecrypted(ref, { ...call, copies: "states" });
     const { origin, ...content } = opened.plaintext;
@@ -109,6 +111,8 @@ async function deliver(
 ): Promise<Delivered> {
   const call = jobCall(options);
   call.signal?.throwIfAborted();
+  if (output === undefined && content.kind === "plaintext") return { bytes: content.content.bytes, findings: [] };
+  const { bytesOf, writeOutputFile } = await writing();
   if (output === undefined) return bytesOf(run, content, call);
   const { path, label } = givenPath(run.site.folder, output, "-o");
   try {
@@ -117,7 +121,7 @@ async function deliver(
     if (!kind || (kind === "file" && !/^\/(dev\/(std|fd\/)|proc\/)/.test(path)))
       return await protect(options, () => writeOutputFile(run, path, content, call));
     const { bytes, findings } = await bytesOf(run, content, call);
-    await writeThrough(path, bytes);
+    await (await import("../transaction/plain-files.ts")).writeThrough(path, bytes);
     return { findings };
   } catch (error) {
     throw about(label, ioError("write it", error));

@@ -75,7 +75,7 @@ export function audit(options: AuditOptions = {}): AsyncIterable<AuditResult | A
  * It throws as `audit` does, except that finding nothing is no error.
  */
 export function list(options: BatchOptions = {}): AsyncIterable<ListedDeployment | ListSummary> {
-  return batch(options, "listing", { mayBeEmpty: true }, listAll);
+  return batch(options, "listing", { mayBeEmpty: true, postponesUnits: true }, listAll);
 }
 
 /**
@@ -118,7 +118,7 @@ export function scrub(options: ScrubOptions = {}): AsyncIterable<ScrubResult | S
  * Yields a result for each state, and then a summary. It fails and throws as `migrate` does.
  */
 export function backup(options: BackupOptions): AsyncIterable<BackupResult | BackupSummary> {
-  return batch(options, "working", {}, async function* (run, found, call) {
+  return batch(options, "working", { postponesUnits: true }, async function* (run, found, call) {
     const { output, dryRun } = options as BackupOptions & AnyOptions;
     checkArgument(typeof output === "string" && output !== "", "output must name a folder");
     checkArgument(!dryRun, "backup has no dry run");
@@ -158,7 +158,7 @@ function backupIn({ site }: Run, { backupDir }: VerifyBackupOptions): Promise<St
 }
 
 function rewriteAll(options: RewriteOptions, renew: boolean): AsyncGenerator<RewriteResult | RewriteSummary> {
-  return batch(options, "working", {}, (run, found, call) => {
+  return batch(options, "working", { postponesUnits: true }, (run, found, call) => {
     const { fromPlaintext, toPlaintext } = options;
     const backupDir = options.backupDir === undefined ? undefined : resolve(run.site.folder, options.backupDir);
     return rewrite(run, found, toPrimary({ fromPlaintext, toPlaintext }, renew), {

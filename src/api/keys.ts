@@ -1,3 +1,4 @@
+import { usageError } from "../core/errors.ts";
 import { givenPath } from "../core/given-path.ts";
 import { isRecord } from "../core/json.ts";
 import { factsOf } from "../core/paths.ts";
@@ -6,7 +7,7 @@ import { discover } from "../inventory/finding/discover.ts";
 import { changeKeys, type KeyChange, type Step } from "../operations/keys/change.ts";
 import { type DeploymentKeys, type KeysSummary, listKeys as listAll } from "../operations/keys/list.ts";
 import type { Find } from "../operations/keys/needs.ts";
-import { type KeyRequest, usage } from "../operations/keys/new-key.ts";
+import type { KeyRequest } from "../operations/keys/new-key.ts";
 import { checkArgument } from "./checks.ts";
 import type { AnyOptions, BatchOptions, WriteOptions } from "./options.ts";
 import { jobCall, protect, useRun, withRun } from "./run.ts";
@@ -108,7 +109,7 @@ function finder({ locations = ["."], exclude, signal }: KeyOptions): Find {
     for (const each of locations) {
       const isPath = typeof each === "string" && each !== "" && !isUrl(each);
       if (!isPath || factsOf(givenPath(inventory.site.folder, each, "a location").path)?.kind === "file")
-        throw usage(
+        throw usageError(
           "keys belong to root modules, so a location must be a folder",
           "name a root module's folder, or one above it",
         );

@@ -1,4 +1,3 @@
-import { rewriteInPlace as rewrite } from "../api/states.ts";
 import { EXIT, usageError } from "./command.ts";
 import { printFindings } from "./findings.ts";
 import { optionsFor, type RunInvocation } from "./run.ts";
@@ -12,6 +11,7 @@ export async function rewriteInPlace(invocation: InPlaceInvocation, name: "encry
   if (given === "-") throw usageError("--in-place needs a file", `name one: tofucrypt ${name} --in-place FILE`);
   if (flags.output !== undefined) throw usageError("--in-place and -o exclude each other", "give one of them");
   const options = await optionsFor(invocation, name === "encrypt" ? "writing" : "reading");
+  const { rewriteInPlace: rewrite } = await import("../api/states.ts");
   const { location, outcome, findings } = await rewrite(name, given, options);
 
   if (outcome !== "current") terminal.note(`${location}: ${options.dryRun ? "would be " : ""}${outcome}`);

@@ -98,3 +98,7 @@ export function configError(message: string, hint: string): TofucryptError {
 export function refusal(message: string, hint: string): TofucryptError {
   return new TofucryptError("refused", message, { hint });
 }
+
+export function usageError(message: string, hint: string): TofucryptError {
+  return new TofucryptError("usage", message, { hint });
+}

@@ -50,6 +50,7 @@ export const FINDING_LEVELS = {
   "masked-json": "stop",
   // What a run did not do, or could not check.
   "not-covered": "stop",
+  "reader-unknown": "stop",
   "unmatched-pattern": "note",
   "unused-variable": "note",
   "left-as-is": "note",

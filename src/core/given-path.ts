@@ -8,6 +8,8 @@ export interface NamedPath {
   readonly label: string;
   /** Gives the content of a file that exists only in memory. */
   readonly read?: (() => Promise<Uint8Array>) | undefined;
+  /** A wrapper made it for one call of `tofu`, so an edit to it would not last. */
+  readonly isGenerated?: boolean | undefined;
 }
 
 const CONTENTS = /[\n"{}]|\s=|=\s/;

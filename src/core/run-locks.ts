@@ -1,5 +1,5 @@
 import { TofucryptError } from "./errors.ts";
-import { memo } from "./memo.ts";
+import { memo, once } from "./memo.ts";
 import { commandLine } from "./printable.ts";
 import type { LockHolder } from "./store.ts";
 
@@ -50,9 +50,14 @@ interface Entry extends LockSite {
 
 /** The record of the locks that would stay if the process ended now. */
 export class RunLocks {
-  readonly id: string = newRunId();
+  readonly #id = once(newRunId);
   readonly #entries = new Map<string, Entry>();
   readonly #firstSeen = new Map<string | undefined, string | undefined>();
+
+  /** It is made on first use, since most runs take no lock. */
+  get id(): string {
+    return this.#id();
+  }
 
   /** A request for this lock is about to be sent. */
   requested(site: LockSite, id: string): void {

@@ -97,9 +97,13 @@ export class Deployment {
     this.keysOverridden ? this.#variant({ config: undefined, passphrase: undefined, keyName: undefined }) : this,
   );
 
-  /** Whether both stand for one deployment, although one may be an outline or have other flags. */
-  isSameAs({ name, folder }: Deployment): boolean {
-    return name === this.name && folder.path === this.folder.path;
+  /** The same for its outline, and for a copy with other flags. */
+  get id(): string {
+    return `${this.name}\0${this.folder.path}`;
+  }
+
+  isSameAs(other: Deployment): boolean {
+    return other.id === this.id;
   }
 
   /** The one that `tofu` would use, unless the user named another. */

@@ -239,6 +239,12 @@ export function hasRun(folder: string): boolean {
   return namesIn(folder).some((name) => [".terraform", "terraform.tfstate.d"].includes(name) || isStateName(name));
 }
 
+/** The folders of the local modules that these Terragrunt units deploy. */
+export function sourcesOf(deployments: readonly Deployment[]): Set<string> {
+  return new Set(deployments.flatMap(({ folder }) => folder.layers?.slice(0, -1) ?? []));
+}
+
+/** Their names, for a message. */
 export function listed(all: readonly { readonly name: string }[]): string {
   const names = [...new Set(all.map(({ name }) => name))];
   const more = names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : "";

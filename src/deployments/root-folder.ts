@@ -97,3 +97,10 @@ export function textOf(path: string): string | undefined {
     return undefined;
   }
 }
+
+/** Whether its first comment says that a program writes this file anew, as Terragrunt's and Terramate's do. */
+export function isMarkedGenerated(text: string): boolean {
+  return /^\s*(#|\/\/|\/\*).*\b(auto-?generated|generated (by|auto|file|\w+ by)|file (is|was) generated|do not edit)/i.test(
+    text,
+  );
+}

@@ -97,3 +97,12 @@ export async function* inParallel<Item extends Pick<StateRef, "group" | "size">,
     await Promise.allSettled(running.values());
   }
 }
+
+/** The same for work that has no result. */
+export async function forEachInParallel<Item extends Pick<StateRef, "group" | "size">>(
+  items: readonly Item[],
+  options: BatchOptions,
+  work: (item: Item) => Promise<unknown>,
+): Promise<void> {
+  for await (const _ of inParallel(items, options, work));
+}

@@ -2,7 +2,7 @@ import type { ErrorReport } from "../core/error-report.ts";
 import type { Call } from "../core/plugins.ts";
 import { isAuthenticated, type Origin } from "../format/archive-copy.ts";
 import { RECOVERY } from "../format/key-group.ts";
-import { inParallel } from "../inventory/parallel.ts";
+import { forEachInParallel } from "../inventory/parallel.ts";
 import type { StateRef } from "../inventory/reference.ts";
 import { everyVersion } from "../inventory/versions.ts";
 import { statusOf } from "./audit/examine.ts";
@@ -42,7 +42,7 @@ export async function history(state: StateRef, call: Call): Promise<HistoryEntry
   const audited = new Map<StateRef, AuditResult>();
   const record = async (ref: StateRef): Promise<unknown> => audited.set(ref, await statusOf(ref, call));
   const refs = all.map(({ ref }) => ref);
-  for await (const _ of inParallel(refs, call, record));
+  await forEachInParallel(refs, call, record);
   call.signal?.throwIfAborted();
   const entries = all.map((version) => ({ ...(audited.get(version.ref) as AuditResult), version }));
   const own = entries.find(({ version }) => version.current)?.lineage;

@@ -4,7 +4,7 @@ import { backendFlag } from "../config/backend.ts";
 import { InputFiles } from "../config/input-files.ts";
 import { checkUndamaged } from "../config/source.ts";
 import type { AskVariable } from "../config/variables.ts";
-import { about, TofucryptError } from "../core/errors.ts";
+import { about, usageError } from "../core/errors.ts";
 import { givenPath, type NamedPath } from "../core/given-path.ts";
 import { MAX_FIELD_BYTES } from "../core/limits.ts";
 import { once } from "../core/memo.ts";
@@ -78,7 +78,10 @@ export interface Run extends Inventory {
 export async function openRun(options: RunOptions): Promise<Run> {
   const { folder, cwd, backends, noLock, noLockTable, noKeys, noTerragrunt, signal } = options;
   if (options.minKeyVersion !== undefined && !/^([1-9]\d{0,8}|[0-9a-f]{32})$/i.test(options.minKeyVersion))
-    throw usage("invalid minimum key version", "give a whole number above zero, or the ID of an Azure key's version");
+    throw usageError(
+      "invalid minimum key version",
+      "give a whole number above zero, or the ID of an Azure key's version",
+    );
   const site: Site = {
     ...{ folder, cwd, backends, noLock, noLockTable, noKeys, noTerragrunt, signal },
     // Signing in to a backend can run programs, and sends credentials wherever the configuration says.
@@ -95,10 +98,10 @@ export async function openRun(options: RunOptions): Promise<Run> {
   const runtime = new Runtime({ ...options, ...recoveryKeys, primitives: options.primitives ?? native });
   const selecting: Run["selecting"] = async ({ workspace, deployments: patterns = [] }) => {
     if (patterns.includes(""))
-      throw usage("the deployment's name is empty", "check the shell variable that should fill it");
+      throw usageError("the deployment's name is empty", "check the shell variable that should fill it");
     // The name becomes part of a path, and perhaps of a key.
     if (workspace !== undefined && !isWorkspaceName(workspace))
-      throw usage(
+      throw usageError(
         `the workspace's name is ${workspace ? "not valid" : "empty"}`,
         "give a name that `tofu workspace list` shows",
       );
@@ -124,7 +127,7 @@ export async function recoveryKeysOf({
 async function recoveryKeyIn(folder: string, given: string | undefined): Promise<Secret | undefined> {
   if (given === undefined) return undefined;
   if (given === "" || /AGE-SECRET-KEY-/i.test(given))
-    throw usage("the recovery key must be given as a file's name", "name the file that `age-keygen` wrote");
+    throw usageError("the recovery key must be given as a file's name", "name the file that `age-keygen` wrote");
   const { path, label } = givenPath(folder, given, "the recovery key");
   const { readRecoveryKey } = await import("../groups/age.ts");
   return readRecoveryKey(await readWhole(path, label, MAX_FIELD_BYTES)).catch((error) =>
@@ -167,9 +170,5 @@ function variableValue(env: Environment, name: string, flag: string): string {
   const value = Object.hasOwn(env, name) ? env[name] : undefined;
   if (value) return checkUndamaged("the passphrase", value);
   const shown = /^([A-Z][A-Z0-9_]*|TF_VAR_\w+)$/.test(name) ? name : `that ${flag} names`;
-  throw usage(`the environment variable ${shown} is unset or empty`, "give the variable's name, not its value");
-}
-
-function usage(message: string, hint: string): TofucryptError {
-  return new TofucryptError("usage", message, { hint });
+  throw usageError(`the environment variable ${shown} is unset or empty`, "give the variable's name, not its value");
 }

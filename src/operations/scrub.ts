@@ -3,7 +3,7 @@ import { asNote } from "../core/findings.ts";
 import { memo } from "../core/memo.ts";
 import type { Discovery } from "../inventory/finding/discover.ts";
 import type { Inventory } from "../inventory/inventory.ts";
-import { inParallel } from "../inventory/parallel.ts";
+import { forEachInParallel } from "../inventory/parallel.ts";
 import { type Failure, isArchive, lastWritten, type StateRef, subjectOf } from "../inventory/reference.ts";
 import { type Losses, OUTCOMES, type Outcome, scrub as scrubGoal } from "../preflight/goals/scrub.ts";
 import { exposedStrays, SCRUB_BY_URL, WHOSE } from "./audit/strays.ts";
@@ -89,11 +89,11 @@ export async function* scrub(
     const keeper = await ref.slot?.store.history?.outOfReach?.(ref.slot.name, call).catch(() => undefined);
     if (keeper) survivors.push([ref, keeper.kind, keeper.text]);
   }
-  for await (const _ of inParallel(
+  await forEachInParallel(
     states.filter((ref) => !told.has(ref)),
     call,
     askAbout,
-  ));
+  );
   for (const [ref, version, keeper] of survivors) {
     const subject = { ...subjectOf(ref), location: `${ref.label}@${version}` };
     const hint = "until then, treat its secrets as exposed";

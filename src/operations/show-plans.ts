@@ -1,7 +1,7 @@
 import { errorReport } from "../core/error-report.ts";
 import { about, refusal, TofucryptError } from "../core/errors.ts";
 import { type FoundPlans, noPlan } from "../inventory/finding/plans.ts";
-import { inParallel } from "../inventory/parallel.ts";
+import { forEachInParallel } from "../inventory/parallel.ts";
 import { isFailure, type StateRef } from "../inventory/reference.ts";
 import { type FleetPlan, type FleetSummary, fleetSummary } from "../review/fleet.ts";
 import { joinSecrets, maskedPlan, type PlanSecrets, secretsOfPlan } from "../review/masking/masking.ts";
@@ -41,7 +41,7 @@ export async function summarisePlans({ entries, unnamed }: FoundPlans, call: Rev
       else plans.push(await summarise(ref, file));
     }).catch((error: unknown) => void failures.push({ label: ref.label, error }));
   const refs = entries.filter((entry): entry is StateRef => !isFailure(entry));
-  for await (const _ of inParallel(refs, call, open));
+  await forEachInParallel(refs, call, open);
   call.signal?.throwIfAborted();
 
   const [first, ...more] = failures.sort((a, b) => (a.label < b.label ? -1 : 1));

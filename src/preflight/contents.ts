@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import { fromUtf8 } from "../core/bytes.ts";
 import { hasCode } from "../core/errors.ts";
 import { LARGE_BYTES } from "../core/in-pieces.ts";
 import type { Metadata } from "../core/settings.ts";
@@ -23,6 +24,8 @@ export interface Found extends Identity {
   readonly origin?: Origin | undefined;
   /** For a state in use: the other states that it reads. */
   readonly reads?: readonly RecordedRead[] | undefined;
+  /** For a state in use. A state with no outputs has nothing for another to read. */
+  readonly mayHaveOutputs?: boolean | undefined;
   /** Why there is no plaintext. */
   readonly error?: unknown;
   /** No key opened this envelope, and the user brought the recovery key. */
@@ -58,13 +61,14 @@ export async function open(claim: Claim, stored: Stored, call: TargetCall): Prom
     ...{ kind: file && claimedKind(file), serial: file?.serial, lineage: file?.lineage },
     meta: file?.kind === "envelope" ? file.meta : undefined,
   });
-  const readsIn = ({ kind, bytes }: Plaintext) => (claim.live && kind === "state" ? recordedReads(bytes) : undefined);
+  const linksOf = ({ kind, bytes }: Plaintext): Pick<Found, "reads" | "mayHaveOutputs"> =>
+    claim.live && kind === "state" ? { reads: recordedReads(bytes), mayHaveOutputs: !lacksOutputs(bytes) } : {};
   try {
     file = stored.file();
     if (file.kind !== "envelope") {
       const { bytes: text, ...facts } = file;
       const expect = { digest: digestOf(bytes), isPlaintext: true, known: text === bytes ? facts : undefined };
-      return { plaintext: file, found: { ...outside(), opened: undefined, reads: readsIn(file), expect } };
+      return { plaintext: file, found: { ...outside(), opened: undefined, ...linksOf(file), expect } };
     }
     const { plaintext, ...opened } = await decrypt(claim, file, { copies: "any", ...call, everyMember: true });
     const { kind, serial, lineage, origin } = plaintext;
@@ -73,7 +77,7 @@ export async function open(claim: Claim, stored: Stored, call: TargetCall): Prom
       : { digest: digestOf(bytes), isPlaintext: false, kept: bytes.length < LARGE_BYTES ? plaintext : undefined };
     return {
       plaintext,
-      found: { kind, serial, lineage, origin, meta: file.meta, opened, reads: readsIn(plaintext), expect },
+      found: { kind, serial, lineage, origin, meta: file.meta, opened, ...linksOf(plaintext), expect },
     };
   } catch (error) {
     // To whoever brings the recovery key, a service that fails is a key that is gone.
@@ -122,4 +126,9 @@ export function expectBytes(bytes: Uint8Array): Expectation {
 
 function digestOf(bytes: Uint8Array): string {
   return createHash("sha256").update(bytes).digest("hex");
+}
+
+/** OpenTofu and Terraform write the outputs before any other object, so the first bytes tell. */
+function lacksOutputs(state: Uint8Array): boolean {
+  return /^\s*\{[^{}]*"outputs"\s*:\s*\{\s*\}/.test(fromUtf8(state.subarray(0, 512)));
 }

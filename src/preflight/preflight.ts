@@ -1,13 +1,15 @@
 import { hasCode, TofucryptError } from "../core/errors.ts";
 import { type Acceptance, asNote, type Concern, Findings, fails } from "../core/findings.ts";
-import { once } from "../core/memo.ts";
+import { memo, once } from "../core/memo.ts";
+import type { Deployment } from "../deployments/deployment.ts";
 import { SAMPLE } from "../engine/check.ts";
 import { isEmpty, type Plaintext } from "../format/recognise.ts";
 import type { Discovery } from "../inventory/finding/discover.ts";
 import type { Inventory } from "../inventory/inventory.ts";
-import { findReaders, type Readers } from "../inventory/owning/readers.ts";
+import type { Ownership } from "../inventory/owning/ownership.ts";
+import { findReaders, type Readers, recordsOf } from "../inventory/owning/readers.ts";
 import { surveyOwners } from "../inventory/owning/survey.ts";
-import { closerFor, inParallel } from "../inventory/parallel.ts";
+import { closerFor, forEachInParallel } from "../inventory/parallel.ts";
 import { copiesAt, isMidRewrite, readToOpen, type Stored, storedAs } from "../inventory/read.ts";
 import { type StateRef, subjectOf } from "../inventory/reference.ts";
 import { changedMeanwhile } from "../stores/lock-info.ts";
@@ -28,12 +30,18 @@ export async function preflight<Outcome>(
   goal: Goal<Outcome>,
   call: PreflightCall & { readonly acceptance: Acceptance },
 ): Promise<Worklist<Outcome>> {
-  const owners = once(async () => (discovery.ownership.isEmpty ? surveyOwners(inventory, []) : discovery.ownership));
+  const known = new Map<Ownership, Promise<Readers>>();
+  const owners = once(async () =>
+    discovery.ownership.isEmpty ? surveyOwners(inventory, []) : (await discovery.withEveryUnit()).ownership,
+  );
   // Only the checks ask, so the drafts are there by then.
-  const readers = once(async (): Promise<Readers> => {
-    const records = new Map(drafts.flatMap(({ ref, found }) => (found?.reads?.length ? [[ref, found.reads]] : [])));
-    return findReaders(inventory, { ...discovery, ownership: await owners() }, records);
-  });
+  const readersIn = (deployments: readonly Deployment[], ownership: Ownership): Promise<Readers> =>
+    memo(known, ownership, () => {
+      const records = recordsOf(drafts.map(({ ref, found }) => [ref, found]));
+      return findReaders(inventory, { refs: discovery.refs, deployments, ownership }, records);
+    });
+  const readers = async (): Promise<Readers> =>
+    readersIn((await discovery.withEveryUnit()).deployments, await owners());
   const run: RunView = { inventory, discovery, call, owners, readers };
   const findings = new Findings(call.acceptance);
 
@@ -57,7 +65,8 @@ export async function preflight<Outcome>(
     findings,
     failures: discovery.failures,
     hasUntriedPassphrase: checks.hasUntriedPassphrase(tasks),
-    uncheckedReaders: async () => (discovery.ownership.isEmpty ? [] : (await readers()).unchecked),
+    uncheckedReaders: async () =>
+      discovery.ownership.isEmpty ? [] : (await readersIn(discovery.deployments, discovery.ownership)).unchecked,
     async checkAgain(planned, stored) {
       const { task, plaintext } = await draft(planned.ref, stored, goal, run);
       const actions = task.actions.map((action) => asShown(action, planned));
@@ -88,7 +97,7 @@ async function forEach<Item, Result>(
     results[i] = await work(item);
     done(refOf(item));
   };
-  for await (const _ of inParallel(numbered, call, workOn));
+  await forEachInParallel(numbered, call, workOn);
   call.signal?.throwIfAborted();
   return results;
 }

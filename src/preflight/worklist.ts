@@ -97,6 +97,11 @@ export function keyOf(action: Action<unknown>): Key | undefined {
   return "key" in action ? action.key : undefined;
 }
 
+/** The key that the file gets, if that is not the one which it has. */
+export function newKeyOf({ actions }: Draft<unknown>): Key | undefined {
+  return actions.map(keyOf).find((key) => key?.isNew);
+}
+
 /** With the key of the copy that it keeps. */
 export function keysOf(action: Action<unknown>): Key[] {
   return [keyOf(action), action.op === "replace" ? action.copy?.key : undefined].filter((key) => key !== undefined);

@@ -98,7 +98,7 @@ export class Snapshot {
       : (factsOf(path)?.changed ?? this.#since) < this.#since && path;
     if (own) return { path: own, label: files.label(own) };
     const shown = isInside(work, path) ? files.label(inHome(home)) : basename(path);
-    return { path: isCopy ? "" : path, label: `generated ${shown}` };
+    return { path: isCopy ? "" : path, label: `generated ${shown}`, isGenerated: true };
   }
 
   #locate(path: string): string {

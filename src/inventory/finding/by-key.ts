@@ -3,7 +3,7 @@ import { idMatcher } from "../../core/glob.ts";
 import type { Call } from "../../core/plugins.ts";
 import { storedProviders } from "../../format/inspect.ts";
 import { isEnvelope, recognise } from "../../format/recognise.ts";
-import { inParallel } from "../parallel.ts";
+import { forEachInParallel } from "../parallel.ts";
 import { copiesAt, decrypt } from "../read.ts";
 import { type NotCovered, originalOf, type StateRef } from "../reference.ts";
 
@@ -50,7 +50,7 @@ export async function selectByKey(all: readonly StateRef[], globs: readonly stri
   }
   const judge = async (ref: StateRef): Promise<unknown> =>
     (await hasKey(ref).catch(() => true)) && chosen.add(ref.label);
-  for await (const _ of inParallel(all, call, judge));
+  await forEachInParallel(all, call, judge);
   call.signal?.throwIfAborted();
 
   const refs = all.filter((ref) => chosen.has(ref.label) || chosen.has(originalOf(ref)));

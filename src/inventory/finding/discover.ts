@@ -1,12 +1,14 @@
 import { dirname } from "node:path";
-import { TofucryptError } from "../../core/errors.ts";
+import { TofucryptError, usageError } from "../../core/errors.ts";
 import { givenPath } from "../../core/given-path.ts";
 import { once } from "../../core/memo.ts";
 import { factsOf, isInside } from "../../core/paths.ts";
 import type { ListCall, Store } from "../../core/store.ts";
 import { isUrl } from "../../core/url.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
+import { hasRun } from "../../deployments/deployments.ts";
 import type { Inventory } from "../inventory.ts";
+import { type Address, addressOf, mayNameAny } from "../owning/addresses.ts";
 import { localRefs } from "../owning/local-files.ts";
 import { Ownership } from "../owning/ownership.ts";
 import { type Failure, isFailure, type NotCovered, type StateRef } from "../reference.ts";
@@ -15,15 +17,12 @@ import { selectByKey } from "./by-key.ts";
 import { coverageOf, statelessIn } from "./coverage.ts";
 import { locateVersion } from "./locate.ts";
 import { eachOnce, remoteEntries } from "./remote-entries.ts";
-import { type Scope, scopeOf } from "./scope.ts";
-import { Shard, type ShardNumber } from "./shard.ts";
+import { type Scope, type ScopeOptions, scopeOf } from "./scope.ts";
+import { Shard } from "./shard.ts";
 import { findUnclaimed, NONE_UNCLAIMED, type Unclaimed } from "./unclaimed.ts";
 import { openUrl } from "./urls.ts";
 
-export interface Selection extends ListCall {
-  /** Globs on a file's path or URL as reported. One without a slash matches a name at any depth. */
-  readonly exclude?: readonly string[] | undefined;
-  readonly shard?: ShardNumber | undefined;
+export interface Selection extends ListCall, ScopeOptions {
   /** Globs on the ID of a state's key. */
   readonly onlyKeys?: readonly string[] | undefined;
   /** False keeps the run from listing whole buckets. */
@@ -68,6 +67,8 @@ export interface Discovery {
   readonly listed: readonly StateRef[];
   /** The deployments of other shards, whose backends were not listed. */
   readonly elsewhere: readonly Deployment[];
+  /** The same run once Terragrunt has been run for other shards' units too. Mostly that is this very discovery. */
+  withEveryUnit(): Promise<Discovery>;
   /** The references of all shards together. It may list every backend. */
   everyShard(): Promise<readonly StateRef[]>;
   /** Whether a flag left anything out. */
@@ -87,16 +88,10 @@ export async function discover(
   selection: Selection,
 ): Promise<Discovery> {
   const { site, deployments: source } = inventory;
-  if (selection.onlyKeys?.length && (site.withoutOpening || !selection.onlyKeys.every(Boolean)))
-    throw new TofucryptError(
-      "usage",
-      site.withoutOpening ? "a file's key is known only after decrypting it" : "--only-key is empty",
-      {
-        hint: site.withoutOpening
-          ? "leave --only-key out where no key is used"
-          : "check the variable that should fill it",
-      },
-    );
+  const { shard, exclude = [], onlyKeys = [] } = selection;
+  if (onlyKeys.length > 0 && site.withoutOpening)
+    throw usageError("a file's key is known only after decrypting it", "leave --only-key out where no key is used");
+  if (!onlyKeys.every(Boolean)) throw usageError("--only-key is empty", "check the variable that should fill it");
   const [given, versions]: [(string | Store)[], StateRef[]] = [[], []];
   for (const each of named) {
     const version = selection.readOnly && typeof each === "string" && (await locateVersion(inventory, each, selection));
@@ -104,11 +99,15 @@ export async function discover(
     else given.push(each);
   }
   const locations = given.filter((location) => typeof location === "string");
-  const scope = await scopeOf(
-    inventory,
-    locations.filter((location) => !isUrl(location)),
-    selection,
+  const paths = locations.filter((location) => !isUrl(location));
+  // A URL or a workspace may be any unit's.
+  const postponesUnits = selection.postponesUnits && paths.length === named.length && !source.inputs.workspace;
+  const scope = await scopeOf(inventory, paths, { ...selection, postponesUnits });
+  const isPartial = scope.postponed.length > 0;
+  const withEveryUnit = once(async () =>
+    isPartial ? discover(inventory, named, { ...selection, postponesUnits: false }) : discovery,
   );
+  if (isPartial && scope.deployments.some(mayBeSource)) return withEveryUnit();
   const containers: Container[] = scope.found.containers.map((path) => ({
     label: site.files.label(path),
     path,
@@ -123,7 +122,7 @@ export async function discover(
   );
   const unlisted: NotCovered[] = [];
   const listing: ListCall = { ...selection, leftovers: selection.readOnly, onGap: (gap) => unlisted.push(gap) };
-  const part = await Shard.of(selection.shard, scope.deployments);
+  const part = await Shard.of(selection.shard, scope.deployments, scope.units);
   const { listed, elsewhere, foundElsewhere } = await remoteEntries(inventory, scope, part, given, listing, containers);
   const all = [
     ...versions,
@@ -137,11 +136,16 @@ export async function discover(
   await checkSelector(source.inputs.workspace, ownEntries, selection);
 
   const { workspace } = source.inputs;
-  const { shard, exclude = [], onlyKeys = [] } = selection;
   const entries = ownEntries
     .filter((entry) => isFailure(entry) || !workspace || (entry.claim.workspace ?? workspace) === workspace)
     .sort((a, b) => (a.label < b.label ? -1 : 1));
   const notCovered = [...(await coverageOf(inventory, scope, listed, elsewhere)), ...unlisted];
+  // A unit that was not run may account for what seems to be missing, unused or unmatched.
+  if (
+    isPartial &&
+    (entries.length === 0 || notCovered.length + scope.exclusions.unmatched().length + onlyKeys.length > 0)
+  )
+    return withEveryUnit();
   const wanted = new Map(
     containers.flatMap((each) => (scope.exclusions.hasLabel(each.label) ? [] : [[each.label, each] as const])),
   );
@@ -170,7 +174,7 @@ export async function discover(
   const isInShard = (name: string): boolean => part.has(name);
   const inShard = refs.filter((ref) => part.hasFile(ref));
   const isApart = ({ deleted }: StateRef): boolean => Boolean(deleted) && !selection.deleted;
-  return {
+  const discovery: Discovery = {
     locations: [...labels, ...versions.map(({ label }) => label)],
     selection: { exclude, shard, onlyKeys },
     refs: inShard.filter((ref) => !isApart(ref)),
@@ -195,15 +199,14 @@ export async function discover(
       };
       return { ...found, refs: await own(found.refs), containers: await own(found.containers) };
     },
-    async strangers() {
-      const found = await lookAround({ signal: selection.signal, all: true });
-      const claimed = await foundElsewhere(found.refs.map(({ label }) => label));
-      return found.refs.filter(({ label }) => !claimed.has(label));
-    },
+    strangers: async () => withoutWorkspaces((await lookAround({ signal: selection.signal, all: true })).refs, scope),
     listed: refs,
-    elsewhere,
+    elsewhere: [...elsewhere, ...scope.postponed],
+    withEveryUnit,
     everyShard: async () =>
-      elsewhere.length > 0 ? (await discover(inventory, named, { ...selection, shard: undefined })).refs : refs,
+      elsewhere.length > 0 || isPartial
+        ? (await discover(inventory, named, { ...selection, shard: undefined })).refs
+        : refs,
     filtered: Boolean(
       workspace ||
         site.localOnly ||
@@ -214,11 +217,27 @@ export async function discover(
     isWanted: (path) => !scope.exclusions.hasFile(path),
     isInShard,
   };
+  return discovery;
+}
+
+/** Leaves out the states that lie where some deployment of the checkout keeps its workspaces. It lists no backend. */
+async function withoutWorkspaces(refs: readonly StateRef[], { ownership }: Scope): Promise<StateRef[]> {
+  const addresses: Address[] = [];
+  for (const deployment of refs.length > 0 ? await ownership.everyDeployment() : []) {
+    const address = await addressOf(deployment);
+    if (address) addresses.push(address);
+  }
+  return refs.filter(({ label }) => !addresses.some(mayNameAny([label])));
+}
+
+/** Whether it may be no root module at all, and only what some Terragrunt unit deploys. */
+function mayBeSource({ inputs, folder }: Deployment): boolean {
+  return !inputs.declared && folder.mentions() !== undefined && !hasRun(folder.path);
 }
 
 /** The same for references that were each located alone. */
 export async function discoveryOf({ deployments }: Inventory, refs: readonly StateRef[]): Promise<Discovery> {
-  return {
+  const discovery: Discovery = {
     ...{ locations: refs.map(({ label }) => label), selection: {}, refs, listed: refs, everyShard: async () => refs },
     ...{ containers: [], checkouts: [], failures: [], notCovered: [], unmatched: [], deployments: [] },
     ...{ elsewhere: [], folders: [], backups: [], stateless: [], unclaimed: async () => NONE_UNCLAIMED },
@@ -227,7 +246,9 @@ export async function discoveryOf({ deployments }: Inventory, refs: readonly Sta
     filtered: true,
     isWanted: () => true,
     isInShard: () => true,
+    withEveryUnit: async () => discovery,
   };
+  return discovery;
 }
 
 async function holdAnything(containers: Iterable<Container>, call: ListCall): Promise<boolean> {

@@ -6,8 +6,8 @@ import { factsOf, isInside, realPath } from "../../core/paths.ts";
 import type { Call } from "../../core/plugins.ts";
 import { ioError } from "../../core/system-error.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
-import { hasRun } from "../../deployments/deployments.ts";
-import { unitOfCache } from "../../deployments/terragrunt/layout.ts";
+import { hasRun, sourcesOf } from "../../deployments/deployments.ts";
+import { isUnit, unitOfCache } from "../../deployments/terragrunt/layout.ts";
 import { STACK_FILE, sourcesIn, topStacks } from "../../deployments/terragrunt/stacks.ts";
 import type { Inventory } from "../inventory.ts";
 import { Ownership } from "../owning/ownership.ts";
@@ -15,6 +15,7 @@ import { surveyOwners } from "../owning/survey.ts";
 import type { Failure } from "../reference.ts";
 import { Exclusions } from "./exclusions.ts";
 import { type Found, findFiles, nothingFound } from "./find-files.ts";
+import { isLarge, type ShardNumber, shardHas } from "./shard.ts";
 
 /** What local paths stand for, before any backend is asked. */
 export interface Scope {
@@ -30,17 +31,29 @@ export interface Scope {
   readonly available: readonly { readonly name: string }[];
   /** The folders of the modules that units deploy. */
   readonly sources: ReadonlySet<string>;
+  /** The folders of the Terragrunt units, if there are enough to share them out among the shards. */
+  readonly units: ReadonlySet<string>;
+  /** The outlines of other shards' units, which were not run. They are not among `deployments`. */
+  readonly postponed: readonly Deployment[];
   readonly failures: readonly Failure[];
   readonly exclusions: Exclusions;
+}
+
+export interface ScopeOptions extends Call {
+  /** Globs on a file's path or URL as reported. One without a slash matches a name at any depth. */
+  readonly exclude?: readonly string[] | undefined;
+  readonly shard?: ShardNumber | undefined;
+  /** Terragrunt need not be run for the units of other shards. */
+  readonly postponesUnits?: boolean | undefined;
 }
 
 export async function scopeOf(
   inventory: Inventory,
   locations: readonly string[],
-  options: Call & { readonly exclude?: readonly string[] | undefined },
+  options: ScopeOptions,
 ): Promise<Scope> {
   const { site, deployments: source } = inventory;
-  const { exclude = [] } = options;
+  const { exclude = [], shard } = options;
   const [found, folders, failures] = [nothingFound(), [] as string[], [] as Failure[]];
   for (const location of locations) {
     const { path, label } = givenPath(site.folder, location, "a location");
@@ -78,23 +91,43 @@ export async function scopeOf(
 
   const modules = new Set([...found.modules, ...declared, ...folders.flatMap((folder) => unitOfCache(folder) || [])]);
   const wanted = [...modules].filter((path) => !exclusions.hasFolder(path));
+  const units = shard ? unitsToShare(inventory, wanted, shard) : new Set<string>();
+  // A local file may belong to any unit.
+  const mayPostpone = shard && options.postponesUnits && found.files.length === 0;
+  const isPostponed = (path: string): boolean =>
+    Boolean(mayPostpone && units.has(path) && !shardHas(shard, source.folderAt(path).name));
+  const inUse = wanted.filter((path) => !isPostponed(path));
   // A run on URLs alone has no checkout.
   const ownership =
     folders.length + found.files.length > 0
-      ? await surveyOwners(inventory, found.files, { walked: folders, modules: [...modules], inUse: wanted })
+      ? await surveyOwners(inventory, found.files, { walked: folders, modules: [...modules], inUse })
       : await Ownership.of(source, { folders: [], inUse: [], holdingStates: [] });
   const roots: string[] = [];
   for (const folder of wanted) if (await ownership.isRoot(folder)) roots.push(folder);
   const available = roots.flatMap((folder) => source.at(folder));
-  const opened = await Promise.all(available.filter((each) => source.isSelected(each)).map(({ open }) => open()));
+  const selected = available.filter((each) => source.isSelected(each));
+  const [opened, postponed] = await Promise.all([
+    Promise.all(selected.flatMap(({ folder, open }) => (isPostponed(folder.path) ? [] : open()))),
+    Promise.all(selected.flatMap(({ folder, outline }) => (isPostponed(folder.path) ? outline() : []))),
+  ]);
   // A module that units deploy often has an empty backend block, and is no deployment by itself.
-  const sources = new Set(opened.flatMap(({ folder }) => folder.layers?.slice(0, -1) ?? []));
+  const sources = sourcesOf(opened);
   const deployments = opened.filter(({ folder: { path }, inputs: { declared } }) => {
     if (!declared) return !sources.has(path) || hasRun(path);
     // Nor is a unit that works only where a stack has copied it.
     return !(declared.source === "terragrunt" && declared.failure && isSource(path));
   });
-  return { found, ownership, folders, named, deployments, available, sources, failures, exclusions };
+  return { found, ownership, folders, named, deployments, available, sources, units, postponed, failures, exclusions };
+}
+
+function unitsToShare({ site, deployments }: Inventory, folders: readonly string[], shard: ShardNumber): Set<string> {
+  const isRun = (path: string): boolean =>
+    !site.noKeys &&
+    !site.noTerragrunt &&
+    isUnit(path) &&
+    deployments.at(path).some((each) => deployments.isSelected(each));
+  const units = folders.filter(isRun);
+  return new Set(isLarge(units.length, shard) ? units : []);
 }
 
 function regularFile(path: string): string {

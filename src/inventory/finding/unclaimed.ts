@@ -7,7 +7,7 @@ import { NotObserved } from "../../deployments/observing/observe.ts";
 import { isStateName } from "../../stores/local/names.ts";
 import type { Inventory } from "../inventory.ts";
 import { ownerOfListed } from "../owning/rivals.ts";
-import { inParallel } from "../parallel.ts";
+import { forEachInParallel } from "../parallel.ts";
 import { gapFor, type NotCovered, type StateRef, storedRef } from "../reference.ts";
 import { ADDRESS } from "./coverage.ts";
 import { roleOfObject } from "./remote-states.ts";
@@ -69,7 +69,7 @@ export async function findUnclaimed(
         gaps.push(gapFor(ref.label, "may be a state, and could not be read", error));
       }
     };
-    for await (const _ of inParallel(objects ?? [], { ...call, concurrency: 16 }, judge));
+    await forEachInParallel(objects ?? [], { ...call, concurrency: 16 }, judge);
   }
   return { refs, containers, gaps, places };
 }

@@ -5,6 +5,7 @@ import type { Call } from "../../core/plugins.ts";
 import type { TargetName } from "../../core/settings.ts";
 import { type DataSource, dataSourcesOf, type Read, recordedSource } from "../../deployments/data-sources.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
+import { sourcesOf } from "../../deployments/deployments.ts";
 import { mayReadStates } from "../../deployments/root-folder.ts";
 import { writtenDependencies } from "../../deployments/terragrunt/dependencies.ts";
 import type { Recognised } from "../../format/recognise.ts";
@@ -22,15 +23,20 @@ export interface Reader extends Read {
   readonly target: TargetName;
 }
 
+/** A data source that could not be evaluated or tried. */
+export interface Unchecked extends NotCovered {
+  readonly deployment: Deployment;
+}
+
 export interface Readers {
   /** The readers of each state in the run, from anywhere in the checkout. */
   readonly of: ReadonlyMap<StateRef, readonly Reader[]>;
   /** The run's own readers of states outside it. */
   readonly outward: readonly Reader[];
   /** The run's own data sources that could not be evaluated. */
-  readonly unchecked: readonly NotCovered[];
+  readonly unchecked: readonly Unchecked[];
   /** The same elsewhere in the checkout. Any of them may read a state of the run. */
-  readonly uncheckedElsewhere: readonly NotCovered[];
+  readonly uncheckedElsewhere: readonly Unchecked[];
   /** By a Terragrunt unit's folder: a unit that has a `dependency` on it. */
   readonly dependents: ReadonlyMap<string, Deployment>;
 }
@@ -41,6 +47,12 @@ export type Verdict =
 
 /** The data sources that each state in use records. */
 export type Records = ReadonlyMap<StateRef, readonly RecordedRead[]>;
+
+export function recordsOf(
+  states: Iterable<readonly [StateRef, { readonly reads?: readonly RecordedRead[] | undefined } | undefined]>,
+): Records {
+  return new Map([...states].flatMap(([ref, found]) => (found?.reads?.length ? [[ref, found.reads]] : [])));
+}
 
 /**
  * Matches each data source to the state that it reads. The `records` stand in for code that we cannot see or evaluate.
@@ -58,18 +70,18 @@ export async function findReaders(
   const folderAt = (path: string): ReturnType<typeof inventory.deployments.folderAt> =>
     inventory.deployments.folderAt(path);
   const own = new Set(inRun);
-  const sources = new Set(inRun.flatMap(({ folder }) => folder.layers?.slice(0, -1) ?? []));
+  const sources = sourcesOf(inRun);
   const around = await ownership.everyDeployment();
   // A state that was located alone has its deployment opened, where the index may have only the outline.
-  const opened = new Map([...inRun, ...refs.map(({ claim }) => claim.deployment)].map((each) => [idOf(each), each]));
-  const outside = around.filter((each) => !sources.has(each.folder.path) && !opened.has(idOf(each)));
+  const opened = new Map([...inRun, ...refs.map(({ claim }) => claim.deployment)].map((each) => [each.id, each]));
+  const outside = around.filter((each) => !sources.has(each.folder.path) && !opened.has(each.id));
   const readers = {
     ...{ of: new Map<StateRef, Reader[]>(), outward: [] as Reader[] },
-    ...{ unchecked: [] as NotCovered[], uncheckedElsewhere: [] as NotCovered[] },
+    ...{ unchecked: [] as Unchecked[], uncheckedElsewhere: [] as Unchecked[] },
     dependents: dependentsAmong([...opened.values()].some(isUnit) ? [...opened.values(), ...outside] : []),
   };
   const recorded = new Map<string, readonly RecordedRead[]>();
-  for (const [{ claim }, reads] of records) recorded.set(`${idOf(claim.deployment)}\0${claim.workspace}`, reads);
+  for (const [{ claim }, reads] of records) recorded.set(`${claim.deployment.id}\0${claim.workspace}`, reads);
   const recording = new Set(Array.from(records.keys(), ({ claim }) => claim.deployment));
   const mayRead = (each: Deployment): boolean => recording.has(each) || mayReadStates(each.folder, folderAt);
   const all = [
@@ -96,7 +108,7 @@ export async function findReaders(
     });
     for (const workspace of await workspacesOf(deployment, workspaces.get(given), inRunAnywhere, inventory.site)) {
       const written = await dataSourcesOf(deployment, workspace, folderAt);
-      for (const source of await withRecords(deployment, written, recorded.get(`${idOf(given)}\0${workspace}`))) {
+      for (const source of await withRecords(deployment, written, recorded.get(`${given.id}\0${workspace}`))) {
         if ("error" in source) {
           const gap = unchecked({ deployment, workspace, ...source }, source.error.message);
           readers[own.has(given) ? "unchecked" : "uncheckedElsewhere"].push(gap);
@@ -159,10 +171,6 @@ function dependentsAmong(deployments: readonly Deployment[]): Map<string, Deploy
   return dependents;
 }
 
-function idOf({ name, folder }: Deployment): string {
-  return `${name}\0${folder.path}`;
-}
-
 /** Those that it has in the run, or else its selected one, and those of its own that another module has in the run. */
 async function workspacesOf(
   deployment: Deployment,
@@ -212,8 +220,8 @@ export function nameOfReader({
   return `${deployment.name === "." && !inWorkspace ? "" : `${deployment.name}${inWorkspace}: `}${address}`;
 }
 
-export function unchecked(reader: Pick<Reader, "deployment" | "workspace" | "address">, why: string): NotCovered {
-  return { location: nameOfReader(reader), reason: `is unchecked: ${why}` };
+export function unchecked(reader: Pick<Reader, "deployment" | "workspace" | "address">, why: string): Unchecked {
+  return { deployment: reader.deployment, location: nameOfReader(reader), reason: `is unchecked: ${why}` };
 }
 
 /** The labels of the states that a plaintext state of another repository reads. */

@@ -19,7 +19,8 @@ import {
 } from "../../inventory/owning/readers.ts";
 import { inParallel } from "../../inventory/parallel.ts";
 import { gapFor, type NotCovered, type StateRef } from "../../inventory/reference.ts";
-import { dependencyConcerns, readByStranger, readerConcerns } from "../../preflight/checks/readers.ts";
+import { dependencyConcerns, readerConcerns } from "../../preflight/checks/readers.ts";
+import { readByStranger } from "../../preflight/checks/strangers.ts";
 import type { AuditOptions } from "./examine.ts";
 
 /** Tries each reader on its state: first those in the code, and at the end those that only the states have shown. */

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { changeAsText } from "../../config/block-change.ts";
 import { PLAINTEXT } from "../../config/key-ring.ts";
+import { usageError } from "../../core/errors.ts";
 import { asNote, type Concern, type Finding, Findings, fails, Stopped } from "../../core/findings.ts";
 import { forAll } from "../../core/for-all.ts";
 import { memo } from "../../core/memo.ts";
@@ -18,7 +19,7 @@ import type { Draft } from "./draft.ts";
 import { foreignKey, foreignLinks, giveForeignKey } from "./foreign-states.ts";
 import { type Home, isEditable, isPlaintext, ownKeys } from "./home.ts";
 import { type Find, findNeeds, type KeyNeed } from "./needs.ts";
-import { checkName, groupText, type KeyRequest, newKey, usage } from "./new-key.ts";
+import { checkName, groupText, type KeyRequest, newKey } from "./new-key.ts";
 import { prove } from "./prove.ts";
 import { allowPlaintext, giveKey, lackingKey, type Raised, takeKey } from "./readers.ts";
 import { addKey, dropUnused, removeKey, unknownKey, useKey } from "./steps.ts";
@@ -120,12 +121,12 @@ async function add(fleet: Survey, request: KeyRequest, call: StepCall): Promise<
   const groupFile = key?.groupFile && realPath(resolve(inventory.site.folder, key.groupFile));
   const isNewGroup = groupFile && !existsSync(groupFile);
   if (groupFile && !isNewGroup && recipients)
-    throw usage(
+    throw usageError(
       `${key.groupFile} exists already, so --recipient would have no effect`,
       "add a recovery block to that file",
     );
   const isForeign = key !== undefined && readersOf !== undefined;
-  if (isNewGroup && isForeign) throw usage(`there is no ${key.groupFile}`, "copy the owner's group file there");
+  if (isNewGroup && isForeign) throw usageError(`there is no ${key.groupFile}`, "copy the owner's group file there");
   // Both these forms of the command are meant to leave no reader without its key.
   const foreign = isForeign || (!key && name !== PLAINTEXT) ? foreignLinks(fleet, readersOf) : [];
   if (isForeign) await giveForeignKey(foreign, key);

@@ -63,12 +63,12 @@ export class Draft {
 
   /** Records a file that Terragrunt would generate for a unit. */
   generate(deployment: Deployment, name: string, text: string): void {
-    memo(this.#generated, idOf(deployment), () => new Map()).set(name, text);
+    memo(this.#generated, deployment.id, () => new Map()).set(name, text);
   }
 
   /** Records that Terragrunt will have the unit's block when it reads that unit's outputs. */
   showBlockOf(deployment: Deployment): void {
-    this.#unhidden.add(idOf(deployment));
+    this.#unhidden.add(deployment.id);
   }
 
   get edits(): TextEdit[] {
@@ -104,7 +104,7 @@ export class Draft {
         inputs: {
           ...inputs,
           ask: async (name) => (this.newVariables.has(name) ? undefined : ask?.(name)),
-          declared: declared && this.#unhidden.has(idOf(deployment)) ? { ...declared, hidesBlock: false } : declared,
+          declared: declared && this.#unhidden.has(deployment.id) ? { ...declared, hidesBlock: false } : declared,
         },
       });
     });
@@ -122,7 +122,7 @@ export class Draft {
       for (const [path, { after = "" }] of this.#created())
         if (dirname(path) === folder.path)
           files.set(basename(path), { path, label: this.#site.files.label(path), read: holding(after) });
-      for (const [name, text] of this.#generated.get(idOf(deployment)) ?? [])
+      for (const [name, text] of this.#generated.get(deployment.id) ?? [])
         files.set(name, { path: "", label: files.get(name)?.label ?? `generated ${name}`, read: holding(text) });
       return files;
     });
@@ -141,14 +141,9 @@ export function filesOf(folder: RootFolder): Promise<ReadonlyMap<string, NamedPa
   return memo(listings, folder, () => filesIn(folder));
 }
 
-/** The same for an outline, and for a copy with other flags. */
-export function idOf({ name, folder }: Deployment): string {
-  return `${name}\0${folder.path}`;
-}
-
 /** The user's own file behind one of a module's files, without links. Undefined for one that a wrapper made. */
-export function ownPath({ path, label, read }: NamedPath): string | undefined {
-  return path === "" || (read && label.startsWith("generated ")) ? undefined : realPath(path);
+export function ownPath({ path, isGenerated }: NamedPath): string | undefined {
+  return path === "" || isGenerated ? undefined : realPath(path);
 }
 
 /** A byte that is not UTF-8, as in an old comment, becomes a lone surrogate, from which `bytesOf` gets it back. */

@@ -1,10 +1,11 @@
 import { ALIAS } from "../../config/encryption-block.ts";
 import { hclLiteral } from "../../config/literal.ts";
+import { usageError } from "../../core/errors.ts";
 import { globMatcher } from "../../core/glob.ts";
 import type { Plugins } from "../../core/plugins.ts";
 import { listed } from "../../deployments/deployments.ts";
 import { chainOf, plaintextMethod, setChain } from "./home.ts";
-import { type KeyRequest, type NewKey, newKey, usage } from "./new-key.ts";
+import { type KeyRequest, type NewKey, newKey } from "./new-key.ts";
 import { methodFor } from "./steps.ts";
 import type { Link, Survey } from "./survey.ts";
 
@@ -15,7 +16,8 @@ export async function foreignKey(request: KeyRequest, glob: string, plugins: Plu
   const words = glob.replace(/[*?[{].*/s, "").match(/[A-Za-z][\w-]*/g) ?? [];
   const owner = words.findLast((word) => !/^(terraform|tf|tfstate)$/.test(word)) ?? "other";
   const key = await newKey({ ...request, name: `${owner}_${request.name}` }, plugins);
-  if (!key) throw usage("--readers-of needs --key-provider", "give the arguments that the owner gave to `key add`");
+  if (!key)
+    throw usageError("--readers-of needs --key-provider", "give the arguments that the owner gave to `key add`");
   const alias = key.values[ALIAS] ?? hclLiteral(`key_provider.${key.type}.${request.name}`);
   return { ...key, values: { ...key.values, [ALIAS]: alias } };
 }
@@ -27,7 +29,7 @@ export function foreignLinks({ links }: Survey, glob: string | undefined): Link[
   const matches = globMatcher(glob);
   const matching = all.filter(({ reader }) => matches(reader.state));
   if (matching.length > 0) return matching;
-  throw usage(
+  throw usageError(
     "--readers-of matches no state that is read from outside this run",
     all.length > 0
       ? `there are ${listed(all.map(({ reader }) => ({ name: reader.state })))}`

@@ -7,16 +7,15 @@ import type { NamedPath } from "../../core/given-path.ts";
 import { memo, once } from "../../core/memo.ts";
 import { isInside } from "../../core/paths.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
+import { sourcesOf } from "../../deployments/deployments.ts";
+import { isMarkedGenerated } from "../../deployments/root-folder.ts";
 import { type Body, where } from "../../hcl/index.ts";
 import { Editor } from "../../hcl/syntax/editor.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
-import { Draft, filesOf, idOf, ownPath } from "./draft.ts";
+import { Draft, filesOf, ownPath } from "./draft.ts";
 import { freeFile, type Home, isEditable, OWN_TARGETS, type Place, writeChange } from "./home.ts";
 import { generatedPlace, isInStack, mayUse, sharedPlace, withWiring } from "./terragrunt.ts";
-
-/** A first comment by which Terramate and others mark a file that they write anew. */
-const GENERATED = /^\s*(#|\/\/|\/\*).*\b(generated (by|auto)|do not edit)/i;
 
 /** Finds the home of each deployment's block, and turns their changes into edits of files. */
 export class Homes {
@@ -42,7 +41,7 @@ export class Homes {
   }
 
   of(deployment: Deployment): Promise<Home> {
-    return memo(this.#byDeployment, idOf(deployment), async () => {
+    return memo(this.#byDeployment, deployment.id, async () => {
       const ring = ringOf(await deployment.root.encryptionBodies());
       const found = await this.#placeOf(deployment);
       const reason = "has a target whose method is missing, or is chosen by an expression";
@@ -59,10 +58,10 @@ export class Homes {
 
   /** The root modules of the checkout that are not in the run. A unit among them has not been run. */
   readonly outside: () => Promise<Deployment[]> = once(async () => {
-    const own = new Set(this.#inRun.map(idOf));
-    const sources = new Set(this.#inRun.flatMap(({ folder }) => folder.layers?.slice(0, -1) ?? []));
+    const own = new Set(this.#inRun.map(({ id }) => id));
+    const sources = sourcesOf(this.#inRun);
     const all = await this.#discovery.ownership.everyDeployment();
-    return all.filter((each) => !own.has(idOf(each)) && !sources.has(each.folder.path) && !staysOnTerraform(each));
+    return all.filter((each) => !own.has(each.id) && !sources.has(each.folder.path) && !staysOnTerraform(each));
   });
 
   /** The deployments, in the run or outside it, that load a file. */
@@ -133,7 +132,8 @@ export class Homes {
     const [name, file] = [...files].find(([, each]) => each.label === label) as [string, NamedPath];
     const path = ownPath(file);
     if (name.endsWith(".json")) return { label, reason: "is written in JSON" };
-    if (path) return GENERATED.test(text) ? { label, reason: "is in a file that a program generates" } : inFile(path);
+    if (path)
+      return isMarkedGenerated(text) ? { label, reason: "is in a file that a program generates" } : inFile(path);
     const place = generatedPlace(deployment, name, body.at.source);
     if (place && (!isEditable(place) || this.mayEdit(place.path))) return place;
     return { label: label.replace(/^generated /, ""), reason: "comes from a remote source, or a program generates it" };

@@ -4,7 +4,7 @@ import { PLAINTEXT } from "../../config/key-ring.ts";
 import { hclLiteral } from "../../config/literal.ts";
 import { holdsSecret, isSecretName } from "../../config/secret-text.ts";
 import type { Argument } from "../../core/arguments.ts";
-import { TofucryptError } from "../../core/errors.ts";
+import { type TofucryptError, usageError } from "../../core/errors.ts";
 import type { Plugins } from "../../core/plugins.ts";
 import { type Expression, parseExpression, references } from "../../hcl/index.ts";
 import { blockText } from "../../hcl/syntax/editor.ts";
@@ -61,33 +61,39 @@ const TYPES = {
 export function checkName(name: string): void {
   // The name is not repeated, since it may be a secret in the wrong place.
   if (typeof name !== "string" || !/^[A-Za-z_][\w-]{0,63}$/.test(name))
-    throw usage("invalid key name", "begin with a letter, and use up to 64 letters, digits, underscores and hyphens");
+    throw usageError(
+      "invalid key name",
+      "begin with a letter, and use up to 64 letters, digits, underscores and hyphens",
+    );
 }
 
 /** Undefined for a request that names an existing key. */
 export async function newKey(request: KeyRequest, plugins: Plugins): Promise<NewKey | undefined> {
   const { name, keyProvider: type, set = {}, compat, recipients } = request;
-  if (recipients && type !== GROUP) throw usage("--recipient is for a key group", "add --key-provider group");
-  if (name === PLAINTEXT && type) throw usage("the name plaintext stands for no encryption", "choose another name");
-  if (!type && Object.keys(set).length > 0) throw usage("--set needs --key-provider", "give the key provider's type");
+  if (recipients && type !== GROUP) throw usageError("--recipient is for a key group", "add --key-provider group");
+  if (name === PLAINTEXT && type)
+    throw usageError("the name plaintext stands for no encryption", "choose another name");
+  if (!type && Object.keys(set).length > 0)
+    throw usageError("--set needs --key-provider", "give the key provider's type");
   if (!type) return undefined;
   if (compat && (type === GROUP || type === "azure_vault"))
-    throw usage(`--compat does not apply to ${type === GROUP ? "a key group" : type}`, "leave --compat out");
+    throw usageError(`--compat does not apply to ${type === GROUP ? "a key group" : type}`, "leave --compat out");
   if (type === GROUP) {
     const { file = GROUP_FILE, ...others } = set;
     if (!file || Object.keys(others).length > 0)
-      throw usage("a key group takes only --set file=PATH", "its members and their arguments go in that file");
+      throw usageError("a key group takes only --set file=PATH", "its members and their arguments go in that file");
     return { name, type: "external", values: {}, variables: [], groupFile: file };
   }
   const plugin = await plugins.keyProviders.get(type)?.();
-  if (!plugin) throw usage("unknown key provider", `use one of ${[...plugins.keyProviders.keys(), GROUP].join(", ")}`);
+  if (!plugin)
+    throw usageError("unknown key provider", `use one of ${[...plugins.keyProviders.keys(), GROUP].join(", ")}`);
   const schema = new Map(Object.entries({ ...plugin.arguments, [ALIAS]: { type: "string" } as Argument }));
   const passphrase = `var.${name === "main" ? "state" : name.replaceAll("-", "_")}_passphrase`;
   const given = { ...(type === "pbkdf2" && { passphrase }), ...set };
   for (const [argument, value] of Object.entries(OBVIOUS[type] ?? {}))
     Object.assign(given, { [argument]: set[argument] ?? value });
   const missing = [...schema].find(([argument, { required }]) => required && !Object.hasOwn(given, argument))?.[0];
-  if (missing) throw usage(`${type} needs the argument ${missing}`, `add --set ${missing}=VALUE`);
+  if (missing) throw usageError(`${type} needs the argument ${missing}`, `add --set ${missing}=VALUE`);
 
   const values: Record<string, string> = {};
   const variables: NewVariable[] = [];
@@ -95,7 +101,7 @@ export async function newKey(request: KeyRequest, plugins: Plugins): Promise<New
     const declared = schema.get(argument);
     if (!declared || declared.block) {
       const names = [...schema].flatMap(([known, { block }]) => (block ? [] : known));
-      throw usage(`--set: ${type} takes no argument of that name`, `it takes ${names.join(", ")}`);
+      throw usageError(`--set: ${type} takes no argument of that name`, `it takes ${names.join(", ")}`);
     }
     values[argument] = expressionFor(argument, text, declared);
     for (const { root, path } of references(parsed(argument, values[argument]))) {
@@ -154,14 +160,14 @@ export async function groupText(given: readonly string[] | undefined): Promise<s
 
 function expressionFor(argument: string, text: string, { type }: Argument): string {
   if (typeof text !== "string" || text === "")
-    throw usage(`--set ${argument} has no value`, "check the shell variable that should fill it");
+    throw usageError(`--set ${argument} has no value`, "check the shell variable that should fill it");
   if (/^(var|local)\./.test(text)) {
     if (new RegExp(`^${REFERENCE}$`).test(text)) return text;
-    throw usage(`--set ${argument} is not a valid reference`, "write it as var.NAME or local.NAME");
+    throw usageError(`--set ${argument} is not a valid reference`, "write it as var.NAME or local.NAME");
   }
   const expression = type === "string" ? templateFor(text) : text.trim();
   if (holdsSecret(argument, expression))
-    throw usage(`--set ${argument} would write a secret into the configuration`, `use --set ${argument}=var.NAME`);
+    throw usageError(`--set ${argument} would write a secret into the configuration`, `use --set ${argument}=var.NAME`);
   const kinds = { integer: "number", boolean: "keyword", strings: "tuple", bytes: "tuple" };
   // A comment or a line end would change what follows it in the file.
   const isAlone = parsed(argument, `[${expression}]`).kind === "tuple" && !/[\r\n]/.test(expression);
@@ -193,12 +199,8 @@ function parsed(argument: string, text: string): Expression {
 }
 
 function unsuitable(argument: string): TofucryptError {
-  return usage(
+  return usageError(
     `unsuitable value for --set ${argument}`,
     'write it on one line as in HCL: 32, true, ["a", "b"] or { a = "b" }',
   );
-}
-
-export function usage(message: string, hint: string): TofucryptError {
-  return new TofucryptError("usage", message, { hint });
 }

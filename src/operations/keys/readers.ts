@@ -149,7 +149,7 @@ export async function takeKey(survey: Survey, name: string, call: Call): Promise
   const needs = needsOf(survey, name, call);
   // Such a data source may read any state. In the run's own modules, the audit stops the step for it.
   const isUnchecked = ({ deployments }: Home): boolean =>
-    survey.unchecked.some(({ location }) => deployments.some(({ name }) => location.startsWith(name)));
+    survey.unchecked.some(({ deployment }) => deployments.some((each) => each.isSameAs(deployment)));
   const kept: [Link, RingKey][] = [];
   const byHome = new Map<Home | undefined, Link[]>();
   for (const link of links) memo(byHome, link.home, () => []).push(link);

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { ALIAS, type DeclaredPlugin } from "../../config/encryption-block.ts";
 import { addressOf, argumentOf, PLAINTEXT, type RingKey } from "../../config/key-ring.ts";
 import { hclLiteral } from "../../config/literal.ts";
-import { refusal, type TofucryptError } from "../../core/errors.ts";
+import { refusal, type TofucryptError, usageError } from "../../core/errors.ts";
 import { realPath } from "../../core/paths.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { listed } from "../../deployments/deployments.ts";
@@ -20,7 +20,7 @@ import {
   setChain,
   targetsOf,
 } from "./home.ts";
-import { declareKey, groupCommand, type NewKey, usage } from "./new-key.ts";
+import { declareKey, groupCommand, type NewKey } from "./new-key.ts";
 
 // What each step does to the `state` and `plan` of one block. A target with no block counts as plaintext.
 
@@ -30,7 +30,7 @@ export async function addKey(home: Home, name: string, key: NewKey | undefined):
     return allowPlaintext(home, (chain, method) => (chain.includes(method) ? chain : [...chain, method]));
   if (!key) {
     if (ownKeys(home).some((own) => own.name === name)) return;
-    throw usage(
+    throw usageError(
       `${listed(home.deployments)}: there is no key ${name} yet`,
       "say what kind of key it is with --key-provider",
     );
@@ -114,7 +114,7 @@ export function dropUnused(home: Home, name: string): DeclaredPlugin[] {
 
 export function unknownKey(name: string, homes: readonly Home[]): TofucryptError {
   const names = new Set(homes.flatMap(ownKeys).map((key) => key.name));
-  return usage(
+  return usageError(
     `${listed(homes.flatMap(({ deployments }) => deployments))}: there is no key ${name}`,
     `the keys there are: ${[...names].join(", ") || PLAINTEXT}. \`tofucrypt key add\` adds one`,
   );

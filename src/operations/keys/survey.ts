@@ -5,12 +5,12 @@ import type { Deployment } from "../../deployments/deployment.ts";
 import { NotObserved } from "../../deployments/observing/observe.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
-import { findReaders, nameOfReader, type Reader, type Readers } from "../../inventory/owning/readers.ts";
+import { findReaders, nameOfReader, type Reader, type Readers, recordsOf } from "../../inventory/owning/readers.ts";
 import { type BatchOptions, inParallel } from "../../inventory/parallel.ts";
 import { storedAs } from "../../inventory/read.ts";
 import { backendRef, type StateRef } from "../../inventory/reference.ts";
 import { type Found, open } from "../../preflight/contents.ts";
-import { filesOf, idOf } from "./draft.ts";
+import { filesOf } from "./draft.ts";
 import type { Home } from "./home.ts";
 import { Homes, staysOnTerraform } from "./homes.ts";
 
@@ -68,20 +68,20 @@ export async function survey(inventory: Inventory, discovery: Discovery, call: B
   for await (const error of inParallel(refs, call, look)) if (error) throw error;
   call.signal?.throwIfAborted();
 
-  const records = new Map([...states].flatMap(([ref, found]) => (found?.reads?.length ? [[ref, found.reads]] : [])));
+  const records = recordsOf(states);
   let readers = await findReaders(inventory, { ...discovery, refs }, records);
-  const known = new Set(discovery.deployments.map(idOf));
+  const known = new Set(discovery.deployments.map(({ id }) => id));
   const others = new Set(
-    [...readers.of.values()].flat().flatMap(({ deployment }) => (known.has(idOf(deployment)) ? [] : idOf(deployment))),
+    [...readers.of.values()].flat().flatMap(({ deployment }) => (known.has(deployment.id) ? [] : deployment.id)),
   );
-  const deployments = new Map(discovery.deployments.map((each) => [idOf(each), each]));
+  const deployments = new Map(discovery.deployments.map((each) => [each.id, each]));
   if (others.size > 0) {
     // A reader outside the run is edited too, so all that it reads counts.
     for (const outline of await discovery.ownership.everyDeployment()) {
       const candidate =
-        others.has(idOf(outline)) &&
+        others.has(outline.id) &&
         inventory.deployments.at(outline.folder.path).find(({ name }) => name === outline.name);
-      if (candidate) deployments.set(idOf(outline), await candidate.open());
+      if (candidate) deployments.set(outline.id, await candidate.open());
     }
     readers = await findReaders(inventory, { ...discovery, refs, deployments: [...deployments.values()] }, records);
   }
@@ -89,7 +89,7 @@ export async function survey(inventory: Inventory, discovery: Discovery, call: B
   for (const [ref, some] of [...readers.of, [undefined, readers.outward] as const]) {
     const owner = ref && { ref, home: homeOf.get(ref.claim.deployment) as Home };
     for (const reader of some) {
-      const deployment = deployments.get(idOf(reader.deployment)) ?? reader.deployment;
+      const deployment = deployments.get(reader.deployment.id) ?? reader.deployment;
       const failure = deployment.inputs.declared?.failure;
       if (failure && !ref) continue;
       if (failure) throw about(`${nameOfReader(reader)} reads ${ref?.label}`, failure);

@@ -7,7 +7,7 @@ import type { Deployment } from "../../deployments/deployment.ts";
 import { textOf } from "../../deployments/root-folder.ts";
 import { type Attribute, references } from "../../hcl/index.ts";
 import { Editor } from "../../hcl/syntax/editor.ts";
-import { filesOf, idOf, ownPath } from "./draft.ts";
+import { filesOf, ownPath } from "./draft.ts";
 import { type Home, isEditable } from "./home.ts";
 import type { Homes } from "./homes.ts";
 
@@ -15,12 +15,12 @@ import type { Homes } from "./homes.ts";
 export async function dropVariables(homes: Homes, home: Home, gone: readonly DeclaredPlugin[]): Promise<void> {
   const used = addressesIn(gone.flatMap(({ bodies }) => bodies).flatMap((body) => body.everyAttribute()));
   if (used.length === 0 || !isEditable(home.place)) return;
-  const own = new Set(home.deployments.map(idOf));
+  const own = new Set(home.deployments.map(({ id }) => id));
   const all = await Promise.all(home.deployments.map((each) => unusedIn(each, [...home.change.removed], used)));
   for (const [address, file] of all.flatMap((unused) => [...unused])) {
     if (!all.every((unused) => unused.has(address))) continue;
     if (file === "beside the block") home.change.removed.add(address);
-    else if (homes.mayEdit(file) && (await homes.usersOf(file)).every((each) => own.has(idOf(each))))
+    else if (homes.mayEdit(file) && (await homes.usersOf(file)).every((each) => own.has(each.id)))
       memo(home.removedElsewhere, file, () => new Set()).add(address);
   }
 }

@@ -21,7 +21,7 @@ import { workTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import { readerConcerns } from "../../preflight/checks/readers.ts";
 import { installedRelease, NEEDS, type Need, versionConcerns } from "../../preflight/checks/releases.ts";
 import { callsWithoutKey, wouldFail } from "../../preflight/checks/tofu.ts";
-import { type Draft, idOf, type TextEdit } from "./draft.ts";
+import type { Draft, TextEdit } from "./draft.ts";
 import { chainOf, type Home, isEditable, isPlaintext } from "./home.ts";
 import { held, type Raised, ringIn, servingTarget } from "./readers.ts";
 import type { Link, Survey } from "./survey.ts";
@@ -140,7 +140,7 @@ export async function checkStates(
   code: FindingCode,
   call: BatchOptions,
 ): Promise<Raised[]> {
-  const changed = new Set(survey.homes.changed.flatMap(({ deployments }) => deployments.map(idOf)));
+  const changed = new Set(survey.homes.changed.flatMap(({ deployments }) => deployments.map(({ id }) => id)));
   const ofOwner = async (ref: StateRef): Promise<Raised[]> => {
     const before = survey.states.get(ref);
     if (await keepsKey(ref.claim, before?.opened?.method, draft)) return [];
@@ -181,10 +181,10 @@ export async function checkStates(
   };
   const jobs = [
     ...[...survey.states.keys()]
-      .filter(({ claim }) => changed.has(idOf(claim.deployment)))
+      .filter(({ claim }) => changed.has(claim.deployment.id))
       .map((ref) => ({ size: ref.size, run: () => ofOwner(ref) })),
     ...survey.links
-      .filter(({ reader }) => changed.has(idOf(reader.deployment)))
+      .filter(({ reader }) => changed.has(reader.deployment.id))
       .map((link) => ({ size: link.owner?.ref.size, run: () => ofReader(link) })),
   ].map((job, i) => ({ ...job, group: String(i) }));
   const raised: Raised[] = [];

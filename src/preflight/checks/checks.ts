@@ -5,7 +5,7 @@ import { originalOf, subjectOf } from "../../inventory/reference.ts";
 import { workTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import type { Goal, RunView } from "../goal.ts";
 import type { ConfiguredKey, KeptKey, Key } from "../key.ts";
-import { changesStore, goesAhead, keyOf, keysOf, type Task } from "../worklist.ts";
+import { changesStore, goesAhead, keyOf, keysOf, newKeyOf, type Task } from "../worklist.ts";
 import { keyInGit } from "./key-in-git.ts";
 import { passphraseCheck, skippedMembers } from "./members.ts";
 import { type Override, overrides, runInputsOf } from "./overridden.ts";
@@ -41,7 +41,7 @@ export function checksFor(
   const evidence = new KeyEvidence(run, drafts);
   const variableFiles = variableFileCheck(run, drafts);
   const passphrases = passphraseCheck(drafts);
-  const readers = readerCheck(run, git);
+  const readers = readerCheck(run, drafts, git);
   const stoppedInputs = new Map<string, Concern>();
   const stopsByLabel = new Map<string | undefined, Concern[]>();
   const isStop = (concern: Concern, { ref }: Task): boolean => fails(findings.judge(concern, subjectOf(ref)), false);
@@ -110,10 +110,6 @@ export function checksFor(
 
     hasUntriedPassphrase: (tasks) => tasks.filter(goesAhead).some((task) => evidence.isUntried(newKeyOf(task))),
   };
-}
-
-function newKeyOf({ actions }: Task): Key | undefined {
-  return actions.map(keyOf).find((key) => key?.isNew);
 }
 
 /** The key that the file gets, or else has and keeps. */

@@ -99,7 +99,7 @@ const neighbours = new WeakMap<RunView, Promise<boolean>>();
 
 function hasNeighbourWithBlock(run: RunView): Promise<boolean> {
   return memo(neighbours, run, async () => {
-    for (const { folder } of deploymentsIn(run)) {
+    for (const { folder } of await deploymentsIn(run)) {
       const module = folder.mentions()?.encryption ? await folder.module().catch(() => undefined) : undefined;
       // A block may only say `enforced`, and leave the key to TF_ENCRYPTION.
       if (module?.encryption.some((body) => body.content({ blocks: { method: 2 }, partial: true }).blocks.length > 0))
@@ -109,17 +109,23 @@ function hasNeighbourWithBlock(run: RunView): Promise<boolean> {
   });
 }
 
-const members = new WeakMap<RunView, ReadonlySet<Deployment>>();
+const members = new WeakMap<RunView, Promise<ReadonlySet<Deployment>>>();
 
 /** The deployments that have a file in the run, and those of other shards. */
-export function deploymentsIn(run: RunView): ReadonlySet<Deployment> {
-  const { listed, elsewhere } = run.discovery;
-  return memo(members, run, () => new Set([...listed.map(({ claim }) => claim.deployment), ...elsewhere]));
+export function deploymentsIn(run: RunView): Promise<ReadonlySet<Deployment>> {
+  return memo(members, run, async () => {
+    const { listed, elsewhere } = await run.discovery.withEveryUnit();
+    return new Set([...listed.map(({ claim }) => claim.deployment), ...elsewhere]);
+  });
 }
 
 /** In a run over several deployments, a `--var` or `--var-file` beats the key that one has in a file or the manifest. */
 async function beatenFile({ deployment, workspace, target, recipe }: ConfiguredKey, run: RunView): Promise<Override[]> {
-  if (deployment.inputs.variableFlags.length === 0 || recipe.variables.length === 0 || deploymentsIn(run).size < 2)
+  if (
+    deployment.inputs.variableFlags.length === 0 ||
+    recipe.variables.length === 0 ||
+    (await deploymentsIn(run)).size < 2
+  )
     return [];
   const alone = deployment.with({ variableFlags: [] });
   const own = await tryRecipe(alone, workspace, target);

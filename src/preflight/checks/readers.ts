@@ -1,25 +1,24 @@
 import type { Concern } from "../../core/findings.ts";
-import { memo, once } from "../../core/memo.ts";
+import { once } from "../../core/memo.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { isSameKey, KeyRecipe } from "../../deployments/key-recipe.ts";
 import { fetchesFromState } from "../../deployments/terragrunt/dependencies.ts";
 import { SAMPLE } from "../../engine/check.ts";
-import { isEnvelope, type Recognised, recognise } from "../../format/recognise.ts";
-import { nameOfReader, type Reader, statesReadBy, tryReader, type Verdict } from "../../inventory/owning/readers.ts";
-import { inParallel } from "../../inventory/parallel.ts";
-import { isArchive, type StateRef } from "../../inventory/reference.ts";
+import { type Recognised, recognise } from "../../format/recognise.ts";
+import { nameOfReader, type Reader, tryReader, type Verdict } from "../../inventory/owning/readers.ts";
 import type { WorkTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import type { RunView } from "../goal.ts";
 import type { Key } from "../key.ts";
 import { keyOf, type Task } from "../worklist.ts";
+import { strangerCheck } from "./strangers.ts";
 import { ignoredBlock, UNIGNORE, wouldFail } from "./tofu.ts";
 
 // Whether those who read a state's outputs could still do so after the write.
 
-export function readerCheck(run: RunView, git: WorkTrees): (task: Task) => Promise<Concern[]> {
+export function readerCheck(run: RunView, drafts: readonly Task[], git: WorkTrees): (task: Task) => Promise<Concern[]> {
   const { call, readers } = run;
-  const strangers = once(() => strangerCheck(run));
+  const strangers = strangerCheck(run, drafts);
   return async (task) => {
     const { ref, actions, found } = task;
     const action = actions.find(({ op }) => op === "seal" || op === "decrypt" || op === "replace");
@@ -30,8 +29,7 @@ export function readerCheck(run: RunView, git: WorkTrees): (task: Task) => Promi
     const concerns = key && ref.claim.live ? dependencyConcerns(ref.claim.deployment, dependents) : [];
     for (const { location, reason } of ref.claim.live ? uncheckedElsewhere : [])
       concerns.push({ code: "not-covered", level: "note", message: `${location} may read it, and ${reason}` });
-    const isFirst = key && ref.claim.live && !found?.meta && !ref.slot?.store.onDisk;
-    if (isFirst) concerns.push(...(await strangers())(ref.label));
+    if (key && ref.claim.live && !ref.slot?.store.onDisk) concerns.push(...(await strangers(task)));
     const sample = once(async () => (key ? recognise(await (await key.sealer()).seal(SAMPLE)) : SAMPLE));
     for (const reader of of.get(ref) ?? []) {
       const verdict = await verdictOn(reader, key, sample, call);
@@ -41,38 +39,6 @@ export function readerCheck(run: RunView, git: WorkTrees): (task: Task) => Promi
         concerns.push(wouldFail(`git ignores ${label}, which ${nameOfReader(reader)} needs to open it`, UNIGNORE));
     }
     return concerns;
-  };
-}
-
-/** What the states of other repositories, in the same bucket, say against encrypting the state with this label. */
-async function strangerCheck({ discovery, call }: RunView): Promise<(label: string) => Concern[]> {
-  const [readersOf, encrypted] = [new Map<string, string[]>(), [] as string[]];
-  async function note(ref: StateRef): Promise<void> {
-    const bytes = await ref.read(call);
-    if (bytes && isEnvelope(bytes)) encrypted.push(ref.label);
-    else if (bytes)
-      for (const label of new Set(await statesReadBy(ref, bytes))) memo(readersOf, label, () => []).push(ref.label);
-  }
-  const refs = (await discovery.strangers()).filter((ref) => !isArchive(ref));
-  // An audit reports what cannot be read there.
-  for await (const _ of inParallel(refs, call, (ref) => note(ref).catch(() => {})));
-  const [first, ...more] = encrypted.sort();
-  const unseen: Concern = {
-    code: "not-covered",
-    level: "note",
-    message: `it is not known whether ${first}${more.length > 0 ? ` and ${more.length} more` : ""}, encrypted outside this run, read it`,
-    hint: `ask the teams that share the bucket, before you go on: ${FOR_STRANGERS}`,
-  };
-  return (label) => [...(readersOf.get(label) ?? []).sort().map(readByStranger), ...(first ? [unseen] : [])];
-}
-
-const FOR_STRANGERS = "a reader in another repository gets the key with `tofucrypt key add --readers-of`";
-
-export function readByStranger(reader: string): Concern {
-  return {
-    code: "reader-locked-out",
-    message: `${reader} reads it, and that state is plaintext and of no module in this run, so its owner may have no key`,
-    hint: `${FOR_STRANGERS}. Accept this once it has. A reader on Terraform needs a copy from \`tofucrypt output --format state\`, and then an apply`,
   };
 }
 

@@ -7,15 +7,13 @@ import { factsOf, namesIn } from "../../core/paths.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { KeyRecipe } from "../../deployments/key-recipe.ts";
+import { isMarkedGenerated } from "../../deployments/root-folder.ts";
 import type { StateRef } from "../../inventory/reference.ts";
 import type { WorkTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import type { ConfiguredKey, Key } from "../key.ts";
 import { NEEDS, type Need, versionConcerns } from "./releases.ts";
 
 // Whether the deployment's own `tofu` could work with a key that we can use.
-
-/** A first comment by which Terragrunt, Terramate and others mark a file that each checkout makes anew. */
-const GENERATED = /^\s*(#|\/\/|\/\*).*\b(generated|do not edit)\b/i;
 
 /** OpenTofu refuses to plan with a value that breaks its variable's `validation`. */
 export async function invalidValues({ deployment, workspace, recipe }: ConfiguredKey): Promise<Concern[]> {
@@ -132,7 +130,7 @@ export async function ignoredBlock({ folder, site }: Deployment, git: WorkTrees)
     const ignored: string[] = [];
     for (const { name, text } of (await folder.module()).encryption.map(({ at }) => at.source)) {
       const path = resolve(site.folder, name);
-      if (name.endsWith(".json") || GENERATED.test(text) || !factsOf(path)) continue;
+      if (name.endsWith(".json") || isMarkedGenerated(text) || !factsOf(path)) continue;
       if (await git(path)?.ignores(path)) ignored.push(name);
     }
     if (ignored.length === 0) return [];

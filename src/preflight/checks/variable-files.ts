@@ -122,7 +122,7 @@ async function selectsOtherKey({ deployment, recipe }: Key, withFile: Deployment
 export async function undeclaredVariables(run: RunView): Promise<Concern[]> {
   const { config, variableFlags } = run.inventory.deployments.inputs;
   const names = new Set(config ? [] : variableFlags.flatMap((flag) => ("name" in flag ? [flag.name] : [])));
-  for (const { folder } of names.size > 0 ? deploymentsIn(run) : []) {
+  for (const { folder } of names.size > 0 ? await deploymentsIn(run) : []) {
     const module = await folder.module().catch(() => undefined);
     for (const name of names) if (!module || module.variables.has(name)) names.delete(name);
   }
