@@ -547,6 +547,15 @@ describe("bad input changes no file", { concurrency: 2 }, () => {
 });
 
 describe("the command", { concurrency: 2 }, () => {
+  test("names the next command with the inputs and the selection of this one", async () => {
+    const cwd = folderWith({ ...module("a"), ...module("b"), "old.tfvars": `old = "${env.TF_VAR_old}"` });
+    const given =
+      "a --exclude *.backup --no-terragrunt --var-file old.tfvars --var next_passphrase=canary-0123456789abcdef";
+    const { err } = await ok(tofucrypt([...ADD, ...given.split(" ")], { cwd }));
+    const next = "key use next a --exclude '*.backup' --no-terragrunt --var-file old.tfvars --var next_passphrase=...";
+    assert.equal(/run: tofucrypt (.*)/.exec(err)[1], next);
+  });
+
   test("prints the text for a block that it cannot edit, does the rest, and exits 1", async () => {
     const json = {
       terraform: {

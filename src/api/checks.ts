@@ -2,13 +2,13 @@ import { TofucryptError } from "../core/errors.ts";
 import { isTargetName } from "../core/settings.ts";
 import type { AnyOptions } from "./options.ts";
 
-// What the types promise, for callers whose compiler does not hold them to it.
+// Checks at run time what the types promise, since a caller may be plain JavaScript.
 
 export function checkArgument(holds: boolean, rule: string): void {
   if (!holds) throw new TofucryptError("usage", rule, { hint: "see docs/library.md" });
 }
 
-/** By its tag, since `instanceof` fails for an array of another realm. */
+/** Looks at the array's tag, since `instanceof` fails for an array from another realm. */
 export function checkedBytes(bytes: Uint8Array): Uint8Array {
   checkArgument(bytes?.[Symbol.toStringTag] === "Uint8Array", "a file must be given as a Uint8Array");
   return bytes;

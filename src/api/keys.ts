@@ -3,11 +3,13 @@ import { givenPath } from "../core/given-path.ts";
 import { isRecord } from "../core/json.ts";
 import { factsOf } from "../core/paths.ts";
 import { isUrl } from "../core/url.ts";
+import { commandText } from "../deployments/command.ts";
 import { discover } from "../inventory/finding/discover.ts";
 import { changeKeys, type KeyChange, type Step } from "../operations/keys/change.ts";
 import { type DeploymentKeys, type KeysSummary, listKeys as listAll } from "../operations/keys/list.ts";
 import type { Find } from "../operations/keys/needs.ts";
 import type { KeyRequest } from "../operations/keys/new-key.ts";
+import { selectionWords } from "../operations/selection.ts";
 import { checkArgument } from "./checks.ts";
 import type { AnyOptions, BatchOptions, WriteOptions } from "./options.ts";
 import { jobCall, protect, useRun, withRun } from "./run.ts";
@@ -95,6 +97,15 @@ export function changeKey(
         await protect(options, save);
       },
     });
+  });
+}
+
+/** The command line of a further step, for the same deployments and with the same inputs. It holds no secret. */
+export function nextCommand(words: readonly string[], options: KeyOptions): Promise<string> {
+  return withRun(options, "working", async (run) => {
+    const locations = (options.locations ?? ["."]) as readonly string[];
+    const selection = selectionWords(run, { locations, selection: options });
+    return commandText(run.site, run.deployments.inputs, [...words, ...selection]);
   });
 }
 

@@ -55,7 +55,7 @@ export function outputs(
   });
 }
 
-/** The same with each output's type and exact numbers, for the command to print. */
+/** As `outputs`, with each output's type and exact numbers, for the command to print. */
 export function outputList(
   source: Source,
   options: ReviewOptions,
@@ -108,7 +108,7 @@ export function planJson(source: Source, options: Omit<ReviewOptions, "values"> 
   return planJsonWithOutcome(source, options).then(({ outcome: _, ...result }) => result);
 }
 
-/** The same, with what the command's exit code needs of a plan. */
+/** As `planJson`, with the plan's outcome, from which the command takes its exit code. */
 export function planJsonWithOutcome(source: Source, options: ReviewOptions): ReturnType<typeof planJsonOf> {
   return withReview(options, async (run, call) => planJsonOf(await reviewedRef(run, source, options), call));
 }

@@ -129,7 +129,7 @@ export function jobCall<Result>(options: AnyOptions): BatchCall<Result> {
   };
 }
 
-/** For work that holds a lock or writes. */
+/** Makes the command's interrupt wait for `work`. Use it for work that holds a lock or writes. */
 export function protect<T>(options: AnyOptions, work: () => Promise<T>): Promise<T> {
   return hooksOf(options)?.protect(work) ?? work();
 }

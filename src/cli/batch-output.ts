@@ -3,7 +3,7 @@ import { TofucryptError } from "../core/errors.ts";
 import { EXIT, exitCodeOf } from "./command.ts";
 import type { Terminal } from "./terminal.ts";
 
-const MOST_NAMED = 10;
+const MAX_NAMES = 10;
 
 /** Prints a file's failure as any other error. */
 export function printFailure(terminal: Terminal, location: string, { message, details, hint }: ErrorReport): void {
@@ -37,8 +37,8 @@ export class FailurePrinter {
 }
 
 export function someOf(locations: readonly string[]): string[] {
-  const more = locations.length - MOST_NAMED;
-  return [...locations.slice(0, MOST_NAMED), ...(more > 0 ? [`and ${more} more`] : [])];
+  const more = locations.length - MAX_NAMES;
+  return [...locations.slice(0, MAX_NAMES), ...(more > 0 ? [`and ${more} more`] : [])];
 }
 
 /** A batch exits 4 only when locks were its sole kind of failure. */

@@ -12,7 +12,7 @@ import { Transcript } from "./terminal.ts";
 
 // How a command that writes many files asks its question, and prints its results.
 
-const MOST_LISTED = 20;
+const MAX_LISTED = 20;
 const UNTRIED =
   "Nothing has proved this passphrase yet: it has opened no state. If it is mistyped or lost, the states are lost.";
 
@@ -32,7 +32,7 @@ type BatchInvocation = RunInvocation & {
   readonly flags: { readonly json: boolean | undefined; readonly yes?: boolean | undefined };
 };
 
-/** One command's part. */
+/** What differs between the commands that use `runBatch`. */
 export interface Batch<Result extends Item, Total extends Summary> {
   start(options: Options): AsyncIterable<Result | Total>;
   /** Whether it changes something. */
@@ -155,6 +155,6 @@ async function ask<Result extends Item>(
 }
 
 function atMost<T>(items: readonly T[], what: string): (T | string)[] {
-  const more = items.length - MOST_LISTED;
-  return [...items.slice(0, MOST_LISTED), ...(more > 0 ? [`and ${more} more ${what}`] : [])];
+  const more = items.length - MAX_LISTED;
+  return [...items.slice(0, MAX_LISTED), ...(more > 0 ? [`and ${more} more ${what}`] : [])];
 }

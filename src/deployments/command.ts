@@ -26,7 +26,7 @@ export function commandText(site: Site, inputs: Inputs | undefined, words: reado
   return commandLine(...commandWords(site, inputs, words));
 }
 
-/** The same for a command that must work in another `folder`, where the inputs' paths would not lead anywhere. */
+/** As `commandText`, for a command that must work in another `folder`, where the inputs' paths would not lead anywhere. */
 export function commandTextIn(folder: string, site: Site, inputs: Inputs, words: readonly string[]): string {
   if (folder === site.folder) return commandText(site, inputs, words);
   const absolute = (word: string, i: number, all: readonly string[]): string =>

@@ -50,8 +50,8 @@ export interface Read {
   read(call: Call): Promise<Uint8Array | undefined>;
 }
 
-const MOST_INSTANCES = 1000;
-const DEEPEST = 16;
+const MAX_INSTANCES = 1000;
+const MAX_MODULE_DEPTH = 16;
 
 /** One instance of a module. */
 interface Instance {
@@ -103,7 +103,8 @@ export async function dataSourcesOf(
       given?.expression.kind === "string" || given?.expression.kind === "json-string" ? given.expression.text : "";
     const folder = /^\.\.?\//.test(literal) ? childOf(parent.folder, literal, folderAt) : undefined;
     if (!given || !folder || !mayReadStates(folder, folderAt)) return;
-    if (parent.depth === DEEPEST) throw limitAt(given.at, `modules are nested deeper than the limit of ${DEEPEST}`);
+    if (parent.depth === MAX_MODULE_DEPTH)
+      throw limitAt(given.at, `modules are nested deeper than the limit of ${MAX_MODULE_DEPTH}`);
     const module = await folder.module();
     const attributes = attributesOf(blocks, ["count", "for_each", ...module.variables.keys()]);
     for (const [index, roots] of await instancesOf(attributes, parent.scope)) {
@@ -188,7 +189,7 @@ async function instancesOf(
   const { value } = await scope.evaluate(given.expression);
   const keyed = forEach && eachOf(forEach, value);
   const length = keyed?.length ?? (plainArgument(given, value, { type: "integer" }) as number);
-  if (length > MOST_INSTANCES) throw limitAt(given.at, `it has more than the limit of ${MOST_INSTANCES} instances`);
+  if (length > MAX_INSTANCES) throw limitAt(given.at, `it has more than the limit of ${MAX_INSTANCES} instances`);
   if (keyed) return keyed.map(([key, each]) => [`[${JSON.stringify(key)}]`, new Map([["each", each]])]);
   return Array.from({ length }, (_, i) => [`[${i}]`, new Map([["count", objectOf([["index", numberOf(Num.of(i))]])]])]);
 }

@@ -44,7 +44,7 @@ export class Deployment {
   readonly backend: DeployedBackend = new DeployedBackend(this);
   readonly #engines = new Map<string, Promise<Engine>>();
   readonly #answers = new Map<string, Promise<string | undefined>>();
-  /** Itself under other inputs, as far as it keeps those. */
+  /** The copies of this deployment under other inputs, which are closed with it. */
   readonly #variants: Deployment[] = [];
   #workspaces: Promise<Workspaces> | undefined;
 
@@ -92,7 +92,7 @@ export class Deployment {
     return this.inputs.config !== undefined || this.inputs.passphrase !== undefined;
   }
 
-  /** As its own `tofu` sees it. */
+  /** This deployment without `--config` or a passphrase flag, as its own `tofu` sees it. */
   readonly own: () => Deployment = once(() =>
     this.keysOverridden ? this.#variant({ config: undefined, passphrase: undefined, keyName: undefined }) : this,
   );
@@ -106,7 +106,7 @@ export class Deployment {
     return other.id === this.id;
   }
 
-  /** The one that `tofu` would use, unless the user named another. */
+  /** The workspace that `tofu` would use, unless the user named another. */
   async workspace(): Promise<string> {
     return this.inputs.workspace ?? this.#selected();
   }
@@ -145,7 +145,7 @@ export class Deployment {
     );
   }
 
-  /** `keys` for later. */
+  /** A function that calls `keys`, for a worklist that must not keep the engine in memory. */
   keysLater(workspace?: string, storedName?: string): OpenEngine {
     return () => this.keys(workspace, storedName);
   }
@@ -167,7 +167,7 @@ export class Deployment {
     ];
   }
 
-  /** Itself under each set of earlier inputs that a flag or the manifest gives. */
+  /** This deployment under each set of earlier inputs that a flag or the manifest gives. */
   oldInputs(): OldInputs[] {
     return [...this.#earlier(), ...this.#previous()];
   }

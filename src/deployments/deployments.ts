@@ -14,11 +14,14 @@ import { isTemplate, isUnit, unitOfCache } from "./terragrunt/layout.ts";
 import { generateStack } from "./terragrunt/stacks.ts";
 import { unitCandidate } from "./terragrunt/unit.ts";
 
-const MOST_NAMED = 20;
+// `src/deployments` works out what `tofu` would be given: a root module, its variables and environment, and its backend.
+// A deployment comes from a plain folder, from the manifest, or from watching a wrapper such as Terragrunt call `tofu`.
+
+const MAX_NAMES = 20;
 
 /** Every source of deployments. A folder has those of the manifest, or else is a Terragrunt unit, or else is one itself. */
 export class Deployments {
-  /** Those of the command line. */
+  /** The inputs of the command line. */
   readonly inputs: Inputs;
   /** The globs of `--deployment`. */
   readonly patterns: readonly string[];
@@ -31,7 +34,7 @@ export class Deployments {
   #declared: ReadonlyMap<string, readonly Candidate[]> = new Map();
   readonly #stacks = new Map<string, Promise<void>>();
   readonly #plain = new Map<string, Deployment>();
-  /** Set where another instance knows the candidates. */
+  /** Set in a revised copy, which takes its candidates from the original. */
   #source: ((path: string) => readonly Candidate[]) | undefined;
 
   private constructor(site: Site, inputs: Inputs, runtime: Runtime, patterns: readonly string[]) {
@@ -247,6 +250,6 @@ export function sourcesOf(deployments: readonly Deployment[]): Set<string> {
 /** Their names, for a message. */
 export function listed(all: readonly { readonly name: string }[]): string {
   const names = [...new Set(all.map(({ name }) => name))];
-  const more = names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : "";
-  return names.slice(0, MOST_NAMED).join(", ") + more;
+  const more = names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : "";
+  return names.slice(0, MAX_NAMES).join(", ") + more;
 }

@@ -36,14 +36,14 @@ export async function openInWorkspace<Result extends { readonly usedFallback: bo
   const engine = await deployment.keys(selected);
   const told = deployment.inputs.workspace;
 
-  const first: Outcome = await attempt(selected, engine).catch(keepRefusal);
+  const first: Outcome = await attempt(selected, engine).catch(asOutcome);
   if (!(first instanceof TofucryptError) && (told || !first.usedFallback)) {
     return { ...first, workspace: told ?? (engine.sawWorkspace() ? selected : undefined) };
   }
   const outcomes: Outcome[] = [first];
   const others = engine.sawWorkspace() ? (await deployment.workspaces(call)).names : [];
   for (const workspace of others.filter((name) => name !== selected))
-    outcomes.push(await attempt(workspace).catch(keepRefusal));
+    outcomes.push(await attempt(workspace).catch(asOutcome));
 
   const opened = outcomes.filter((outcome): outcome is Result & InWorkspace => !(outcome instanceof TofucryptError));
   const current = opened.find(({ usedFallback }) => !usedFallback);
@@ -86,8 +86,8 @@ export async function workspaceToWrite(placed: Placed, target: TargetName, call:
   );
 }
 
-/** A configuration may have no key at all for some workspace. */
-function keepRefusal(error: unknown): TofucryptError {
+/** Returns the errors after which another workspace is worth trying. A configuration may have no key for some workspace. */
+function asOutcome(error: unknown): TofucryptError {
   if (hasCode(error, "wrong-key", "config", "service")) return error;
   throw error;
 }

@@ -7,8 +7,8 @@ import { Runtime } from "../core/runtime.ts";
 import { FOR_CORES } from "./allowance.ts";
 import { inParallel } from "./parallel.ts";
 
-const MOST = Math.max(32, FOR_CORES);
-const FILES = 8 * MOST;
+const MAX_FILES = Math.max(32, FOR_CORES);
+const FILES = 8 * MAX_FILES;
 const tick = () => new Promise(setImmediate);
 const request = (attempt = tick, call = {}) =>
   callService(retrying(new Runtime({ env: {}, timeoutMs: 60_000 }).context(""), "it", { max: 0 }), call, attempt);
@@ -30,7 +30,7 @@ async function inHand(work, { size, ...options }) {
 const peak = async (...given) => Math.max(...(await inHand(...given)));
 
 test("small files that wait for the network bring in more, unless the user gave a number", async () => {
-  assert.equal(await peak(() => request(), { size: 10_000 }), MOST);
+  assert.equal(await peak(() => request(), { size: 10_000 }), MAX_FILES);
   for (const concurrency of [1, 50]) assert.equal(await peak(() => request(), { size: 1, concurrency }), concurrency);
 });
 
@@ -42,8 +42,11 @@ test("files that wait for anything else, are large, or have no known size bring 
 
 test("throttling brings the number down, and it grows again afterwards", async () => {
   const throttled = () => request(() => tick().then(() => Promise.reject(new Throttled("it")))).catch(() => {});
-  const counts = await inHand((i) => (i >= 2 * MOST && i < 4 * MOST ? throttled() : request()), { size: 1 });
-  assert.deepEqual([counts[2 * MOST - 1], counts[4 * MOST - 1] <= 4, counts.at(-1)], [MOST, true, MOST]);
+  const counts = await inHand((i) => (i >= 2 * MAX_FILES && i < 4 * MAX_FILES ? throttled() : request()), { size: 1 });
+  assert.deepEqual(
+    [counts[2 * MAX_FILES - 1], counts[4 * MAX_FILES - 1] <= 4, counts.at(-1)],
+    [MAX_FILES, true, MAX_FILES],
+  );
 });
 
 test("a request that was given up no longer counts", async () => {

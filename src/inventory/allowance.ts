@@ -1,11 +1,11 @@
 import { availableParallelism } from "node:os";
 import { traffic } from "../cloud/pace.ts";
 
-const FEWEST = 4;
-/** What keeps the cores busy. */
-export const FOR_CORES = Math.max(FEWEST, 2 * availableParallelism());
+const MIN_FILES = 4;
+/** This many files at once keep the cores busy. */
+export const FOR_CORES = Math.max(MIN_FILES, 2 * availableParallelism());
 /** Each file in hand may hold a lock, which a killed run leaves behind. */
-const MOST = Math.max(32, FOR_CORES);
+const MAX_FILES = Math.max(32, FOR_CORES);
 /** Files beyond the cores' share are taken only while all in hand are this small together. */
 const SMALL_BYTES = 16 * 2 ** 20;
 
@@ -27,6 +27,6 @@ export class Allowance {
   adjust(): void {
     const wanted = traffic.slowdowns > this.#slowdowns ? Math.floor(this.#files / 2) : this.#files + 1;
     this.#slowdowns = traffic.slowdowns;
-    this.#files = Math.max(FEWEST, Math.min(wanted, FOR_CORES + traffic.underWay, MOST));
+    this.#files = Math.max(MIN_FILES, Math.min(wanted, FOR_CORES + traffic.underWay, MAX_FILES));
   }
 }

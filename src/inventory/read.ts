@@ -31,7 +31,7 @@ export async function decrypt(claim: Standing, file: Recognised, call: TargetCal
   return { ...(await engine.open(file, call)), engine: claim.deployment.keysLater(workspace), workspace };
 }
 
-/** For a call that only judges or re-keys the file. */
+/** Which archive copies may be opened by a call that only judges or re-keys the file. */
 export function copiesAt(ref: StateRef): TargetCall["copies"] {
   return isOurCopy(ref) ? "kept" : "any";
 }
@@ -64,7 +64,7 @@ async function openEnvelope(claim: Placed, file: Envelope, call: TargetCall): Pr
   const members = claimedGroups(file.meta).flatMap((group) => group.members);
   const recoveries = members.filter(({ type }) => type === RECOVERY).length;
   const context = await recoveryContext(claim, recoveries > 0);
-  // Where the configuration's key group has tried a file, its error says it all.
+  // Where the configuration's key group has tried the file, its error already explains the failure.
   const needsRecovery = (error: unknown): error is TofucryptError =>
     recoveries > 0 &&
     (hasCode(error, "config", "missing-variable", "io") ||
@@ -97,7 +97,7 @@ async function openEnvelope(claim: Placed, file: Envelope, call: TargetCall): Pr
   throw errors.get(needsRecovery(errors.get(configured)) ? recovered : configured);
 }
 
-/** Here the environment's recovery key counts only where there is no configuration at all. */
+/** Adds the recovery key of TOFUCRYPT_RECOVERY_KEY_FILE, but only where there is no configuration at all. */
 async function recoveryContext({ deployment, workspace }: Placed, isOfUse: boolean): Promise<PluginContext> {
   const context = deployment.runtime.context(deployment.folder.path);
   if (context.recoveryKey || !isOfUse) return context;
@@ -124,7 +124,7 @@ export async function readDecrypted(ref: StateRef, call: TargetCall): Promise<De
   }
 }
 
-/** For a file that did not open. One that has a journal beside it needs its repair before any other key. */
+/** The error to report for a file that did not open. With a journal beside it, it needs a repair, and not another key. */
 export async function likeliestCause(ref: StateRef, error: unknown): Promise<unknown> {
   return hasCode(error, "malformed", "wrong-key") && (await isMidRewrite(ref)) ? midRewrite() : error;
 }

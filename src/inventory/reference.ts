@@ -83,11 +83,11 @@ export interface NotCovered {
   /** Follows the location in a sentence. */
   readonly reason: string;
   readonly hint?: string | undefined;
-  /** A flag asked for this, so nobody needs to be told. */
+  /** The user left it out with a flag, so it is no finding. */
   readonly isChosen?: boolean;
   /** A flag led to this, or nothing is known to be there. It fails no run. */
   readonly isNote?: boolean;
-  /** It is a deployment, or stands for some. A command that writes has then missed those. */
+  /** It is a deployment, or declares some. A command that writes fails for having missed them. */
   readonly isDeployed?: boolean;
 }
 

@@ -14,7 +14,7 @@ import { claimedGroup, readGroup } from "../format/key-group.ts";
 
 // What whoever holds one key could do with a file: use it under any provider's name, or as a member of a key group.
 
-/** A key at work, apart from any configuration. */
+/** One key, ready to use, apart from any configuration. */
 export interface HeldKey {
   readonly method: MethodNode;
   readonly context: PluginContext;
@@ -32,7 +32,7 @@ export function openWithKey(held: HeldKey, file: Envelope, call: TargetCall): Pr
   });
 }
 
-/** The same question for a file whose data key is known, which needs no decrypting. */
+/** Whether the key gives a file's known data key. That needs no decrypting. */
 export async function leadsTo(dataKey: Secret, held: HeldKey, file: Envelope, call: TargetCall): Promise<boolean> {
   const isSame = async ({ key }: { key: Secret | undefined }): Promise<true | undefined> =>
     (key && sameBytes(key.reveal(), dataKey.reveal())) || undefined;

@@ -18,7 +18,8 @@ import { type ListedDeployment, listDeployments } from "./list.ts";
 import { countBy, MISSED_DEPLOYMENTS, noteCoverage } from "./report.ts";
 import { batchPlaceOf } from "./selection.ts";
 
-// How every command that writes runs: one worklist, which is shown and then carried out.
+// `src/operations` has a file or folder for each command. Each picks a goal for the preflight, and turns its tasks into
+// results. This file is the loop of every command that writes: one worklist, which is shown and then carried out.
 
 export interface JobCall extends PreflightCall, WriteCall, Accepting {}
 
@@ -44,7 +45,7 @@ export interface Preview<Result> {
 export interface Job<Outcome extends string, Result> {
   readonly goal: Goal<Outcome>;
   readonly outcomes: readonly Outcome[];
-  /** It needs a result for every state, so one that an outage kept us from counts as failed. */
+  /** Every state needs a result, so a state that was given up after an outage counts as failed. */
   readonly reportsAll?: boolean;
   /** For one action that was carried out, or in a dry run would be. */
   done(effect: Effect<Outcome>, completed: Completed<Outcome>): Result;
@@ -114,7 +115,7 @@ export async function* runBatch<
   let [notReached, hasFailed] = [tasks.length + failures.length, false];
   function* report(label: string, error: unknown, results: readonly Result[]): Generator<Result> {
     const outage = outageOf(error);
-    // The first one is a failure even so, since callers judge a run by its failures.
+    // The first state to meet an outage is reported as failed, since callers judge a run by its failures.
     if (outage?.isKnown && hasFailed && !job.reportsAll) return void memo(halts, outage.reason, () => []).push(label);
     notReached--;
     for (const result of results) {
@@ -158,7 +159,7 @@ export interface Single<Outcome> extends Completed<Outcome> {
   readonly findings: Finding[];
 }
 
-/** The same for one state. Throws if it fails or is held back. */
+/** Runs a goal on one state. Throws if that state fails or is held back. */
 export async function runOne<Outcome>(
   inventory: Inventory,
   ref: StateRef,

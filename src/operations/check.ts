@@ -72,7 +72,7 @@ export class Checker {
     };
   }
 
-  /** The same, but one that cannot be evaluated fails alone. */
+  /** Checks several deployments. One that cannot be evaluated gets a result with `error`, and the others go on. */
   async checkAll(deployments: readonly Deployment[]): Promise<CheckedDeployment[]> {
     const inTurn = atMost(4);
     const checkOne = async (deployment: Deployment): Promise<CheckedDeployment> => {

@@ -111,7 +111,7 @@ export async function listDeployments({
   return all.sort((a, b) => (a.deployment < b.deployment ? -1 : 1));
 }
 
-/** Of a state outside the folder's backend, only the file itself tells anything. */
+/** Describes states outside the folder's backend. They have no configuration here, so only their envelopes are read. */
 async function asStored(refs: readonly StateRef[], { signal }: Call): Promise<ListedDeployment[]> {
   const families = new Map<string, StateRef[]>();
   for (const ref of refs) memo(families, originalOf(ref) ?? ref.label, () => []).push(ref);

@@ -43,26 +43,26 @@ export interface Coverage {
   readonly warnings: readonly string[];
 }
 
-/** Which gaps fail a run. The others are notes. */
+/** Tells whether a gap fails the run. Any other gap is a note. */
 export type Gravity = (gap: NotCovered) => boolean;
 
-/** For a command that writes. */
+/** A command that writes fails only if it missed a deployment. */
 export const MISSED_DEPLOYMENTS: Gravity = ({ isDeployed = false }) => isDeployed;
 
 /** Notes what discovery passed over, and the deployments that have no state. */
 export function noteCoverage(
   findings: Findings,
   { notCovered, unmatched, stateless }: Pick<Discovery, "notCovered" | "unmatched" | "stateless">,
-  isGrave?: Gravity,
+  isStop?: Gravity,
 ): void {
   noteGaps(
     findings,
     notCovered.filter(({ isChosen }) => !isChosen),
-    isGrave,
+    isStop,
   );
   for (const { name, inputs } of stateless) {
     // A pattern stands for workspaces that come and go.
-    const isPromised = isGrave && inputs.declared?.source === "manifest" && !inputs.declared.workspaces;
+    const isPromised = isStop && inputs.declared?.source === "manifest" && !inputs.declared.workspaces;
     const hint = "if it has been applied, its backend's settings or its workspace are not the ones that tofu gets";
     const concern = { code: "no-state", message: "it has no state", hint } as const;
     findings.add(isPromised ? concern : asNote(concern), { location: name, deployment: name });
@@ -77,10 +77,10 @@ export function noteCoverage(
   }
 }
 
-export function noteGaps(findings: Findings, gaps: readonly NotCovered[], isGrave: Gravity = () => false): void {
+export function noteGaps(findings: Findings, gaps: readonly NotCovered[], isStop: Gravity = () => false): void {
   for (const gap of gaps) {
     const concern = { code: "not-covered", message: `it ${gap.reason}`, hint: gap.hint } as const;
-    findings.add(!gap.isNote && isGrave(gap) ? concern : asNote(concern), { location: gap.location });
+    findings.add(!gap.isNote && isStop(gap) ? concern : asNote(concern), { location: gap.location });
   }
 }
 

@@ -110,7 +110,7 @@ export async function openRun(options: RunOptions): Promise<Run> {
   return { ...(await selecting(options)), selecting, close: () => runtime.close() };
 }
 
-/** The environment's key is read only if it comes to count. */
+/** The file in TOFUCRYPT_RECOVERY_KEY_FILE is read only when its key is needed. */
 export async function recoveryKeysOf({
   folder,
   env,

@@ -3,9 +3,12 @@ import { commandWords } from "../deployments/command.ts";
 import type { Discovery } from "../inventory/finding/discover.ts";
 import type { Inventory } from "../inventory/inventory.ts";
 
-// For the commands that a batch prints, which are to reach the same states.
+// A batch prints further commands, such as `scrub` and `unlock`. These words make them select the same states.
 
-export function selectionWords({ site, deployments }: Inventory, { locations, selection }: Discovery): string[] {
+export function selectionWords(
+  { site, deployments }: Inventory,
+  { locations, selection }: Pick<Discovery, "locations" | "selection">,
+): string[] {
   const { inputs, patterns } = deployments;
   return [
     ...(locations.join() === "." ? [] : locations.map(pathOperand)),

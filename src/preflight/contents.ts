@@ -80,7 +80,7 @@ export async function open(claim: Claim, stored: Stored, call: TargetCall): Prom
       found: { kind, serial, lineage, origin, meta: file.meta, opened, ...linksOf(plaintext), expect },
     };
   } catch (error) {
-    // To whoever brings the recovery key, a service that fails is a key that is gone.
+    // Where the user gives the recovery key, a failing key service counts as a lost key, and not as an outage.
     const mayBeLost =
       hasCode(error, "service", "wrong-key") && claim.deployment.runtime.context("").recoveryKey !== undefined;
     if (!mayBeLost && !hasCode(error, "wrong-key", "malformed", "config", "missing-variable")) throw error;

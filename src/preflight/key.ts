@@ -24,7 +24,7 @@ export interface ConfiguredKey {
   readonly recipe: KeyRecipe;
 }
 
-/** The same as a worklist keeps it, while its deployment is closed. */
+/** A configured key as a worklist keeps it, while its deployment is closed. */
 export interface KeptKey extends Omit<ConfiguredKey, "engine"> {
   readonly engine: OpenEngine;
 }
@@ -142,7 +142,7 @@ function sealerOf(method: MethodNode, early: EarlyKey | undefined, call: TargetC
   });
 }
 
-/** For a workspace that the file's place does not show. Nobody would know afterwards which key to try. */
+/** Throws if the key is that of a workspace which the file cannot be of, since nobody would know later which key to try. */
 async function checkWorkspace(
   claim: Claim,
   { workspace, engine }: ConfiguredKey,

@@ -69,14 +69,14 @@ export async function preflight<Outcome>(
       discovery.ownership.isEmpty ? [] : (await readersIn(discovery.deployments, discovery.ownership)).unchecked,
     async checkAgain(planned, stored) {
       const { task, plaintext } = await draft(planned.ref, stored, goal, run);
-      const actions = task.actions.map((action) => asShown(action, planned));
+      const actions = task.actions.map((action) => unlessUnseenDeletion(action, planned));
       return { task: await settle(await check({ ...task, actions })), plaintext };
     },
   };
 }
 
-/** No version goes without a copy unless the worklist showed that. */
-function asShown<Outcome>(action: Action<Outcome>, { actions }: Task<Outcome>): Action<Outcome> {
+/** After a state has changed, a version is deleted with no copy only if the worklist showed that to the user. */
+function unlessUnseenDeletion<Outcome>(action: Action<Outcome>, { actions }: Task<Outcome>): Action<Outcome> {
   const isShown = actions.some(({ op, version }) => op === action.op && version?.id === action.version?.id);
   if (action.op !== "delete-version" || isShown) return action;
   return { op: "none", outcome: action.outcome, version: action.version, error: changedMeanwhile() };
@@ -158,7 +158,7 @@ async function draft<Outcome>(
     const concerns = [...(wanted.concerns ?? []), ...ofStore];
     return { task: { ...wanted, concerns, ref, findings: [], stops: [] }, plaintext: seen?.plaintext };
   } catch (error) {
-    // That a state does not open is evidence about the key of its neighbours.
+    // The checks need `found` even here: a state that does not open casts doubt on its deployment's key.
     return { task: { ...failed(ref, error), found: seen?.found }, plaintext: seen?.plaintext };
   }
 }
@@ -184,7 +184,7 @@ async function decide<Outcome>(
   return { ...task, findings: own, stops: own.filter((finding) => fails(finding, isStrict)) };
 }
 
-/** Gives what only the keys themselves show. */
+/** Makes a task's keys, and returns the notes that only the keys themselves can give. */
 async function makeKeys(task: Task, call: PreflightCall): Promise<Concern[]> {
   const notes: Concern[] = [];
   for (const action of task.actions) {

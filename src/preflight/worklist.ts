@@ -56,7 +56,7 @@ export interface Draft<Outcome = unknown> {
   /** In their order, and under one lock. */
   readonly actions: readonly Action<Outcome>[];
   readonly concerns?: readonly Concern[];
-  /** It needs no write, but the report says what it holds, and whoever has its lock may be about to change that. */
+  /** It needs no write, but is read again under its lock, since the lock's holder may be about to change it. */
   readonly needsConfirming?: boolean;
   /** What to do, in place of failing, if a stop holds this back. */
   readonly instead?: Draft<Outcome> | undefined;

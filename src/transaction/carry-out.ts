@@ -61,7 +61,7 @@ function needsLock(task: Task<unknown>): boolean {
   return Boolean(task.isUnsettled || task.needsConfirming || changesStore(task));
 }
 
-/** What a task says of its route. */
+/** Tells the breaker whether a task shows its backend to be working or failing. Undefined where it shows neither. */
 function verdictOn(completed: Completed<unknown>, call: WriteCall): Setback | "success" | undefined {
   const [outage, left] = [outageOf(completed.error), leftBehind(call, completed.task.ref.label)];
   if (left) return { ...left, ...outage };
@@ -96,7 +96,11 @@ async function attempt<Outcome>(
           action.version && !call.signal?.aborted && !(outageOf(cause) && outageOf(effects.at(-1)?.error))
             ? { action, error: cause }
             : Promise.reject(cause);
-        effects.push(await (isSpared(action, effects) ? alone(spared()) : perform(hold, action, call).catch(alone)));
+        effects.push(
+          await (followsFailedArchive(action, effects)
+            ? alone(notDeleted())
+            : perform(hold, action, call).catch(alone)),
+        );
       }
     });
   } catch (thrown) {
@@ -107,16 +111,16 @@ async function attempt<Outcome>(
   return { task, effects, error, notes: notesOf(task, recordNotes(worklist, held)) };
 }
 
-/** No older version goes without a copy once a newer one has failed to get its own. */
-function isSpared({ op }: Action, effects: readonly Effect<unknown>[]): boolean {
+/** Once a newer version has failed to get its archive copy, no older version is deleted without one. */
+function followsFailedArchive({ op }: Action, effects: readonly Effect<unknown>[]): boolean {
   return op === "delete-version" && effects.some(({ action, error }) => error && action.op === "archive-version");
 }
 
-function spared(): Error {
+function notDeleted(): Error {
   return refusal("it was not deleted, since a newer version could not be archived", "fix that, and scrub again");
 }
 
-/** Adds what a store said during a write to the run's findings, and gives it. */
+/** Adds the store's notes on a write to the run's findings, and returns them. */
 export function recordNotes({ findings }: Worklist<unknown>, hold: Hold<unknown> | undefined): string[] {
   for (const note of hold?.notes ?? []) findings.add(backendCaveat(note), subjectOf((hold as Hold<unknown>).task.ref));
   return hold?.notes ?? [];

@@ -71,7 +71,7 @@ async function holdsTheSame(
 export async function keepReplaced(state: StateRef, copy: Copy): Promise<Kept> {
   const id = REPLACED + timestamp();
   try {
-    // It heeds no signal, and a copy has no lock that could outlive us.
+    // An interrupt must not stop this copy. A copy's lock cannot outlive the process, so the run need not record it.
     if (state.slot?.store.history) return await archive(state, id, copy, { locks: new RunLocks() });
   } catch (error) {
     // A role may be limited to the state's own key.

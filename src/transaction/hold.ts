@@ -42,18 +42,18 @@ export async function holding<Outcome, T>(
   const create = actions.some(({ op }) => op === "replace");
   let locked: LockedState;
   try {
-    // No search would find a state that does not exist, so its lock is named alone.
+    // `unlock` cannot find a state that does not exist by searching, so this lock gets a command of its own.
     locked = await acquire(ref, create && !task.found ? { ...call, batchPlace: undefined } : call, create);
   } catch (error) {
     if (!(task.isUnsettled || task.needsConfirming) || !hasCode(error, "io") || (await isMidRewrite(ref))) throw error;
     // A file that cannot be locked may need no writing.
     const bytes = await ref.read(call).catch(() => Promise.reject(error));
-    const hold = await holdOn(worklist, task, bytes, undefined, call);
+    const hold = await holdFor(worklist, task, bytes, undefined, call);
     if (changesStore(hold.task)) throw error;
     return work(hold);
   }
   return releasing(locked, async () => {
-    const hold = await holdOn(worklist, task, await readRepaired(locked, ref.claim, call), locked, call);
+    const hold = await holdFor(worklist, task, await readRepaired(locked, ref.claim, call), locked, call);
     const stale = locked.journal?.copies.length === 0 ? locked.journal : undefined;
     if (stale && !hold.plaintext && !isPassedOver(hold))
       throw journalKept("it does not open, and does not match the journal of an interrupted rewrite", hold.task.error);
@@ -71,10 +71,10 @@ export async function withoutLock<Outcome, T>(
   call: WriteCall,
   work: Work<Outcome, T>,
 ): Promise<T> {
-  return work(await holdOn(worklist, task, await task.ref.read(call), undefined, call));
+  return work(await holdFor(worklist, task, await task.ref.read(call), undefined, call));
 }
 
-async function holdOn<Outcome>(
+async function holdFor<Outcome>(
   worklist: Worklist<Outcome>,
   planned: Task<Outcome>,
   bytes: Uint8Array | undefined,
@@ -107,7 +107,7 @@ async function holdOn<Outcome>(
   };
 }
 
-/** The goal left it without trying a key, as for another `--target`. */
+/** Whether the goal skipped the file without trying a key, as it does for another `--target`. */
 function isPassedOver({ task, stored }: Hold<unknown>): boolean {
   return task.error === undefined && !task.found && stored !== undefined && !isEmpty(stored);
 }

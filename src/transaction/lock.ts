@@ -72,7 +72,7 @@ async function askOrphans<T>(
   }
 }
 
-/** The setback for a route, if our lock on this state may stay. */
+/** Tells the breaker that our lock on this state could not be released. Undefined if it was released. */
 export function leftBehind({ locks }: WriteCall, location: string): Setback | undefined {
   return locks.at(location) ? { reason: "one lock after another could not be released", isCostly: true } : undefined;
 }

@@ -19,7 +19,7 @@ export async function writeThrough(path: string, bytes: Uint8Array): Promise<voi
   await handle.writeFile(bytes).finally(() => handle.close());
 }
 
-/** For a rescue copy whose change has been stored. One that stays does no harm. */
+/** Removes a rescue copy once its change has been stored. A failure is ignored, since the copy does no harm. */
 export async function discardRescue(path: string): Promise<void> {
   await rm(path).catch(() => {});
 }

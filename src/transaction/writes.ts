@@ -16,7 +16,7 @@ import type { WriteCall } from "./call.ts";
 import { archive, dropSuperseded, keepReplaced } from "./copies.ts";
 import type { Hold } from "./hold.ts";
 
-// What each operation does to a state that is held. Its keys are made already, so none asks a key service.
+// What each operation does to a locked state. The preflight has made the keys, so nothing here asks a key service.
 
 export interface Effect<Outcome> {
   readonly action: Action<Outcome>;
@@ -74,7 +74,7 @@ async function rewrite(
   return { serial };
 }
 
-/** It heeds no signal, since a change that a command has made is stored even after an interrupt. */
+/** Replaces a state's content. It ignores interrupts, since a change that `exec`'s command has made must be stored. */
 export async function replace(hold: Hold<unknown>, { key, copy }: Of<"replace">, next: Plaintext): Promise<Done> {
   const { task, stored, plaintext } = hold;
   const sealer = await key?.sealer();

@@ -47,7 +47,8 @@ test("in a shared bucket, the owner stops for a reader that it cannot see, and o
   await ok(inApp("tofucrypt key use main; tofucrypt migrate --yes"));
 
   assertRefused(await ours("key use main"), 1, /app\.tfstate may read them.*\[reader-unknown\]/);
-  await ok(shell("tofucrypt key use main --accept reader-unknown; tofucrypt migrate --yes --accept reader-unknown"));
+  const [, next] = /Then run: (.*)/.exec((await ok(ours("key use main --accept reader-unknown"))).err);
+  await ok(shell(next));
   assert.equal((await inApp("tofu plan")).status, 1);
   await ok(inApp(`tofucrypt key add main ${FAST} --set passphrase=var.of_net --readers-of '*/net.tfstate'`));
   await ok(inApp("tofu plan -detailed-exitcode"));

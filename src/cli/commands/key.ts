@@ -1,6 +1,6 @@
 import { basename } from "node:path";
-import { changeKey, GROUP_FILE, GROUP_PASSPHRASE, listKeys } from "../../api/keys.ts";
-import { commandLine, flagWords, pathOperand, printableText } from "../../core/printable.ts";
+import { changeKey, GROUP_FILE, GROUP_PASSPHRASE, type KeyOptions, listKeys, nextCommand } from "../../api/keys.ts";
+import { printableText } from "../../core/printable.ts";
 import type { KeyChange, Step } from "../../operations/keys/change.ts";
 import type { DeploymentKeys, ListedKey } from "../../operations/keys/list.ts";
 import { plural, table } from "../batch-output.ts";
@@ -35,7 +35,7 @@ const STEP_FLAGS = {
   ...FLEET_FLAGS,
 } as const;
 
-const MOST_LISTED = 20;
+const MAX_LISTED = 20;
 
 export const keyAdd = defineCommand({
   name: "key add",
@@ -134,7 +134,7 @@ export const keyList = defineCommand({
         continue;
       }
       const next = result.next ?? (hasKey ? null : "key add main --key-provider pbkdf2");
-      const last = next ? `Next: ${command(invocation, next, operands)}` : "No change of keys is under way.";
+      const last = next ? `Next: ${await nextCommand(next.split(" "), options)}` : "No change of keys is under way.";
       if (!flags.json) await terminal.lines([...table(rows), "", last]);
       status = printFindings(terminal, result.findings, flags.strict);
     }
@@ -150,7 +150,7 @@ async function takeStep(invocation: Invocation<typeof STEP_FLAGS>, step: Step): 
     locations: locations.length > 0 ? locations : undefined,
   };
   const confirm = async ({ files }: KeyChange): Promise<void> => {
-    const lines = files.slice(0, MOST_LISTED).map(({ outcome, location }) => `would be ${outcome}  ${location}`);
+    const lines = files.slice(0, MAX_LISTED).map(({ outcome, location }) => `would be ${outcome}  ${location}`);
     await consent([...lines, `Change ${plural(files.length, "file")}? --dry-run shows the diff.`], signal);
   };
   const change = await changeKey(step, options, flags.yes || !hasPerson() ? undefined : confirm);
@@ -164,23 +164,31 @@ async function takeStep(invocation: Invocation<typeof STEP_FLAGS>, step: Step): 
   const status = printFindings(terminal, findings, flags.strict);
   for (const { location, text } of flags.json ? [] : byHand)
     await terminal.lines([`# To put in ${location}:`, ...text.split("\n")]);
-  for (const line of lastLines(invocation, step, change)) terminal.note(line);
+  for (const line of lastLines(step, change, flags["dry-run"] ? undefined : await whatNext(step, options)))
+    terminal.note(line);
   return status || (flags["dry-run"] && files.length > 0 ? EXIT.findings : EXIT.ok);
 }
 
-function lastLines(invocation: Invocation<typeof STEP_FLAGS>, request: Step, change: KeyChange): string[] {
+async function whatNext(request: Step, options: KeyOptions): Promise<string> {
   const { step, name } = request;
+  if (step === "remove") return "Merge this.";
+  if (request.step === "add" && request.readersOf !== undefined)
+    return "Merge this. Once every pipeline has it, the owner of those states can use the key.";
+  if (step === "add")
+    return `Merge this. Once every pipeline has it, run: ${await nextCommand(["key", "use", name], options)}`;
+  // `migrate` makes the checks that this step has made, so it needs the same exceptions.
+  const accepted = [
+    ...(options.accept ?? []).flatMap((code) => ["--accept", code]),
+    ...(options.sameKey ? ["--same-key"] : []),
+  ];
+  const words = ["migrate", ...(name === "plaintext" ? ["--to-plaintext"] : []), ...accepted];
+  return `Merge this. Then run: ${await nextCommand(words, options)}`;
+}
+
+/** `next` is undefined in a dry run. */
+function lastLines(request: Step, change: KeyChange, next: string | undefined): string[] {
   const { files, byHand, variables, removedVariables, hasUntriedPassphrase } = change;
   if (files.length + byHand.length === 0) return ["Nothing to change: this step is done."];
-  const next = (words: string): string => command(invocation, words, invocation.operands.slice(1));
-  const after = {
-    add:
-      request.step === "add" && request.readersOf !== undefined
-        ? "Merge this. Once every pipeline has it, the owner of those states can use the key."
-        : `Merge this. Once every pipeline has it, run: ${next(`key use ${name}`)}`,
-    use: `Merge this. Then run: ${next(name === "plaintext" ? "migrate --to-plaintext" : "migrate")}`,
-    remove: "Merge this.",
-  }[step];
   const some = (names: readonly string[]): string =>
     names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${names.length - 3} more` : "");
   return [
@@ -199,7 +207,7 @@ function lastLines(invocation: Invocation<typeof STEP_FLAGS>, request: Step, cha
     ...(hasUntriedPassphrase
       ? ["This passphrase has opened no state yet. Make sure that it is the one in your secret store."]
       : []),
-    invocation.flags["dry-run"] ? `Dry run, nothing was changed. ${plural(files.length, "file")} would be.` : after,
+    next ?? `Dry run, nothing was changed. ${plural(files.length, "file")} would be.`,
   ];
 }
 
@@ -220,22 +228,4 @@ function rowsOf({ deployment, keys }: DeploymentKeys): string[][] {
       .map((kind) => plural(neededBy.filter((need) => need.kind === kind).length, nouns[kind] ?? kind))
       .join(", ") || "nothing";
   return keys.map((key, i) => [i > 0 ? "" : deployment, key.name, key.keyProvider ?? "", key.role, needed(key)]);
-}
-
-/** The next command, for the same deployments. */
-function command(
-  { flags, folder }: Invocation<typeof FLEET_FLAGS>,
-  words: string,
-  locations: readonly string[],
-): string {
-  const selection = (["deployment", "exclude", "manifest"] as const).flatMap((name) =>
-    [flags[name] ?? []].flat().flatMap((value) => flagWords(`--${name}`, value)),
-  );
-  return commandLine(
-    "tofucrypt",
-    ...words.split(" "),
-    ...locations.map(pathOperand),
-    ...selection,
-    ...(folder === process.cwd() ? [] : ["-C", folder]),
-  );
 }

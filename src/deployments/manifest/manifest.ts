@@ -24,13 +24,13 @@ import { type AcceptRule, readAccept, readGlobs } from "./exceptions.ts";
 import { type Declaration, INPUTS, manifestCandidate } from "./inputs.ts";
 
 export const MANIFEST = "tofucrypt.hcl";
-const MOST_DEPLOYMENTS = 100_000;
+const MAX_DEPLOYMENTS = 100_000;
 
 export interface Manifest {
   readonly path: string;
   readonly folder: string;
   readonly byFolder: ReadonlyMap<string, readonly Candidate[]>;
-  /** Those of its deployments. */
+  /** The names of its deployments. */
   readonly names: ReadonlySet<string>;
   readonly exclude: readonly string[];
   readonly accept: readonly AcceptRule[];
@@ -76,8 +76,8 @@ export async function readManifest(base: Base): Promise<Manifest | undefined> {
     for (const [name, roots] of await instancesOf(block, attributes.get("for_each"), scope)) {
       const earlier = declaredAt.get(name);
       if (earlier) throw errorAt(block.at, `there are two deployments called ${name}`, "give each its own name");
-      if (declaredAt.set(name, block.at).size > MOST_DEPLOYMENTS)
-        throw limitAt(block.at, `the manifest has more than the limit of ${MOST_DEPLOYMENTS} deployments`);
+      if (declaredAt.set(name, block.at).size > MAX_DEPLOYMENTS)
+        throw limitAt(block.at, `the manifest has more than the limit of ${MAX_DEPLOYMENTS} deployments`);
       const evaluate = async ({ expression }: Attribute): Promise<Value> =>
         (await scope.evaluate(expression, roots)).value;
       const text = async (attribute: Attribute | undefined): Promise<string | undefined> =>

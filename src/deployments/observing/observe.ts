@@ -57,11 +57,11 @@ export interface Observed {
 export async function observe(base: Base, wanted: Wanted, wrapper: Wrapper): Promise<Observed> {
   let observed: Observed | undefined;
   const onPlan = async (seen: Seen): Promise<void> => {
-    const deployment = deploymentOf(base, laidOver(seen, wanted, wrapper));
-    observed = { deployment, isInitialised: seen.isInitialised, needsFolder: await touchFiles(deployment, seen) };
+    const deployment = deploymentOf(base, withSeenInputs(seen, wanted, wrapper));
+    observed = { deployment, isInitialised: seen.isInitialised, needsFolder: await readNeededFiles(deployment, seen) };
   };
-  const { hasPlanned, hasDisappointed, exit } = await converse(base, wanted, wrapper, onPlan);
-  if (exit && !(hasPlanned && (hasDisappointed || wrapper.mayFailAfterPlanning))) throw exit;
+  const { hasPlanned, hasLackedOutput, exit } = await runWrapper(base, wanted, wrapper, onPlan);
+  if (exit && !(hasPlanned && (hasLackedOutput || wrapper.mayFailAfterPlanning))) throw exit;
   if (observed) return observed;
   throw new NeverPlanned(wrapper.name);
 }
@@ -74,13 +74,13 @@ export class NeverPlanned extends TofucryptError {
   }
 }
 
-interface Ending extends Pick<Observer, "hasPlanned" | "hasDisappointed"> {
+interface Ending extends Pick<Observer, "hasPlanned" | "hasLackedOutput"> {
   readonly stdout?: Uint8Array | undefined;
   readonly exit?: ProgramExit | undefined;
 }
 
 /** Runs the wrapper to its end, and answers its calls. */
-export async function converse(
+export async function runWrapper(
   base: Base,
   { name, folder, env, declared }: Wanted,
   wrapper: Wrapper & Pick<Subprocess, "maxOutputBytes">,
@@ -92,7 +92,7 @@ export async function converse(
     const other = { name, folder, env, declared: { source: "manifest", ...NOTHING_DECLARED } } as const;
     // The run's own keys and flags are meant for the deployment, and not for the state that its wrapper reads.
     const inputs = { ...base.inputs, backendFlags: [], workspace: undefined, config: undefined, passphrase: undefined };
-    return wrapper.outputs(await outputsOf(deploymentOf({ ...base, inputs }, laidOver(seen, other, wrapper))));
+    return wrapper.outputs(await outputsOf(deploymentOf({ ...base, inputs }, withSeenInputs(seen, other, wrapper))));
   };
   const workspace = declared.workspace ?? base.inputs.workspace;
   const observer = new Observer(base, { env, version, workspace, placeOf, onPlan, onOutput });
@@ -107,7 +107,7 @@ export async function converse(
     );
   });
   if (observer.problem) throw observer.problem;
-  return { ...ending, hasPlanned: observer.hasPlanned, hasDisappointed: observer.hasDisappointed };
+  return { ...ending, hasPlanned: observer.hasPlanned, hasLackedOutput: observer.hasLackedOutput };
 }
 
 /** A wrapper may run tofucrypt itself, which must not start that wrapper again. */
@@ -117,7 +117,7 @@ function chainOf(env: Environment, id: string): string {
   throw refusal("its wrapper is being observed by the run that started this one", "leave this step out of the command");
 }
 
-function laidOver(seen: Seen, wanted: Wanted, { origin }: Wrapper): Wanted {
+function withSeenInputs(seen: Seen, wanted: Wanted, { origin }: Wrapper): Wanted {
   const { declared } = wanted;
   const { folder, env, workspace } = seen;
   if (workspace !== undefined && !hasWorkspace(declared, workspace))
@@ -145,7 +145,7 @@ function laidOver(seen: Seen, wanted: Wanted, { origin }: Wrapper): Wanted {
 }
 
 /** Evaluates the keys and the backend, so that each file which they read is kept. Tells whether more may be read. */
-async function touchFiles(deployment: Deployment, { snapshot, folder }: Seen): Promise<boolean> {
+async function readNeededFiles(deployment: Deployment, { snapshot, folder }: Seen): Promise<boolean> {
   const { config, fromConfigs = [] } = deployment.inputs;
   // A failure comes again, and is reported, when a key is needed.
   const quietly = <T>(work: Promise<T>): Promise<T | undefined> => work.catch(() => undefined);

@@ -65,8 +65,8 @@ const OK: TofuAnswer = { status: 0 };
 export class Observer {
   /** Set once the wrapper has planned. */
   hasPlanned = false;
-  /** Set once it has lacked something that real `tofu` gives, such as a saved plan. It may then fail. */
-  hasDisappointed = false;
+  /** Set once the wrapper did not get something that real `tofu` gives, such as a saved plan. It may then fail. */
+  hasLackedOutput = false;
   /** Why what was seen cannot be trusted. */
   problem: unknown;
   readonly #base: Base;
@@ -89,7 +89,7 @@ export class Observer {
     } catch (error) {
       this.problem ??= error;
     }
-    this.hasDisappointed = true;
+    this.hasLackedOutput = true;
     return { status: 1, stderr: "tofucrypt stands in for this program, and changes nothing\n" };
   }
 
@@ -107,7 +107,7 @@ export class Observer {
       return this.#workspace(call, line, prepared);
     }
     if (SILENT.includes(command)) return OK;
-    // A loop must get to its next plan, which shows that it is one.
+    // A wrapper that loops over environments must get to its next plan, so that we notice the loop.
     if (command === "show" && this.hasPlanned) return { status: 0, stdout: flags.includes("json") ? "{}\n" : "" };
     if (flags.some((flag) => /^state(-out)?(=|$)/.test(flag)))
       throw refusal("its wrapper gives tofu a -state flag", 'name that path with a backend "local" block instead');
@@ -117,7 +117,7 @@ export class Observer {
     // A saved plan brings its own variables, except those that it takes to decrypt it.
     if (command === "apply" && operands.length > 0) prepared.calls.push(await this.#otherCall(call, line, true));
     else await this.#plan(await this.#see(call, line, prepared), line);
-    if (flags.some((flag) => /^out(=|$)/.test(flag))) this.hasDisappointed = true;
+    if (flags.some((flag) => /^out(=|$)/.test(flag))) this.hasLackedOutput = true;
     // After a failed apply, a wrapper does not go on to announce or to use what it has deployed.
     return command === "apply" || command === "destroy" ? undefined : OK;
   }

@@ -108,7 +108,7 @@ export class Snapshot {
     return isInside(moved.from, usual) ? join(moved.to, relative(moved.from, usual)) : usual;
   }
 
-  /** Each look gives what it gave the first time. */
+  /** The files as HCL's functions see them. Each path is read once, and gives the same result afterwards. */
   #files(): Files {
     const disk = nodeFiles(this.#place.work, this.#call.env);
     const remembered = <T>(look: (path: string) => T): ((path: string) => T) => {
@@ -117,7 +117,7 @@ export class Snapshot {
         this.hasLooked = true;
         return memo(seen, path, () => {
           const [located, { work, moved }] = [this.#locate(path), this.#place];
-          // To call the file absent could steer `try` to another key.
+          // Reporting the file as absent could make a `try()` choose another key.
           if (!factsOf(work) && isInside(moved?.to ?? work, resolve(work, located)))
             throw new Unsupported("the folder that the wrapper made is gone");
           return look(located);

@@ -69,7 +69,7 @@ export class Answers {
 
 const MADE_UP = "a-value-that-tofucrypt-made-up";
 
-/** The second wins, in objects at any depth. A made-up text gives way to what has parts. */
+/** Merges objects at any depth. `strong` wins, unless it is only our made-up text. */
 function merged(weak: unknown, strong: unknown): unknown {
   if (strong === undefined || strong === null || (strong === MADE_UP && weak !== undefined)) return weak ?? strong;
   if (!isRecord(weak) || !isRecord(strong)) return strong;

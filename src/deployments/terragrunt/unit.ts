@@ -10,7 +10,7 @@ import { atMost } from "../../core/turns.ts";
 import { type Base, type Candidate, NOTHING_DECLARED, orFailed, type Wanted } from "../candidate.ts";
 import { Deployment } from "../deployment.ts";
 import type { Declared } from "../inputs.ts";
-import { converse, NeverPlanned, NotObserved, observe, type Wrapper } from "../observing/observe.ts";
+import { NeverPlanned, NotObserved, observe, runWrapper, type Wrapper } from "../observing/observe.ts";
 import { removePrivate, scratchOf } from "../observing/scratch.ts";
 import { commandFor, localSource, programFor, versionFor } from "./choices.ts";
 import { differenceOf } from "./difference.ts";
@@ -55,7 +55,7 @@ export function observeUnit(base: Base, wanted: Wanted): Promise<Deployment> {
     const part = other && (await differenceOf(deployment, other));
     if (part) throw needsOutputs(answers, undefined, part);
     // Two made-up values take the same branch of a condition, and the real one may take the other.
-    return other && !answers.problem ? deployment : doubted(deployment, answers);
+    return other && !answers.problem ? deployment : withDependencyDoubt(deployment, answers);
   }).catch((error: unknown) => Promise.reject(explained(error)));
 }
 
@@ -63,11 +63,11 @@ export function observeUnit(base: Base, wanted: Wanted): Promise<Deployment> {
 async function render(base: Base, wanted: Wanted, command: readonly string[]): Promise<Uint8Array | undefined> {
   const scratch = await (await scratchOf(base)).folder();
   const answers = new Answers(undefined, "as written");
-  const attempt = (readsOutputs: boolean): ReturnType<typeof converse> => {
+  const attempt = (readsOutputs: boolean): ReturnType<typeof runWrapper> => {
     const words: Wrapper["words"] = ({ pathOf }) =>
       terragrunt(command, scratch.path, readsOutputs ? pathOf("tofu") : join(scratch.path, "no-tofu"));
     const wrapper = { ...wrapperOf(base, wanted, scratch.path, [], answers), words, maxOutputBytes: MAX_CONFIG_BYTES };
-    return converse(base, wanted, wrapper, async () => {});
+    return runWrapper(base, wanted, wrapper, async () => {});
   };
   try {
     const first = await attempt(false);
@@ -165,7 +165,7 @@ function structureOf(rendered: Rendered, path: string): Partial<Declared> {
   };
 }
 
-function doubted(deployment: Deployment, { problem }: Answers): Deployment {
+function withDependencyDoubt(deployment: Deployment, { problem }: Answers): Deployment {
   const doubt = {
     code: "key-ambiguous",
     message: `its key may depend on a dependency's outputs, which ${problem ? `could not be read: ${problem.message}` : "are missing"}`,

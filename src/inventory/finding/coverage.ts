@@ -75,7 +75,7 @@ export async function coverageOf(
     deployments.patterns.length === 0 && !site.localOnly
       ? await unusedSettings(inventory, scope, entries, elsewhere)
       : [];
-  // Whoever names one environment's inputs knows that there are others.
+  // A user who passes one environment's inputs knows that there are others, so a note is enough.
   const isNote = deployments.inputs.backendFlags.length + deployments.inputs.variableFlags.length > 0;
   for (const gap of unused) all.push({ ...gap, isDeployed: !(isNote || gap.isNote), isNote: isNote || gap.isNote });
   return all;
@@ -173,7 +173,7 @@ async function unusedSettings(
     const attributes = await constantsIn(inventory, path);
     if (!isVariableFile(path) || /backend/i.test(location)) {
       const named = ADDRESS.filter((name) => attributes.has(name));
-      // `init` refuses a file with any other argument, and few replace an address that is written out, from afar.
+      // A file outside the module fits only if it sets an address that the module's block leaves open.
       const mayBeFor = ({ folder, values, chosenBy }: (typeof backends)[number]): boolean =>
         isInside(folder, path) || named.some((name) => values[name] === undefined || chosenBy.has(name));
       const fits =
@@ -216,7 +216,7 @@ async function unusedSettings(
       !isFailure(entry) && entry.claim.deployment.name === name ? entry.claim.workspace : [],
     );
     const files = candidates.filter((file) => !workspaces.includes(parse(file).name));
-    // A file of backend settings has told of them already.
+    // Where a file of backend settings lies in the module, that file has been reported instead.
     if (files.length < 2 || settingsFiles.some((path) => isInside(folder, path))) continue;
     all.push({
       location: name,

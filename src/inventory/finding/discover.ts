@@ -61,7 +61,7 @@ export interface Discovery {
   readonly stateless: readonly Deployment[];
   /** The states that lie beside the run's own, and that no root module in the checkout names. */
   unclaimed(): Promise<Unclaimed>;
-  /** The same, whatever the run selects or excludes. Any of them may read a state of the run. */
+  /** As `unclaimed`, but whatever the run selects or excludes. The module of any of them may read a state of the run. */
   strangers(): Promise<readonly StateRef[]>;
   /** The references that were listed, whichever shard has them. */
   readonly listed: readonly StateRef[];
@@ -235,7 +235,7 @@ function mayBeSource({ inputs, folder }: Deployment): boolean {
   return !inputs.declared && folder.mentions() !== undefined && !hasRun(folder.path);
 }
 
-/** The same for references that were each located alone. */
+/** A discovery of references that were each located alone, with no search. */
 export async function discoveryOf({ deployments }: Inventory, refs: readonly StateRef[]): Promise<Discovery> {
   const discovery: Discovery = {
     ...{ locations: refs.map(({ label }) => label), selection: {}, refs, listed: refs, everyShard: async () => refs },

@@ -28,7 +28,10 @@ export class Exclusions {
     ];
   }
 
-  /** For a state in a backend, by its URL. The manifest leaves out one in use only by URL, as `test` may mean a folder. */
+  /**
+   * Whether a remote file is left out. For a state in use, only the manifest's URL patterns count, since `test` may
+   * mean a folder.
+   */
   hasLabel(label: string, isInUse = false): boolean {
     const patterns = this.#patterns.filter(
       ({ glob, isInManifest }) => !(isInUse && isInManifest) || glob.includes("://"),

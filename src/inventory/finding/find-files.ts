@@ -56,7 +56,7 @@ export const OTHER_WRAPPERS: ReadonlyMap<string, { readonly name: string; readon
   ["cdktf.json", { name: "CDKTF", command: '["cdktf", "diff", "STACK"]' }],
 ]);
 
-const MOST_LINKED_FILES = 5000;
+const MAX_LINKED_FILES = 5000;
 
 /** Adds what lies below `top` to `found`. Of a file that is not `wanted`, not a byte is read. */
 export async function findFiles(
@@ -89,7 +89,7 @@ export async function findFiles(
       if (!kind && isStateName(entry.name)) found.unreadable.set(path, danglingLink());
       if (kind !== "file" || isBackendSettings(path, env)) continue;
       if (isSignOfStates(entry.name) && unitOfCache(visit.path) === undefined) found.signs.push(path);
-      // A file that a rewrite left torn may begin like anything, so its journal speaks for it.
+      // A torn file may begin with any bytes, so a journal beside it is enough to count it as a state.
       const hasJournal = journals.size > 0 && journals.has(journalPath(path));
       if (isStateName(entry.name) || isPlanName(entry.name) || hasJournal) {
         found.files.push(path);
@@ -120,7 +120,7 @@ export async function mayHoldStates(inventory: Inventory, folder: string): Promi
   const [found, tooLarge] = [nothingFound(), new AbortController()];
   let seen = 0;
   const wanted = (): boolean => {
-    if (++seen > MOST_LINKED_FILES) tooLarge.abort();
+    if (++seen > MAX_LINKED_FILES) tooLarge.abort();
     return !tooLarge.signal.aborted;
   };
   await findFiles(inventory, folder, found, { signal: tooLarge.signal, wanted }).catch(() => tooLarge.abort());
@@ -142,7 +142,7 @@ function danglingLink(): TofucryptError {
   });
 }
 
-/** By its content alone. */
+/** Judges by the file's content, and not by its name. */
 export async function holdsStateOrPlan(path: string): Promise<boolean> {
   return (
     (await roleOf(readHead(path, new Uint8Array(GLANCE_BYTES)), () => readWhole(path, path, MAX_STORED_BYTES))) ===

@@ -21,7 +21,7 @@ import { locate } from "./locate.ts";
 
 export interface FoundPlans {
   readonly entries: readonly (StateRef | Failure)[];
-  /** Those that a search turned up and that only decrypting can tell from a state. */
+  /** The entries whose names do not show that they are plans. Only decrypting tells them from states. */
   readonly unnamed: ReadonlySet<StateRef | Failure>;
 }
 
@@ -96,7 +96,7 @@ function lostPlans(files: readonly string[], found: ReadonlySet<string>): string
   );
 }
 
-/** An empty file does too. */
+/** An empty file counts as the beginning of a plan. */
 function beginsLikePlan(path: string): boolean {
   try {
     const head = fromUtf8(readHead(path, new Uint8Array(8)));

@@ -73,7 +73,7 @@ export async function remoteEntries(
 
   const listed = [...scope.deployments.flatMap((each) => byDeployment.get(each) ?? []), ...atLocations.flat()];
   return {
-    listed: call.leftovers ? await attributed(inventory, scope, listed) : listed,
+    listed: call.leftovers ? await withTheirOwners(inventory, scope, listed) : listed,
     elsewhere,
     async foundElsewhere(labels) {
       const entries = await Promise.all(shard.mayName(elsewhere, labels).map(entriesOf));
@@ -95,7 +95,7 @@ function maySelectNothing(
 }
 
 /** For a run that only reads: each state below a URL is its own root module's, wherever in the checkout that is. */
-async function attributed(inventory: Inventory, scope: Scope, entries: readonly Entry[]): Promise<Entry[]> {
+async function withTheirOwners(inventory: Inventory, scope: Scope, entries: readonly Entry[]): Promise<Entry[]> {
   const owners = once(async () => (scope.ownership.isEmpty ? surveyOwners(inventory, []) : scope.ownership));
   const isOutside = (entry: Entry): entry is StateRef & { slot: Slot } =>
     !isFailure(entry) && entry.claim.basis === "url" && !entry.claim.alone && !entry.claim.deployment.keysOverridden;

@@ -16,7 +16,7 @@ import type { Scope } from "./scope.ts";
 // A checkout names only some of the states in the places that it uses. The rest are those of other environments, of
 // deleted modules and of other teams.
 
-const MOST_OBJECTS = 10_000;
+const MAX_OBJECTS = 10_000;
 
 export interface Unclaimed {
   /** Each has the claim of a deployment that uses the same place, but only as a source of keys to try. */
@@ -139,8 +139,8 @@ async function othersIn(
     const owner = store.onDisk ? undefined : await ownerOfListed(ownership, store, listed);
     // No run reaches the state that a module names, if only units deploy that module.
     if (owner && !sources.has(owner.deployment.folder.path)) continue;
-    if (refs.length === MOST_OBJECTS) {
-      const reason = `has more than ${MOST_OBJECTS} other objects, and the rest were not examined`;
+    if (refs.length === MAX_OBJECTS) {
+      const reason = `has more than ${MAX_OBJECTS} other objects, and the rest were not examined`;
       call.onGap?.({
         location: place.label,
         reason,

@@ -133,7 +133,7 @@ export class Ownership {
    * working folder's. Each has one claim.
    */
   async claimsOn(identity: string, paths: readonly [string, ...string[]]): Promise<Owned[]> {
-    const claimed = this.claims.get(identity) ?? this.#awaited(paths[0]);
+    const claimed = this.claims.get(identity) ?? this.#claimsOnUnwritten(paths[0]);
     const all = claimed ?? (await Promise.all(paths.map((path) => this.#nearest(path)))).flat();
     const byDeployment = new Map<Deployment, Owned>();
     for (const owned of all) {
@@ -144,11 +144,11 @@ export class Ownership {
         "give each workspace its own state file, or skip this file with --exclude",
       );
     }
-    return Array.from(byDeployment.values(), (owned) => (claimed ? owned : this.#questioned(identity, owned)));
+    return Array.from(byDeployment.values(), (owned) => (claimed ? owned : this.#withDoubt(identity, owned)));
   }
 
-  /** The claims on a state that has not been written yet. */
-  #awaited(path: string): Owned[] | undefined {
+  /** The claims on a path at which a backend would keep a state, and that does not exist yet. */
+  #claimsOnUnwritten(path: string): Owned[] | undefined {
     if (factsOf(path)) return undefined;
     const claims = [...this.#layouts].flatMap(([deployment, layout]): Owned[] => {
       const workspace = workspaceByPath(layout, path);
@@ -208,7 +208,7 @@ export class Ownership {
   }
 
   /** No backend names this file. Records why its owner is uncertain. */
-  #questioned(identity: string, { claim, path }: Owned): Owned {
+  #withDoubt(identity: string, { claim, path }: Owned): Owned {
     const state = stateBehind(path);
     const own = this.unknown.get(claim.deployment);
     const stale =

@@ -35,7 +35,7 @@ export interface Readers {
   readonly outward: readonly Reader[];
   /** The run's own data sources that could not be evaluated. */
   readonly unchecked: readonly Unchecked[];
-  /** The same elsewhere in the checkout. Any of them may read a state of the run. */
+  /** Such data sources elsewhere in the checkout. Any of them may read a state of the run. */
   readonly uncheckedElsewhere: readonly Unchecked[];
   /** By a Terragrunt unit's folder: a unit that has a `dependency` on it. */
   readonly dependents: ReadonlyMap<string, Deployment>;
@@ -124,7 +124,10 @@ export async function findReaders(
   return readers;
 }
 
-/** A record counts where the code fails, or lies in a downloaded module. Elsewhere it may be of code that is gone. */
+/**
+ * Uses a state's record of a data source where its code cannot be evaluated, or is in a downloaded module. Any other
+ * record may be out of date.
+ */
 async function withRecords(
   deployment: Deployment,
   written: readonly DataSource[],
@@ -145,7 +148,10 @@ async function withRecords(
   ];
 }
 
-/** The run's variable flags may not be meant for a module outside it. Where they beat its own files, both count. */
+/**
+ * The run's variable flags may not be meant for a module outside the run. If they override its files, it is checked
+ * both ways.
+ */
 async function withAndWithoutFlags(deployment: Deployment): Promise<Deployment[]> {
   if (deployment.inputs.variableFlags.length === 0) return [deployment];
   const [flagged, alone] = [deployment.with({}), deployment.with({ variableFlags: [] })];
@@ -171,7 +177,10 @@ function dependentsAmong(deployments: readonly Deployment[]): Map<string, Deploy
   return dependents;
 }
 
-/** Those that it has in the run, or else its selected one, and those of its own that another module has in the run. */
+/**
+ * The workspaces in which a reader is evaluated. For one outside the run: its selected one, and those that it shares
+ * with the run.
+ */
 async function workspacesOf(
   deployment: Deployment,
   inRun: ReadonlySet<string> | undefined,

@@ -19,7 +19,7 @@ import type { Ownership } from "./ownership.ts";
 /** A state with nothing in it is far shorter. */
 const VACANT_BYTES = 4096;
 
-/** The reference that counts, of several to one file. It may be of a deployment that the run leaves out. */
+/** Chooses among several references to one file. The chosen one may be of a deployment that the run leaves out. */
 export async function settle(
   { deployments, site }: Inventory,
   refs: readonly StateRef[],
@@ -47,7 +47,7 @@ export async function settle(
   // A copy or a plan in a folder with several deployments is of whichever one opens it, or else that it names.
   const opener = site.withoutOpening ? undefined : await firstThatOpens(selected, call);
   if (opener || (alone && selected.length === 1)) return opener ?? first;
-  const [owner, other] = await borneOut(refs, call);
+  const [owner, other] = await confirmedByContent(refs, call);
   if (owner && !other) return owner;
   const leftOut = others.find((ref) => !selected.includes(ref));
   const doubt = { kind: "rivals", deployments: refs.map(({ claim }) => claim.deployment) } as const;
@@ -124,8 +124,11 @@ async function firstThatOpens(refs: readonly StateRef[], call: Call): Promise<St
   return opening.length === 1 ? opening[0] : undefined;
 }
 
-/** The claims that a plaintext file bears out: a plan by its backend, and a state by its lineage. None if any is unknown. */
-async function borneOut(refs: readonly StateRef[], call: Call): Promise<StateRef[]> {
+/**
+ * The claims that a plaintext file confirms: a plan by its backend, and a state by its lineage. None if any claim
+ * cannot be checked.
+ */
+async function confirmedByContent(refs: readonly StateRef[], call: Call): Promise<StateRef[]> {
   try {
     const stored = await refs[0]?.read(call);
     const file = stored && recognise(stored);
@@ -160,7 +163,7 @@ function textsIn(values: object): Map<string, unknown> {
 
 const lineages = new WeakMap<Deployment, Map<string, Promise<string | undefined>>>();
 
-/** That of the deployment's state in use. An envelope has it in the clear. */
+/** The lineage of the deployment's state in use. It needs no key, since an envelope has it in the clear. */
 function lineageIn(deployment: Deployment, workspace: string, call: Call): Promise<string | undefined> {
   return memo(
     memo(lineages, deployment, () => new Map()),

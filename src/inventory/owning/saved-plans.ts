@@ -28,7 +28,7 @@ export class Namesakes {
     for (const folder of folders) memo(this.#byWord, wordsOf(basename(folder)).at(-1), () => []).push(folder);
   }
 
-  /** Those that pass the test and fit best. A whole name fits better than a part of one. */
+  /** The folders that pass `test` and fit the plan's path best. A whole name fits better than a part of one. */
   async of(plan: string, test: (folder: string) => Promise<boolean>): Promise<string[]> {
     const stem = basename(plan, extname(plan));
     const paths = [...(stem === "tfplan" ? [] : [join(dirname(plan), stem)]), dirname(plan)];

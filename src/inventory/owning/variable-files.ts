@@ -48,7 +48,7 @@ export async function unloadedFiles(
     )
     .filter((path) => isVariableFile(path) && !SAMPLE.test(basename(path)));
 
-  // A folder above with no key of its own, such as the top with a versions.tf, hides nothing.
+  // The files of a module above count too if it has no key of its own, as for a top folder with a versions.tf.
   const above = ancestors(dirname(folder.path)).filter(
     (path) => byModule.has(path) && !inventory.deployments.folderAt(path).mentions()?.encryption,
   );

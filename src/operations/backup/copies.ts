@@ -70,7 +70,7 @@ async function readCopy({ folder }: StoredBackup, { file }: IndexEntry): Promise
   });
 }
 
-/** A copy that was swapped for another is just as authentic. */
+/** Throws unless the copy is the state that the index names. A copy that was swapped for another would decrypt just as well. */
 export function checkIdentity({ entry }: Copy, { serial, lineage }: Identity): void {
   if (entry.serial === (serial === undefined ? null : Number(serial)) && entry.lineage === (lineage ?? null)) return;
   throw refusal("it has another serial or lineage than the index gives it", "it was replaced; use an earlier backup");

@@ -148,7 +148,7 @@ async function changeIn({ ref, plaintext, hold }: Lent, path: string, folder: st
   return plaintext && sameBytes(bytes, plaintext.bytes) ? undefined : bytes;
 }
 
-/** A later run in any folder may have to print this. */
+/** Where a change is to be stored, in words that a later run can print in any folder. */
 function destinationOf(given: StateRef): Destination {
   const ref = given.versionOf ?? given;
   const { site, inputs } = ref.claim.deployment;

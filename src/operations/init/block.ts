@@ -37,7 +37,7 @@ export interface Started {
   readonly findings: readonly Finding[];
 }
 
-/** It never overwrites or hides a file. */
+/** Writes a module's first `encryption` block. It never overwrites or hides a file. */
 export async function startEncrypting(run: Run, request: BlockRequest, call: Call & Accepting): Promise<Started> {
   const { site, deployments } = run;
   const { provider, output } = request;

@@ -22,6 +22,12 @@ export interface Layouts {
   readonly units: number;
 }
 
+/** A file of backend settings, or else of variables. */
+interface InputFile {
+  readonly path: string;
+  readonly isBackend: boolean;
+}
+
 /** Words that say what a file is, and not which environment it is for. */
 const GENERIC =
   /^(backend|backends|config|s3|gcs|azurerm|http|pg|local|terraform|auto|vars|variables|secrets?|state|main|envs?|environments?)$/;
@@ -35,11 +41,11 @@ export async function guessLayouts(inventory: Inventory, call: Call): Promise<La
   const found = nothingFound();
   await findFiles(inventory, site.folder, found, { ...call, wanted: () => true });
   const units = found.modules.filter(isUnit);
-  const roots = new Map<string, string[]>();
+  const roots = new Map<string, InputFile[]>();
   for (const folder of found.modules.toSorted()) {
     if (!units.includes(folder) && (await deployments.isRoot(folder, false))) roots.set(folder, []);
   }
-  const unplaced: string[] = [];
+  const unplaced: InputFile[] = [];
   for (const path of found.signs.toSorted()) {
     const isBackend =
       namesAnAddress(await constantsIn(inventory, path)) &&
@@ -47,13 +53,13 @@ export async function guessLayouts(inventory: Inventory, call: Call): Promise<La
     const isLoadedAnyway = AUTOMATIC.test(basename(path)) && found.modules.includes(dirname(path));
     if (MADE_UP.test(basename(path)) || (!isBackend && (!isVariableFile(path) || isLoadedAnyway))) continue;
     const home = ancestors(dirname(path)).find((folder) => roots.has(folder) || found.modules.includes(folder));
-    (roots.get(home ?? "") ?? unplaced).push(isBackend ? `backend:${path}` : path);
+    (roots.get(home ?? "") ?? unplaced).push({ path, isBackend });
   }
 
   // A module with an empty backend block and no inputs is more likely a unit's source.
   const deployed = [...roots].filter(([folder, files]) => units.length === 0 || files.length > 0 || hasRun(folder));
   const inTurn = atMost(STORES_AT_ONCE);
-  const ofRoot = async ([folder, files]: [string, string[]]): Promise<Guess[]> => {
+  const ofRoot = async ([folder, files]: [string, InputFile[]]): Promise<Guess[]> => {
     const byNames = await inTurn(() => guessRoot(inventory, folder, files, unplaced, call));
     if (byNames.some(({ doubt }) => !doubt) || site.localOnly) return byNames;
     const folders = deployed.map(([each]) => each);
@@ -66,7 +72,7 @@ export async function guessLayouts(inventory: Inventory, call: Call): Promise<La
       [...backendFiles, ...variableFiles].map((file) => join(site.folder, dir, file)),
     ),
   );
-  const all = [...unplaced, ...[...roots.values()].flat()].map((path) => path.replace(/^backend:/, ""));
+  const all = [...unplaced, ...[...roots.values()].flat()].map(({ path }) => path);
   return {
     guesses,
     units: units.length,
@@ -78,8 +84,8 @@ export async function guessLayouts(inventory: Inventory, call: Call): Promise<La
 async function guessRoot(
   inventory: Inventory,
   folder: string,
-  files: readonly string[],
-  outside: readonly string[],
+  files: readonly InputFile[],
+  outside: readonly InputFile[],
   call: Call,
 ): Promise<Guess[]> {
   const { site, deployments } = inventory;
@@ -131,16 +137,20 @@ async function guessRoot(
   return environments.map((environment) => ({ ...guess(environment), doubt: open }));
 }
 
-const backendFilesIn = (paths: readonly string[]): string[] =>
-  paths.flatMap((path) => /^backend:(.*)$/s.exec(path)?.[1] ?? []);
-const variableFilesIn = (paths: readonly string[]): string[] => paths.filter((path) => !path.startsWith("backend:"));
+function backendFilesIn(files: readonly InputFile[]): string[] {
+  return files.flatMap(({ path, isBackend }) => (isBackend ? path : []));
+}
+
+function variableFilesIn(files: readonly InputFile[]): string[] {
+  return files.flatMap(({ path, isBackend }) => (isBackend ? [] : path));
+}
 
 /** The nearest files of backend settings above a root module that add to its block, as an account's bucket does. */
 async function sharedWith(
   inventory: Inventory,
   folder: string,
   block: readonly Attribute[],
-  outside: readonly string[],
+  outside: readonly InputFile[],
 ): Promise<string[]> {
   const fitting: string[] = [];
   for (const path of backendFilesIn(outside)) {

@@ -23,7 +23,7 @@ const PROVIDERS = {
 export type TemplateProvider = keyof typeof PROVIDERS;
 export const TEMPLATE_PROVIDERS = Object.keys(PROVIDERS) as TemplateProvider[];
 
-/** Where `key add`, `key use` and `key remove plaintext` would end, for a module that can pause. */
+/** The block that `key add`, `key use` and `key remove plaintext` would leave, for a module that can pause for the change. */
 export async function encryptionTemplate(
   { provider, compat }: { readonly provider: TemplateProvider; readonly compat: boolean | undefined },
   readsStates: boolean,

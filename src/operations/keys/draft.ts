@@ -28,7 +28,7 @@ export interface TextEdit extends Readonly<DraftFile> {
 
 /** Edited files that are not saved yet, and the deployments as they would be with them. */
 export class Draft {
-  /** Nobody is asked for these, since nobody need have them yet. */
+  /** The variables that the edits declare. The user is not asked for them, since they need no value yet. */
   readonly newVariables = new Set<string>();
   readonly #site: Site;
   readonly #linked: ReadonlySet<string>;

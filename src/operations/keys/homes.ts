@@ -85,7 +85,7 @@ export class Homes {
     return { users, linked };
   });
 
-  /** Whether we see everyone who may use the file, and nothing writes it anew. */
+  /** Whether a file may be edited: we see every module that may use it, and Terragrunt does not generate it. */
   readonly mayEdit = (path: string): boolean =>
     [this.#inventory.top, ...this.#discovery.folders].some((folder) => isInside(folder, path)) && !isInStack(path);
 

@@ -33,7 +33,7 @@ export interface DeploymentKeys {
 export interface KeysSummary extends Coverage {
   readonly type: "summary";
   readonly deployments: number;
-  /** That of the deployment which is furthest behind. */
+  /** The next command of the deployment which is furthest behind. */
   readonly next: string | null;
 }
 

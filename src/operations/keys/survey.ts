@@ -19,7 +19,7 @@ export interface Survey {
   readonly inventory: Inventory;
   readonly discovery: Discovery;
   readonly homes: Homes;
-  /** That of its first deployment. */
+  /** The runtime of its first deployment. */
   readonly runtime: Runtime;
   /** The homes of the run's own deployments. */
   readonly owners: readonly Home[];

@@ -181,7 +181,7 @@ function providerIn(generated: Source): { type: string; name: string; attributes
   return { type, name, attributes: block.body.everyAttribute() };
 }
 
-/** What a change needs of Terragrunt, beside the block. `file` gets the `generate` blocks of its variables. */
+/** Makes the edits to Terragrunt's files that a change needs beside the block. `file` gets the `generate` blocks of its variables. */
 function wire(draft: Draft, home: Home, file: string): void {
   const { deployments, change, paths } = home;
   const gone = [...change.removed].flatMap((address) => /^var\.(.*)/.exec(address)?.[1] ?? []);

@@ -6,7 +6,7 @@ import { type Home, isEditable, isPlaintext, ownKeys } from "./home.ts";
 import type { Raised } from "./readers.ts";
 import type { Survey } from "./survey.ts";
 
-/** What speaks against `key use plaintext`, and what it leaves to do. */
+/** The stops for `key use plaintext`, and notes on what it leaves to do. */
 export function wayBackConcerns(fleet: Survey): Raised[] {
   return [...lockedOutBefore(fleet), ...fleet.owners.flatMap(blockInTf)];
 }

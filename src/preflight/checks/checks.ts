@@ -21,7 +21,7 @@ import { undeclaredVariables, variableFileCheck } from "./variable-files.ts";
 // nothing here. No check makes or recovers a key where comparing two recipes gives the answer.
 
 export interface Checks {
-  /** What speaks against one task. */
+  /** The concerns about one task. */
   of(task: Task): Promise<Concern[]>;
   /** The stops of other tasks that hold this one back too: its state's, and those about an input that it gets. Ask after `of`. */
   sharedWith(task: Task): Promise<Concern[]>;
@@ -56,7 +56,7 @@ export function checksFor(
     const { claim } = task.ref;
     // One plan that is encrypted on its own is an artifact, which need not be for this root module's tofu.
     if (key.kind === "plan" && claim.alone && !task.found?.opened) return ofSecret(key);
-    // Whoever gives a backup another key means that.
+    // A backup may well have another key than its state, if the user gives one.
     if (destination === "backup" && key.deployment.keysOverridden) return ofSecret(key);
     const isForTofu = destination !== "backup" && claim.basis !== "url";
     const overridden: Override[] = isForTofu || destination === "backup" ? await ofOverrides(key) : [];
@@ -68,7 +68,7 @@ export function checksFor(
       evidence.concerns(task, key),
       ofSecret(key),
       isForTofu ? ofModule(key) : [],
-      // Of an output under another key, one note says enough.
+      // An output under an overriding key has a note already, and needs no second one.
       destination === "output" && overridden.length > 0 ? [] : guessedName(task.ref, key),
       isForTofu && !task.found?.meta ? missingBlock(task.ref) : [],
     ]);

@@ -44,7 +44,7 @@ export function passphraseCheck(drafts: readonly Task[]): (task: Task, key: Key)
   };
 }
 
-/** Whoever needs the recovery key has lost the others, and is setting new ones. */
+/** The passphrases that failed on a file. They do not count with the recovery key, whose user is replacing lost ones. */
 function wrongIn(found: Found | undefined): GroupFacts["wrongPassphrases"] {
   return found?.opened?.group && !isByRecovery(found.opened) ? found.opened.group.wrongPassphrases : [];
 }

@@ -14,7 +14,7 @@ export type Override = Concern & { readonly input?: string };
 
 export async function overrides(key: ConfiguredKey, run: RunView): Promise<Override[]> {
   if (!key.deployment.folder.mentions()) return [];
-  return [...(await replacedBlock(key, run)), ...(await beatenFile(key, run))];
+  return [...(await overridingBlock(key, run)), ...(await overridingVariable(key, run))];
 }
 
 /** The inputs of the whole run that go into a key, as `Override.input` names them. */
@@ -29,7 +29,7 @@ export async function runInputsOf({ deployment, recipe }: Key): Promise<string[]
 }
 
 /** `--config`, a passphrase flag or TF_ENCRYPTION gives another key than the root module's own block. */
-async function replacedBlock(key: ConfiguredKey, run: RunView): Promise<Override[]> {
+async function overridingBlock(key: ConfiguredKey, run: RunView): Promise<Override[]> {
   const { deployment, workspace, target, recipe } = key;
   const source = outsideSource(deployment);
   if (!source) return [];
@@ -120,7 +120,10 @@ export function deploymentsIn(run: RunView): Promise<ReadonlySet<Deployment>> {
 }
 
 /** In a run over several deployments, a `--var` or `--var-file` beats the key that one has in a file or the manifest. */
-async function beatenFile({ deployment, workspace, target, recipe }: ConfiguredKey, run: RunView): Promise<Override[]> {
+async function overridingVariable(
+  { deployment, workspace, target, recipe }: ConfiguredKey,
+  run: RunView,
+): Promise<Override[]> {
   if (
     deployment.inputs.variableFlags.length === 0 ||
     recipe.variables.length === 0 ||

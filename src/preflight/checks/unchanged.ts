@@ -9,7 +9,7 @@ import { normalised } from "../../hcl/normal-form.ts";
 import type { ConfiguredKey } from "../key.ts";
 import { isSameSecret } from "./renewal.ts";
 
-/** Whoever gives an old key means to leave it. If it is the new key too, the new one was probably never set. */
+/** A user who gives an old key wants to move away from it. If it equals the new key, that was probably never set. */
 export async function unchangedKey(key: ConfiguredKey): Promise<Concern[]> {
   const { deployment, recipe } = key;
   const same = (deployment.inputs.fromPassphrases ?? [])

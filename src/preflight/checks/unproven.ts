@@ -16,8 +16,8 @@ import type { Task } from "../worklist.ts";
 
 // Plaintext takes any key, so a mistyped passphrase shows only in the states that were encrypted before.
 
-/** Each costs a derivation for every key that is tried on it, and one wrong key fails them all. */
-const MOST_WITNESSES = 5;
+/** Each state costs a derivation for every key that is tried on it, and a wrong key fails on the first few as on all. */
+const MAX_STATES_TRIED = 5;
 
 const CHECK_THE_KEY =
   "check the passphrase and the variables. Give an old key with a --from flag. If each workspace has a key of its own, declare them in a manifest";
@@ -63,7 +63,7 @@ export class KeyEvidence {
         ];
       }
     }
-    // An old key shows that the inputs are this file's. To replace a file that does not open has a stop of its own.
+    // If an old key opened the file, the inputs are its own. Replacing a file that does not open has another stop.
     if (!ref.slot || found?.opened || found?.error || key.source?.hasPrimaryKey || this.#opensAny(deployment))
       return [];
     // A workspace's own variable file is what its tofu gets too, and the other workspaces' files may not be here.
@@ -95,7 +95,7 @@ export class KeyEvidence {
     return memo(this.#closed, deployment, async () => {
       const closed = this.#closedInRun(deployment);
       for await (const ref of this.#statesOutsideRun(deployment)) {
-        if (closed.length >= MOST_WITNESSES) break;
+        if (closed.length >= MAX_STATES_TRIED) break;
         const found = await this.#tryOn(ref, deployment);
         if (found?.opened) return undefined;
         if (hasCode(found?.error, "wrong-key")) closed.push(ref);
@@ -103,7 +103,7 @@ export class KeyEvidence {
       if (closed.length === 0) return undefined;
       // Each environment may have its key in a variable file of its own.
       for (const other of await unloadedFiles(deployment.own(), () => true, this.#run))
-        for (const ref of closed.slice(0, MOST_WITNESSES))
+        for (const ref of closed.slice(0, MAX_STATES_TRIED))
           if ((await this.#tryOn(ref, other.deployment))?.opened) return undefined;
       return closed[0];
     });

@@ -20,7 +20,7 @@ import { isSameSecret } from "./renewal.ts";
 const SEPARATELY =
   "run once for each state, with its --workspace and its --var-file, or declare each in a manifest (docs/fleets.md#the-manifest)";
 
-/** What the files that nobody loads say of one key. */
+/** Whether the variable files that no deployment loads would give the same key or another. */
 interface Others {
   readonly differing: readonly string[];
   readonly agree: boolean;

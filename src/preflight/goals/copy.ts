@@ -23,7 +23,7 @@ export function backUp(recipients: readonly string[]): Goal<Outcome> {
       if (stored.bytes && isEmpty(stored.bytes))
         return { found: undefined, actions: [{ op: "none", outcome: "empty" }] };
       if (claimedKind(stored.file()) === "plan") return { found: undefined, actions: [] };
-      const { found, plaintext } = await evenIfClosed(entry);
+      const { found, plaintext } = await contentsOrFailure(entry);
       const copied = (how: Omit<Operation & { op: "copy" }, "op">, note?: string): Draft<Outcome> => ({
         found,
         actions: [{ op: "copy", outcome: plaintext ? "copied" : "unverified", ...how }],
@@ -70,8 +70,8 @@ export function backUp(recipients: readonly string[]): Goal<Outcome> {
   };
 }
 
-/** An envelope is worth a copy whatever keeps it closed, an outage included. */
-async function evenIfClosed({ stored, contents }: Entry): Promise<Contents> {
+/** Never throws for an envelope that does not open, even in an outage, since it can still be copied as it is. */
+async function contentsOrFailure({ stored, contents }: Entry): Promise<Contents> {
   try {
     return (await contents()) as Contents;
   } catch (error) {

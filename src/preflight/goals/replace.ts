@@ -104,7 +104,7 @@ const NEW_STATE: Concern = {
   hint: "check the location and the workspace. To give each location its own, repeat --workspace in their order",
 };
 
-/** Only a key that was tried can be called another one. */
+/** The stored state. Throws if its keys could not be evaluated, since it would wrongly seem to be under another key. */
 async function stateIn(entry: Entry): Promise<Contents | undefined> {
   const current = await entry.contents();
   if (hasCode(current?.found.error, "config", "missing-variable")) throw current.found.error;

@@ -53,7 +53,7 @@ function withoutContent(draft: Draft<Outcome>, load: Load): Draft<Outcome> {
   return { ...draft, actions };
 }
 
-/** A state that is newer than the backup is no loss, unless its key is gone too. */
+/** A state that the backup lacks stays as it is. That fails only if the state does not open either. */
 async function withoutCopy({ contents }: Entry): Promise<Draft<Outcome>> {
   const { found, plaintext } = (await contents()) ?? {};
   if (found && !plaintext)

@@ -64,7 +64,7 @@ export function toPrimary(direction: Direction, renew: boolean): Goal<Outcome> {
     if (!ref.claim.live && isPublished(file)) return { found: undefined, actions: [skipped], concerns: [] };
     const isRenewed = renew && file.kind === "envelope" && !direction.toPlaintext;
     const early = isRenewed ? startKey(ref.claim, file, run.call) : undefined;
-    // No key is left half made, so that the limit on files in hand is one on derivations too.
+    // Waiting for the early key makes the limit on files at once a limit on derivations too.
     return towardsPrimary(entry, run, { ...direction, renew, early }).finally(() => early);
   });
 }
@@ -139,7 +139,7 @@ async function towardsPrimary(
     throw refusal(reason, "run `tofucrypt key use plaintext` first");
   }
   if (found.opened && !renew && isCurrent(found.opened) && !stored.file().savedAs && !oldFormat(ref, found))
-    return stays(found, "current", ...shortfalls(ref, found.opened));
+    return stays(found, "current", ...notesOnCurrent(ref, found.opened));
   if (!found.opened && !fromPlaintext) await engine.open(plaintext, call);
 
   try {
@@ -211,7 +211,7 @@ function changes({ stored }: Entry, { opened }: Found): Concern[] {
 }
 
 /** What `migrate` leaves as it is in a file under the primary method. */
-function shortfalls({ claim }: StateRef, opened: NonNullable<Found["opened"]>): Concern[] {
+function notesOnCurrent({ claim }: StateRef, opened: NonNullable<Found["opened"]>): Concern[] {
   const { weakness, group } = opened;
   return [
     ...(weakness

@@ -27,7 +27,7 @@ interface Job {
   readonly run: RunView;
   readonly discardUnreadable: boolean | undefined;
   readonly concerns: Concern[];
-  /** The file that vouches for the configured key. */
+  /** The stored file which proves that the configured key is this state's. */
   proof(): Promise<Found | undefined>;
 }
 
@@ -78,7 +78,7 @@ export function scrub({ discardUnreadable, keep = Number.POSITIVE_INFINITY }: Lo
   };
 }
 
-/** A version that is given up has passed all that one which gets a copy must pass. `actions` are newest first. */
+/** Turns the archiving of all but the newest versions into deletion, after the same checks. `actions` are newest first. */
 function keepingNewest(actions: readonly Action<Outcome>[], count: number): Action<Outcome>[] {
   let exposed = 0;
   return actions.map((action) =>

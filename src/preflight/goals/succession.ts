@@ -14,10 +14,10 @@ export function requireState(file: Recognised): Plaintext {
   return file;
 }
 
-/** What speaks against `next` as the successor of a state with other content. `source` is the envelope that it came in. */
+/** The concerns about `next` as the successor of a state with other content. `source` is the envelope that it came in. */
 export function successionConcerns(found: Found | undefined, next: Plaintext, source?: Source): Concern[] {
   if (!found) return [];
-  // Whoever restores with the recovery key says that the stored state's own key is gone.
+  // Restoring with the recovery key means that the stored state's own key is gone.
   const isLost = found.mayBeLost === true && source?.isByRecovery === true;
   const [was, is] = [found.serial ?? -1n, next.serial ?? 0n];
   const concerns: Concern[] = [];
