@@ -1,5 +1,5 @@
 import { fromUtf8 } from "../core/bytes.ts";
-import { TofucryptError } from "../core/errors.ts";
+import { about, TofucryptError } from "../core/errors.ts";
 import type { Call } from "../core/plugins.ts";
 import type { History, Version } from "../core/store.ts";
 import { type Identity, identityOf, membersOf } from "../format/members.ts";
@@ -22,9 +22,12 @@ export interface StoredVersion extends Version {
 
 export function historyOf({ slot, label }: StateRef): { history: History; name: string } {
   if (slot?.store.history) return { history: slot.store.history, name: slot.name };
-  throw new TofucryptError("refused", `${label}: this backend keeps no history that tofucrypt can read`, {
-    hint: "look in the server's own backups. `tofucrypt push` keeps each state that it replaces in a local file",
-  });
+  throw about(
+    label,
+    new TofucryptError("refused", `this backend keeps no history that tofucrypt can read`, {
+      hint: "look in the server's own backups. `tofucrypt push` keeps each state that it replaces in a local file",
+    }),
+  );
 }
 
 /** The earlier versions of a local state are files, which a walk finds by itself. */
@@ -90,9 +93,12 @@ export async function everyVersion(state: StateRef, call: Call): Promise<StoredV
     all.push({ id, time: latest?.time, current: false, archived: true, ref: archiveRef(state, copy) });
   }
   if (all.length > 0) return all;
-  throw new TofucryptError("io", `${state.label}: no such state, and no earlier version`, {
-    hint: "check the location and the workspace",
-  });
+  throw about(
+    state.label,
+    new TofucryptError("io", `no such state, and no earlier version`, {
+      hint: "check the location and the workspace",
+    }),
+  );
 }
 
 /** The version with this ID. One that was scrubbed is still found, as its archive copy. */
@@ -102,7 +108,10 @@ export async function findVersion(state: StateRef, id: string, call: Call): Prom
   const found =
     all.find((version) => version.id === id) ?? all.find(({ ref }) => ref.label === store.label(archiveName(name, id)));
   if (found) return found.ref;
-  throw new TofucryptError("io", `${state.label}: it has no version ${id}`, { hint: "`tofucrypt history` lists them" });
+  throw about(
+    state.label,
+    new TofucryptError("io", `it has no version ${id}`, { hint: "`tofucrypt history` lists them" }),
+  );
 }
 
 /** The newest version before `ref`, which is a state or one of its versions. */
@@ -115,7 +124,10 @@ export async function previousVersion(ref: StateRef, call: Call): Promise<StateR
   for (const copy of own ? all.filter(({ id }) => id.startsWith(ARCHIVE + REPLACED)) : [])
     if (Number(copy.time) <= Number(own?.time) && Number(copy.time) >= Number(previous?.time ?? 0)) previous = copy;
   if (previous) return previous.ref;
-  throw new TofucryptError("io", `${ref.label}: it has no earlier version to compare with`, {
-    hint: "`tofucrypt history` lists its versions; to compare two states, name both",
-  });
+  throw about(
+    ref.label,
+    new TofucryptError("io", `it has no earlier version to compare with`, {
+      hint: "`tofucrypt history` lists its versions; to compare two states, name both",
+    }),
+  );
 }

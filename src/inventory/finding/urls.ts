@@ -1,5 +1,5 @@
 import { StaleBackend } from "../../config/saved-backend.ts";
-import { refusal, TofucryptError } from "../../core/errors.ts";
+import { about, refusal, TofucryptError } from "../../core/errors.ts";
 import { once } from "../../core/memo.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { ListCall, Listed, UrlLocation } from "../../core/store.ts";
@@ -46,7 +46,8 @@ export async function openUrl(inventory: Inventory, url: string): Promise<OpenUr
     isPrefix: location.name === undefined,
     async one(call) {
       const { name, label } = location;
-      if (name === undefined) throw new TofucryptError("usage", `${label}: it is a prefix`, { hint: "name one state" });
+      if (name === undefined)
+        throw about(label, new TofucryptError("usage", "it is a prefix", { hint: "name one state" }));
       const own = await ownStates(working, typeName, location, call);
       return (
         own.refs.get(label) ??
