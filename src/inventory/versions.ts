@@ -24,7 +24,7 @@ export function historyOf({ slot, label }: StateRef): { history: History; name: 
   if (slot?.store.history) return { history: slot.store.history, name: slot.name };
   throw about(
     label,
-    new TofucryptError("refused", `this backend keeps no history that tofucrypt can read`, {
+    new TofucryptError("refused", "this backend keeps no history that tofucrypt can read", {
       hint: "look in the server's own backups. `tofucrypt push` keeps each state that it replaces in a local file",
     }),
   );
@@ -95,7 +95,7 @@ export async function everyVersion(state: StateRef, call: Call): Promise<StoredV
   if (all.length > 0) return all;
   throw about(
     state.label,
-    new TofucryptError("io", `no such state, and no earlier version`, {
+    new TofucryptError("io", "no such state, and no earlier version", {
       hint: "check the location and the workspace",
     }),
   );
@@ -126,7 +126,7 @@ export async function previousVersion(ref: StateRef, call: Call): Promise<StateR
   if (previous) return previous.ref;
   throw about(
     ref.label,
-    new TofucryptError("io", `it has no earlier version to compare with`, {
+    new TofucryptError("io", "it has no earlier version to compare with", {
       hint: "`tofucrypt history` lists its versions; to compare two states, name both",
     }),
   );
