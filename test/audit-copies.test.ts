@@ -253,3 +253,19 @@ test("--secrets lists each name once, without what is null", async () => {
   assert.equal(out.match(/output\.password/g).length, 1);
   assert.ok(!(out + result.out).includes(STATE_SECRET));
 });
+
+test("without keys, a file that was not examined fails the audit until it is excluded or accepted", async () => {
+  const harmless = { "lambda.zip": zip({ "index.js": "x" }), "plans.zip": zip({ tfplan: await under(9) }) };
+  const audit = (files, ...words) =>
+    tofucrypt(["audit", "--no-keys", ...words], { cwd: folderWith({ ...harmless, ...files }) });
+  await ok(audit({}));
+  await ok(audit({}, "--", "lambda.zip"));
+  assert.equal((await audit({ tfplan: harmless["lambda.zip"] }, "--", "tfplan")).status, 2);
+  const locked = { "locked.zip": encryptedZip() };
+  const { status, out } = await audit(locked, "--", "locked.zip");
+  assert.equal(status, 2);
+  assert.match(out, /^stop: locked.zip!s: it is encrypted.*\n.*exclude in tofucrypt.hcl/m);
+  await ok(audit({ ...locked, "tofucrypt.hcl": 'exclude = ["locked.zip"]' }, "--", "locked.zip"));
+  await ok(audit(locked, "--exclude", "locked.zip"));
+  await ok(audit(locked, "--accept", "not-covered"));
+});

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { after, describe, test } from "node:test";
 import { audit } from "../src/index.ts";
 import { startAws } from "./stand-ins/aws.ts";
@@ -47,20 +48,24 @@ function commandsIn(cwd, env) {
     return result;
   }
   const summary = async (line) => jsonLines(await to(`${line} --json`)).at(-1);
-  const stops = async (line) =>
-    (await summary(line)).findings.flatMap(({ level, code, locations }) =>
-      level === "stop" ? `${code} ${locations}` : [],
-    );
-  return { to, summary, stops };
+  /** An audit with no flags, in this process. */
+  const audited = async () =>
+    (await Readable.from(audit({ dir: cwd, env: { ...BASE_ENV, ...ENV, ...env } })).toArray()).at(-1);
+  const stops = async (line) => stopsIn(await (line ? summary(line) : audited()));
+  return { to, summary, audited, stops };
 }
+
+const stopsIn = ({ findings }) =>
+  findings.flatMap(({ level, code, locations }) => (level === "stop" ? `${code} ${locations}` : []));
 
 describe("an old key", { concurrency: 2 }, () => {
   test("that is still a module's primary fails, and costs no further derivation", async () => {
     const { cwd, stops, summary } = await fleet({ app: config(phrase("a", LEAKED)), net: config(phrase("n", FRESH)) });
-    assert.deepEqual(await stops("audit"), []);
-    assert.deepEqual(await stops("audit --from-passphrase-env LEAKED"), [`old-key-opens app/${NAME}`]);
-    assert.deepEqual((await summary("audit --from-passphrase-env LEAKED")).oldKeys, [
-      { name: "--from-passphrase-env LEAKED", deployments: ["app", "net"], files: 1 },
+    assert.deepEqual(await stops(), []);
+    const withOld = await summary("audit --from-passphrase-env LEAKED");
+    assert.deepEqual(stopsIn(withOld), [`old-key-opens app/${NAME}`]);
+    assert.deepEqual(withOld.oldKeys, [
+      { name: "--from-passphrase-env LEAKED", source: "flag", deployments: ["app", "net"], files: 1 },
     ]);
     const { derivations, primitives } = countingPrimitives();
     await auditIn(cwd, { keys: { primitives, fromPassphrases: [LEAKED, `${LEAKED}-2`] } });
@@ -73,11 +78,11 @@ describe("an old key", { concurrency: 2 }, () => {
     ["written-out key", (name) => literalMethod(name, 1), literalMethod("new", 2)],
   ])
     test(`that is one module's fallback ${kind} is tried on the others, and is not called unused`, async () => {
-      const { cwd, stops, summary } = await fleet({ app: config(old("app")), net: config(fresh, old("old")) });
-      assert.deepEqual(await stops("audit"), [`old-key-opens app/${NAME}`]);
-      assert.deepEqual((await summary("audit")).unusedFallbacks, []);
+      const { cwd, audited } = await fleet({ app: config(old("app")), net: config(fresh, old("old")) });
+      const before = await audited();
+      assert.deepEqual([stopsIn(before), before.unusedFallbacks], [[`old-key-opens app/${NAME}`], []]);
       writeFiles(cwd, { "app/main.tf": config(fresh), [`app/${NAME}`]: readFileSync(join(cwd, "net", NAME)) });
-      const { passed, unusedFallbacks } = await summary("audit");
+      const { passed, unusedFallbacks } = await audited();
       assert.deepEqual([passed, unusedFallbacks.map(({ method }) => method)], [true, ["method.aes_gcm.old"]]);
     });
 
@@ -110,7 +115,7 @@ describe("an old key", { concurrency: 2 }, () => {
   test("that cannot be tried is not covered", async () => {
     const { stops, cwd } = await fleet({ app: config(byKms("new", "alias/states")) });
     writeFiles(cwd, { "app/main.tf": config(byKms("new", "alias/states"), byKms("old", "alias/missing")) });
-    assert.deepEqual(await stops("audit"), [`not-covered app/${NAME}`]);
+    assert.deepEqual(await stops(), [`not-covered app/${NAME}`]);
   });
 });
 
@@ -122,7 +127,7 @@ describe("git history", { concurrency: 2 }, () => {
     const { cwd, stops, to } = await fleet({ app: { "main.tf": main, "terraform.tfvars": `p = "${LEAKED}"` } });
     const shell = (script) => ok(run("sh", ["-ec", script], { cwd }));
     await shell(`git init -q; ${commit}`);
-    assert.deepEqual(await stops("audit"), [`key-in-git app/${NAME}`]);
+    assert.deepEqual(await stops(), [`key-in-git app/${NAME}`]);
     await shell(`git rm -q --cached app/terraform.tfvars; echo '*.tfvars' > .gitignore; ${commit}`);
     assert.match(
       (await to("audit")).out,
@@ -138,7 +143,7 @@ describe("git history", { concurrency: 2 }, () => {
     const both = config(literalMethod("new", 2), literalMethod("old", 1));
     const { cwd, stops } = await fleet({ gone: keyed(1), app: both });
     await ok(run("sh", ["-ec", `echo main.tf > .gitignore; git init -q; ${commit}; rm -r gone; ${commit}`], { cwd }));
-    assert.match((await stops("audit")).join(), /^fallback gone\/terraform\.tfstate@\w+$/);
+    assert.match((await stops()).join(), /^fallback gone\/terraform\.tfstate@\w+$/);
   });
 
   test("is named in the evidence, with who ran the audit, its flags and each file's digest", needs("sh"), async () => {

@@ -104,6 +104,19 @@ describe("an exposed secret", { concurrency: 2 }, () => {
       ]);
   });
 
+  test("that is named with --exposed and not opened fails the audit", async () => {
+    const cwd = folderWith({ "main.tf": keyed(1), leaked: await under(1, stateWith([password(OLD)])) });
+    const { status, out } = await tofucrypt(["audit", "--no-keys", "--exposed", "leaked"], { cwd });
+    assert.equal(status, 2);
+    assert.match(out, /^stop: leaked: it is exposed, and was not opened/m);
+  });
+
+  test("is counted in a whole sentence on the page", async () => {
+    const cwd = folderWith({ "main.tf": keyed(1), [NAME]: stateWith([password(OLD)]) });
+    const { out } = await tofucrypt(["audit", "--secrets", "--format", "html"], { cwd });
+    assert.match(out, /\. 1 exposed secret: 1 live\.<br>/);
+  });
+
   test("is found in a reader's copy, and in the credentials that init or a reader saved", async () => {
     const config = { value: { bucket: "b", secret_key: "canary-reader-key" }, type: "dynamic" };
     const outputs = { value: { id: "vpc-0123456789", db: OLD }, type: "dynamic" };

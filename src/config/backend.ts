@@ -1,6 +1,7 @@
 import type { Argument, Arguments } from "../core/arguments.ts";
 import { configError } from "../core/errors.ts";
 import { givenPath, type NamedPath } from "../core/given-path.ts";
+import { isRecord } from "../core/json.ts";
 import { memo } from "../core/memo.ts";
 import { type Block, evaluate, parseExpression, stringOf, where } from "../hcl/index.ts";
 import { type Settings, sameSetting } from "./backend-hash.ts";
@@ -120,4 +121,14 @@ const CARRIES_CREDENTIAL = /:\/\/[^/\s]*:[^/\s]*@|\bpassword\s*=/i;
 export function isCredential(name: string, value: string): boolean {
   if (value === "" || (name === "credentials" && !value.includes("{"))) return false;
   return CREDENTIAL.test(name) || /^authorization$/i.test(name) || CARRIES_CREDENTIAL.test(value);
+}
+
+/** Those of a backend's settings that hold a credential. */
+export function credentialsIn(settings: unknown): [name: string, value: string][] {
+  return Object.entries(isRecord(settings) ? settings : {}).flatMap(([name, value]): [string, string][] => {
+    // Some backends keep a nested block as a list of one.
+    const inner = Array.isArray(value) ? value[0] : value;
+    if (isRecord(inner)) return credentialsIn(inner).map(([setting, text]) => [`${name}.${setting}`, text]);
+    return typeof value === "string" && isCredential(name, value) ? [[name, value]] : [];
+  });
 }

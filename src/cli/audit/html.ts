@@ -84,10 +84,7 @@ export function auditHtml(results: readonly AuditResult[], summary: AuditSummary
   const apart = (level: Finding["level"]): Part[] =>
     runFindings(results, summary)
       .filter((finding) => finding.level === level)
-      .map(
-        (finding) =>
-          html`${prose(sentenceOf(finding))} <code>[${finding.code}]</code>${finding.hint ? html`<br><span class="soft">${prose(finding.hint)}</span>` : ""}`,
-      );
+      .map(findingItem);
   const secrets = (isChanged: boolean): Part[] =>
     (summary.secrets ?? [])
       .filter(({ state }) => (state === "changed") === isChanged)
@@ -122,6 +119,14 @@ ${section("Scope", scopeTable(summary))}
 ${digests(results)}
 </html>
 `.source;
+}
+
+/** Its sentence names only the first location, so the others are folded below it. */
+function findingItem(finding: Finding): Markup {
+  const others = finding.locations.slice(1).map((location) => html`<li><code>${location}</code></li>`);
+  const hint = finding.hint ? html`<br><span class="soft">${prose(finding.hint)}</span>` : "";
+  const fold = others.length > 0 ? html`<details><summary>Also</summary><ul>${others}</ul></details>` : "";
+  return html`${prose(sentenceOf(finding))} <code>[${finding.code}]</code>${hint}${fold}`;
 }
 
 function verdict(summary: AuditSummary): Markup {

@@ -158,9 +158,12 @@ function fileOf({ location, container, git, version }: AuditResult): string {
 
 /** Code scanning takes only files, from the top of the repository. So a backend's file stands for its states. */
 function uriOf(file: string, deployment: string | null, { folder, backendFiles }: AuditSummary): string {
-  const own = new Map(Object.entries(backendFiles));
-  const isElsewhere = isUrl(file) || own.has(file);
-  const path = isElsewhere ? (own.get(deployment ?? "") ?? [...own.values()][0] ?? file.replace(":/", "")) : file;
+  const backendFileOf = (name: string): string | undefined =>
+    Object.hasOwn(backendFiles, name) ? backendFiles[name] : undefined;
+  const isElsewhere = isUrl(file) || backendFileOf(file) !== undefined;
+  const path = isElsewhere
+    ? (backendFileOf(deployment ?? "") ?? Object.values(backendFiles)[0] ?? file.replace(":/", ""))
+    : file;
   if (isAbsolute(path)) return pathToFileURL(path).href.replace(/[[\]|^]/g, encodeURIComponent);
   return posix.join(folder, path).split("/").map(encodeURIComponent).join("/");
 }

@@ -55,7 +55,7 @@ export function auditTable(results: readonly AuditResult[], summary: AuditSummar
       ...nextSteps(results, summary).flatMap(({ text, command }) => (command ? [text, `  ${command}`] : text)),
       ...acceptances(summary),
       // The fallbacks have lines of their own.
-      ...aboutOldKeys({ ...summary, oldKeys: summary.oldKeys.filter(({ name }) => !name.startsWith("the fallback")) }),
+      ...aboutOldKeys({ ...summary, oldKeys: summary.oldKeys.filter(({ source }) => source !== "fallback") }),
       ...aboutFallbacks(summary),
     ],
     [

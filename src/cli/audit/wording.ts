@@ -167,7 +167,8 @@ export function limits({ counts, scope, notRequested }: AuditSummary): string[] 
 
 export function aboutOldKeys({ oldKeys }: AuditSummary): string[] {
   return oldKeys.map(
-    ({ name, files }) => `${name.replace(/^the/, "The")} opens ${files > 0 ? plural(files, "file") : "no file"}.`,
+    ({ name, source, files }) =>
+      `${source === "flag" ? name : name.charAt(0).toUpperCase() + name.slice(1)} opens ${files > 0 ? plural(files, "file") : "no file"}.`,
   );
 }
 

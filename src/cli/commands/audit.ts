@@ -1,7 +1,6 @@
 import { saveReport } from "../../api/files.ts";
 import { audit as auditFiles } from "../../api/folders.ts";
 import { toUtf8 } from "../../core/bytes.ts";
-import { fails } from "../../core/findings.ts";
 import { printable } from "../../core/printable.ts";
 import type { AuditSummary } from "../../operations/audit/audit.ts";
 import type { AuditResult } from "../../operations/audit/result.ts";
@@ -101,12 +100,12 @@ export const audit = defineCommand({
     results.sort((a, b) => (a.location < b.location ? -1 : 1));
     for (const { location, error, accepted, unclaimed } of results)
       if (error && accepted === null && !unclaimed) printFailure(terminal, location, error);
-    const passed = summary.passed && !summary.findings.some((finding) => fails(finding, flags.strict));
-    const report = await render(format, results, { ...summary, passed }, terminal.verbose);
+    const { passed } = summary;
+    const report = await render(format, results, summary, terminal.verbose);
     await (output === undefined ? terminal.data(report) : saveReport(toUtf8(report), output, options));
     // Whoever sends the report elsewhere still learns how it ended.
     if (format !== "table" || output !== undefined)
-      for (const line of [...findingLines(results, summary), ...(passed ? [] : [verdictOf({ ...summary, passed })])])
+      for (const line of [...findingLines(results, summary), ...(passed ? [] : [verdictOf(summary)])])
         terminal.note(line);
     return summary.failed > 0 ? EXIT.failure : passed ? EXIT.ok : EXIT.findings;
   },

@@ -3,9 +3,9 @@ import { givenPath } from "../../core/given-path.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
 import { NONE_UNCLAIMED } from "../../inventory/finding/unclaimed.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
-import { originalOf } from "../../inventory/reference.ts";
-import { type Coverage, countBy, coverageReport, noteCoverage, noteGaps } from "../report.ts";
-import { adviceOn, fallbacksOf } from "./configuration.ts";
+import { originalOf, type StateRef } from "../../inventory/reference.ts";
+import { type Coverage, coverageReport, noteCoverage, noteGaps } from "../report.ts";
+import { adviceOn } from "./configuration.ts";
 import { CopyExaminer } from "./copies.ts";
 import { examines, wantsSecrets } from "./depth.ts";
 import { type Evidence, evidenceOf } from "./evidence.ts";
@@ -15,23 +15,21 @@ import type { GitHistory } from "./git-history.ts";
 import { OldKeys, type TriedKey } from "./old-keys.ts";
 import { checkPolicy } from "./policy.ts";
 import { ReaderAudit } from "./readers.ts";
-import { type AuditResult, couldNotJudge, needsAttention, STATUSES, type Status } from "./result.ts";
+import type { AuditResult } from "./result.ts";
 import type { ExposedSecret, SecretList } from "./secrets/list.ts";
+import { Tally, type Totals } from "./tally.ts";
 import { Verdicts } from "./verdicts.ts";
 import { copiesOutOfReach, withVersions } from "./versions.ts";
 
-export interface AuditSummary extends Coverage, Evidence {
+// An audit answers whether anything is exposed, and fails on whatever it could not examine. It gathers every copy of
+// every state (`versions.ts`, `files.ts`, `git-history.ts`), gives each a status (`examine.ts`, or `copies.ts` for one
+// inside another file), and turns the statuses into findings (`verdicts.ts`). Then come the checks that need the whole
+// run: readers, secrets and unused fallbacks.
+
+export interface AuditSummary extends Coverage, Evidence, Totals {
   readonly type: "summary";
   /** In its scope nothing is exposed, and everything was examined or accepted. */
   readonly passed: boolean;
-  readonly files: number;
-  readonly counts: Readonly<Record<Status, number>>;
-  /** How many of the files are archive copies that opened. */
-  readonly archiveCopies: number;
-  /** The files that a stop names, unless it was accepted. */
-  readonly needAttention: number;
-  /** Files that could not be judged, as during an outage. They are counted as unreadable too. */
-  readonly failed: number;
   /** Null unless the run was unfiltered and covered everything. History, artifacts and other projects may still need them. */
   readonly unusedFallbacks: readonly UnusedFallback[] | null;
   /** The old keys that were tried on every file. */
@@ -69,107 +67,105 @@ export async function* audit(
   const readers = await ReaderAudit.of(inventory, discovery, options);
   const verdicts = new Verdicts(inventory, discovery, readers, options);
   const { findings } = verdicts;
-  const counts = countBy(STATUSES);
-  const totals = { files: 0, archiveCopies: 0, needAttention: 0, failed: 0 };
-  const uses = new Map(
-    discovery.deployments.map(({ name }) => [name, { files: 0, methods: new Set<string | null>() }]),
-  );
-  const ownerless = new Map(
-    files.refs.flatMap((ref) => {
-      const state = ref.versionOf ?? ref;
-      return ["url", "unclaimed"].includes(ref.claim.basis)
-        ? [[ref.label, originalOf(state) ?? state.label] as const]
-        : [];
-    }),
-  );
-  const lackingInputs = new Set<string | null>();
-  const counted = (given: AuditResult): AuditResult => {
-    const result = verdicts.record(given);
-    const use = uses.get(result.deployment ?? "");
-    if (use) Object.assign(use, { files: use.files + 1, methods: use.methods.add(result.method) });
-    if (result.error?.code === "missing-variable") lackingInputs.add(result.deployment);
-    counts[result.status]++;
+  const tally = new Tally();
+  const ownerless = statesOfOwnerless(files.refs);
+  const record = (examined: AuditResult): AuditResult => {
+    const result = verdicts.record(examined);
+    tally.add(result);
     secrets?.add(result, ownerless.get(result.location));
-    totals.files++;
-    totals.archiveCopies += Number(result.origin !== null);
-    totals.needAttention += Number(needsAttention(result));
-    totals.failed += Number(couldNotJudge(result));
     return result;
   };
 
-  const lens = { oldKeys, secrets, around: verdicts.around, exposure: verdicts.exposure };
-  for await (const result of auditFiles(inventory, files, examiner, lens, options)) yield counted(result);
+  for await (const result of auditFiles(inventory, files, examiner, { oldKeys, secrets, verdicts }, options))
+    yield record(result);
   const repositories: GitHistory[] = [];
   if (evidence.scope.gitHistory) {
     const { auditGitHistory } = await import("./git-history.ts");
-    for await (const result of auditGitHistory(
-      inventory,
-      discovery,
-      examiner,
-      [...verdicts.passphrases.keys()],
-      options,
-    )) {
-      if ("status" in result) yield counted(result);
+    const passphrases = [...verdicts.passphrases.keys()];
+    for await (const result of auditGitHistory(inventory, discovery, examiner, passphrases, options)) {
+      if ("status" in result) yield record(result);
       else if ("text" in result) verdicts.recordCommitted(result.text, result.location);
       else repositories.push(result);
     }
   }
   options.signal?.throwIfAborted();
 
-  // The keys for a URL are no tofu's configuration.
+  // A state at a URL only borrows the working folder's keys, so that folder's configuration is not judged for it.
   const owners = discovery.refs.flatMap(({ claim }) => (claim.basis === "url" ? [] : claim.deployment));
-  const met = new Set([...discovery.deployments, ...owners]);
+  const deployments = new Set([...discovery.deployments, ...owners]);
   await readers.finish(findings);
   if (secrets) {
     const { addNamed, addSaved } = await import("./secrets/sources.ts");
     for (const location of options.exposed ?? []) await addNamed(secrets, inventory, examiner, location, options);
-    for (const deployment of met) await addSaved(secrets, deployment);
+    for (const deployment of deployments) await addSaved(secrets, deployment);
     await secrets.compareWith(await discovery.everyShard(), options);
   }
   const exposed = secrets?.judge(findings, new Set(discovery.refs)) ?? null;
-  // Without keys it is a quick check of the files in hand, unless it was asked for more.
-  const isThorough = (): boolean => !options.noKeys;
+
+  // Without keys, the audit is about the files in hand. A gap in those fails it, and one in a deployment does not.
+  const names = new Set(discovery.deployments.map(({ name }) => name));
+  noteCoverage(findings, files, ({ location, isDeployed }) => !options.noKeys || !(isDeployed || names.has(location)));
+  noteGaps(findings, readers.gaps, () => !options.noKeys);
   const outOfReach = await copiesOutOfReach(discovery.refs, options);
-  // A file that needs such a key has said so itself.
+  // A deployment that lacks a variable has an error on each of its files already.
   const untried =
-    options.ownKeysSuffice && counts.encrypted === 0
+    options.ownKeysSuffice && tally.totals.counts.encrypted === 0
       ? []
-      : oldKeys.gaps.filter(({ location }) => !lackingInputs.has(location));
-  noteCoverage(findings, files, isThorough);
-  noteGaps(findings, [...readers.gaps, ...examiner.gaps, ...untried, ...verdicts.unappliedPolicies()], isThorough);
-  noteGaps(findings, [...unclaimed.gaps, ...outOfReach, ...examiner.gitGaps], () => true);
-  for (const deployment of met) {
+      : oldKeys.gaps.filter(({ location }) => !tally.of(location).lacksVariable);
+  const gaps = [examiner.gaps, unclaimed.gaps, outOfReach, untried, verdicts.unappliedPolicies()];
+  noteGaps(findings, gaps.flat(), () => true);
+  for (const deployment of deployments) {
     for (const concern of await adviceOn(deployment))
       findings.add(concern, { location: deployment.name, deployment: deployment.name });
     deployment.close();
   }
+
   const coverage = coverageReport(files, findings);
-  const complete =
+  const { counts, failed } = tally.totals;
+  const sawEverything =
     !discovery.filtered &&
     !options.noKeys &&
     !coverage.findings.some((finding) => finding.code === "unclaimed" && fails(finding, false)) &&
     counts.unreadable + counts["mid-rewrite"] + coverage.notCovered.length === 0;
-  const unusedFallbacks: UnusedFallback[] = [];
-  for (const deployment of complete ? discovery.deployments : []) {
-    const { name, folder } = deployment;
-    const { files = 0, methods } = uses.get(name) ?? {};
-    const isUnused = (method: string): boolean =>
-      !methods?.has(method) && !oldKeys.isInUse(deployment, method) && !readers.methods.get(name)?.has(method);
-    const unused = files === 0 ? [] : (await fallbacksOf(deployment)).filter(isUnused);
-    unusedFallbacks.push(...unused.map((method) => ({ root: folder.name, deployment: name, method, files })));
-  }
   yield {
     type: "summary",
-    passed: totals.failed === 0 && !coverage.findings.some((finding) => fails(finding, false)),
+    passed: failed === 0 && !coverage.findings.some((finding) => fails(finding, options.strict)),
     ...evidence,
-    ...totals,
-    counts,
+    ...tally.totals,
     ...coverage,
-    unusedFallbacks: complete ? unusedFallbacks : null,
+    unusedFallbacks: sawEverything ? await unusedFallbacks(discovery, tally, oldKeys, readers) : null,
     oldKeys: oldKeys.tried(),
     secrets: exposed,
     repositories,
   };
+}
+
+/** For each file that no module owns: the location of the state of which it is a version or a copy, or else its own. */
+function statesOfOwnerless(refs: readonly StateRef[]): Map<string, string> {
+  const ownerless = refs.filter(({ claim }) => claim.basis === "url" || claim.basis === "unclaimed");
+  return new Map(
+    ownerless.map((ref) => {
+      const state = ref.versionOf ?? ref;
+      return [ref.label, originalOf(state) ?? state.label];
+    }),
+  );
+}
+
+async function unusedFallbacks(
+  { deployments }: Discovery,
+  tally: Tally,
+  oldKeys: OldKeys,
+  readers: ReaderAudit,
+): Promise<UnusedFallback[]> {
+  const unused: UnusedFallback[] = [];
+  for (const deployment of deployments) {
+    const { name, folder } = deployment;
+    const { files, methods } = tally.of(name);
+    for (const method of files > 0 ? await oldKeys.idleFallbacks(deployment) : [])
+      if (!methods.has(method) && !readers.methods.get(name)?.has(method))
+        unused.push({ root: folder.name, deployment: name, method, files });
+  }
+  return unused;
 }
 
 /** Its code and the schemas are loaded only for a run that needs them. */

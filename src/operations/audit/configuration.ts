@@ -1,24 +1,24 @@
+import { credentialsIn } from "../../config/backend.ts";
 import { readSavedBackend } from "../../config/saved-backend.ts";
 import { hasCode } from "../../core/errors.ts";
 import { asNote, type Concern } from "../../core/findings.ts";
-import { isUnencrypted } from "../../core/settings.ts";
 import type { Deployment } from "../../deployments/deployment.ts";
 import { advice, plaintextWrites, weakness } from "../../engine/check.ts";
-import { credentialsIn } from "./exposure.ts";
 
 // What an audit says of a deployment, apart from its files.
 
 export async function adviceOn(deployment: Deployment): Promise<Concern[]> {
   const { folder, inputs, site, backend } = deployment;
   const concerns: Concern[] = [];
-  // That is reported as a failure, or as not covered.
+  // A deployment whose inputs failed has been reported already.
   if (inputs.declared?.failure) return concerns;
   try {
     const saved = await readSavedBackend(folder, inputs.env);
     const settings = saved && site.files.label(saved.path);
     if (saved && !inputs.declared && saved.type !== "local" && (await backend.type()) === "local") {
       const message = `${settings} names a ${saved.type} backend that is no longer configured, so its states were not examined`;
-      concerns.push({ code: "not-covered", message });
+      const concern = { code: "not-covered", message } as const;
+      concerns.push(site.localOnly ? asNote(concern) : concern);
     }
     const credentials = credentialsIn(saved?.config).map(([name]) => name);
     if (credentials.length > 0) {
@@ -34,23 +34,8 @@ export async function adviceOn(deployment: Deployment): Promise<Concern[]> {
     concerns.push(...(await advice(engine)).map(weakness));
   } catch (error) {
     if (!hasCode(error, "config", "missing-variable", "io", "limit", "service", "refused")) throw error;
-    // A hook has no variables.
+    // An audit without keys runs in hooks, where variables are usually not set.
     if (!site.noKeys) concerns.push(weakness(`the configuration could not be checked: ${error.message}`));
   }
   return concerns;
-}
-
-export async function fallbacksOf(deployment: Deployment): Promise<string[]> {
-  try {
-    const { settings } = await deployment.keys();
-    const chains = [await settings.target("state"), await settings.target("plan")].map(
-      (target) => target?.methods ?? [],
-    );
-    const primaries = chains.map(([primary]) => primary);
-    const fallbacks = chains.flat().filter((method) => !primaries.includes(method) && !isUnencrypted(method));
-    return [...new Set(fallbacks.map(({ address }) => address))];
-  } catch {
-    // A note says what is wrong with it.
-    return [];
-  }
 }

@@ -15,17 +15,18 @@ import type { Claim, NotCovered } from "../../inventory/reference.ts";
 import { type Container, contentsOf } from "../../inventory/unpacking/containers.ts";
 import type { Unpacked } from "../../inventory/unpacking/unpack.ts";
 import { reportOn } from "../report.ts";
-import { type AuditOptions, type Lens, statusOf } from "./examine.ts";
+import { type AuditContext, type AuditOptions, statusOf } from "./examine.ts";
 import { hasPolicy } from "./policy.ts";
 import { type AuditResult, blank, couldNotJudge, type Remark, whyUnread } from "./result.ts";
 
-/** A copy, or a gap, with the path that it would have if it were unpacked or checked out. */
+/** A copy or a gap in an archive or a commit. `path` is where it would be if it were unpacked or checked out. */
 export type Sighted = Unpacked & {
   readonly label: string;
   readonly path?: string;
   readonly claim?: Claim | undefined;
-  /** It is old by nature, so it is decrypted only where that was asked for, or an old key or a policy can show something. */
+  /** Such a copy is expected to be old. It is decrypted only on request, or to try an old key or a policy. */
   readonly age?: "backup" | "commit" | undefined;
+  /** The user named it with `--exposed`. */
   readonly isExposed?: boolean;
 };
 
@@ -37,32 +38,42 @@ const FORMS: Readonly<Record<Copy["form"], Remark[]>> = {
 
 const IF_HARMLESS = "if it holds no state or plan, add its path to exclude in tofucrypt.hcl, or pass --exclude";
 
-/** Examines the copies that no store holds as files of their own. What it cannot judge goes into `gaps`. */
+/** Examines the states and plans inside archives, logs, backups and commits. What it cannot judge goes into `gaps`. */
 export class CopyExaminer {
   readonly gaps: NotCovered[] = [];
-  readonly gitGaps: NotCovered[] = [];
   readonly #inventory: Inventory;
   readonly #ownership: Ownership;
-  readonly #deployments: Discovery["deployments"];
+  /** Even an unclaimed copy needs a deployment in its claim. Its keys are not used. */
+  readonly #anyDeployment: Claim["deployment"] | undefined;
   readonly #options: AuditOptions;
-  readonly #lens: Lens;
+  readonly #context: AuditContext;
   readonly #byLineage = new Map<string, Claim>();
   readonly #byPath = new Map<string, Promise<Claim[]>>();
 
-  constructor(inventory: Inventory, { ownership, deployments, refs }: Discovery, lens: Lens, options: AuditOptions) {
-    this.#deployments = [...deployments, ...refs.slice(0, 1).map(({ claim }) => claim.deployment)];
-    this.#lens = lens;
+  constructor(
+    inventory: Inventory,
+    { ownership, deployments, refs }: Discovery,
+    context: AuditContext,
+    options: AuditOptions,
+  ) {
+    this.#anyDeployment = deployments[0] ?? refs[0]?.claim.deployment;
+    this.#context = context;
     this.#ownership = ownership;
     this.#inventory = inventory;
     this.#options = options;
   }
 
-  /** A copy of this state belongs to its deployment, wherever the copy lies. */
+  /** Remembers whose lineage this is. A copy with the same lineage then gets that deployment's keys, wherever it lies. */
   noteState(claim: Claim, { lineage }: AuditResult): void {
     if (lineage && claim.live && !this.#byLineage.has(lineage)) this.#byLineage.set(lineage, claim);
   }
 
-  async inContainer(container: Container, kind?: "backup" | "exposed"): Promise<AuditResult[]> {
+  /** A caller that may drop the results passes its own list of `gaps`. */
+  async inContainer(
+    container: Container,
+    kind?: "backup" | "exposed",
+    gaps: NotCovered[] = this.gaps,
+  ): Promise<AuditResult[]> {
     const { label, claim } = container;
     const path = "path" in container ? container.path : undefined;
     const call = this.#options;
@@ -78,20 +89,23 @@ export class CopyExaminer {
     }
     const results: AuditResult[] = [];
     try {
-      for await (const [, result] of this.each(sighted())) results.push({ ...result, container: label });
+      for await (const [, result] of this.each(sighted(), gaps)) results.push({ ...result, container: label });
     } catch (error) {
       call.signal?.throwIfAborted();
-      this.gaps.push({ location: label, reason: `was not examined: ${errorReport(error, label).message}` });
+      gaps.push({ location: label, reason: `was not examined: ${errorReport(error, label).message}` });
     }
     return numbered(results);
   }
 
-  /** Several at once, since each envelope may need a derivation or a call to a service. */
-  async *each<Item extends Sighted>(items: AsyncIterable<Item>): AsyncGenerator<[Item, AuditResult]> {
+  /** Examines several at once, since each envelope may need a derivation or a call to a service. */
+  async *each<Item extends Sighted>(
+    items: AsyncIterable<Item>,
+    gaps: NotCovered[] = this.gaps,
+  ): AsyncGenerator<[Item, AuditResult]> {
     const sizeOf = (item: Item): number => ("copy" in item ? item.copy.bytes.length : 0);
     for await (const [item, result] of inBatches(items, sizeOf, this.#options, (item) => this.#examine(item))) {
       if (result && "status" in result) yield [item, result];
-      else if (result) (item.age === "commit" ? this.gitGaps : this.gaps).push(result);
+      else if (result) gaps.push(result);
     }
   }
 
@@ -122,7 +136,7 @@ export class CopyExaminer {
       "encrypted",
       copy.file,
     );
-    if (!result && !isAsked) return unopened;
+    if (!result && (!isAsked || options.noKeys)) return unopened;
     // A backup may be for a recovery key, or outlive its own.
     if (item.age === "backup" && (!result || result.error?.code === "wrong-key")) return unopened;
     if (!result) return { location, reason: "is encrypted, and it is not known which deployment's key it needs" };
@@ -138,11 +152,16 @@ export class CopyExaminer {
   }
 
   /** Undefined for an envelope of no deployment that no old key opens. */
-  async #judge(label: string, copy: Copy, claims: readonly Claim[], how: Lens): Promise<AuditResult | undefined> {
+  async #judge(
+    label: string,
+    copy: Copy,
+    claims: readonly Claim[],
+    how: AuditContext,
+  ): Promise<AuditResult | undefined> {
     if (copy.file?.kind !== "envelope") {
       const [claim] = claims;
       const report = reportOn({ label, error: undefined, deployment: claim?.deployment }, undefined, claim?.workspace);
-      const secrets = this.#lens.secrets && { secrets: await this.#lens.secrets.namesIn(copy) };
+      const secrets = this.#context.secrets && { secrets: await this.#context.secrets.namesIn(copy) };
       const sha256 = createHash("sha256").update(copy.bytes).digest("hex");
       return { ...blank({ ...report, kind: copy.kind }, "plaintext", copy.file), sha256, ...secrets };
     }
@@ -151,7 +170,7 @@ export class CopyExaminer {
       statusOf(
         { label, group: label, claim: { deployment, basis, workspace: undefined }, read: async () => copy.bytes },
         this.#options,
-        { ...this.#lens, ...how },
+        { ...this.#context, ...how },
       );
     const failures: AuditResult[] = [];
     for (const claim of claims) {
@@ -159,11 +178,11 @@ export class CopyExaminer {
       if (!result.error) return result;
       failures.push(result);
     }
-    const [anyone] = this.#lens.oldKeys?.isEmpty || claims.length > 0 ? [] : this.#deployments;
-    // Such as the state of a deleted module.
-    const stray = anyone && (await under({ deployment: anyone, basis: "unclaimed" }));
-    if (stray && stray.status !== "encrypted") return stray;
-    return failures.find(({ error }) => error?.code === "service") ?? failures[0];
+    if (failures.length > 0) return failures.find(({ error }) => error?.code === "service") ?? failures[0];
+    // An old key may open a copy of no deployment, such as a deleted module's state.
+    if (!this.#anyDeployment || this.#context.oldKeys?.isEmpty) return undefined;
+    const stray = await under({ deployment: this.#anyDeployment, basis: "unclaimed" });
+    return stray.status === "encrypted" ? undefined : stray;
   }
 
   async #claimsOn({ path, claim }: Sighted, { file }: Copy): Promise<Claim[]> {
@@ -177,7 +196,7 @@ export class CopyExaminer {
   }
 }
 
-/** A name in an archive never leads out of the archive's folder. */
+/** Where a member would be if its archives were unpacked. The path never leads out of the archive's folder. */
 export function unpackedAt(archive: string, names: readonly string[]): string {
   const steps = (name: string): string[] =>
     name
@@ -187,7 +206,7 @@ export function unpackedAt(archive: string, names: readonly string[]): string {
   return names.reduce((path, name) => join(dirname(path), ".", ...steps(name), steps(name).at(-1) ? "" : "_"), archive);
 }
 
-/** One log may hold several states, and one archive a name twice. */
+/** Adds `#2` and so on to repeated locations. One log may hold several states, and one archive a name twice. */
 export function numbered(results: readonly AuditResult[]): AuditResult[] {
   const seen = new Map<string, number>();
   return results.map((result) => {

@@ -22,6 +22,8 @@ import { ageFindings, hasPolicy, keyFindings, type Policy } from "./policy.ts";
 import { type AuditResult, blank, type Remark, type Status } from "./result.ts";
 import type { SecretList } from "./secrets/list.ts";
 
+// The status of one file: read it, recognise it, and try its own keys and then the old ones.
+
 export interface AuditOptions extends BatchOptions, TargetCall, Policy, Depth, Accepting {
   /** List the secrets in every exposed copy, and compare them with the states in use. */
   readonly secrets?: boolean | undefined;
@@ -31,24 +33,26 @@ export interface AuditOptions extends BatchOptions, TargetCall, Policy, Depth, A
   readonly ownKeysSuffice?: boolean | undefined;
   /** A file with the output of `tofu providers schema -json`. */
   readonly schemas?: string | undefined;
-  /** These two are only recorded in the evidence. */
+  /** A note fails the audit too. */
   readonly strict?: boolean | undefined;
+  /** It is only recorded in the evidence. */
   readonly recoveryKeyFile?: string | undefined;
 }
 
-/** Further remarks on a stored file that has been recognised, and opened if it can be. */
-export type Surroundings = (
-  ref: StateRef,
-  stored: Uint8Array,
-  file: Recognised,
-  opened?: Decrypted,
-) => Promise<Remark[]>;
+/** A stored file that has been recognised, and opened if it can be. */
+export interface Examined {
+  readonly ref: StateRef;
+  readonly stored: Uint8Array;
+  readonly file: Recognised;
+  readonly opened?: Decrypted | undefined;
+}
 
-/** What the whole run brings to one file. */
-export interface Lens {
+/** What one file's examination needs from the rest of the run. */
+export interface AuditContext {
   readonly oldKeys?: OldKeys;
-  readonly around?: Surroundings;
-  /** Gets the secrets of each exposed file. */
+  /** Checks what lies around the file: its readers, its key, its lock table and git. */
+  readonly verdicts?: { remarksOn(examined: Examined): Promise<Remark[]> };
+  /** Collects the secrets of each exposed file. */
   readonly secrets?: SecretList | undefined;
   /** The user says that it is exposed, whatever its key. */
   readonly isExposed?: boolean;
@@ -59,15 +63,15 @@ export interface Lens {
 const PUBLISHED: Remark = { code: "published", message: "it has only published outputs, none of them sensitive" };
 
 /** All that is reported of one file. It does not throw. */
-export async function examine(ref: StateRef, options: AuditOptions, lens: Lens): Promise<AuditResult> {
+export async function examine(ref: StateRef, options: AuditOptions, context: AuditContext): Promise<AuditResult> {
   const unclaimed = ref.claim.basis === "unclaimed";
-  // A store that fails here fails the reading too, and says why there.
+  // Errors of the two times are dropped: a store that fails there also fails the reading, which reports the cause.
   const [result, written, known] = await Promise.all([
-    statusOf(ref, options, lens).then((own) => withPlaintextBeside(own, ref, options)),
+    statusOf(ref, options, context).then((own) => withPlaintextBeside(own, ref, options)),
     lastWritten(ref, options).catch(() => undefined),
     options.maxAgeMs && ref.slot?.store.written?.(ref.slot.name, options).catch(() => undefined),
   ]);
-  // Earlier versions and copies in archives are old by nature.
+  // The maximum age does not apply to earlier versions, which have no slot.
   const isAged = ref.slot && !unclaimed && !result.error && result.status !== "empty";
   return {
     ...result,
@@ -91,20 +95,22 @@ async function withPlaintextBeside(result: AuditResult, ref: StateRef, call: Cal
   }
 }
 
-export async function statusOf(ref: StateRef, options: AuditOptions, lens: Lens = {}): Promise<AuditResult> {
-  const { oldKeys, around } = lens;
+/** The part of a result that follows from the file's bytes and keys. A failure gives the status "unreadable". */
+export async function statusOf(ref: StateRef, options: AuditOptions, context: AuditContext = {}): Promise<AuditResult> {
+  const { oldKeys, verdicts } = context;
   let [file, sha256]: [Recognised | undefined, string | null] = [undefined, null];
   const resultAs = (status: Status): AuditResult => ({ ...blank(reportOn(ref, file), status, file), sha256 });
   const secretsOf = async (content: Plaintext | false | undefined): Promise<Pick<AuditResult, "secrets">> =>
-    lens.secrets && content ? { secrets: await lens.secrets.namesIn(content) } : {};
+    context.secrets && content ? { secrets: await context.secrets.namesIn(content) } : {};
   try {
     if (await isMidRewrite(ref)) return resultAs("mid-rewrite");
     const { deployment, basis } = ref.claim;
-    const { isAsked = !ref.isUnnamed || options.history === true || hasPolicy(options, deployment.site) } = lens;
+    // Old and unclaimed envelopes are many. They are decrypted only on request, or where an old key could open them.
+    const { isAsked = !ref.isUnnamed || options.history === true || hasPolicy(options, deployment.site) } = context;
     const mustOpen = basis !== "unclaimed" && (isAsked || oldKeys?.areKnownFor(deployment) === true);
-    const opens = !options.noKeys && (mustOpen || oldKeys?.isEmpty === false);
-    if (!opens && isOurCopy(ref) && !ref.versionOf) lens.secrets?.addUnopened(ref.label);
-    if (!opens && ref.isUnnamed && !ref.readFragment && (await beginsAsEnvelope(ref, options)))
+    const triesKeys = !options.noKeys && (mustOpen || oldKeys?.isEmpty === false);
+    if (!triesKeys && isOurCopy(ref) && !ref.versionOf) context.secrets?.addUnopened(ref.label);
+    if (!triesKeys && ref.isUnnamed && !ref.readFragment && (await beginsAsEnvelope(ref, options)))
       return resultAs("encrypted");
     const stored = await storedBytes(ref, options);
     sha256 = createHash("sha256").update(stored).digest("hex");
@@ -118,13 +124,14 @@ export async function statusOf(ref: StateRef, options: AuditOptions, lens: Lens 
       ? [{ code: "not-utf8", message: `saved as ${file.savedAs}, which OpenTofu does not read` }]
       : [];
 
-    if (file.kind !== "envelope" || options.noKeys) findings.push(...((await around?.(ref, stored, file)) ?? []));
+    if (file.kind !== "envelope" || options.noKeys)
+      findings.push(...((await verdicts?.remarksOn({ ref, stored, file })) ?? []));
     if (file.kind !== "envelope") return { ...resultAs("plaintext"), findings, ...(await secretsOf(file)) };
-    if (!opens) return { ...resultAs("encrypted"), findings };
+    if (!triesKeys) return { ...resultAs("encrypted"), findings };
     const { own, failure, old } = await tryKeys(ref, file, oldKeys, options);
     const opened = own ?? old.opened;
     const byOldKey = old.names.length > 0 ? [opensToo(old.names, own !== undefined)] : [];
-    // A state in use is lost to its tofu, whatever else opens it.
+    // If its own keys do not open a state in use, tofu cannot read it, even though an old key does.
     const isLost = failure && (!opened || (ref.claim.live ?? ref.claim.mayBeLive));
     if (isLost && (mustOpen || !hasCode(failure, "wrong-key", "malformed", "config", "missing-variable")))
       return {
@@ -135,7 +142,7 @@ export async function statusOf(ref: StateRef, options: AuditOptions, lens: Lens 
         error: errorReport(failure, ref.label),
       };
     if (!opened && old.error) throw old.error;
-    if (!opened && isOurCopy(ref)) lens.secrets?.addUnopened(ref.label);
+    if (!opened && isOurCopy(ref)) context.secrets?.addUnopened(ref.label);
     if (!opened) return { ...resultAs("encrypted"), findings };
 
     // A backup for recipients is meant to be under no other key.
@@ -150,7 +157,7 @@ export async function statusOf(ref: StateRef, options: AuditOptions, lens: Lens 
       findings.push({ code: "old-key-unchecked", message: `an old key could not be tried: ${old.error.message}` });
     // A copy of version 1 does not record what its original was.
     const wasExposed = origin ? origin.was !== "primary-key" : isOurCopy(ref);
-    const isExposed = lens.isExposed || status === "fallback" || old.names.length > 0 || wasExposed;
+    const isExposed = context.isExposed || status === "fallback" || old.names.length > 0 || wasExposed;
     const keys = new Map(opened.group?.keys.map(({ name, type, id, version }) => [name, { type, id, version }]));
     return {
       ...result,
@@ -164,7 +171,7 @@ export async function statusOf(ref: StateRef, options: AuditOptions, lens: Lens 
       findings: [
         ...findings,
         ...(own ? keyFindings(ref.claim, own, options) : []),
-        ...((await around?.(ref, stored, file, opened)) ?? []),
+        ...((await verdicts?.remarksOn({ ref, stored, file, opened })) ?? []),
       ],
     };
   } catch (error) {
@@ -172,7 +179,7 @@ export async function statusOf(ref: StateRef, options: AuditOptions, lens: Lens 
   }
 }
 
-/** Its deployment's keys, and then every old key of the run. */
+/** Tries its deployment's keys, and then every old key of the run. */
 async function tryKeys(
   ref: StateRef,
   file: Envelope,

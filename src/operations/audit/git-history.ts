@@ -20,6 +20,8 @@ import { inGit } from "./evidence.ts";
 import type { AuditOptions } from "./examine.ts";
 import { type AuditResult, needsAttention } from "./result.ts";
 
+// The audit of git history: every blob that holds a state or a plan, and every commit of a passphrase that is in use.
+
 export interface GitHistory {
   /** The location of the repository. */
   readonly repository: string;
@@ -33,6 +35,7 @@ export interface Committed {
   readonly location: string;
 }
 
+/** The passphrases to search for, and where each was found. */
 interface Wanted {
   readonly texts: readonly string[];
   readonly sighted: Map<string, Sighting>;
@@ -63,7 +66,7 @@ export async function* auditGitHistory(
       if (done.has(repository.identity)) continue;
       done.add(repository.identity);
       location = site.files.label(repository.folder);
-      examiner.gitGaps.push(
+      examiner.gaps.push(
         ...(await gapsOf(repository, inventory, (path) => isInScope(path) && discovery.isWanted(path))),
       );
       for await (const [{ sighting, names }, result] of examiner.each(
@@ -73,20 +76,20 @@ export async function* auditGitHistory(
     } catch (error) {
       signal?.throwIfAborted();
       if (!hasCode(error, "io")) throw error;
-      examiner.gitGaps.push({ location, reason: `has no git history that could be read in full: ${error.message}` });
+      examiner.gaps.push({ location, reason: `has no git history that could be read in full: ${error.message}` });
     }
     const results = numbered(found.map((each) => placed(each, location)));
-    // An envelope that no key opens is no finding, and no all-clear either.
-    const isClosed = ({ error }: AuditResult): boolean => error?.code === "wrong-key" || error?.code === "malformed";
-    const closed = results.filter(isClosed);
-    if (closed[0]) {
-      const more = closed.length > 1 ? `, like ${closed.length - 1} more in git history,` : "";
-      examiner.gitGaps.push({
-        location: closed[0].location,
+    // An envelope that no given key opens may or may not be exposed, so it counts as not covered.
+    const isUnopened = ({ error }: AuditResult): boolean => error?.code === "wrong-key" || error?.code === "malformed";
+    const unopened = results.filter(isUnopened);
+    if (unopened[0]) {
+      const more = unopened.length > 1 ? `, like ${unopened.length - 1} more in git history,` : "";
+      examiner.gaps.push({
+        location: unopened[0].location,
         reason: `is an envelope that${more} no given key opens; try old keys with a --from flag`,
       });
     }
-    yield* results.filter((result) => !isClosed(result));
+    yield* results.filter((result) => !isUnopened(result));
     for (const [text, sighting] of wanted.sighted) yield { text, location: nameOf(sighting, location) };
     yield { repository: location, command: stripCommand(results) };
   }
@@ -125,16 +128,19 @@ async function* sightedIn(
   { site: { files } }: Inventory,
   { isWanted, isInShard }: Discovery,
   repository: Repository,
-  { gitGaps: gaps }: CopyExaminer,
+  { gaps }: CopyExaminer,
   isInScope: (path: string) => boolean,
   { texts, sighted }: Wanted,
 ): AsyncGenerator<Sighted & { readonly sighting: Sighting }> {
   const wanted = new Map<string, boolean>();
-  const lets = (name: string): boolean =>
-    memo(wanted, name, () => [join(repository.folder, name)].every((path) => isInScope(path) && isWanted(path)));
+  const isSearched = (name: string): boolean =>
+    memo(wanted, name, () => {
+      const path = join(repository.folder, name);
+      return isInScope(path) && isWanted(path);
+    });
   let missing = 0;
   try {
-    for await (const found of searchHistory(repository, lets, isInShard, texts)) {
+    for await (const found of searchHistory(repository, isSearched, isInShard, texts)) {
       const { sighting } = found;
       if ("text" in found) {
         sighted.set(found.text, sighting);
@@ -163,7 +169,7 @@ function nameOf({ path, commit }: Sighting, repository: string): string {
   return `${repository === "." ? "" : `${repository}/`}${path}@${commit.slice(0, SHORT_ID)}`;
 }
 
-/** Only the end of the search tells a blob's first commit. */
+/** Adds the blob's place in the history. Its first commit is known only once the search has ended. */
 function placed({ sighting, names, result }: Found, repository: string): AuditResult {
   const { blob, path, commit, time } = sighting;
   const file = nameOf(sighting, repository);
@@ -177,7 +183,10 @@ function placed({ sighting, names, result }: Found, repository: string): AuditRe
   };
 }
 
-/** By blob, since removing a path would take the state's encrypted versions too. A file with other text is not ours to drop. */
+/**
+ * The command that removes the exposed blobs. It names blobs, since removing a path would take the state's encrypted
+ * versions too. It leaves out a file in which the state is amid other text.
+ */
 function stripCommand(results: readonly AuditResult[]): string | null {
   const isMixed = ({ findings }: AuditResult): boolean => findings.some(({ code }) => code === "other-text");
   const exposed = results.filter((result) => ["plaintext", "fallback"].includes(result.status) && !isMixed(result));

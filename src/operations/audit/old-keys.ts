@@ -18,12 +18,16 @@ import { gapFor, type NotCovered } from "../../inventory/reference.ts";
 import { type HeldKey, leadsTo, openWithKey } from "../../inventory/try-key.ts";
 import { givesSameKey } from "../../preflight/checks/unchanged.ts";
 
-// The keys that a run knows to be old: fallbacks, and what `previous` blocks and --from flags give. Whoever has one does
-// not care whose it was or what a file calls it, so each is tried on the files of every deployment.
+// The keys that a run knows to be old: fallbacks, and what `previous` blocks and --from flags give. Someone who has stolen
+// one would try it on every file, whatever its deployment and the name of its key provider. So the audit does too.
+
+/** Where a run learnt of an old key. A flag applies to the whole run, and each of the others to one deployment. */
+type KeySource = "fallback" | "retired-member" | "previous" | "flag";
 
 export interface TriedKey {
   /** Such as "the fallback method.aes_gcm.old", or the flag that gave it. */
   readonly name: string;
+  readonly source: KeySource;
   readonly deployments: readonly string[];
   /** How many files it opens. */
   readonly files: number;
@@ -62,7 +66,9 @@ export class OldKeys {
   readonly #roots = new Map<string, Set<string>>();
   readonly #holders = new Set<string>();
   readonly #runtimes = new Map<Runtime, number>();
+  /** These two are by a key's name. */
   readonly #files = new Map<string, number>();
+  readonly #sources = new Map<string, KeySource>();
 
   static async of({ deployments, refs }: Pick<Discovery, "deployments" | "refs">): Promise<OldKeys> {
     const keys = new OldKeys();
@@ -87,16 +93,22 @@ export class OldKeys {
     return this.#keys.has(passphraseId(new Secret(toUtf8(text))));
   }
 
-  /** Whether this deployment has left a key that the run knows. */
+  /** Whether the run knows an old key of this deployment. */
   areKnownFor({ name }: Deployment): boolean {
     return this.#holders.has(name);
   }
 
-  /** Whether the key of a fallback opens any file that was examined, whichever deployment's that is. */
-  isInUse({ name }: Deployment, method: string): boolean {
-    for (const { hasOpened, names } of this.#keys.values())
-      if (hasOpened && names.get(fallbackName(method))?.has(name)) return true;
-    return false;
+  /** The addresses of a deployment's fallbacks whose keys open no file that was examined, whoever owns that file. */
+  async idleFallbacks(deployment: Deployment): Promise<string[]> {
+    // A note says what is wrong with a configuration that cannot be evaluated.
+    const chains = await deployment
+      .keys()
+      .then(({ settings }) => chainsOf(settings))
+      .catch(unlessOurs);
+    const used = [...this.#keys.values()].filter(({ hasOpened }) => hasOpened);
+    const isIdle = (method: string): boolean =>
+      !used.some(({ names }) => names.get(fallbackName(method))?.has(deployment.name));
+    return [...new Set(chains?.fallbacks.map(({ address }) => address))].filter(isIdle);
   }
 
   tried(): TriedKey[] {
@@ -105,12 +117,13 @@ export class OldKeys {
       for (const [name, holders] of names) for (const each of holders) memo(all, name, () => new Set()).add(each);
     return Array.from(all, ([name, holders]) => ({
       name,
+      source: this.#sources.get(name) as KeySource,
       deployments: [...holders].sort(),
       files: this.#files.get(name) ?? 0,
     }));
   }
 
-  /** `known` is what the file's own keys made of it. That spares most derivations and calls to a service. */
+  /** `known` is the file as its own keys opened it. Comparing with that spares most derivations and calls to a service. */
   async tryOn(
     file: Envelope,
     owner: string | undefined,
@@ -134,12 +147,12 @@ export class OldKeys {
     const sources = found.flatMap(({ names }) => [...names]);
     for (const name of new Set(sources.map(([name]) => name))) this.#files.set(name, (this.#files.get(name) ?? 0) + 1);
     const whose = ([name, holders]: (typeof sources)[number]): string =>
-      name.startsWith("the ") && !holders.has(owner ?? ".") ? `${name} of ${[...holders].sort()[0]}` : name;
+      this.#sources.get(name) !== "flag" && !holders.has(owner ?? ".") ? `${name} of ${[...holders].sort()[0]}` : name;
     return found.length > 0 ? { names: [...new Set(sources.map(whose))], opened } : { names: [], error };
   }
 
   #candidates({ meta }: Envelope, owner: string | undefined, known: Decrypted | undefined): OldKey[] {
-    // No other passphrase opens what one has opened.
+    // If a passphrase has opened the file, no other passphrase can.
     const only = known?.passphrase && passphraseId(known.passphrase);
     const members = claimedGroups(meta).flatMap((group) => group.members.map(({ name }) => name));
     // Asking every deployment's service about every other's key would take a number of calls that grows with the square.
@@ -164,6 +177,10 @@ export class OldKeys {
     ]);
     for (const root of current) memo(this.#roots, deployment.name, () => new Set()).add(root);
 
+    const named = (source: KeySource, name: string): string => {
+      this.#sources.set(name, source);
+      return name;
+    };
     const addPassphrase = async (name: string, text: string): Promise<void> => {
       const [bare] = passphraseSettings(text).methods;
       this.#add(name, deployment, { method: await engine.setup.method(bare as PluginBlock), context });
@@ -171,7 +188,7 @@ export class OldKeys {
     const add = async (name: string, held: HeldKey, isOld: boolean): Promise<void> => {
       const { passphrase } = providersOf(held.method, "decryption").at(-1) ?? {};
       if (isOld) this.#add(name, deployment, held);
-      // The passphrases that two groups share are not what was left behind.
+      // A member's passphrase that the present group has too is not an old key.
       const members = (await membersOf(held.method)).filter((each) => !current.has(passphraseId(each)));
       for (const each of [...(isOld && passphrase ? [passphrase] : []), ...members])
         await addPassphrase(name, fromUtf8(each.reveal()));
@@ -184,16 +201,21 @@ export class OldKeys {
       });
 
     for (const block of own.fallbacks) {
-      const name = fallbackName(block.address);
+      const name = named("fallback", fallbackName(block.address));
       await attempt(name, async () => add(name, { method: await engine.setup.method(block), context }, true));
     }
     for (const method of primaries) {
       const retired = await providersOf(method, "decryption").at(-1)?.instance.retiredMembers?.();
       if (retired?.length)
-        this.#add(`the retired member ${retired.join(" or ")}`, deployment, { method, context }, retired);
+        this.#add(
+          named("retired-member", `the retired member ${retired.join(" or ")}`),
+          deployment,
+          { method, context },
+          retired,
+        );
     }
     for (const { text, flag } of inputs.fromPassphrases ?? []) {
-      const name = flag.join(" ") || "fromPassphrases";
+      const name = named("flag", flag.join(" ") || "fromPassphrases");
       await attempt(name, async () => {
         await addPassphrase(name, text);
         for (const block of (await chainsOf(withPassphrase(engine.settings, text))).primaries) {
@@ -202,9 +224,14 @@ export class OldKeys {
         }
       });
     }
-    // A retired key need not be set any more.
-    for (const old of deployment.oldInputs().filter(({ failure }) => !failure)) {
-      await attempt(old.name, async () => {
+    const oldInputs = deployment.oldInputs();
+    // Those of the manifest's `previous` blocks come after those of the flags.
+    const ofFlags = oldInputs.length - (inputs.declared?.previous?.length ?? 0);
+    for (const [i, old] of oldInputs.entries()) {
+      // A retired key need not be set any more.
+      if (old.failure) continue;
+      const name = named(i < ofFlags ? "flag" : "previous", old.name);
+      await attempt(name, async () => {
         const earlier = old.deployment.with({ passphrase: undefined, keyName: undefined });
         const chains = await chainsOf((await (old.observed ?? earlier).keys(workspace)).settings);
         const then = runtime.withEnv(earlier.inputs.env).context(context.folder);
@@ -216,7 +243,7 @@ export class OldKeys {
           // Old inputs may be meant for another deployment's key, or for one member of a group, and leave the rest as it is.
           const isLeft = chains.primaries.includes(block) && (isUnchanged || (!old.variableFlags && !old.observed));
           const isGroup = providersOf(method, "decryption").some(({ instance }) => instance.checkMembers);
-          await add(old.name, { method, context: then }, !current.has(rootOf(method)) || (isLeft && !isGroup));
+          await add(name, { method, context: then }, !current.has(rootOf(method)) || (isLeft && !isGroup));
         }
       });
     }
@@ -247,6 +274,7 @@ async function opens({ uses }: OldKey, file: Envelope, call: TargetCall): Promis
   return undefined;
 }
 
+/** Whether an old key leads to the data key that has opened the file already. */
 async function opensToo(
   key: OldKey,
   file: Envelope,

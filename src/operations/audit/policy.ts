@@ -53,7 +53,7 @@ export function keyFindings(claim: Claim, opened: Decrypted, { allowKeys = [] }:
   return findings.filter((finding) => finding !== false);
 }
 
-/** `known` is for a store whose own time, `written`, moves without a write. */
+/** In some stores a lock moves the time `written` too. Those also give `known`, the last time of a certain write. */
 export function ageFindings(written: Date | undefined, known: Date | undefined, { maxAgeMs }: Policy): Remark[] {
   if (maxAgeMs === undefined) return [];
   if (!written) return [{ code: "age-unknown", message: "its backend does not tell when it was written" }];

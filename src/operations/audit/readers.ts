@@ -23,28 +23,31 @@ import { dependencyConcerns, readerConcerns } from "../../preflight/checks/reade
 import { readByStranger } from "../../preflight/checks/strangers.ts";
 import type { AuditOptions } from "./examine.ts";
 
-/** Tries each reader on its state: first those in the code, and at the end those that only the states have shown. */
+/**
+ * Checks that each `terraform_remote_state` can open the state that it reads. Readers in the configuration are tried as
+ * their states are examined. Those that only a state records are tried at the end.
+ */
 export class ReaderAudit {
   /** The readers that could not be tried. */
   readonly gaps: NotCovered[] = [];
   readonly #inventory: Inventory;
   readonly #discovery: Discovery;
   readonly #options: AuditOptions;
-  readonly #written: Readers;
+  readonly #configured: Readers;
   readonly #records = new Map<StateRef, readonly RecordedRead[]>();
   /** The unclaimed states that are plaintext, each with the label of a state that it reads. */
-  readonly #strangers: (readonly [reader: string, state: string])[] = [];
+  readonly #unclaimedReaders: (readonly [reader: string, state: string])[] = [];
   /** By the labels of the states that were seen. */
   readonly #isEncrypted = new Map<string, boolean>();
   readonly #tried = new Set<string>();
   /** By a deployment's name: the methods that its readers use or may use. */
   readonly methods = new Map<string, Set<string>>();
 
-  private constructor(inventory: Inventory, discovery: Discovery, options: AuditOptions, written: Readers) {
+  private constructor(inventory: Inventory, discovery: Discovery, options: AuditOptions, configured: Readers) {
     this.#inventory = inventory;
     this.#discovery = discovery;
     this.#options = options;
-    this.#written = written;
+    this.#configured = configured;
   }
 
   static async of(inventory: Inventory, discovery: Discovery, options: AuditOptions): Promise<ReaderAudit> {
@@ -55,13 +58,14 @@ export class ReaderAudit {
   async about(ref: StateRef, file: Recognised, content: Recognised): Promise<Concern[]> {
     const { deployment, live, basis } = ref.claim;
     if (basis === "unclaimed" && ref.slot && file.kind === "state")
-      for (const label of await statesReadBy(ref, file.bytes)) this.#strangers.push([ref.label, label]);
+      for (const label of await statesReadBy(ref, file.bytes)) this.#unclaimedReaders.push([ref.label, label]);
     const reads = live && content.kind === "state" ? recordedReads(content.bytes) : [];
     if (reads.length > 0) this.#records.set(ref, reads);
     if (live) this.#isEncrypted.set(ref.label, file.kind === "envelope");
-    const concerns = live && file.kind === "envelope" ? dependencyConcerns(deployment, this.#written.dependents) : [];
-    for (const reader of this.#written.of.get(ref) ?? []) concerns.push(...(await this.#try(reader, file)));
-    // A hook has no TF_ENCRYPTION, in which a reader's block may be.
+    const concerns =
+      live && file.kind === "envelope" ? dependencyConcerns(deployment, this.#configured.dependents) : [];
+    for (const reader of this.#configured.of.get(ref) ?? []) concerns.push(...(await this.#try(reader, file)));
+    // A reader's block may be in TF_ENCRYPTION, which is usually not set where an audit runs without keys.
     return this.#options.noKeys ? concerns.map(asNote) : concerns;
   }
 
@@ -69,12 +73,12 @@ export class ReaderAudit {
   async finish(findings: Findings): Promise<void> {
     const { site } = this.#inventory;
     const readers =
-      this.#records.size > 0 ? await findReaders(this.#inventory, this.#discovery, this.#records) : this.#written;
+      this.#records.size > 0 ? await findReaders(this.#inventory, this.#discovery, this.#records) : this.#configured;
     this.gaps.push(...readers.unchecked);
     const all = [...[...readers.of.values()].flat(), ...readers.outward];
     const rest = all.filter((reader) => !this.#tried.has(nameOfReader(reader)));
     const late = async (reader: Reader): Promise<void> => {
-      // A state that is not read may need any method that its reader has.
+      // Where we do not read the state, any of its reader's methods may be in use.
       const file = site.noKeys || (site.localOnly && !reader.path) ? undefined : await this.#stateOf(reader);
       if (!file) for (const { address } of await chainOf(reader)) this.#uses(reader.deployment, address);
       else
@@ -84,7 +88,7 @@ export class ReaderAudit {
     const items = rest.map((reader) => ({ reader, group: nameOfReader(reader) }));
     for await (const _ of inParallel(items, this.#options, ({ reader }) => late(reader)));
 
-    for (const [reader, state] of this.#strangers)
+    for (const [reader, state] of this.#unclaimedReaders)
       if (this.#isEncrypted.get(state)) findings.add(asNote(readByStranger(reader)), { location: state });
     if (this.gaps.length > 0 || this.#discovery.filtered) return;
     for (const { name } of this.#discovery.deployments) {

@@ -17,7 +17,10 @@ export const STATUSES = [
   "encrypted",
   "empty",
 ] as const;
-/** "encrypted" is an envelope that was not opened: under `noKeys`, or an old copy with no old key to try. One with plaintext beside it counts as "plaintext". */
+/**
+ * "encrypted" is an envelope that was not opened: under `noKeys`, or an old copy with no old key to try. An envelope
+ * whose backend keeps plaintext beside it counts as "plaintext".
+ */
 export type Status = (typeof STATUSES)[number];
 
 /** "fails": the file needs attention, whatever its status. "unchecked": a check could not be made on it. */
@@ -119,13 +122,14 @@ export function needsAttention({ status, findings, accepted, unclaimed }: AuditR
   return !["current", "encrypted", "empty"].includes(status) || findings.some(({ code }) => REMARKS[code] === "fails");
 }
 
-/** A report counts an old version, an archive copy or a backup about which there is nothing to say, and does not list it. */
+/** Whether it is an old version, an archive copy or a backup with nothing wrong. A report counts these, and lists none. */
 export function isQuietCopy(result: AuditResult): boolean {
   const { origin, version, container, status, findings } = result;
   const isCopy = origin !== null || version !== null || container === result.location;
   return isCopy && ["current", "encrypted", "empty"].includes(status) && findings.length === 0;
 }
 
+/** Whether its error says nothing about the file, as during an outage. */
 export function couldNotJudge({ error }: Pick<AuditResult, "error">): boolean {
   return error !== null && !["wrong-key", "malformed", "limit"].includes(error.code);
 }
@@ -135,6 +139,7 @@ export function whyUnread({ message, details }: ErrorReport): string {
   return [message, ...details.slice(0, 1)].join(": ");
 }
 
+/** A result with only what the file tells without a key. */
 export function blank(report: FileReport, status: Status, file?: Recognised): AuditResult {
   const providers = file?.kind === "envelope" ? storedProviders(file.meta) : [];
   const version = providers.map(({ parameters }) => parameters.key_version).find(Boolean);

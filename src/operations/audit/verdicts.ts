@@ -1,3 +1,4 @@
+import { stat } from "node:fs/promises";
 import { TofucryptError } from "../../core/errors.ts";
 import { asNote, type Concern, type FindingCode, Findings, type Subject } from "../../core/findings.ts";
 import { memo } from "../../core/memo.ts";
@@ -9,14 +10,13 @@ import type { Discovery } from "../../inventory/finding/discover.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
 import { type Decrypted, hasWrongDigest } from "../../inventory/read.ts";
 import { type NotCovered, pathOf, type StateRef, subjectOf } from "../../inventory/reference.ts";
-import { workTrees } from "../../inventory/unpacking/git/work-tree.ts";
+import { type WorkTrees, workTrees } from "../../inventory/unpacking/git/work-tree.ts";
 import { perRecipe } from "../../preflight/checks/checks.ts";
 import { keyInGit, telltalesOf } from "../../preflight/checks/key-in-git.ts";
 import { DIGEST_MISMATCH } from "../../preflight/checks/store.ts";
 import { invalidValues, unrunnable } from "../../preflight/checks/tofu.ts";
 import type { KeptKey } from "../../preflight/key.ts";
-import type { AuditOptions, Surroundings } from "./examine.ts";
-import { type Exposure, exposureOf } from "./exposure.ts";
+import type { AuditOptions, Examined } from "./examine.ts";
 import type { ReaderAudit } from "./readers.ts";
 import { type AuditResult, couldNotJudge, needsAttention, REMARKS, type Remark } from "./result.ts";
 import { SCRUB_BY_URL, WHOSE } from "./strays.ts";
@@ -31,16 +31,16 @@ const PROBLEMS = {
 /** Turns what an audit sees of each file into the run's findings. It uses the preflight's own checks. */
 export class Verdicts {
   readonly findings: Findings;
-  /** The texts that would give a key in use away, each with the files under it. No file in the work tree has them. */
+  /** The passphrases in use that no file in the work tree has, each with its states. Git history is searched for them. */
   readonly passphrases: Map<string, Subject[]> = new Map();
   readonly #telltales = perRecipe(telltalesOf);
   readonly #readers: ReaderAudit;
-  readonly exposure: Exposure;
+  readonly #git: WorkTrees;
   readonly #options: AuditOptions;
   readonly #ofKey: (key: KeptKey) => Promise<Concern[]>;
   readonly #chains = new WeakMap<Engine, Promise<Concern[]>>();
-  /** By a remark's message. */
-  readonly #hints = new Map<string, string | undefined>();
+  /** A remark has no hint of its own, so this keeps the hint for its finding. */
+  readonly #hints = new WeakMap<Remark, string | undefined>();
   readonly #minKeyVersion: string | undefined;
   #hasComparedVersion = false;
 
@@ -58,7 +58,7 @@ export class Verdicts {
     this.#minKeyVersion = site.minKeyVersion;
     this.#options = options;
     const git = workTrees({ env: deployments.inputs.env, signal: options.signal });
-    this.exposure = (path) => exposureOf(path, git);
+    this.#git = git;
     // A key that its own tofu cannot use exposes nothing, so that is a note here.
     this.#ofKey = perRecipe(async (key) => [
       ...(await keyInGit(key, git)),
@@ -66,9 +66,20 @@ export class Verdicts {
     ]);
   }
 
-  readonly around: Surroundings = async (ref, stored, file, opened) => {
+  /** How far a plaintext file on this machine has spread. Outside a checkout, or without git, nothing is tracked. */
+  async exposureOf(path: string): Promise<Remark[]> {
+    const remarks: Remark[] = [];
+    if (process.platform !== "win32" && ((await stat(path)).mode & 0o044) !== 0)
+      remarks.push({ code: "readable-by-others", message: "others can read it" });
+    const isTracked = this.#git(path)?.tracks(path);
+    if (await isTracked?.catch(() => false)) remarks.push({ code: "tracked-by-git", message: "git tracks it" });
+    return remarks;
+  }
+
+  /** Stops come back as remarks on the file. Notes go straight to the run's findings. */
+  async remarksOn({ ref, stored, file, opened }: Examined): Promise<Remark[]> {
     const path = file.kind === "envelope" ? undefined : pathOf(ref);
-    const remarks: Remark[] = path ? await this.exposure(path) : [];
+    const remarks: Remark[] = path ? await this.exposureOf(path) : [];
     const concerns = await this.#readers.about(ref, file, opened?.plaintext ?? file);
     if (ref.claim.basis === "unclaimed") return remarks;
     if (opened) concerns.unshift(...(await this.#aboutKey(ref, opened)));
@@ -83,13 +94,13 @@ export class Verdicts {
       });
     }
     for (const concern of concerns) {
-      const { code, message, hint } = concern;
+      const remark = { code: concern.code as Remark["code"], message: concern.message };
+      this.#hints.set(remark, concern.hint);
       if (this.findings.judge(concern).level === "note") this.findings.add(concern, subjectOf(ref));
-      else remarks.push({ code: code as Remark["code"], message });
-      this.#hints.set(message, hint);
+      else remarks.push(remark);
     }
     return remarks;
-  };
+  }
 
   /** Adds a file's stops and notes to the run's, and gives its result with what was accepted. */
   record(result: AuditResult): AuditResult {
@@ -98,9 +109,10 @@ export class Verdicts {
     const stops: Concern[] = Object.hasOwn(PROBLEMS, status)
       ? [{ code: status as keyof typeof PROBLEMS, message: PROBLEMS[status as keyof typeof PROBLEMS] }]
       : [];
-    for (const { code, message } of result.findings) {
-      if (REMARKS[code] === "fails") stops.push({ code: code as FindingCode, message, hint: this.#hints.get(message) });
-      // The minimum asks nothing of a key whose versions have no order.
+    for (const remark of result.findings) {
+      const { code, message } = remark;
+      if (REMARKS[code] === "fails") stops.push({ code: code as FindingCode, message, hint: this.#hints.get(remark) });
+      // Only these services number their key versions, so --min-key-version does not apply to the others.
       const hasOrder = ["openbao", "azure_vault", "gcp_kms"].includes(result.key?.type ?? "");
       if (REMARKS[code] === "unchecked" || (code === "key-version-unknown" && hasOrder))
         this.findings.add(
@@ -116,7 +128,7 @@ export class Verdicts {
       : result;
   }
 
-  /** It has one code whatever it is, so that one acceptance covers another team's states. */
+  /** Whatever is wrong with an unclaimed state has one code, so that one acceptance covers another team's states. */
   #recordUnclaimed(result: AuditResult): AuditResult {
     const { status, location, version } = result;
     const isExposed = needsAttention(result);
@@ -130,7 +142,7 @@ export class Verdicts {
     return isExposed ? { ...result, accepted } : result;
   }
 
-  /** Deleting a passphrase from a file takes it out of no clone. */
+  /** Records a passphrase that was once committed. Every clone still has it, although no file does now. */
   recordCommitted(text: string, location: string): void {
     const message = `its passphrase stands in git history, in ${location}`;
     const hint =

@@ -24,7 +24,7 @@ export async function withVersions(discovery: Discovery, options: AuditOptions):
     try {
       const versions = await versionsOf(ref, options);
       const old = versions.filter(({ current }) => !current);
-      // Of a deleted state, nothing may be left but what soft delete keeps.
+      // A deleted state has no current version, so only its old versions are examined.
       if (old.length < versions.length || (old.length === 0 && ref.size !== 0)) refs.push(ref);
       for (const version of old.slice(0, Math.max(room, 0)))
         refs.push({ ...versionRef(ref, version), isUnnamed: true });
@@ -52,8 +52,8 @@ const TOO_MANY = {
   hint: "pass --history to examine them all",
 };
 
-/** So that it reads the same for every state. */
-export function withoutResource({ hint = "" }: AccessDenied): AccessDenied {
+/** Leaves the state's name out, so that one missing permission makes one finding. */
+function withoutResource({ hint = "" }: AccessDenied): AccessDenied {
   return new AccessDenied("access denied", hint);
 }
 

@@ -1,3 +1,4 @@
+import { credentialsIn } from "../../../config/backend.ts";
 import { hasCode } from "../../../core/errors.ts";
 import { once } from "../../../core/memo.ts";
 import type { Copy } from "../../../format/copies.ts";
@@ -16,7 +17,6 @@ import { readPlan } from "../../../review/read-plan.ts";
 import { readState } from "../../../review/read-state.ts";
 import { type Field, misfitsIn, type Schema } from "../../../review/schemas/schema.ts";
 import type { Schemas } from "../../../review/schemas/schemas.ts";
-import { credentialsIn } from "../exposure.ts";
 
 // What one state, plan or dump gives away. The values stay in memory, and only names reach a report.
 
@@ -76,7 +76,10 @@ export async function contentsOf({ kind, bytes, form }: Readable, schemas: Schem
   return all;
 }
 
-/** Its strings and numbers, but for settings. A password in a document counts by itself, since the rest may change alone. */
+/**
+ * The strings and numbers in a value, without harmless settings such as a region. A password inside a document is also
+ * listed alone, since the document may change while the password stays.
+ */
 function textsIn(value: Data = null, name?: Step): string[] {
   const text = textOf(value);
   if (text) return isPublic(text) && !isSecretName(name) ? [] : [text, ...secretsIn(text)];
@@ -148,7 +151,7 @@ function valueAt(whole: Data, path: Path): Data | undefined {
   return value;
 }
 
-/** It ends at the first key of a map, which may be a value. The schema or the state's own marks tell keys from attributes. */
+/** A secret's name. It ends at the first key of a map, which may be secret too. The schema or the marks tell which that is. */
 function nameOf(base: string, path: Path, schema: Field | undefined, marked: () => Set<string>): string {
   let [name, field] = [base, schema];
   for (const [i, step] of path.entries()) {
@@ -180,7 +183,7 @@ function markedNames(state: () => Uint8Array | undefined): string[] {
   }
 }
 
-/** Each name up to each of its steps. */
+/** Every prefix of each name that ends at a step, as `a`, `a.b` and `a.b[0]` for the last. */
 function beginnings(names: readonly string[]): Set<string> {
   return new Set(names.flatMap((name) => Array.from(name.matchAll(/[.[]|$/g), ({ index }) => name.slice(0, index))));
 }

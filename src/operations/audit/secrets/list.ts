@@ -57,7 +57,7 @@ const MOST_FOUND = 5;
 
 export class SecretList {
   readonly #schemas: Schemas;
-  /** By the list of names in a result, until that result is final. */
+  /** The contents of each copy whose result is not final yet, by the list of names that `namesIn` returned. */
   readonly #pending = new WeakMap<readonly string[], Omit<Contents, "values">>();
   readonly #sightings = new Map<string, Sighting>();
   /** By an output's name: whether any state has a sensitive one of that name. */
@@ -69,7 +69,7 @@ export class SecretList {
   readonly #found = new Map<string, ExposedSecret["foundIn"][number][]>();
   readonly #compared: Compared[] = [];
   readonly #oldKeys: OldKeys;
-  #isComplete = true;
+  #readAllInUse = true;
 
   constructor(schemas: Schemas, oldKeys: OldKeys) {
     this.#schemas = schemas;
@@ -103,7 +103,7 @@ export class SecretList {
     if (!contents.isWhole) this.#doubt(location, "its values could not all be read");
   }
 
-  /** Only the inside of an archive copy tells whether its original was exposed. */
+  /** Records an archive copy that was not opened. Only its inside would tell whether its original was exposed. */
   addUnopened(location: string): void {
     const hint = "list them with `tofucrypt audit URL --secrets --config FILE`, for the URL of its state";
     this.#doubt(location, "it is an archive copy, and no key here is known to be its own", hint);
@@ -134,12 +134,12 @@ export class SecretList {
         const bytes = await read(call);
         if (!bytes || isEmpty(bytes)) return;
         const file = recognise(bytes);
-        if (file.kind === "envelope" && claim.deployment.site.noKeys) return void this.#missed();
+        if (file.kind === "envelope" && claim.deployment.site.noKeys) return void this.#missedOne();
         const opened =
           file.kind === "envelope" ? await decrypt(claim, file, { signal: call.signal }) : { plaintext: file };
         if (opened.plaintext.kind !== "state") return;
         const contents = await contentsOf(opened.plaintext, this.#schemas);
-        if (!contents.isWhole) this.#missed();
+        if (!contents.isWhole) this.#missedOne();
         this.#compared.push({ ref, lineage: opened.plaintext.lineage, hasSecrets: contents.secrets.length > 0 });
         this.#noteOutputs(contents);
         contents.secrets.push({ name: "the passphrase", texts: await passphrasesOf(claim, opened) });
@@ -148,7 +148,7 @@ export class SecretList {
       } catch (error) {
         // The state's own result has this error.
         if (!(error instanceof TofucryptError)) throw error;
-        this.#missed();
+        this.#missedOne();
       }
     };
     const inUse = states.filter(({ claim }) => claim.live ?? claim.mayBeLive);
@@ -189,14 +189,14 @@ export class SecretList {
     const compared = new Set(this.#compared.flatMap(({ lineage, ref }) => [lineage, ref.claim.deployment.name]));
     const hasSuccessor = ({ places }: Sighting): boolean =>
       places.some(({ lineage, deployment }) => compared.has(lineage ?? deployment ?? ""));
-    const followed = new Set(sightings.flatMap((each) => (!each.isInput && hasSuccessor(each) ? each.texts : [])));
+    const comparedTexts = new Set(sightings.flatMap((each) => (!each.isInput && hasSuccessor(each) ? each.texts : [])));
     return (sighting) => {
       const { texts, planOf } = sighting;
       if (texts.some((text) => this.#found.has(text))) return "live";
-      const isFollowed = (hasSuccessor(sighting) || planOf === null) && texts.every((text) => followed.has(text));
-      // The audit itself fails while an old key opens anything.
+      const wasReplaced = (hasSuccessor(sighting) || planOf === null) && texts.every((text) => comparedTexts.has(text));
+      // An old passphrase counts as changed here, since the audit fails by itself while that key opens any file.
       const isRetired = texts.every((text) => this.#oldKeys.hasPassphrase(text));
-      return this.#isComplete && texts.length > 0 && (isFollowed || isRetired) ? "changed" : "unknown";
+      return this.#readAllInUse && texts.length > 0 && (wasReplaced || isRetired) ? "changed" : "unknown";
     };
   }
 
@@ -240,8 +240,8 @@ export class SecretList {
     this.#doubts.set(`${location} ${cause}`, [{ code: "secrets-incomplete", message, hint }, location]);
   }
 
-  #missed(): void {
-    this.#isComplete = false;
+  #missedOne(): void {
+    this.#readAllInUse = false;
   }
 }
 

@@ -1,4 +1,5 @@
 import { statSync } from "node:fs";
+import { credentialsIn } from "../../../config/backend.ts";
 import { readSavedBackend } from "../../../config/saved-backend.ts";
 import { about, TofucryptError } from "../../../core/errors.ts";
 import { givenPath } from "../../../core/given-path.ts";
@@ -9,15 +10,14 @@ import type { Deployment } from "../../../deployments/deployment.ts";
 import { discover } from "../../../inventory/finding/discover.ts";
 import { findFiles, nothingFound } from "../../../inventory/finding/find-files.ts";
 import type { Inventory } from "../../../inventory/inventory.ts";
-import { lastWritten, type StateRef } from "../../../inventory/reference.ts";
+import { lastWritten, type NotCovered, type StateRef } from "../../../inventory/reference.ts";
 import type { Container } from "../../../inventory/unpacking/containers.ts";
 import type { CopyExaminer } from "../copies.ts";
 import { withoutSecrets } from "../evidence.ts";
-import { credentialsIn } from "../exposure.ts";
 import { whyUnread } from "../result.ts";
 import type { SecretList } from "./list.ts";
 
-// What is exposed although it is no exposed file of the audit.
+// Secrets that are exposed in other places than the files under audit: the copies of `--exposed`, and `init`'s settings.
 
 type Dated = readonly [Container, Date | undefined];
 
@@ -29,14 +29,18 @@ export async function addNamed(
   location: string,
   call: Call,
 ): Promise<void> {
-  const gaps = examiner.gaps.length;
+  const gapsBefore = examiner.gaps.length;
   const name = withoutSecrets(location);
-  const copies = await copiesAt(inventory, location, call).catch((error) => Promise.reject(about(name, error)));
+  const copies = await copiesAt(inventory, location, examiner.gaps, call).catch((error) =>
+    Promise.reject(about(name, error)),
+  );
   let count = 0;
   for (const [container, time] of copies) {
     for (const result of await examiner.inContainer(container, "exposed")) {
       const { error, location } = result;
-      if (error)
+      if (result.status === "encrypted")
+        examiner.gaps.push({ location, reason: "is exposed, and was not opened", hint: "leave --no-keys out" });
+      else if (error)
         examiner.gaps.push({
           location,
           reason: `is exposed, and could not be opened: ${whyUnread(error)}`,
@@ -46,13 +50,18 @@ export async function addNamed(
       count++;
     }
   }
-  if (count === 0 && examiner.gaps.length === gaps)
+  if (count === 0 && examiner.gaps.length === gapsBefore)
     throw new TofucryptError("io", `${name}: no state or plan was found at this location of --exposed`, {
       hint: "name a file, a backup's folder, a URL, or a version as `tofucrypt history` lists it",
     });
 }
 
-async function copiesAt(inventory: Inventory, location: string, { signal }: Call): Promise<Dated[]> {
+async function copiesAt(
+  inventory: Inventory,
+  location: string,
+  gaps: NotCovered[],
+  { signal }: Call,
+): Promise<Dated[]> {
   const { site } = inventory;
   const path = isUrl(location) ? undefined : givenPath(site.folder, location, "a location").path;
   const kind = path && factsOf(path)?.kind;
@@ -63,6 +72,8 @@ async function copiesAt(inventory: Inventory, location: string, { signal }: Call
   if (path && kind === "file") return [onDisk(path)];
   const found = nothingFound();
   if (path && kind === "folder") await findFiles(inventory, path, found, { signal, wanted: () => true });
+  for (const [file, error] of found.unreadable) throw about(site.files.label(file), error);
+  gaps.push(...found.notExamined);
   // Only a folder with modules needs their backends.
   if (kind === "folder" && found.modules.length === 0)
     return [...found.files, ...found.containers, ...found.backups].map(onDisk);
