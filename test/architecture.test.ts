@@ -147,7 +147,7 @@ test("only the preflight chooses a key for a store", () => {
 });
 
 test("no code decides by the text of an error's message", () => {
-  const branching = /\.test\(\w+\.message\)|\berror\.message\.(includes|match)\(/;
+  const branching = /\.test\(\w+\.message\)|\bmessage\.(includes|match|startsWith|endsWith|replaceAll)\(/;
   // V8 tells a lack of memory, and S3 an object lock, only in their texts.
   assert.deepEqual(
     sources.filter(({ text }) => branching.test(text)).map(({ path }) => path),

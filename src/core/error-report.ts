@@ -1,4 +1,5 @@
 import { AccessDenied, ErrorAbout, type ErrorCode, TofucryptError } from "./errors.ts";
+import { Stopped } from "./findings.ts";
 import { outOfMemory } from "./system-error.ts";
 
 /** An error as plain data, which holds no secret. */
@@ -39,6 +40,8 @@ export function errorReport(error: unknown, ...labels: readonly (string | undefi
 
 function messageWithout(labels: readonly (string | undefined)[], error: TofucryptError): string {
   if (error instanceof ErrorAbout && labels.includes(error.subject)) return error.problem;
+  const [finding] = error instanceof Stopped ? error.findings : [];
+  if (finding?.locations.length === 1 && labels.includes(finding.locations[0])) return finding.message;
   if (error instanceof AccessDenied && error.resource && labels.includes(error.resource)) return "access denied to it";
   return error.message;
 }
