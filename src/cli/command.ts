@@ -3,6 +3,9 @@ import { type ErrorCode, TofucryptError } from "../core/errors.ts";
 import type { RunLocks } from "../core/run-locks.ts";
 import type { Terminal } from "./terminal.ts";
 
+// `cli` turns a command line into calls of `api`, and their results into text and an exit code. Each file in `commands/`
+// defines one `Command`. `parse.ts` chooses it, `main.ts` runs it, and all output goes through `terminal.ts`.
+
 export type Flags = Record<string, Options>;
 
 export interface Invocation<F extends Flags = Flags> {

@@ -77,7 +77,7 @@ export function sharedFlags(commands: CommandsByJob): (readonly [group: string, 
 }
 
 /** A command's own flags have no group, and come first. */
-export function flagsByGroup(flags: Flags): (readonly [group: string | undefined, Flags])[] {
+function flagsByGroup(flags: Flags): (readonly [group: string | undefined, Flags])[] {
   return [undefined, ...Object.values(FLAG_GROUPS)]
     .map(
       (group) => [group, Object.fromEntries(Object.entries(flags).filter(([, flag]) => flag.group === group))] as const,

@@ -84,7 +84,7 @@ export function removeDeclaration(editor: Editor, address: string): void {
   else editor.remove(path);
 }
 
-export function declarationPath(address: string): Path {
+function declarationPath(address: string): Path {
   const [kind = "", name = ""] = address.split(".");
   return kind === "var"
     ? [["variable", name]]
@@ -131,7 +131,7 @@ function pluginText(address: string, values: Readonly<Record<string, string>>): 
   return blockText(headerOf(address.split(".")), values);
 }
 
-export function variableText({ name, description, type, isSensitive, isEphemeral }: NewVariable): string {
+function variableText({ name, description, type, isSensitive, isEphemeral }: NewVariable): string {
   return blockText(`variable "${name}"`, {
     description: hclLiteral(description),
     type,

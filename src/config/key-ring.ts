@@ -10,7 +10,7 @@ export const PLAINTEXT = "plaintext";
 
 /** A method, with the key providers that feed it. */
 export interface RingKey {
-  /** That of its key provider, or its own where it does not have exactly one. */
+  /** Its key provider's name. With no provider or several, the method's own name. */
   readonly name: string;
   /** The method's address. */
   readonly method: string;

@@ -16,6 +16,10 @@ import { BlockSettings } from "./settings.ts";
 import { checkUndamaged, isModuleFile, parseSource } from "./source.ts";
 import { type AskVariable, type Origin, Variables } from "./variables.ts";
 
+// `config` reads what OpenTofu reads before it opens a state: a folder's files, its variables and TF_ENCRYPTION. From those
+// it evaluates the `encryption` and `backend` blocks. A value is evaluated only when a key or a backend needs it, so an
+// unset variable fails nothing else.
+
 export interface RootOptions {
   readonly module: () => Promise<Module>;
   readonly files: InputFiles;

@@ -20,7 +20,7 @@ export function checkLineEnds(source: Source): void {
   if (offset < 0 || !/#|\/\//.test(line)) return;
   throw errorAt(
     { source, offset },
-    "a carriage return without a line feed does not end a comment, so OpenTofu ignores what follows",
+    "a carriage return without a line feed does not end a comment, so all that follows is ignored",
     "save the file so that its lines end in LF or CRLF",
   );
 }

@@ -1,6 +1,6 @@
 export type Release = readonly [major: number, minor: number, patch: number];
 
-/** For a list of conditions such as ">= 1.6, < 2". One that we cannot read rules nothing out. */
+/** Whether a release meets conditions such as ">= 1.6, < 2". A condition that we cannot read counts as met. */
 export function meets(release: Release, limit: string): boolean {
   return limit.split(",").every((condition) => {
     const [, operator = "=", number] = /^\s*(~>|[<>!]=|[<>=])?\s*v?(\d+(?:\.\d+){0,2})\s*$/.exec(condition) ?? [];

@@ -2,6 +2,9 @@ import type { Arguments, Values } from "./arguments.ts";
 import type { Primitives } from "./primitives/contract.ts";
 import type { Secret } from "./secret.ts";
 
+// `core` has what every other folder may use: errors, limits, findings, secrets and the cryptographic primitives. It also
+// has the two contracts. This file is the one for key providers and methods, and `store.ts` the one for backends.
+
 export type Environment = Readonly<Record<string, string | undefined>>;
 
 export interface Call {

@@ -26,14 +26,14 @@ export async function privatePlace(env: Environment, needed: number): Promise<{ 
   return { parent: all[0] as string, inMemory: false };
 }
 
-interface Wish {
+interface FolderRequest {
   readonly prefix: string;
   readonly env: Environment;
   readonly needed: number;
 }
 
 /** In memory if possible. */
-export async function makePrivateFolder({ prefix, env, needed }: Wish): Promise<string> {
+export async function makePrivateFolder({ prefix, env, needed }: FolderRequest): Promise<string> {
   const { parent } = await privatePlace(env, needed);
   return mkdtemp(join(parent, prefix)).catch((error) => Promise.reject(ioError(`make a folder in ${parent}`, error)));
 }

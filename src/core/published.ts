@@ -1,6 +1,6 @@
 import { decodeJson, isRecord } from "./json.ts";
 
-/** Of a state that `output --format state` printed. With it, `push` does not take one for a version of the real state. */
+/** The lineage of what `output --format state` prints. It keeps `push` from taking that for a version of the real state. */
 export const PUBLISHED_LINEAGE = "tofucrypt-outputs";
 
 /** Whether it holds only outputs that the user chose to publish, none of them sensitive. Its readers have no key. */

@@ -24,7 +24,7 @@ export interface Store {
   written?(name: string, call: Call): Promise<Date | undefined>;
   /** Whether a write to this state was cut off and awaits a repair under its lock. */
   interrupted?(name: string): Promise<boolean>;
-  /** Without taking the lock: throws what `lock` is sure to throw, and gives its sure notes. */
+  /** Without taking the lock: throws the error that `lock` would certainly throw, or gives the notes that it would. */
   rehearseLock?(name: string): Promise<readonly string[]>;
   /** For a dry run: throws what `replace` is sure to throw for these bytes, such as that they are too many. */
   rehearseWrite?(name: string, bytes: Uint8Array): Promise<void>;
@@ -119,7 +119,7 @@ export interface History {
   readVersion(name: string, id: string, call: Call, length?: number): Promise<Uint8Array | undefined>;
   /** What keeps copies of the state that can be neither read nor deleted, as in "soft delete, until 2030-01-01". */
   outOfReach?(name: string, call: Call): Promise<Keeper | undefined>;
-  /** Refuses the current version. Resolves to what keeps the version alive, such as soft delete, if anything does. */
+  /** Refuses the current version. Resolves to the retention feature, such as soft delete, that still holds the version. */
   deleteVersion(name: string, id: string, call: Call): Promise<string | undefined>;
   /** The names of a state's archive copies. */
   archives(name: string, call: Call): Promise<string[]>;
@@ -149,7 +149,7 @@ export interface Orphans {
   lift(name: string, id: string, call: LockCall): Promise<void>;
 }
 
-/** For a store that tells a lock's holder to a read. */
+/** For a store in which a lock's holder can be read without requesting the lock. */
 export function withOrphans(orphans: Orphans): Pick<Store, "orphans" | "heldBy"> {
   return { orphans, heldBy: async (name, call) => (await orphans.holders(name, call))?.[0] };
 }

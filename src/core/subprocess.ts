@@ -7,7 +7,7 @@ import { systemCode } from "./system-error.ts";
 
 const MAX_STDERR_BYTES = 64 * 1024;
 const STDERR_LINES_SHOWN = 8;
-const LAST_WORDS_MS = 200;
+const STDERR_GRACE_MS = 200;
 
 export interface Subprocess extends Pick<PluginContext, "folder" | "env" | "timeoutMs"> {
   /** As messages name it, such as "the external program". */
@@ -23,7 +23,7 @@ export interface Subprocess extends Pick<PluginContext, "folder" | "env" | "time
   readonly hide?: ((stderr: string) => string) | undefined;
 }
 
-/** The program ran to its end and said no, as opposed to not starting, hanging or babbling. */
+/** The program ran, and exited with a status other than 0. */
 export class ProgramExit extends TofucryptError {}
 /** There is no such program. */
 export class ProgramMissing extends TofucryptError {}
@@ -87,7 +87,7 @@ export async function runProgram(
       size.stderr += chunk.length;
     });
     // What it leaves running, such as a tunnel, may keep its pipes open for good.
-    if (isTree) child.on("exit", () => setTimeout(() => child.stderr?.destroy(), LAST_WORDS_MS).unref());
+    if (isTree) child.on("exit", () => setTimeout(() => child.stderr?.destroy(), STDERR_GRACE_MS).unref());
     child.on("close", (status, killedBy) => {
       finish();
       if (status === 0) resolve({ stdout: Buffer.concat(stdout), stderr: Buffer.concat(stderr).toString() });

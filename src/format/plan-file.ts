@@ -11,8 +11,6 @@ export function moduleFolder(calls: readonly string[]): string {
   return `tfconfig/m-${calls.join(".")}/`;
 }
 
-export const ROOT_MODULE: string = moduleFolder([]);
-
 export const PLAN = {
   version: 1,
   variables: 2,

@@ -9,6 +9,10 @@ import { damaged, type Identity, identityOf, type Members, membersOf, stringMemb
 import { explainNotJson, explainOtherJson } from "./near-miss.ts";
 import { checkPlanArchive, isZip } from "./plan-archive.ts";
 
+// `format` reads and writes states, plans and their envelopes as bytes. It needs no key and no configuration. Every file
+// enters through `recognise`, which says what it is. `envelope.ts` has OpenTofu's encrypted form, and `key-group.ts` and
+// `archive-copy.ts` have the two formats of our own.
+
 const STATE_MEMBERS = /^(version|terraform_version|serial|outputs|resources|check_results|modules|backend|remote)$/;
 
 /** A state or a plan in the clear. Its bytes pass through untouched; they are never parsed and written again. */

@@ -1,5 +1,9 @@
 import type { Functions } from "./functions/contract.ts";
 
+// `hcl` parses and evaluates HCL with the same results as OpenTofu, since one different byte gives another key. `syntax/`
+// reads and edits text, `evaluation/` computes values, and `functions/` has the built-in functions. It knows nothing of
+// encryption.
+
 export { applyConstraint, parseTypeConstraint, type TypeConstraint } from "./constraints.ts";
 export { convert, setOf } from "./convert.ts";
 export { Unsupported, ValueError } from "./errors.ts";

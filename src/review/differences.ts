@@ -55,16 +55,16 @@ export class Comparer {
   compare(before: Data, after: Data): { attributes: string[]; values?: ValueChange[] } {
     const isWhole = before === null || after === null;
     const found = isWhole && !this.#withValues ? [] : [...differences(before, after, "", false)];
-    const attributes = found.flatMap(({ path, isKept }) => (isKept || path === "" ? [] : this.#admit(path)));
+    const attributes = found.flatMap(({ path, isKept }) => (isKept || path === "" ? [] : this.#withinLimit(path)));
     if (!this.#withValues) return { attributes };
     const values = found.flatMap((difference) => [...spread(difference)]);
     return {
       attributes,
-      values: values.map((difference) => ({ ...valueChange(difference), path: this.#admit(difference.path) })),
+      values: values.map((difference) => ({ ...valueChange(difference), path: this.#withinLimit(difference.path) })),
     };
   }
 
-  #admit(path: string): string {
+  #withinLimit(path: string): string {
     this.#size += path.length;
     checkSize("its summary", this.#size, MAX_SUMMARY_BYTES);
     return path;
@@ -77,7 +77,8 @@ function* differences(before: Data, after: Data, path: string, isElement: boolea
     for (const key of keysOf(before, after)) {
       const [a, b] = [before.get(key) ?? null, after.get(key) ?? null];
       if (!isSame(a, b)) yield* differences(a, b, extendPath(path, key), false);
-      else if (isElement && isTelling(a)) yield { path: extendPath(path, key), before: a, after: b, isKept: true };
+      else if (isElement && identifiesElement(a))
+        yield { path: extendPath(path, key), before: a, after: b, isKept: true };
     }
   } else if (isList(before) && isList(after)) {
     for (const [i, j] of align(before.map(fingerprint), after.map(fingerprint))) {
@@ -107,7 +108,7 @@ function isShortList(value: Data): boolean {
   return isList(value) && value.length <= SHORT_LIST && value.every(fitsLine);
 }
 
-function isTelling(value: Data): boolean {
+function identifiesElement(value: Data): boolean {
   return isList(value)
     ? value.length > 0 && isShortList(value)
     : isPlain(value) && value !== null && value !== "" && value !== false;

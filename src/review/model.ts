@@ -3,7 +3,9 @@ import type { Data, Step } from "./data.ts";
 import type { Schema, SchemaSource } from "./schemas/schema.ts";
 import type { Type } from "./types.ts";
 
-// What a state and a plan hold. Readers give it bare, and `masking` gives it back with sensitive values wrapped.
+// `review` shows what a plan changes and what a state holds, with no provider and no `tofu`. `read-plan.ts` and
+// `read-state.ts` turn decrypted bytes into the types in this file, with the help of `schemas/`. `masking/` then wraps
+// each value that may not be seen. Summaries, differences and the JSON of `tofu show -json` are made from the masked copy.
 
 export type Path = readonly Step[];
 
@@ -109,10 +111,6 @@ export interface Plan {
   readonly prior: State;
   /** What it holds besides, of which we read only the count. */
   readonly unread: Readonly<Record<"deferred" | "invocations", number>>;
-}
-
-export function isReplacement({ operations }: Pick<ResourceChange, "operations">): boolean {
-  return operations.length > 1;
 }
 
 /** Tells one object from all others in a file. */

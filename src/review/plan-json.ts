@@ -99,7 +99,7 @@ export function stateJsonOf(bare: State, masked: State): JudgedJson {
   return differences.judge(stateDocument(masked), masked.objects);
 }
 
-/** All in which our JSON could differ from OpenTofu's. */
+/** Collects each way in which our JSON could differ from OpenTofu's. */
 class Differences {
   readonly missing = new Set<string>();
   readonly #uncertain = new Map<string, PlanJson["uncertain"][number]>();
@@ -107,7 +107,7 @@ class Differences {
   #size = 0;
 
   add(address: string, steps: readonly Step[], reason: string): void {
-    const path = this.#admit(address, steps);
+    const path = this.#pathWithinLimit(address, steps);
     this.#uncertain.set(`${address} ${path}`, { address, path, reason });
   }
 
@@ -148,7 +148,9 @@ class Differences {
       if (value instanceof Doubtful && address) this.add(address, steps, "it may be a number or a string");
       if (value instanceof Sensitive) {
         if (!(value instanceof KeyValue))
-          this.#masked.add(address ? placeOf({ address, path: this.#admit(address, steps) }) : pathText(steps));
+          this.#masked.add(
+            address ? placeOf({ address, path: this.#pathWithinLimit(address, steps) }) : pathText(steps),
+          );
       } else if (typeof value === "object" && value !== null) {
         for (const [step, part] of value.constructor === Object ? Object.entries(value) : partsOf(value as Data)) {
           steps.push(step);
@@ -177,7 +179,7 @@ class Differences {
       masked: this.#masked.size > 0,
       maskedMore: Array.from(reasons, ([address, reason]) => ({ address, reason })),
     };
-    // One attribute says more than a whole resource does.
+    // Doubts about one attribute are named first, since they are more exact than those about a whole resource.
     const doubts = uncertain.toSorted((a, b) => Number(a.path === "") - Number(b.path === ""));
     const lacks = Array.from(this.missing, (field) => `${field} is missing`);
     const said = [...new Set(doubts.map((one) => `${placeOf(one)}: ${one.reason}`)), ...lacks];
@@ -202,7 +204,7 @@ class Differences {
     return { result, concerns };
   }
 
-  #admit(address: string, steps: readonly Step[]): string {
+  #pathWithinLimit(address: string, steps: readonly Step[]): string {
     const path = pathText(steps);
     this.#size += address.length + path.length;
     checkSize("its summary", this.#size, MAX_SUMMARY_BYTES);
@@ -210,7 +212,7 @@ class Differences {
   }
 }
 
-/** It ends at the attribute. Further down, a map's keys may be secret. */
+/** Names a place only as far as its attribute, since a map's keys further down may be secret. */
 function placeOf({ address, path }: { address: string; path: string }): string {
   return [address, /^[\w-]+/.exec(path)?.[0] ?? []].flat().join(".");
 }

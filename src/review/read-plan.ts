@@ -186,7 +186,7 @@ function readOutput(output: Message, values: ValueReader): OutputChange {
   return { name: output.text(1), operations, before: sides[0].value, ...sides[1], sensitive: output.number(3) !== 0 };
 }
 
-/** It ends before a step that is no name or index, so it then covers the whole collection. */
+/** A path is cut at a step that is no name or index, such as a set's element. It then covers the whole collection. */
 function readPath(path: Message, values: ValueReader): Path {
   const steps: Step[] = [];
   for (const step of path.messages(1)) {

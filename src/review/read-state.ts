@@ -136,7 +136,7 @@ function bare(stored: Data, type: Type): Data {
   return pair ? bare(pair.value, pair.type) : mapParts(stored, (part, step) => bare(part, typeAt(type, step)));
 }
 
-/** It ends before a step that is no name or index, so it then covers the whole collection. */
+/** A path is cut at a step that is no name or index, such as a set's element. It then covers the whole collection. */
 function pathOf(steps: Data): Path {
   const path: Step[] = [];
   for (const step of listOf(steps, "sensitive attributes")) {

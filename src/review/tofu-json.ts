@@ -121,8 +121,8 @@ function outputChange({ name, operations, before, value, sensitive }: OutputChan
 
 /** An object's type names its keys, so the type of a value with a masked part is left out. */
 export function outputValue({ name, value, type, sensitive, deprecated }: Output): [string, Fields] {
-  const isTelling = isList(type) && hasMask(value);
-  return [name, { sensitive, deprecated, ...(isKnown(value) && { type: isTelling ? undefined : type, value }) }];
+  const revealsKeys = isList(type) && hasMask(value);
+  return [name, { sensitive, deprecated, ...(isKnown(value) && { type: revealsKeys ? undefined : type, value }) }];
 }
 
 function moduleTree<T extends ResourceObject>(objects: readonly T[], more: (object: T) => Fields): Fields {

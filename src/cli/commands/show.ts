@@ -44,10 +44,10 @@ export const show = defineCommand({
   async run(invocation) {
     const { flags, operands, words, terminal } = invocation;
     // Whoever spells the flag as for `tofu` expects its JSON, and a policy would find nothing to refuse in ours.
-    const isTofus = flags.json && words.some((word) => /^-json(=|$)/.test(word));
-    if (isTofus && (flags.format ?? "plan-json") !== "plan-json")
+    const wantsTofuJson = flags.json && words.some((word) => /^-json(=|$)/.test(word));
+    if (wantsTofuJson && (flags.format ?? "plan-json") !== "plan-json")
       throw usageError("-json and --format differ", "give one of them");
-    const format = isTofus ? "plan-json" : chooseFormat(flags, "text");
+    const format = wantsTofuJson ? "plan-json" : chooseFormat(flags, "text");
     if (operands.length > 1 && operands.includes("-"))
       throw usageError("standard input cannot be one of several plans", "save it to a file");
     const location = operands[0] as string;

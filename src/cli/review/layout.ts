@@ -60,7 +60,7 @@ function markdown({ headline, facts, sections }: Page): string[] {
   ];
 }
 
-/** A name counts for more than any value, so names get room first, and values what is left. */
+/** A page cut to fit a pull request's comment. Names get room first, and values get what is left. */
 function comment({ headline, facts, sections }: Page): string[] {
   const footer = fenced("text", facts.map(shortened));
   let room = COMMENT_BYTES - RESERVED_BYTES - sizeOf(footer);

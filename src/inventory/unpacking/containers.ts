@@ -18,7 +18,7 @@ export type Container = { readonly label: string } & (
   | Pick<StateRef, "read" | "claim">
 );
 
-/** What a file that begins with `head` is to a search. "state" stands for plans and envelopes too, even damaged ones. */
+/** Whether a file is a state, may contain one, or neither. "state" stands for plans and envelopes too, even damaged ones. */
 export async function roleOf(
   head: Uint8Array,
   readAll: () => Promise<Uint8Array>,

@@ -5,9 +5,9 @@ import { misfitsIn } from "../schemas/schema.ts";
 import type { Type } from "../types.ts";
 import { Marks } from "./marks.ts";
 
-// A provider's schema says which attributes are sensitive, and a file records that only in part. No release number shows
-// that it did: a newer release leaves the objects that it does not touch as an older one wrote them. So a value is shown
-// only on the word of a schema, or of an object that this very plan has planned.
+// A provider's schema says which attributes are sensitive. Only newer releases copy those marks into a file, and they leave
+// the objects that they do not touch as an older release wrote them. So a missing mark proves nothing. A value is shown
+// only if a schema says that it is harmless, or an object of the same type that this plan has just planned does.
 
 /** One of the values that an object has in the file under review. */
 export interface Version {

@@ -58,7 +58,7 @@ export class Masker {
     );
   }
 
-  /** Marks what is doubtful, and the copies of secrets. What stood earlier in a copy's place was likely a secret too. */
+  /** Marks the doubtful values, and the copies of secrets. The mark covers that place in every version of the object. */
   #extend(secrets: Secrets): void {
     this.#secrets = secrets;
     for (const { id, value, doubt } of this.#versions) {
@@ -77,7 +77,7 @@ export class Masker {
     return this.#doubts.get(id);
   }
 
-  /** One of the versions. The names of its attributes come from the provider, so they always stay. */
+  /** Masks one of the versions. The names of its attributes come from the provider, so they always stay. */
   version(id: string, value: Data, type?: Type): Data {
     const marks = this.marksOf(id);
     const isCovered = marks.covers(value);
@@ -88,12 +88,12 @@ export class Masker {
     );
   }
 
-  /** An output or a variable that is among the versions. */
+  /** Masks an output or a variable that is among the versions. */
   named(id: typeof OUTPUTS | typeof VARIABLES, name: string, value: Data): Data {
     return (this.version(id, new Map([[name, value]])) as Map<string, Data>).get(name) as Data;
   }
 
-  /** Any other value, such as a message or a constant in the configuration. */
+  /** Masks any other value, such as a message or a constant in the configuration. */
   loose(value: Data, isSensitive = false, name = ""): Data {
     const marks = isSensitive && !this.#masking.showSensitive ? WHOLE : undefined;
     return this.#part(new Map([[name, value]]), name, value, undefined, marks, this.#secrets);

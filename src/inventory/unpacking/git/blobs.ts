@@ -55,7 +55,10 @@ const FEW_TEXTS = 4;
 const LONGEST_HEADER = 100;
 const LFS_POINTER = { start: Buffer.from("version https://git-lfs."), mostBytes: 1024 };
 
-/** What the blobs of every commit hold. Each is read once, and its start is searched for `texts` too. Throws "io" at the end, if git could not read it all. */
+/**
+ * Yields the states and plans in the blobs of every commit. Each blob is read once, and its start is searched for `texts`
+ * too. Throws "io" at the end, if git could not read it all.
+ */
 export async function* searchHistory(
   repository: Repository,
   isWanted: (path: string) => boolean,
@@ -75,11 +78,11 @@ export async function* searchHistory(
     tips.flatMap(({ name, commit }) => (/^refs\/(?!stash)/.test(name) ? [] : `${commit}\n`)).join(""),
   );
   const added = newBlobs(changes.child.stdout, tips, sightings, (blob, path) => isWanted(path) && isInShard(blob));
-  // Each way in which this fails ends one of the programs, and that gives the reason.
+  // If the pipe fails, one of the programs has failed, and its error is reported below.
   const feeding = pipeline(added, contents.child.stdin as Writable).catch(() => {});
   try {
     yield* readBlobs(new ByteReader(contents.child.stdout), sightings, finderOf(texts), repository);
-    // The last that failed by itself made those before it fail.
+    // When a program fails, those that feed it fail too. So the last failure in the pipe is the cause.
     for (const { failure } of all.toReversed()) {
       const error = await failure;
       repository.signal?.throwIfAborted();
@@ -101,7 +104,7 @@ async function* newBlobs(
   sightings: Sightings,
   isWanted: (blob: string, path: string) => boolean,
 ): AsyncGenerator<string> {
-  // Only the commits that are still to come.
+  // The tips that reach each commit. A commit is dropped once it has been read.
   const reach = new Map<string, bigint>();
   const extend = (commit: string, bits: bigint): unknown => reach.set(commit, union(reach.get(commit), bits));
   for (const [i, { commit }] of tips.entries()) extend(commit, 1n << BigInt(i));

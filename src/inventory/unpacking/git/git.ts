@@ -15,7 +15,7 @@ export interface GitPlace extends Call {
 
 export interface GitProcess {
   readonly child: ChildProcessByStdio<Writable | null, Readable, Readable>;
-  /** Resolves when it has ended: to git's own words if it failed. */
+  /** Resolves when git has ended. If it failed, the result is an error with git's message. */
   readonly failure: Promise<TofucryptError | undefined>;
 }
 

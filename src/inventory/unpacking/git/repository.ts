@@ -8,7 +8,7 @@ export interface Repository extends GitPlace {
   readonly isShallow: boolean;
 }
 
-/** Stands for a ref, for a commit that only the reflog keeps. */
+/** Given in place of a ref's name, for a commit that only the reflog keeps. */
 export const REFLOG = "the reflog";
 /** More would not fit a command line. They are still searched, as commits of the reflog. */
 const MOST_STASHES = 200;
