@@ -1,11 +1,22 @@
 import assert from "node:assert/strict";
 import { readFileSync, utimesSync } from "node:fs";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { describe, test } from "node:test";
-import { loadEncryption, scrub } from "tofucrypt";
+import { history, loadEncryption, scrub } from "tofucrypt";
 import { sealWith } from "./support/engine.ts";
 import { gcm } from "./support/groups.ts";
-import { assertRefused, folderWith, jsonLines, ok, ROOT, snapshot, tofucrypt, writeFiles } from "./support/run.ts";
+import {
+  assertRefused,
+  BASE_ENV,
+  folderWith,
+  jsonLines,
+  ok,
+  ROOT,
+  snapshot,
+  tofucrypt,
+  writeFiles,
+} from "./support/run.ts";
 import { bothTargets, keyed, literalMethod, planArchive, state, terraform } from "./support/samples.ts";
 
 const NAME = "terraform.tfstate";
@@ -22,11 +33,16 @@ async function project(files, main = keyed(1, ENFORCED)) {
   const cwd = folderWith({ "main.tf": main, [NAME]: await under(1, state()), ...files });
   for (const name of Object.keys(files)) utimesSync(join(cwd, name), WRITTEN, WRITTEN);
   const to = (line) => tofucrypt(line.split(" "), { cwd });
+  const options = { dir: cwd, env: BASE_ENV };
   return {
     cwd,
     to,
     copies: () => Object.entries(snapshot(cwd)).filter(([name]) => name.startsWith(ARCHIVE)),
-    archived: async () => jsonLines(await ok(to("history --json"))).filter(({ archived }) => archived),
+    archived: async () => (await Readable.from(history(".", options)).toArray()).filter(({ archived }) => archived),
+    async scrubbed() {
+      const results = await Readable.from(scrub(options)).toArray();
+      assert.equal(results.at(-1).counts.failed, 0);
+    },
   };
 }
 
@@ -47,12 +63,16 @@ describe("an archive copy", { concurrency: 2 }, () => {
     assert.match((await ok(to("migrate"))).out, /3 rekeyed/);
     writeFiles(cwd, { "main.tf": keyed(3) });
     assert.deepEqual(await facts(), expected);
+    assert.deepEqual(
+      jsonLines(await ok(to("history --json"))).filter(({ archived }) => archived),
+      await archived(),
+    );
     assert.match((await ok(to("history"))).out, /2020-02-03T04:05:06Z.*was plaintext, not authenticated/);
   });
 
   test("gives its original to decrypt, diff, push and restore, which say that nobody authenticated it", async () => {
-    const { cwd, to, copies } = await project({ [`${NAME}.backup`]: PLANTED });
-    await ok(to("scrub --yes"));
+    const { cwd, to, copies, scrubbed } = await project({ [`${NAME}.backup`]: PLANTED });
+    await scrubbed();
     const [[path, bytes]] = copies();
     writeFiles(cwd, { downloaded: bytes });
     for (const location of [path, "downloaded", `.@${NAME}.backup`]) {
@@ -69,8 +89,8 @@ describe("an archive copy", { concurrency: 2 }, () => {
   });
 
   test("never passes for a state, whichever command made it", async () => {
-    const { cwd, to, copies } = await project({ [`${NAME}.backup`]: PLANTED, next: state({ serial: 9 }) });
-    await ok(to("scrub --yes"));
+    const { cwd, to, copies, scrubbed } = await project({ [`${NAME}.backup`]: PLANTED, next: state({ serial: 9 }) });
+    await scrubbed();
     writeFiles(cwd, { [NAME]: PLANTED });
     const backups = folderWith();
     await ok(to(`backup -o ${backups}`));
@@ -95,12 +115,12 @@ describe("an archive copy", { concurrency: 2 }, () => {
   });
 
   test("stays a copy where it is re-keyed or scrubbed under another name", async () => {
-    const { cwd, to, copies, archived } = await project({ [`${NAME}.backup`]: PLANTED });
-    await ok(to("scrub --yes"));
+    const { cwd, to, copies, archived, scrubbed } = await project({ [`${NAME}.backup`]: PLANTED });
+    await scrubbed();
     const [[, bytes]] = copies();
     writeFiles(cwd, { "main.tf": withFallback(2, 1), [`${NAME}.7.backup`]: bytes, "moved.tfstate": bytes });
     await ok(to(`rotate ${NAME} moved.tfstate`));
-    await ok(to("scrub --yes"));
+    await scrubbed();
     assert.deepEqual(
       (await archived()).map(({ origin }) => origin.was),
       ["plaintext", "plaintext"],
@@ -110,10 +130,10 @@ describe("an archive copy", { concurrency: 2 }, () => {
 
   test("of a plan or of damaged bytes is audited and re-keyed, and comes back only with --raw", async () => {
     for (const original of [planArchive(), Buffer.from("{ not a state")]) {
-      const { cwd, to, copies } = await project({ next: state({ serial: 9 }) });
+      const { cwd, to, copies, scrubbed } = await project({ next: state({ serial: 9 }) });
       if (original[0] === 0x50) {
         writeFiles(cwd, { [`${NAME}.backup`]: original });
-        await ok(to("scrub --yes"));
+        await scrubbed();
       } else {
         writeFiles(cwd, { [NAME]: original });
         await ok(to("push next --allow-other-lineage"));
@@ -163,8 +183,8 @@ describe("an archive copy", { concurrency: 2 }, () => {
   });
 
   test("is counted in a report, and listed only where it needs attention", async () => {
-    const { cwd, to } = await project({ [`${NAME}.backup`]: PLANTED, [`${NAME}.7.backup`]: PLANTED });
-    await ok(to("scrub --yes"));
+    const { cwd, to, scrubbed } = await project({ [`${NAME}.backup`]: PLANTED, [`${NAME}.7.backup`]: PLANTED });
+    await scrubbed();
     for (const line of ["audit", "audit --format html"]) {
       // The page's evidence has a digest for every file.
       const [out] = (await ok(to(line))).out.split("SHA-256 of");

@@ -1,11 +1,13 @@
 import assert from "node:assert/strict";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { describe, test } from "node:test";
-import { sentenceOf } from "../src/core/findings.ts";
+import { fails, sentenceOf } from "../src/core/findings.ts";
+import { audit, list, migrate, rotate } from "../src/index.ts";
 import { auditIn, migrateIn, rotateIn, sealWith } from "./support/engine.ts";
 import { needs } from "./support/platform.mjs";
-import { CHECKOUT, folderWith, jsonLines, ok, snapshot, tofucrypt } from "./support/run.ts";
+import { BASE_ENV, CHECKOUT, folderWith, jsonLines, ok, snapshot, tofucrypt } from "./support/run.ts";
 import { bothTargets, keyed, literalMethod, state, target, terraform, UNENCRYPTED } from "./support/samples.ts";
 
 // What a run says of the states that it did not reach, and of those who read the states that it did.
@@ -30,22 +32,34 @@ describe("not covered", { concurrency: 2 }, () => {
     "cloud/atmos.yaml": "",
     "cdk/cdktf.json": "{}",
   };
+  const gapsIn = ({ notCovered, findings }) => [
+    notCovered.map(({ location }) => location),
+    findings.flatMap(({ code, locations }) => (code === "not-covered" ? locations : [])),
+  ];
   for (const [name, text] of Object.entries(guesses)) {
     test(`${name} fails every batch command but list, which do the rest`, async () => {
-      const cwd = folderWith({ ...COVERED, [name]: text });
-      for (const [command, expected] of Object.entries({ audit: 2, migrate: 1, rotate: 1, list: 0 })) {
-        const result = await tofucrypt([command, "--json"], { cwd });
-        const summary = jsonLines(result).at(-1);
-        const noted = summary.findings.flatMap(({ code, locations }) => (code === "not-covered" ? locations : []));
-        assert.deepEqual([summary.notCovered.map(({ location }) => location), noted], [[name], [name]]);
-        assert.deepEqual([result.status, summary.files, summary.counts?.failed ?? 0], [expected, 1, 0]);
-        if (command === "audit") assert.equal(summary.unusedFallbacks, null);
-        if (command !== "list") await ok(tofucrypt([command, "--accept", "not-covered"], { cwd }));
+      const dir = folderWith({ ...COVERED, [name]: text });
+      for (const job of [audit, migrate, rotate, list]) {
+        const summaryOf = async (more) => (await Readable.from(job({ dir, env: BASE_ENV, ...more })).toArray()).at(-1);
+        const stops = ({ findings }) => findings.filter((finding) => fails(finding, false)).length;
+        const summary = await summaryOf({});
+        assert.deepEqual(gapsIn(summary), [[name], [name]]);
+        assert.deepEqual([stops(summary), summary.files, summary.counts?.failed ?? 0], [job === list ? 0 : 1, 1, 0]);
+        if (job === audit) assert.deepEqual([summary.passed, summary.unusedFallbacks], [false, null]);
+        if (job !== list) assert.equal(stops(await summaryOf({ accept: ["not-covered"] })), 0);
       }
-      const { status, out } = await tofucrypt(["audit", "--format", "html"], { cwd });
-      assert.deepEqual([status, out.includes(name)], [2, true]);
     });
   }
+
+  test("each command's exit code says so, and the page names every such file", async () => {
+    const cwd = folderWith({ ...COVERED, ...guesses });
+    for (const [command, expected] of Object.entries({ audit: 2, migrate: 1, rotate: 1, list: 0 })) {
+      assert.equal((await tofucrypt([command, "--json"], { cwd })).status, expected);
+      if (command !== "list") await ok(tofucrypt([command, "--accept", "not-covered"], { cwd }));
+    }
+    const { status, out } = await tofucrypt(["audit", "--format", "html"], { cwd });
+    assert.deepEqual([status, Object.keys(guesses).filter((name) => !out.includes(name))], [2, []]);
+  });
 
   test("a Terragrunt unit or stack is a note where a flag left it out, and a failure without terragrunt", async () => {
     const cwd = folderWith({
