@@ -95,7 +95,7 @@ export function areSeveral(locations: readonly string[], options: ReviewOptions)
   return withRun(
     options,
     "working",
-    async (run) => locations.length > 1 || isFolderOfPlans(run, locations[0] as string),
+    async (run) => locations.length > 1 || isFolderOfPlans(run, locations[0] as string, options),
   );
 }
 

@@ -129,7 +129,7 @@ async function causeOf(ref: StateRef, error: unknown): Promise<unknown> {
   const engine = await deployment.keys(ref.claim.workspace).catch(() => undefined);
   if (!engine?.settings.absent) return error;
   return new TofucryptError("config", "no root module is known for it, so its key is unknown", {
-    hint: "choose its module with -C, name it or its folder after the module, or give --passphrase-env or --config. A module among the plans counts only if git tracks it",
+    hint: "choose its module with -C, name it or its folder after the module, or give --passphrase-env or --config. A module that may have been downloaded counts only once git tracks it",
   });
 }
 

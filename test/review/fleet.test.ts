@@ -24,6 +24,14 @@ async function fleet(...paths) {
     ...Object.fromEntries(await Promise.all(paths.map(async (path, i) => [path, await sealed(i + 1, contents[i])]))),
   });
 }
+/** As `fleet`, in a checkout that tracks the modules. */
+async function checkout(...paths) {
+  const cwd = await fleet(...paths);
+  execFileSync("git", ["init", "-q"], { cwd });
+  execFileSync("git", ["add", "*/main.tf"], { cwd });
+  return cwd;
+}
+const env = { PATH: process.env.PATH };
 const IN_PLACE = ["live/dev/db/tfplan", "live/prod/db/plan.out", "live/net/out/net.tfplan"];
 const COLLECTED = ["plans/dev/db/tfplan", "plans/live/prod/db/tfplan.tfplan", "plans/net.tfplan"];
 
@@ -38,12 +46,12 @@ for (const [what, paths, operands] of [
   ["collected under their modules' paths and names", COLLECTED, ["plans"]],
 ]) {
   test(`plans ${what} each open with their own key, and destroys come first`, async () => {
-    const cwd = await fleet(...paths);
+    const cwd = await checkout(...paths);
     writeFiles(cwd, {
       "live/net/terraform.tfstate": await sealed(3, state()),
       "live/net/copy": await sealed(3, state()),
     });
-    const { status, out } = await tofucrypt(["show", ...operands, "--detailed-exitcode"], { cwd });
+    const { status, out } = await tofucrypt(["show", ...operands, "--detailed-exitcode"], { cwd, env });
     assert.equal(status, 2);
     assert.equal(
       out,
@@ -127,25 +135,34 @@ test("one plan that does not open fails the command, which then prints no review
   assertRefused(await tofucrypt(["show", "plans", "-json"], { cwd }), 1, /is of one plan/);
 });
 
-test("a single plan finds the module that it is named after, but none that came with it", async () => {
-  const cwd = await fleet(...COLLECTED);
-  assert.match((await ok(tofucrypt(["show", COLLECTED[1]], { cwd }))).out, /2 to destroy/);
-  const program = JSON.stringify([
-    process.execPath,
-    "-e",
-    `require("fs").writeFileSync(${JSON.stringify(join(cwd, "ran"))}, "")`,
-  ]);
-  const own = terraform(
-    `method "external" "a" {\nencrypt_command = ${program}\ndecrypt_command = ${program}\n}\nplan { method = method.external.a }`,
-  );
-  writeFiles(cwd, {
-    "artifact/app/main.tf": own,
-    "artifact/app/tfplan": await sealed(1, CREATE),
-    "artifact/app.tfplan": await sealed(1, CREATE),
-  });
-  for (const path of ["artifact/app/tfplan", "artifact/app.tfplan"])
-    assert.notEqual((await tofucrypt(["show", path], { cwd })).status, 0);
-  assert.ok(!existsSync(join(cwd, "ran")));
+test("a plan finds the module that it is named after, but none that came with it", async () => {
+  for (const make of [fleet, checkout]) {
+    const cwd = await make(...COLLECTED);
+    const show = (...locations) => tofucrypt(["show", ...locations], { cwd, env });
+    assert.match((await ok(show(COLLECTED[1]))).out, /2 to destroy/);
+    const ran = join(cwd, "ran");
+    const program = JSON.stringify([process.execPath, "-e", `require("fs").writeFileSync(${JSON.stringify(ran)}, "")`]);
+    const own = terraform(`method "external" "a" {
+      encrypt_command = ${program}
+      decrypt_command = ${program}
+    }
+    plan { method = method.external.a }
+    state { method = method.external.a }`);
+    const created = await sealed(1, CREATE);
+    writeFiles(cwd, {
+      ...{ "artifact/app/main.tf": own, "artifact/app/tfplan": created, "artifact/app.tfplan": created },
+      ...{ "artifact/app/.gitkeep": "", "artifact/app/terraform.tfstate": await sealed(1, state()) },
+      ...{ "plans/dev/db/main.tf": own, "plans/dev/terragrunt.hcl": "" },
+    });
+    const attempts = [["artifact/app/tfplan"], ["artifact/app.tfplan"], ["artifact"], ["artifact/app.tfplan", "plans"]];
+    if (make === checkout) {
+      execFileSync("git", ["add", "artifact/app/.gitkeep"], { cwd });
+      attempts.push(["."], ["artifact/app"]);
+    }
+    for (const locations of attempts) assertRefused(await show(...locations), 1, /no root module is known for it/);
+    assert.match((await ok(show("plans"))).out, /^live\/dev\/db: Plan: 1 to add/m);
+    assert.ok(!existsSync(ran));
+  }
 });
 
 test("a secret of one plan is masked in the others, and a failed plan is announced", async () => {
@@ -192,12 +209,12 @@ test("a plan that was cut off fails the review, whatever the plans are called", 
     ["plan.out", "plan.out"],
     ["dev.plan", "prod.plan"],
   ]) {
-    const cwd = await fleet(`live/dev/db/${name}`);
+    const cwd = await checkout(`live/dev/db/${name}`);
     writeFiles(cwd, { "live/net/plan.err": "", [`live/net/${name}`]: "No changes.\n" });
-    await ok(tofucrypt(["show", "live"], { cwd }));
+    await ok(tofucrypt(["show", "live"], { cwd, env }));
     for (const length of [0, 3, 30]) {
       writeFiles(cwd, { [`live/prod/db/${other}`]: whole.slice(0, length) });
-      const { status, out, err } = await tofucrypt(["show", "live"], { cwd });
+      const { status, out, err } = await tofucrypt(["show", "live"], { cwd, env });
       assert.deepEqual([status, out, err.includes(`live/prod/db/${other}`)], [1, "", true], err);
     }
   }

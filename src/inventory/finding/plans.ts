@@ -1,5 +1,4 @@
-import { readdirSync } from "node:fs";
-import { basename, dirname, extname, join, relative, resolve, sep } from "node:path";
+import { basename, dirname, extname, join, resolve } from "node:path";
 import { fromUtf8 } from "../../core/bytes.ts";
 import { TofucryptError } from "../../core/errors.ts";
 import { checkoutOf, factsOf, isInside, realPath } from "../../core/paths.ts";
@@ -9,11 +8,12 @@ import { unitOfCache } from "../../deployments/terragrunt/layout.ts";
 import { isStateName } from "../../stores/local/names.ts";
 import type { Inventory } from "../inventory.ts";
 import { localRefs } from "../owning/local-files.ts";
+import type { Ownership } from "../owning/ownership.ts";
 import { isPlanName, suggestsPlan } from "../owning/saved-plans.ts";
-import { surveyOwners } from "../owning/survey.ts";
+import { around, surveyOwners } from "../owning/survey.ts";
 import { type Failure, isFailure, type StateRef } from "../reference.ts";
-import { workTrees } from "../unpacking/git/work-tree.ts";
 import { readHead } from "../walk.ts";
+import { mayBeDownloaded } from "./downloads.ts";
 import { findFiles, nothingFound } from "./find-files.ts";
 import { locate } from "./locate.ts";
 
@@ -28,12 +28,15 @@ export interface FoundPlans {
 const PACKED = /\.(zip|tar|tgz|tar\.\w+)$/;
 
 /** Whether a location stands for the plans below it. A root module's folder stands for its state. */
-export async function isFolderOfPlans(inventory: Inventory, location: string): Promise<boolean> {
+export async function isFolderOfPlans(inventory: Inventory, location: string, call: Call): Promise<boolean> {
   const { site, deployments } = inventory;
   const path = realPath(resolve(site.folder, location));
-  if (isUrl(location) || factsOf(path)?.kind !== "folder" || isModule(inventory, path)) return false;
-  if (unitOfCache(path) !== undefined || factsOf(join(path, "terraform.tfstate"))) return false;
+  if (isUrl(location) || factsOf(path)?.kind !== "folder") return false;
   await deployments.runCommands();
+  // Outside a checkout, nothing tells a module that the user names from a download.
+  if (isModule(inventory, path))
+    return checkoutOf(site.folder) !== undefined && (await mayBeDownloaded(inventory, [path], [path], call)).length > 0;
+  if (unitOfCache(path) !== undefined || factsOf(join(path, "terraform.tfstate"))) return false;
   // The top of a fleet stands for the state of the one deployment that the flags, or its wrapper, select.
   const isSelecting = deployments.patterns.length > 0 && (path === site.folder || deployments.isFleetTop(path));
   return !isSelecting && !deployments.declaredWithin(path).some(({ runsIn }) => runsIn === path);
@@ -47,7 +50,7 @@ export async function findPlans(inventory: Inventory, locations: readonly string
   const fail = (path: string, error: unknown): number => entries.push({ label: site.files.label(path), error });
   for (const location of locations) {
     const path = resolve(site.folder, location);
-    if (await isFolderOfPlans(inventory, location)) {
+    if (await isFolderOfPlans(inventory, location, call)) {
       const [found, seen] = [nothingFound(), [] as string[]];
       const wanted = (file: string): boolean => !isStateName(basename(file)) && seen.push(file) > 0;
       await findFiles(inventory, realPath(path), found, { ...call, wanted });
@@ -68,8 +71,9 @@ export async function findPlans(inventory: Inventory, locations: readonly string
   }
   for (const path of given) named.add(path);
   const paths = [...named, ...searched];
-  const owned =
-    paths.length > 0 ? await localRefs(inventory, await surveyOwners(inventory, paths), paths, false, call) : [];
+  const places = locations.flatMap((location) => (isUrl(location) ? [] : realPath(resolve(site.folder, location))));
+  const owners = paths.length > 0 && (await ownersOfPlans(inventory, paths, places, call));
+  const owned = owners ? await localRefs(inventory, owners, paths, false, call) : [];
   // The flags choose among the plans in a folder. One that the user named is never left out in silence.
   const selected = owned.flatMap((entry): (StateRef | Failure)[] => {
     if (isFailure(entry) || deployments.isSelected(entry.claim.deployment)) return [entry];
@@ -107,33 +111,28 @@ function beginsLikePlan(path: string): boolean {
   }
 }
 
-/**
- * One file is read with the working folder's key, so that a downloaded artifact cannot bring a configuration of its own.
- * Where that folder is no module, a plan has the key of a module that cannot have come with it: one elsewhere in the
- * checkout, or one that git tracks.
- */
+/** One file is read with the working folder's key. Where that folder is no module, a plan has its own module's key. */
 export async function locatePlan(inventory: Inventory, location: string, call: Call): Promise<StateRef> {
   const { site, deployments } = inventory;
   const path = realPath(resolve(site.folder, location));
   const isChosen = isModule(inventory, site.folder) || deployments.patterns.length > 0 || deployments.inputs.passphrase;
   if (!isChosen && suggestsPlan(basename(path)) && factsOf(path)?.kind === "file") {
-    const [ref] = await localRefs(inventory, await surveyOwners(inventory, [path]), [path], true, call);
-    const [first = ""] = relative(site.folder, path).split(sep);
-    const download = first === ".." ? dirname(path) : join(site.folder, first);
-    const owner = ref && !isFailure(ref) ? ref.claim.deployment.folder.path : download;
-    const isOwn = async (): Promise<boolean> => !isInside(download, owner) || isTracked(inventory, owner, call);
-    if (ref && !isFailure(ref) && isInside(inventory.top, owner) && (await isOwn())) return ref;
+    const [ref] = await localRefs(inventory, await ownersOfPlans(inventory, [path], [path], call), [path], true, call);
+    if (ref && !isFailure(ref)) return ref;
   }
   return locate(inventory, location, "reading", call);
 }
 
-async function isTracked({ deployments, top }: Inventory, module: string, { signal }: Call): Promise<boolean> {
-  // A download may bring a repository of its own, so git is asked only in the working folder's.
-  if (checkoutOf(module) !== top) return false;
-  const git = workTrees({ env: deployments.inputs.env, signal })(top);
-  for (const entry of readdirSync(module, { withFileTypes: true }))
-    if (entry.isFile() && (await git?.tracks(join(module, entry.name)).catch(() => false))) return true;
-  return false;
+/** The modules that could own the plans at `paths`, without those that may have been downloaded with `locations`. */
+async function ownersOfPlans(
+  inventory: Inventory,
+  paths: readonly string[],
+  locations: readonly string[],
+  call: Call,
+): Promise<Ownership> {
+  await inventory.deployments.runCommands();
+  const folders = [...(await inventory.modules()), ...around(paths).folders];
+  return surveyOwners(inventory, paths, { ignored: await mayBeDownloaded(inventory, folders, locations, call) });
 }
 
 function isModule({ deployments }: Inventory, path: string): boolean {
@@ -147,6 +146,6 @@ function unopened(reason: string, hint: string): TofucryptError {
 export function noPlan(): TofucryptError {
   return unopened(
     "no plan was found",
-    "check that the plans were saved with -out or --out-dir, and downloaded. For a state, name its root module's folder",
+    "check that the plans were saved with -out or --out-dir, and downloaded. For a state, name its root module's folder, with -C if git does not track it",
   );
 }

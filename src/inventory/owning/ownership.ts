@@ -32,7 +32,7 @@ export interface Survey {
   readonly holdingStates: readonly string[];
 }
 
-type Surveyed = { readonly [Part in keyof Survey]: ReadonlySet<string> };
+type Surveyed = { readonly [Part in keyof Survey | "ignored"]: ReadonlySet<string> };
 
 /** An immutable index of which deployments claim each local file. No other code decides that. */
 export class Ownership {
@@ -73,16 +73,18 @@ export class Ownership {
     );
   }
 
-  static of(deployments: Deployments, survey: Survey): Promise<Ownership> {
-    return new Ownership(deployments, { folders: new Set(), inUse: new Set(), holdingStates: new Set() }, []).with(
-      survey,
-    );
+  /** The `ignored` folders count as no module, and their files are not read. */
+  static of(deployments: Deployments, survey: Survey, ignored: ReadonlySet<string> = new Set()): Promise<Ownership> {
+    const none = new Set<string>();
+    return new Ownership(deployments, { folders: none, inUse: none, holdingStates: none, ignored }, []).with(survey);
   }
 
   /** The index with these folders too. It is the same index if none of them is new to it. */
   async with({ folders = [], inUse = [], holdingStates = [] }: Partial<Survey>): Promise<Ownership> {
     const deployments = this.deployments;
+    const { ignored } = this.#survey;
     const isModule = (path: string): boolean =>
+      !ignored.has(path) &&
       (deployments.isDeclared(path) || deployments.folderAt(path).mentions() !== undefined) &&
       unitOfCache(path) === undefined;
     const joined = (part: keyof Survey, more: readonly string[]): ReadonlySet<string> => {
@@ -94,6 +96,7 @@ export class Ownership {
       folders: joined("folders", [...inUse, ...folders]),
       inUse: joined("inUse", inUse),
       holdingStates: joined("holdingStates", holdingStates),
+      ignored,
     };
     if (Object.entries(survey).every(([part, paths]) => paths === this.#survey[part as keyof Survey])) return this;
 
@@ -117,7 +120,8 @@ export class Ownership {
     return this.#survey.folders.size === 0;
   }
 
-  isRoot(folder: string): Promise<boolean> {
+  async isRoot(folder: string): Promise<boolean> {
+    if (this.#survey.ignored.has(folder)) return false;
     return memo(this.#isRoot, folder, () => this.deployments.isRoot(folder, this.#survey.holdingStates.has(folder)));
   }
 

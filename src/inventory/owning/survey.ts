@@ -14,6 +14,8 @@ export interface Known {
   readonly modules?: readonly string[];
   /** The folders whose deployments the run works on. */
   readonly inUse?: readonly string[];
+  /** The folders that must not count as modules. */
+  readonly ignored?: readonly string[];
 }
 
 /**
@@ -23,23 +25,27 @@ export interface Known {
 export async function surveyOwners(
   inventory: Inventory,
   paths: readonly string[],
-  { walked = [], modules = [], inUse = [] }: Known = {},
+  { walked = [], modules = [], inUse = [], ignored = [] }: Known = {},
 ): Promise<Ownership> {
   const { site, deployments, top } = inventory;
   await deployments.runCommands();
   const { folders, holdingStates } = around(paths);
-  return Ownership.of(deployments, {
-    inUse,
-    holdingStates,
-    folders: [
-      ...modules,
-      ...walked.flatMap(ancestors),
-      ...folders,
-      ...(walked.some((folder) => isInside(folder, top)) ? [] : await inventory.modules()),
-      ...deployments.declaredFolders,
-      ...ancestors(site.folder),
-    ],
-  });
+  return Ownership.of(
+    deployments,
+    {
+      inUse,
+      holdingStates,
+      folders: [
+        ...modules,
+        ...walked.flatMap(ancestors),
+        ...folders,
+        ...(walked.some((folder) => isInside(folder, top)) ? [] : await inventory.modules()),
+        ...deployments.declaredFolders,
+        ...ancestors(site.folder),
+      ],
+    },
+    new Set(ignored),
+  );
 }
 
 /** What must be surveyed to know whose these files are. */
