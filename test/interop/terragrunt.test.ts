@@ -358,16 +358,20 @@ test("the plans in an --out-dir are reviewed, audited and rotated, each with its
     [`live/${name}/terragrunt.hcl`, unit(name).replace("/../states/", "/")],
     [`live/${name}/main.tf`, 'resource "terraform_data" "a" {}'],
   ]);
-  const cwd = folderWith({ ...CHECKOUT, ...Object.fromEntries(files) });
+  const cwd = folderWith(Object.fromEntries(files));
   const options = { cwd, env: { PATH, TG_TF_PATH: "tofu", TG_NON_INTERACTIVE: "true" } };
+  await ok(run("sh", ["-ec", "git init -q; git add live"], options));
   const terragrunt = (command) =>
     ok(run("terragrunt", ["run", "--all", command, "--working-dir", "live", "--out-dir", join(cwd, "out")], options));
   await terragrunt("plan");
   const [{ plans, totals }] = jsonLines(await ok(tofucrypt(["show", "out", "--json"], options)));
   assert.deepEqual([plans.map(({ deployment }) => deployment), totals.add], [["live/dev/db", "live/prod/db"], 2]);
-  assert.equal(jsonLines(await ok(tofucrypt(["audit", "--json"], options))).at(-1).counts.current, 2);
+  assert.equal(
+    jsonLines(await ok(tofucrypt(["audit", "--json", "--accept", "key-in-git"], options))).at(-1).counts.current,
+    2,
+  );
   const before = readFileSync(join(cwd, "out/dev/db/tfplan.tfplan"));
-  await ok(tofucrypt(["rotate", "out", "--yes"], options));
+  await ok(tofucrypt(["rotate", "out", "--yes", "--accept", "key-in-git"], options));
   assert.notDeepEqual(readFileSync(join(cwd, "out/dev/db/tfplan.tfplan")), before);
   await terragrunt("apply");
   assert.match((await ok(tofucrypt(["show", "live/prod/db"], options))).out, /terraform_data\.a/);

@@ -228,3 +228,11 @@ test("a plan in a module that git tracks opens from the top of the checkout", as
   execFileSync("git", ["add", "live/dev/db/main.tf"], { cwd });
   assert.match((await ok(show())).out, /create {2}a\.new/);
 });
+
+test("where git cannot be run, collected plans and a named module's state are still shown", async () => {
+  const cwd = await checkout(...COLLECTED);
+  writeFiles(cwd, { "live/net/terraform.tfstate": await sealed(3, state()) });
+  const show = (location) => ok(tofucrypt(["show", location], { cwd, env: { PATH: folderWith() } }));
+  assert.match((await show("plans")).out, /^3 plans/);
+  assert.match((await show("live/net")).out, /^State: /m);
+});

@@ -19,7 +19,14 @@ export async function mayBeDownloaded(
 ): Promise<string[]> {
   // A download may bring a repository of its own, so git is asked only in the working folder's.
   const git = workTrees({ env: deployments.inputs.env, signal })(top);
-  const tracks = async (path: string): Promise<boolean> => (await git?.tracks(path).catch(() => false)) === true;
+  const tracks = async (path: string): Promise<boolean> => (await git?.tracks(path)) === true;
+  // In a container, git may be missing or refuse the checkout's owner.
+  const hasGit =
+    git !== undefined &&
+    (await tracks(top).then(
+      () => true,
+      () => false,
+    ));
 
   async function isTracked(folder: string): Promise<boolean> {
     const checkout = checkoutOf(folder) ?? top;
@@ -40,7 +47,7 @@ export async function mayBeDownloaded(
   for (const folder of new Set(folders)) {
     const isNamedByUser = isInside(folder, site.folder) || declared.has(folder);
     if (isNamedByUser || unitOfCache(folder) !== undefined) continue;
-    const isOwn = isInside(top, folder) && (git ? await isTracked(folder) : !suspect.has(firstStep(folder)));
+    const isOwn = isInside(top, folder) && (hasGit ? await isTracked(folder) : !suspect.has(firstStep(folder)));
     if (!isOwn) downloaded.push(folder);
   }
   return downloaded;

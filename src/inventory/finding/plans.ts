@@ -35,7 +35,7 @@ export async function isFolderOfPlans(inventory: Inventory, location: string, ca
   await deployments.runCommands();
   // Outside a checkout, nothing tells a module that the user names from a download.
   if (isModule(inventory, path))
-    return checkoutOf(site.folder) !== undefined && (await mayBeDownloaded(inventory, [path], [path], call)).length > 0;
+    return checkoutOf(site.folder) !== undefined && (await mayBeDownloaded(inventory, [path], [], call)).length > 0;
   if (unitOfCache(path) !== undefined || factsOf(join(path, "terraform.tfstate"))) return false;
   // The top of a fleet stands for the state of the one deployment that the flags, or its wrapper, select.
   const isSelecting = deployments.patterns.length > 0 && (path === site.folder || deployments.isFleetTop(path));
