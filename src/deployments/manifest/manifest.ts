@@ -45,10 +45,7 @@ export async function readManifest(base: Base): Promise<Manifest | undefined> {
   const schema = { attributes: ["exclude"], blocks: { locals: 0, deployment: 1, accept: 1 } };
   const { attributes: topLevel, blocks } = (await site.inputFiles.body(file)).content(schema);
   if (topLevel.size === 0 && blocks.every(({ type }) => type === "locals"))
-    throw configError(
-      `${file.label} has no deployment block, accept block or exclude`,
-      "add one, or remove the file. If it seems to have one, check that its lines end in LF or CRLF",
-    );
+    throw configError(`${file.label} has no deployment block, accept block or exclude`, "add one, or remove the file");
   const locals = new Map<string, Attribute>();
   for (const local of ofType(blocks, "locals").flatMap(({ body }) => [...body.attributes().values()])) {
     const earlier = locals.get(local.name);
