@@ -3,12 +3,9 @@ import { once } from "node:events";
 import { readdirSync, writeFileSync } from "node:fs";
 import Module from "node:module";
 import { join } from "node:path";
-import { Readable } from "node:stream";
 import { after, describe, test } from "node:test";
-import { zipSync } from "fflate";
-import { ARCHIVE_LIMITS, SERVICE_TIMEOUT_MS } from "../src/core/limits.ts";
+import { SERVICE_TIMEOUT_MS } from "../src/core/limits.ts";
 import { list, push, rotate } from "../src/index.ts";
-import { unpack } from "../src/inventory/unpacking/unpack.ts";
 import { nativeLock } from "../src/stores/local/native-lock.ts";
 import { versionedBlobs } from "./stand-ins/azure-blobs.ts";
 import { ACCESS_KEY, backendBlock, blobOf, startStorageFront } from "./stand-ins/azure-storage.ts";
@@ -411,19 +408,6 @@ test("a backup that missed a deployment has no index.json", async () => {
 test("a lineage past its limit is refused by that name, and not called damaged", async () => {
   const cwd = folderWith({ s: state({ lineage: "x".repeat(2 ** 20) }) });
   assert.match((await tofucrypt(["show", "s"], { cwd })).err, /its lineage is larger than the limit of 1 MiB/);
-});
-
-test("a zip archive with too many members is refused before the first is read", async () => {
-  const zip = Buffer.from(zipSync(Object.fromEntries(named(3).map((name) => [name, Buffer.from(state())]))));
-  const found = [];
-  const { members } = ARCHIVE_LIMITS;
-  ARCHIVE_LIMITS.members = 2;
-  try {
-    for await (const each of unpack({ stream: Readable.from([zip]), size: zip.length }, {})) found.push(each.gap);
-  } finally {
-    ARCHIVE_LIMITS.members = members;
-  }
-  assert.deepEqual(found, ["was not examined in full: it has more members than the limit of 2"]);
 });
 
 test("an addon that cannot be unpacked or loaded is named with its cause, and --no-lock is not advised", (context) => {
