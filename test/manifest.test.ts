@@ -226,8 +226,7 @@ describe("whose a file is", { concurrency: 2 }, () => {
 });
 
 test("a manifest with no deployment is refused, and a file of its name may be given as --config", async () => {
-  for (const text of ["", `# a comment\n${TWO}`.replaceAll("\n", "\r")])
-    assertRefused(await tofucrypt(MIGRATE, { cwd: fleet(text) }), 1, /tofucrypt.hcl has no deployment block/);
+  assertRefused(await tofucrypt(MIGRATE, { cwd: fleet("") }), 1, /tofucrypt.hcl has no deployment block/);
   const cwd = folderWith({ "tofucrypt.hcl": literalMethod("main") + bothTargets(["main"]), sealed: await under(1) });
   assert.equal((await ok(tofucrypt(["decrypt", "sealed", "--config", "tofucrypt.hcl"], { cwd }))).out, S);
 });

@@ -75,7 +75,7 @@ export async function readGroupFile(
     return { members, skipped, retired: await readRetired(attributes.get("retired"), scope, keyed) };
   throw configError(
     `${label}: the key group has no member`,
-    "add key_provider or recovery blocks, as in docs/recovery.md#the-group-file. If it seems to have some, check that its lines end in LF or CRLF",
+    "add key_provider or recovery blocks, as in docs/recovery.md#the-group-file",
   );
 }
 

@@ -46,7 +46,7 @@ export function awsFault(service: string, action: Action, error: unknown): Tofuc
   }
   if (name.startsWith("AccessDenied") || status === 403) {
     const hint = `the caller needs ${permission} on it; check its policy and the caller's`;
-    return new AccessDenied(`access denied to ${resource}`, hint);
+    return new AccessDenied(`access denied to ${resource}`, hint, resource);
   }
   return serviceError(
     `${permission} on ${resource} failed (${name}${status ? `, HTTP ${status}` : ""})`,

@@ -1,4 +1,4 @@
-import { configError, TofucryptError } from "../../core/errors.ts";
+import { about, configError, TofucryptError } from "../../core/errors.ts";
 import type { BackendType } from "../../core/store.ts";
 import { isMasked, labelOf, parseAddress } from "./address.ts";
 import { Server } from "./server.ts";
@@ -40,9 +40,9 @@ export const http: BackendType<typeof ARGUMENTS> = {
       workspace: () => "default",
       open(values, context) {
         if (isMasked(url))
-          throw usage(`${label}: its query is hidden`, "give the real URL, or run this in its root module");
+          throw about(label, usage("its query is hidden", "give the real URL, or run this in its root module"));
         if (values.address !== undefined && values.address !== address)
-          throw usage(`${label}: --backend-config address names another state`, "give one or the other");
+          throw about(label, usage("--backend-config address names another state", "give one or the other"));
         return httpStore(new Server(readSettings({ ...values, address }, context.env, "url"), context));
       },
     };

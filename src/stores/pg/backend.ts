@@ -1,4 +1,4 @@
-import { TofucryptError } from "../../core/errors.ts";
+import { about, TofucryptError } from "../../core/errors.ts";
 import type { BackendType } from "../../core/store.ts";
 import { parseConnectionString, parsePostgresUrl } from "./connection-string.ts";
 import { ARGUMENTS, DEFAULTS, labelOf, readSettings } from "./settings.ts";
@@ -41,9 +41,12 @@ export const pg: BackendType<typeof ARGUMENTS> = {
       workspace: () => name,
       open(values, context) {
         if (values.conn_str !== undefined) {
-          throw new TofucryptError("usage", `${label}: a URL takes no --backend-config conn_str`, {
-            hint: "give one or the other",
-          });
+          throw about(
+            label,
+            new TofucryptError("usage", "a URL takes no --backend-config conn_str", {
+              hint: "give one or the other",
+            }),
+          );
         }
         const given = new Map([...parameters, ["port", port], ["dbname", database]]);
         const named = schema && table ? { schema_name: schema, table_name: table } : {};
