@@ -192,6 +192,7 @@ export function storeSuite(name, start, features) {
         if (fault === "hang") {
           const pass = mockClock(t);
           place.onRequest(() => pass(SERVICE_TIMEOUT_MS));
+          t.after(() => place.onRequest(() => {}));
         }
         place.fail(fault, FOREVER);
         const reading = store.read(key, {});
