@@ -63,7 +63,11 @@ const JOBS = [
   [`restore ${BACKUP}`, `t.restore("${BACKUP}")`, /serial/],
   ["exec . -- true {}", undefined, /^/],
   ["backup -o ../copies", 't.backup({ output: "../copies" })', /copied/],
+  ["backup --verify ../kept", 't.verifyBackup({ backupDir: "../kept" })', /1 verified/],
+  ["restore-backup ../kept --yes", 't.restoreBackup({ backupDir: "../kept" })', /1 identical/],
   ["key list", "t.listKeys()", /old/],
+  ["init -o -", undefined, /encryption/],
+  ["unlock stale --yes -C ../locked", undefined, /nlocked/],
 ];
 
 /** A checkout whose state has the new key, and whose backup has the old one. */
@@ -72,6 +76,9 @@ async function checkoutWith(size) {
   const top = folderWith({
     "app/main.tf": config,
     "old/main.tf": keyed(2),
+    "locked/main.tf": config,
+    [`locked/${STATE}`]: stateOf(size, 1),
+    [`locked/.${STATE}.lock.info`]: JSON.stringify({ ID: "stale" }),
     plain: stateOf(size, 3),
     now: stateOf(size, 2),
     before: stateOf(size, 1),
@@ -79,6 +86,7 @@ async function checkoutWith(size) {
   await measure(ours("encrypt", "../now", "-o", STATE), join(top, "app"));
   const { output } = await measure(ours("encrypt", "../before"), join(top, "old"));
   cpSync(output, join(top, "app", BACKUP));
+  await measure(ours("backup", "-o", "../kept"), join(top, "app"));
   return top;
 }
 

@@ -1,11 +1,11 @@
-import { TofucryptError } from "../core/errors.ts";
+import { usageError } from "../core/errors.ts";
 import { isTargetName } from "../core/settings.ts";
 import type { AnyOptions } from "./options.ts";
 
 // Checks at run time what the types promise, since a caller may be plain JavaScript.
 
 export function checkArgument(holds: boolean, rule: string): void {
-  if (!holds) throw new TofucryptError("usage", rule, { hint: "see docs/library.md" });
+  if (!holds) throw usageError(rule, "see docs/library.md");
 }
 
 /** Looks at the array's tag, since `instanceof` fails for an array from another realm. */

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { about, TofucryptError } from "../core/errors.ts";
+import { about, type TofucryptError, usageError } from "../core/errors.ts";
 import { givenPath } from "../core/given-path.ts";
 import { factsOf } from "../core/paths.ts";
 import { ioError } from "../core/system-error.ts";
@@ -65,9 +65,7 @@ export function decryptFile(
 }
 
 export function sameAsInput(output: string): TofucryptError {
-  return new TofucryptError("usage", `${output}: the output is the same file as an input`, {
-    hint: "name another file, or use --in-place",
-  });
+  return usageError(`${output}: the output is the same file as an input`, "name another file, or use --in-place");
 }
 
 /** With the working folder's keys. `input` is the file that the bytes came from, whose path may show a workspace. */

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { batchSignal } from "../cloud/breaker.ts";
-import { TofucryptError } from "../core/errors.ts";
+import { usageError } from "../core/errors.ts";
 import { givenPath } from "../core/given-path.ts";
 import { type Discovery, discover, discoveryOf, type Selection } from "../inventory/finding/discover.ts";
 import { type AuditSummary, audit as auditFiles } from "../operations/audit/audit.ts";
@@ -184,7 +184,7 @@ async function* batch<Result extends { readonly type: string }>(
     const { locations = ["."], exclude, shard, concurrency = 1 } = options;
     const { index, count } = shard ?? { index: 1, count: 1 };
     if (![concurrency, index, count].every((number) => Number.isInteger(number) && number >= 1) || index > count)
-      throw new TofucryptError("usage", "concurrency or shard is out of range", { hint: "both count from 1" });
+      throw usageError("concurrency or shard is out of range", "both count from 1");
     checkArgument(locations.every(Boolean), "locations must have no empty entry");
     const hooks = hooksOf(options);
     const found =

@@ -1,5 +1,5 @@
 import { givenAssignments } from "../config/text.ts";
-import { TofucryptError } from "../core/errors.ts";
+import { TofucryptError, usageError } from "../core/errors.ts";
 import type { Finding } from "../core/findings.ts";
 import { givenPath } from "../core/given-path.ts";
 import { factsOf, realPath } from "../core/paths.ts";
@@ -64,7 +64,7 @@ export async function runFor(
   checkCodes(options);
   const { dir = ".", varFiles = [], variables = {}, configFile, passphrase, fromPassphrases } = options;
   if (passphrase !== undefined && configFile !== undefined)
-    throw new TofucryptError("usage", "passphrase and configFile exclude each other", { hint: "give one of them" });
+    throw usageError("passphrase and configFile exclude each other", "give one of them");
   const passphrases = [...(passphrase === undefined ? [] : [passphrase]), ...(fromPassphrases ?? [])];
   checkArgument(
     passphrases.every((text) => typeof text === "string"),

@@ -1,5 +1,5 @@
 import { batchSignal } from "../cloud/breaker.ts";
-import { about, TofucryptError } from "../core/errors.ts";
+import { about, TofucryptError, usageError } from "../core/errors.ts";
 import type { Finding } from "../core/findings.ts";
 import { locate } from "../inventory/finding/locate.ts";
 import type { Failure, StateRef } from "../inventory/reference.ts";
@@ -120,9 +120,10 @@ async function execLocation(run: Run, request: ExecRequest, i: number, options: 
   if (locations.length === 1 || (workspaces.length <= 1 && deployments.length <= 1)) return find();
   for (const [flag, given] of Object.entries({ "--workspace": workspaces, "--deployment": deployments })) {
     if (given.length <= 1 || given.length === locations.length) continue;
-    throw new TofucryptError("usage", `${flag} is given ${given.length} times, for ${locations.length} locations`, {
-      hint: "give it once for all of them, or once for each, in their order",
-    });
+    throw usageError(
+      `${flag} is given ${given.length} times, for ${locations.length} locations`,
+      "give it once for all of them, or once for each, in their order",
+    );
   }
   const own = (given: readonly string[]): string[] => (given.length > 1 ? given.slice(i, i + 1) : [...given]);
   return find({ workspace: own(workspaces)[0], deployments: own(deployments) });

@@ -1,5 +1,5 @@
 import type { InferredOptionTypes, Options } from "yargs";
-import { type ErrorCode, TofucryptError } from "../core/errors.ts";
+import { type ErrorCode, usageError } from "../core/errors.ts";
 import type { RunLocks } from "../core/run-locks.ts";
 import type { Terminal } from "./terminal.ts";
 
@@ -62,8 +62,4 @@ export function chooseFormat<T extends string>(flags: { json?: boolean; format?:
   if (flags.json && (flags.format ?? "json") !== "json")
     throw usageError("--json and --format differ", "give one of them");
   return flags.json ? "json" : (flags.format ?? usual);
-}
-
-export function usageError(message: string, hint: string): TofucryptError {
-  return new TofucryptError("usage", message, { hint });
 }

@@ -5,7 +5,7 @@ import { hintLines, type Terminal } from "./terminal.ts";
 
 // How findings read: the states and the evidence, then the fix, and after that how to accept it.
 
-const MOST_NAMED = 20;
+const MAX_NAMED = 20;
 
 /** The flags that accept one code, with what they say. */
 const SHORTHANDS: Partial<Record<FindingCode, string>> = {
@@ -59,6 +59,6 @@ function errorFor(finding: Finding, line: string): TofucryptError {
 
 /** The first one stands in the finding's own line. */
 function namesIn({ locations: [, ...others] }: Finding): string[] {
-  const more = others.length > MOST_NAMED ? [`and ${others.length - MOST_NAMED} more, which --json lists`] : [];
-  return [...others.slice(0, MOST_NAMED).map((location) => `also ${location}`), ...more];
+  const more = others.length > MAX_NAMED ? [`and ${others.length - MAX_NAMED} more, which --json lists`] : [];
+  return [...others.slice(0, MAX_NAMED).map((location) => `also ${location}`), ...more];
 }

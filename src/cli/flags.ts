@@ -1,6 +1,7 @@
 import { parseDuration } from "../core/duration.ts";
+import { usageError } from "../core/errors.ts";
 import { isTargetName, type TargetName } from "../core/settings.ts";
-import { type Flags, usageError } from "./command.ts";
+import type { Flags } from "./command.ts";
 
 // The flags that several commands share.
 

@@ -1,4 +1,5 @@
-import { EXIT, usageError } from "./command.ts";
+import { usageError } from "../core/errors.ts";
+import { EXIT } from "./command.ts";
 import { printFindings } from "./findings.ts";
 import { optionsFor, type RunInvocation } from "./run.ts";
 

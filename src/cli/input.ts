@@ -1,12 +1,12 @@
 import { isatty } from "node:tty";
 import { readLocalFile } from "../api/read-file.ts";
-import { about } from "../core/errors.ts";
+import { about, usageError } from "../core/errors.ts";
 import { givenPath } from "../core/given-path.ts";
 import { MAX_STORED_BYTES } from "../core/limits.ts";
 import { readStream } from "../core/read-file.ts";
 import { ioError } from "../core/system-error.ts";
 import { isUrl } from "../core/url.ts";
-import { type Invocation, usageError } from "./command.ts";
+import type { Invocation } from "./command.ts";
 
 export function nameOf({ folder }: Pick<Invocation, "folder">, operand: string): string {
   return operand === "-" ? "standard input" : isUrl(operand) ? "a URL" : givenPath(folder, operand, "the file").label;

@@ -1,12 +1,12 @@
 import { realpath, stat } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
-import { about, TofucryptError } from "../core/errors.ts";
+import { about, TofucryptError, usageError } from "../core/errors.ts";
 import { Stopped } from "../core/findings.ts";
 import { givenPath } from "../core/given-path.ts";
 import { pipeWait } from "../core/pipe-wait.ts";
 import { RunLocks } from "../core/run-locks.ts";
 import { ioError } from "../core/system-error.ts";
-import { type CommandsByJob, EXIT, exitCodeOf, usageError } from "./command.ts";
+import { type CommandsByJob, EXIT, exitCodeOf } from "./command.ts";
 import { exit } from "./exit.ts";
 import { printFindings } from "./findings.ts";
 import { parse } from "./parse.ts";

@@ -1,6 +1,7 @@
 import yargs, { type Argv } from "yargs";
+import { usageError } from "../core/errors.ts";
 import { VERSION } from "../core/version.ts";
-import { type Command, type CommandsByJob, type Flags, usageError } from "./command.ts";
+import type { Command, CommandsByJob, Flags } from "./command.ts";
 import { GLOBAL_FLAGS } from "./flags.ts";
 import { commandHelp, overview, sharedFlagsHelp } from "./help.ts";
 

@@ -1,6 +1,6 @@
 import { closeSync, openSync, writeSync } from "node:fs";
 import { isatty, ReadStream } from "node:tty";
-import { TofucryptError } from "../core/errors.ts";
+import { usageError } from "../core/errors.ts";
 import { printable } from "../core/printable.ts";
 import { stderr } from "./standard-error.ts";
 
@@ -34,9 +34,7 @@ export function askSecret(question: string, signal: AbortSignal): Promise<string
 /** For a command that does not go ahead unasked. */
 export function requirePerson(): void {
   if (hasPerson()) return;
-  throw new TofucryptError("usage", "this needs your consent, and there is no terminal to ask you on", {
-    hint: "pass --yes",
-  });
+  throw usageError("this needs your consent, and there is no terminal to ask you on", "pass --yes");
 }
 
 /** Returns only after a yes. The last of `lines` is the question. */
@@ -44,7 +42,7 @@ export async function consent(lines: readonly string[], signal: AbortSignal): Pr
   requirePerson();
   const question = [...lines.slice(0, -1), `${lines.at(-1)} [y/N]`];
   if (/^y(es)?$/i.test((await inTurn(() => ask(question, true, signal))).trim())) return;
-  throw new TofucryptError("usage", "nothing was changed", { hint: "answer yes, or pass --yes" });
+  throw usageError("nothing was changed", "answer yes, or pass --yes");
 }
 
 function inTurn(next: () => Promise<string>): Promise<string> {
@@ -72,7 +70,7 @@ async function ask(question: readonly string[], echo: boolean, signal: AbortSign
     lines.once("close", () => {
       if (!echo) show("\n");
       if (input !== process.stdin) input.destroy();
-      reject(signal.reason ?? new TofucryptError("usage", "no answer was given", { hint: "run the command again" }));
+      reject(signal.reason ?? usageError("no answer was given", "run the command again"));
     });
   });
 }
@@ -89,8 +87,6 @@ function openTerminal(): ReadStream {
   try {
     return new ReadStream(openSync(TERMINAL.input, "r+"));
   } catch {
-    throw new TofucryptError("usage", "there is no terminal to ask for the passphrase on", {
-      hint: "use --passphrase-file or --passphrase-env",
-    });
+    throw usageError("there is no terminal to ask for the passphrase on", "use --passphrase-file or --passphrase-env");
   }
 }

@@ -1,9 +1,10 @@
 import type { InferredOptionTypes } from "yargs";
 import type { AnyOptions } from "../api/options.ts";
 import { HOOKS, type Hooks, runFor, variableFlags, type WithHooks } from "../api/run.ts";
+import { usageError } from "../core/errors.ts";
 import { memo } from "../core/memo.ts";
 import type { PassphraseSource } from "../operations/run.ts";
-import { type Invocation, usageError } from "./command.ts";
+import type { Invocation } from "./command.ts";
 import { printFindings } from "./findings.ts";
 import type * as flagSets from "./flags.ts";
 import { readInput } from "./input.ts";

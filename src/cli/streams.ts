@@ -4,9 +4,10 @@ import { resolve } from "node:path";
 import { isatty } from "node:tty";
 import { type Delivered, isZip, sameAsInput } from "../api/files.ts";
 import { fromUtf8 } from "../core/bytes.ts";
+import { usageError } from "../core/errors.ts";
 import { isSameFile } from "../core/paths.ts";
 import { printableText } from "../core/printable.ts";
-import { type Invocation, usageError } from "./command.ts";
+import type { Invocation } from "./command.ts";
 import { printFindings } from "./findings.ts";
 
 type Place = Omit<Invocation, "flags">;

@@ -1,4 +1,4 @@
-import { TofucryptError } from "../core/errors.ts";
+import { configError, usageError } from "../core/errors.ts";
 import { givenPath, type NamedPath } from "../core/given-path.ts";
 import type { Environment } from "../core/plugins.ts";
 import { checkRegular, type Folder, filesIn } from "./folder.ts";
@@ -72,7 +72,7 @@ export function variableFlags(words: readonly string[], base: string): VariableF
     const name = value.slice(0, equals);
     if (match[1] === "var-file") flags.push(givenPath(base, value, "--var-file"));
     else if (equals > 0) flags.push({ name, assignment: { text: value.slice(equals + 1), origin: `--var ${name}` } });
-    else throw new TofucryptError("usage", "--var needs NAME=VALUE", { hint: "for example, --var region=eu-west-1" });
+    else throw usageError("--var needs NAME=VALUE", "for example, --var region=eu-west-1");
   }
   return flags;
 }
@@ -90,9 +90,7 @@ export function addedWords(env: Environment, commands: readonly string[]): strin
 function shellWords(line: string): string[] {
   const part = /'([^']*)'|"((?:[^"\\]|\\.)*)"|((?:[^\s'"\\;&|<>`()]|\\.)+)/gs;
   if (line.replace(part, "").trim() !== "") {
-    throw new TofucryptError("config", "TF_CLI_ARGS has an open quote or an unquoted shell character", {
-      hint: "quote each value in it",
-    });
+    throw configError("TF_CLI_ARGS has an open quote or an unquoted shell character", "quote each value in it");
   }
   const words = line.match(new RegExp(`(?:${part.source})+`, "gs")) ?? [];
   return words.map((word) =>

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { isAbsolute } from "node:path";
 import { fromUtf8, toPlainUtf8 } from "../core/bytes.ts";
-import { TofucryptError } from "../core/errors.ts";
+import { usageError } from "../core/errors.ts";
 import type { NamedPath } from "../core/given-path.ts";
 import { MAX_CONFIG_BYTES } from "../core/limits.ts";
 import { memo } from "../core/memo.ts";
@@ -21,8 +21,7 @@ export class InputFiles {
 
   /** The file's text, without a byte order mark and without one final LF or CRLF. */
   async passphrase(file: NamedPath): Promise<string> {
-    const refuse = (problem: string, hint: string): Error =>
-      new TofucryptError("usage", `${file.label}: ${problem}`, { hint });
+    const refuse = (problem: string, hint: string): Error => usageError(`${file.label}: ${problem}`, hint);
     const bytes = toPlainUtf8(await this.#read(file));
     if (!bytes || !isUtf8(bytes))
       throw refuse("it is not UTF-8 text", "a passphrase is text; encode a binary key with base64");

@@ -1,4 +1,4 @@
-import { TofucryptError } from "../core/errors.ts";
+import { TofucryptError, usageError } from "../core/errors.ts";
 import { memo } from "../core/memo.ts";
 import { Secret } from "../core/secret.ts";
 import type { Metadata, PluginBlock, ProviderBlock, Settings } from "../core/settings.ts";
@@ -15,7 +15,7 @@ const MAX_ENTRIES = 16;
  */
 export function passphraseSettings(passphrase: string, keyName?: string, storedName?: string): Settings {
   if (keyName !== undefined && !/^[\w-]+$/.test(keyName)) {
-    throw new TofucryptError("usage", "invalid key name", { hint: "use letters, digits, underscores and hyphens" });
+    throw usageError("invalid key name", "use letters, digits, underscores and hyphens");
   }
   const values = { passphrase: normalised(passphrase) };
   const provider = (name: string): ProviderBlock => ({

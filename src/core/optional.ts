@@ -1,4 +1,4 @@
-import { TofucryptError } from "./errors.ts";
+import { configError } from "./errors.ts";
 import { systemCode } from "./system-error.ts";
 
 /** Loads an optional dependency, and names it if it was left out of the installation. */
@@ -7,8 +7,9 @@ export async function importOptional<T>(name: string, load: () => Promise<T>): P
     return await load();
   } catch (error) {
     if (systemCode(error) !== "ERR_MODULE_NOT_FOUND") throw error;
-    throw new TofucryptError("config", `this needs the package ${name}, which is not installed`, {
-      hint: `add it with \`npm install ${name}\`, or install tofucrypt without --omit=optional`,
-    });
+    throw configError(
+      `this needs the package ${name}, which is not installed`,
+      `add it with \`npm install ${name}\`, or install tofucrypt without --omit=optional`,
+    );
   }
 }

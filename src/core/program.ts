@@ -1,5 +1,5 @@
 import { fromUtf8 } from "./bytes.ts";
-import { TofucryptError } from "./errors.ts";
+import { configError, TofucryptError } from "./errors.ts";
 import { decodeJson, readFields } from "./json.ts";
 import { PROGRAM_TIMEOUT_MS } from "./limits.ts";
 import type { Call, PluginContext } from "./plugins.ts";
@@ -18,9 +18,10 @@ export interface Program extends Pick<PluginContext, "folder" | "env"> {
 
 export function checkCommand(name: string, command: readonly string[]): void {
   if (command[0] && !command.some((word) => word.includes("\0"))) return;
-  throw new TofucryptError("config", `${name} does not name a program`, {
-    hint: `write it as a list, such as ${name} = ["./program", "argument"]`,
-  });
+  throw configError(
+    `${name} does not name a program`,
+    `write it as a list, such as ${name} = ["./program", "argument"]`,
+  );
 }
 
 export function protocolError(problem: string): TofucryptError {

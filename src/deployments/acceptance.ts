@@ -1,6 +1,6 @@
 import { relative, resolve, sep } from "node:path";
-import { TofucryptError } from "../core/errors.ts";
-import { type Acceptance, type Concern, type FindingCode, isFindingCode } from "../core/findings.ts";
+import { usageError } from "../core/errors.ts";
+import { type Acceptance, type Concern, type FindingCode, Findings, isFindingCode } from "../core/findings.ts";
 import { globMatcher } from "../core/glob.ts";
 import { isInside } from "../core/paths.ts";
 import { isUrl } from "../core/url.ts";
@@ -33,12 +33,23 @@ const SHORTHANDS: Partial<Record<FindingCode, readonly [option: keyof Accepting,
 export function checkCodes({ accept = [] }: Accepting): void {
   // The word is not repeated, since it may be a secret in the wrong place.
   if (accept.every(isFindingCode)) return;
-  throw new TofucryptError("usage", "no finding has the code that is to be accepted", {
-    hint: "give one code for each --accept. A finding ends with its code, and docs/findings.md lists them all",
-  });
+  throw usageError(
+    "no finding has the code that is to be accepted",
+    "give one code for each --accept. A finding ends with its code, and docs/findings.md lists them all",
+  );
 }
 
-export function acceptanceOf(given: Accepting, manifest: Manifest | undefined, site: Site): Acceptance {
+interface Run {
+  readonly site: Site;
+  readonly deployments: { readonly manifest: Manifest | undefined };
+}
+
+/** An empty list of findings, which applies the caller's and the manifest's exceptions. */
+export function findingsFor(run: Run, given: Accepting): Findings {
+  return new Findings(acceptanceOf(run, given));
+}
+
+export function acceptanceOf({ site, deployments: { manifest } }: Run, given: Accepting): Acceptance {
   const matcher = (globs: readonly string[] | undefined): ((text: string | null | undefined) => boolean) => {
     const all = globs?.map(globMatcher);
     return (text) => !all || (typeof text === "string" && all.some((matches) => matches(text)));

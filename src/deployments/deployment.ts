@@ -22,6 +22,7 @@ export interface Workspaces {
 export interface OldInputs {
   /** The flag or block that gives them. */
   readonly name: string;
+  readonly source: "flag" | "previous";
   readonly deployment: Deployment;
   /** The variables that they set. Undefined where they bring a configuration of their own. */
   readonly variableFlags: readonly VariableFlag[] | undefined;
@@ -178,6 +179,7 @@ export class Deployment {
     const env = { ...this.inputs.env, TF_ENCRYPTION: undefined };
     const old = (name: string, files: readonly VariableFlag[], changes?: Partial<Inputs>): OldInputs => ({
       name,
+      source: "flag",
       variableFlags: changes ? undefined : files,
       deployment: this.#variant({ variableFlags: [...variableFlags, ...files], ask, ...changes }),
     });
@@ -192,6 +194,7 @@ export class Deployment {
     const { declared, env, variableFlags } = this.inputs;
     return (declared?.previous ?? []).map((old) => ({
       name: "the manifest's previous block",
+      source: "previous",
       variableFlags: old.env.TF_ENCRYPTION || old.observed ? undefined : old.variableFlags,
       deployment: this.#variant({
         env: { ...env, ...old.env },

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { TofucryptError } from "../core/errors.ts";
+import { TofucryptError, usageError } from "../core/errors.ts";
 import { globMatcher } from "../core/glob.ts";
 import { memo, once } from "../core/memo.ts";
 import { isInside, namesIn, realPath } from "../core/paths.ts";
@@ -184,9 +184,10 @@ export class Deployments {
     this.checkPatterns(all);
     if (!first) throw this.#noMatch("--workspace", all);
     if (others.length === 0) return first.open();
-    throw new TofucryptError("usage", `${this.folderAt(folder).name} has several deployments`, {
-      hint: `choose one with --deployment: ${listed([first, ...others])}`,
-    });
+    throw usageError(
+      `${this.folderAt(folder).name} has several deployments`,
+      `choose one with --deployment: ${listed([first, ...others])}`,
+    );
   }
 
   async #havingWorkspace(candidates: readonly Candidate[]): Promise<readonly Candidate[]> {
@@ -222,9 +223,10 @@ export class Deployments {
   }
 
   #noMatch(flag: string, all: readonly { readonly name: string }[]): TofucryptError {
-    return new TofucryptError("usage", `${flag} matches no deployment here`, {
-      hint: all.length > 0 ? `there are ${listed(all)}` : "`tofucrypt list` shows the deployments",
-    });
+    return usageError(
+      `${flag} matches no deployment here`,
+      all.length > 0 ? `there are ${listed(all)}` : "`tofucrypt list` shows the deployments",
+    );
   }
 
   #plainAt(path: string): Deployment {

@@ -23,7 +23,7 @@ const OPENING =
 const PLAN_PARTS = ["planned_values", "resource_changes", "output_changes", "prior_state"];
 const UUID_LINEAGE = /^"lineage"\s*:\s*"[0-9a-f]{8}-[0-9a-f-]{27}"/;
 /** JSON may lie within JSON, so some bytes are scanned again. This keeps the time in step with the size. */
-const MOST_PASSES = 8;
+const MAX_PASSES = 8;
 
 /** The file itself if it is a state or a plan, or else those in its text. Throws "malformed" for the remains of one. */
 export function* copiesIn(bytes: Uint8Array): Generator<Copy> {
@@ -32,7 +32,7 @@ export function* copiesIn(bytes: Uint8Array): Generator<Copy> {
   const plain = isZip(bytes) ? undefined : toPlainUtf8(bytes);
   if (!plain) return;
   const text = Buffer.from(plain.buffer, plain.byteOffset, plain.length);
-  let allowance = MOST_PASSES * text.length;
+  let allowance = MAX_PASSES * text.length;
   let passed = 0;
   let hasRemains = false;
   for (let at = text.indexOf("{"); at >= 0; at = text.indexOf("{", Math.max(at + 1, passed))) {

@@ -1,5 +1,5 @@
 import { fromUtf8 } from "../core/bytes.ts";
-import { about, TofucryptError } from "../core/errors.ts";
+import { about, refusal, TofucryptError } from "../core/errors.ts";
 import type { Call } from "../core/plugins.ts";
 import type { History, Version } from "../core/store.ts";
 import { type Identity, identityOf, membersOf } from "../format/members.ts";
@@ -24,9 +24,10 @@ export function historyOf({ slot, label }: StateRef): { history: History; name: 
   if (slot?.store.history) return { history: slot.store.history, name: slot.name };
   throw about(
     label,
-    new TofucryptError("refused", "this backend keeps no history that tofucrypt can read", {
-      hint: "look in the server's own backups. `tofucrypt push` keeps each state that it replaces in a local file",
-    }),
+    refusal(
+      "this backend keeps no history that tofucrypt can read",
+      "look in the server's own backups. `tofucrypt push` keeps each state that it replaces in a local file",
+    ),
   );
 }
 

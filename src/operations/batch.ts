@@ -82,7 +82,7 @@ export async function makeWorklist<Outcome>(
   goal: Goal<Outcome>,
   call: JobCall,
 ): Promise<Worklist<Outcome>> {
-  const acceptance = acceptanceOf(call, inventory.deployments.manifest, inventory.site);
+  const acceptance = acceptanceOf(inventory, call);
   const worklist = await preflight(inventory, discovery, goal, { ...call, acceptance });
   if (call.dryRun && goal.destination === "store") await noteHeldLocks(worklist.findings, discovery.refs, call);
   return worklist;

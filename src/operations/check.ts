@@ -1,10 +1,10 @@
 import { type ErrorReport, errorReport } from "../core/error-report.ts";
-import { about, TofucryptError } from "../core/errors.ts";
-import { type Concern, type Finding, Findings, fails } from "../core/findings.ts";
+import { about, TofucryptError, usageError } from "../core/errors.ts";
+import { type Concern, type Finding, type Findings, fails } from "../core/findings.ts";
 import type { Call } from "../core/plugins.ts";
 import { atMost } from "../core/turns.ts";
 import { isUrl } from "../core/url.ts";
-import { type Accepting, acceptanceOf } from "../deployments/acceptance.ts";
+import { type Accepting, findingsFor } from "../deployments/acceptance.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import { recipeOf } from "../deployments/key-recipe.ts";
 import { type CheckReport, check } from "../engine/check.ts";
@@ -35,7 +35,7 @@ export class Checker {
   readonly #git: WorkTrees;
 
   constructor({ site, deployments }: Inventory, call: CheckCall) {
-    this.findings = new Findings(acceptanceOf(call, deployments.manifest, site));
+    this.findings = findingsFor({ site, deployments }, call);
     this.#call = call;
     this.#git = workTrees({ env: deployments.inputs.env, signal: call.signal });
   }
@@ -113,8 +113,7 @@ export async function deploymentsToCheck(
   folders: readonly string[],
   options: Call,
 ): Promise<Deployment[]> {
-  if (folders.some(isUrl))
-    throw new TofucryptError("usage", "check takes folders, not URLs", { hint: "name a root module's folder" });
+  if (folders.some(isUrl)) throw usageError("check takes folders, not URLs", "name a root module's folder");
   const { deployments, available, failures } = await scopeOf(inventory, folders, options);
   const [failure] = failures;
   if (failure) throw about(failure.label, failure.error);

@@ -1,11 +1,10 @@
 import { DEFAULT_VALUE } from "../config/variables.ts";
 import { type ErrorReport, errorReport } from "../core/error-report.ts";
 import { TofucryptError } from "../core/errors.ts";
-import { Findings } from "../core/findings.ts";
 import { memo } from "../core/memo.ts";
 import type { Call } from "../core/plugins.ts";
 import { atMost } from "../core/turns.ts";
-import { acceptanceOf } from "../deployments/acceptance.ts";
+import { findingsFor } from "../deployments/acceptance.ts";
 import type { Deployment } from "../deployments/deployment.ts";
 import { type Ingredient, type KeyRecipe, recipeOf } from "../deployments/key-recipe.ts";
 import { NotObserved } from "../deployments/observing/observe.ts";
@@ -71,7 +70,7 @@ export async function* list(
     ...(await listDeployments({ ...discovery, refs: discovery.refs.filter((ref) => !isOutside(ref)) })),
     ...(await asStored(discovery.refs.filter(isOutside), inventory.site)),
   ];
-  const findings = new Findings(acceptanceOf({}, inventory.deployments.manifest, inventory.site));
+  const findings = findingsFor(inventory, {});
   noteCoverage(findings, discovery);
   for (const each of all) yield { ...each, reads: [...(reads.get(each.deployment)?.values() ?? [])] };
   noteGaps(findings, readers.unchecked);

@@ -1,6 +1,6 @@
 import { type ErrorReport, errorReport } from "../core/error-report.ts";
-import { asNote, type Concern, type Finding, Findings, fails, Stopped, warningsOf } from "../core/findings.ts";
-import { type Accepting, acceptanceOf } from "../deployments/acceptance.ts";
+import { asNote, type Concern, type Finding, type Findings, fails, Stopped, warningsOf } from "../core/findings.ts";
+import { type Accepting, findingsFor } from "../deployments/acceptance.ts";
 import { claimedKind, type Recognised } from "../format/recognise.ts";
 import type { Discovery } from "../inventory/finding/discover.ts";
 import type { Inventory } from "../inventory/inventory.ts";
@@ -106,12 +106,12 @@ export function coverageReport(
 
 /** The findings of a command that only reads `ref`. Throws if one of them fails the run. */
 export function judgeReading(
-  { deployments, site }: Inventory,
+  inventory: Inventory,
   ref: StateRef,
   concerns: readonly Concern[],
   call: Accepting & { readonly strict?: boolean | undefined },
 ): Finding[] {
-  const findings = new Findings(acceptanceOf(call, deployments.manifest, site));
+  const findings = findingsFor(inventory, call);
   const all = concerns.map((concern) => findings.add(concern, subjectOf(ref)));
   const [first, ...more] = all.filter((finding) => fails(finding, call.strict));
   if (first) throw new Stopped([first, ...more]);

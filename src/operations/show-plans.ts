@@ -16,7 +16,7 @@ interface Waiting {
   readonly secrets: PlanSecrets;
 }
 
-const MOST_NAMED = 20;
+const MAX_NAMED = 20;
 
 /** What several plans will do. If one of them does not open there is no summary, since it might destroy anything. */
 export async function summarisePlans({ entries, unnamed }: FoundPlans, call: ReviewCall): Promise<FleetSummary> {
@@ -48,7 +48,7 @@ export async function summarisePlans({ entries, unnamed }: FoundPlans, call: Rev
   if (first && (more.length === 0 || !(first.error instanceof TofucryptError))) throw first.error;
   if (first) {
     const { code, message, details, hint } = first.error as TofucryptError;
-    const others = more.slice(0, MOST_NAMED).map(({ error }) => errorReport(error).message);
+    const others = more.slice(0, MAX_NAMED).map(({ error }) => errorReport(error).message);
     const count = `${failures.length} of ${entries.length} could not be opened, so there is no review`;
     throw new TofucryptError(code, message, {
       details: [...details, ...others.map((line) => `also ${line}`), count],

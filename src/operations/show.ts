@@ -1,5 +1,5 @@
 import { fromUtf8 } from "../core/bytes.ts";
-import { about, hasCode, TofucryptError } from "../core/errors.ts";
+import { about, configError, hasCode } from "../core/errors.ts";
 import { type Concern, Stopped } from "../core/findings.ts";
 import type { TargetCall } from "../engine/engine.ts";
 import { hasOldGroup } from "../format/key-group.ts";
@@ -128,9 +128,10 @@ async function causeOf(ref: StateRef, error: unknown): Promise<unknown> {
     return likeliestCause(ref, error);
   const engine = await deployment.keys(ref.claim.workspace).catch(() => undefined);
   if (!engine?.settings.absent) return error;
-  return new TofucryptError("config", "no root module is known for it, so its key is unknown", {
-    hint: "choose its module with -C, name it or its folder after the module, or give --passphrase-env or --config. A module that may have been downloaded counts only once git tracks it",
-  });
+  return configError(
+    "no root module is known for it, so its key is unknown",
+    "choose its module with -C, name it or its folder after the module, or give --passphrase-env or --config. A module that may have been downloaded counts only once git tracks it",
+  );
 }
 
 export async function maskingFor(claim: Claim, opened: Partial<Decrypted>, call: ReviewCall): Promise<Masking> {

@@ -1,4 +1,4 @@
-import { hasCode, TofucryptError } from "../core/errors.ts";
+import { hasCode, type TofucryptError, usageError } from "../core/errors.ts";
 import { type Acceptance, asNote, type Concern, Findings, fails } from "../core/findings.ts";
 import { memo, once } from "../core/memo.ts";
 import type { Deployment } from "../deployments/deployment.ts";
@@ -123,7 +123,7 @@ async function readAndDraft<Outcome>(ref: StateRef, goal: Goal<Outcome>, run: Ru
 
 function whyUnwritable({ slot }: StateRef): TofucryptError | undefined {
   if (slot) return slot.store.readOnly ?? slot.refusal;
-  return new TofucryptError("usage", "it cannot be rewritten", { hint: "name a file, a folder or a URL" });
+  return usageError("it cannot be rewritten", "name a file, a folder or a URL");
 }
 
 /** A running `tofu` stores a state first, and its digest afterwards. */

@@ -1,4 +1,4 @@
-import { TofucryptError } from "../core/errors.ts";
+import { refusal } from "../core/errors.ts";
 import { checkCount, checkSize, MAX_ENTRIES, MAX_SUMMARY_BYTES } from "../core/limits.ts";
 import { damaged, identityOf, type Members, membersOf, stringMember } from "../format/members.ts";
 import { compareStrings, Num } from "../hcl/index.ts";
@@ -62,9 +62,10 @@ export function compareObjects(a: ResourceObject, b: ResourceObject): number {
 
 function readHead(top: Members, budget: Budget): State {
   if (top.has("modules")) {
-    throw new TofucryptError("refused", "its values are in the state format of Terraform 0.11 or earlier", {
-      hint: "`tofu apply -refresh-only` upgrades it; `tofucrypt decrypt` prints it as it is",
-    });
+    throw refusal(
+      "its values are in the state format of Terraform 0.11 or earlier",
+      "`tofu apply -refresh-only` upgrades it; `tofucrypt decrypt` prints it as it is",
+    );
   }
   const stored = top.get("outputs");
   const outputs = Array.from(mappingOf(stored && parseData(stored, budget), "outputs"), ([name, entry]): Output => {

@@ -41,7 +41,7 @@ const MEANING: Readonly<Record<Look, string>> = {
 };
 
 /** A longer list is folded from here on. */
-const MOST_SHOWN = 10;
+const MAX_SHOWN = 10;
 
 const STYLE = `
 :root { color-scheme: light dark; --line: #8884; --soft: light-dark(#666, #aaa) }
@@ -179,7 +179,7 @@ function byDeployment(results: readonly AuditResult[], lookOf: LookOf): Markup[]
       const fold = html`<details class="copies"><summary>${tallied(copies, count)}</summary>${copies.filter((copy) => !isQuietCopy(copy)).map((each) => row(each, lookOf(each)))}</details>`;
       return html`${family.filter((member) => member.location === location).map((each) => row(each, lookOf(each)))}${copies.length > 0 ? fold : ""}`;
     });
-    const isOpen = i < MOST_SHOWN && (all.length <= MOST_SHOWN || members.some(needsAttention));
+    const isOpen = i < MAX_SHOWN && (all.length <= MAX_SHOWN || members.some(needsAttention));
     return html`<details class="group"${isOpen ? html` open` : ""}><summary><b>${name}</b> ${tallied(members, plural(members.length, "file"))}</summary>
 <div>${folded(states, "file") ?? ""}</div></details>\n`;
   });
@@ -253,9 +253,9 @@ function section(title: string, content: Part | undefined): Part {
 }
 
 function folded(parts: readonly Part[], noun: string, wrap: (some: Part) => Part = (some) => some): Part | undefined {
-  if (parts.length <= MOST_SHOWN) return parts.length > 0 ? wrap(parts) : undefined;
-  const rest = parts.slice(MOST_SHOWN);
-  return html`${wrap(parts.slice(0, MOST_SHOWN))}<details><summary>and ${plural(rest.length, `more ${noun}`)}</summary>${wrap(rest)}</details>`;
+  if (parts.length <= MAX_SHOWN) return parts.length > 0 ? wrap(parts) : undefined;
+  const rest = parts.slice(MAX_SHOWN);
+  return html`${wrap(parts.slice(0, MAX_SHOWN))}<details><summary>and ${plural(rest.length, `more ${noun}`)}</summary>${wrap(rest)}</details>`;
 }
 
 function list(items: readonly Part[]): Part | undefined {

@@ -21,16 +21,16 @@ import {
 } from "./wording.ts";
 
 /** With more healthy files than this, the table counts them by key. */
-const MOST_HEALTHY = 20;
+const MAX_HEALTHY = 20;
 /** Of the findings that have one code and level. */
-const MOST_ALIKE = 3;
+const MAX_ALIKE = 3;
 
 /** What needs attention comes first, and the verdict and the scope last. */
 export function auditTable(results: readonly AuditResult[], summary: AuditSummary, listsAll: boolean): string[] {
   const listed = results.filter((result) => listsAll || !isQuietCopy(result));
   const isHealthy = (result: AuditResult): boolean => !needsAttention(result) && remarks(result).length === 0;
   const healthy = listed.filter((result) => !needsAttention(result) && (isHealthy(result) || result.unclaimed));
-  const isFolded = !listsAll && healthy.length > MOST_HEALTHY;
+  const isFolded = !listsAll && healthy.length > MAX_HEALTHY;
   const folded = new Set(isFolded ? healthy : []);
   const rows = listed
     .filter((result) => !folded.has(result))
@@ -83,12 +83,12 @@ export function findingLines(results: readonly AuditResult[], summary: AuditSumm
     memo(alike, `${finding.level} ${finding.code}`, () => []).push(finding);
   return [...alike.values()].flatMap((findings) => {
     const hints = new Set<string | null>([null]);
-    const lines = findings.slice(0, MOST_ALIKE).flatMap((finding) => {
+    const lines = findings.slice(0, MAX_ALIKE).flatMap((finding) => {
       const { level, code, hint } = finding;
       const isNew = hints.size < hints.add(hint).size;
       return [`${level}: ${sentenceOf(finding)} [${code}]`, ...(isNew ? [`  hint: ${hint}`] : [])];
     });
-    const more = findings.length - MOST_ALIKE;
+    const more = findings.length - MAX_ALIKE;
     return more > 0 ? [...lines, `  and ${more} more like these, which --json lists`] : lines;
   });
 }

@@ -1,13 +1,14 @@
 import { saveReport } from "../../api/files.ts";
 import { audit as auditFiles } from "../../api/folders.ts";
 import { toUtf8 } from "../../core/bytes.ts";
+import { usageError } from "../../core/errors.ts";
 import { printable } from "../../core/printable.ts";
 import type { AuditSummary } from "../../operations/audit/audit.ts";
 import type { AuditResult } from "../../operations/audit/result.ts";
 import { auditTable, findingLines } from "../audit/text.ts";
 import { verdictOf } from "../audit/wording.ts";
 import { printFailure } from "../batch-output.ts";
-import { chooseFormat, defineCommand, EXIT, usageError } from "../command.ts";
+import { chooseFormat, defineCommand, EXIT } from "../command.ts";
 import {
   age,
   BACKEND_FLAGS,

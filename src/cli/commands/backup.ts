@@ -1,12 +1,13 @@
 import { relative, sep } from "node:path";
 import { restoreBackup as restoreAll, backup as start, verifyBackup } from "../../api/folders.ts";
+import { usageError } from "../../core/errors.ts";
 import { isInside } from "../../core/paths.ts";
 import type { BackupResult, BackupSummary } from "../../operations/backup/backup.ts";
 import type { RestoreResult, RestoreSummary } from "../../operations/backup/restore.ts";
 import type { VerifyResult, VerifySummary } from "../../operations/backup/verify.ts";
 import { runBatch } from "../batch.ts";
 import { plural, tally } from "../batch-output.ts";
-import { defineCommand, EXIT, usageError } from "../command.ts";
+import { defineCommand, EXIT } from "../command.ts";
 import {
   BACKEND_FLAGS,
   BATCH_FLAGS,

@@ -1,6 +1,7 @@
 import { fstatSync } from "node:fs";
 import { decryptFile } from "../../api/files.ts";
-import { defineCommand, usageError } from "../command.ts";
+import { usageError } from "../../core/errors.ts";
+import { defineCommand } from "../command.ts";
 import {
   BACKEND_FLAGS,
   FINDING_FLAGS,

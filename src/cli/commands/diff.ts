@@ -1,5 +1,6 @@
 import { diff as compare } from "../../api/review.ts";
-import { chooseFormat, defineCommand, EXIT, usageError } from "../command.ts";
+import { usageError } from "../../core/errors.ts";
+import { chooseFormat, defineCommand, EXIT } from "../command.ts";
 import { BACKEND_FLAGS, FROM_FLAGS, JSON_FLAG, KEY_FLAGS, oneOf, TARGET_FLAG, toggle, valued } from "../flags.ts";
 import { REVIEW_FLAGS, reviewOptions } from "../review/flags.ts";
 import { printPage } from "../review/layout.ts";

@@ -2,7 +2,7 @@ import type { ChildProcess } from "node:child_process";
 import { constants } from "node:os";
 import { isatty } from "node:tty";
 import { exec as lend, sweepExecFolders } from "../../api/states.ts";
-import { TofucryptError } from "../../core/errors.ts";
+import { TofucryptError, usageError } from "../../core/errors.ts";
 import { factsOf } from "../../core/paths.ts";
 import { commandLine } from "../../core/printable.ts";
 import { loadSpawn } from "../../core/spawn.ts";
@@ -10,7 +10,7 @@ import { systemCode } from "../../core/system-error.ts";
 import type { Saved } from "../../operations/exec/save-edits.ts";
 import type { Scratch } from "../../transaction/scratch.ts";
 import { batchExit, printFailure } from "../batch-output.ts";
-import { defineCommand, EXIT, type Invocation, usageError } from "../command.ts";
+import { defineCommand, EXIT, type Invocation } from "../command.ts";
 import { printFindings } from "../findings.ts";
 import {
   BACKEND_FLAGS,

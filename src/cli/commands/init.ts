@@ -1,8 +1,8 @@
 import { initFleet, MANIFEST, init as start, TEMPLATE_PROVIDERS } from "../../api/setup.ts";
-import { refusal } from "../../core/errors.ts";
+import { refusal, usageError } from "../../core/errors.ts";
 import { commandLine } from "../../core/printable.ts";
 import { plural } from "../batch-output.ts";
-import { defineCommand, EXIT, type Invocation, usageError } from "../command.ts";
+import { defineCommand, EXIT, type Invocation } from "../command.ts";
 import { printFindings } from "../findings.ts";
 import { FINDING_FLAGS, oneOf, repeated, text, toggle, valued } from "../flags.ts";
 import { optionsFor } from "../run.ts";

@@ -1,6 +1,7 @@
 import { isatty } from "node:tty";
 import { keyGroupReply } from "../../api/key-group.ts";
-import { defineCommand, EXIT, usageError } from "../command.ts";
+import { usageError } from "../../core/errors.ts";
+import { defineCommand, EXIT } from "../command.ts";
 import { KEY_FLAGS } from "../flags.ts";
 import { readInput } from "../input.ts";
 

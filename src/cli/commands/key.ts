@@ -1,10 +1,11 @@
 import { basename } from "node:path";
 import { changeKey, GROUP_FILE, GROUP_PASSPHRASE, type KeyOptions, listKeys, nextCommand } from "../../api/keys.ts";
+import { usageError } from "../../core/errors.ts";
 import { printableText } from "../../core/printable.ts";
 import type { KeyChange, Step } from "../../operations/keys/change.ts";
 import type { DeploymentKeys, ListedKey } from "../../operations/keys/list.ts";
 import { plural, table } from "../batch-output.ts";
-import { defineCommand, EXIT, type Invocation, usageError } from "../command.ts";
+import { defineCommand, EXIT, type Invocation } from "../command.ts";
 import { printFindings } from "../findings.ts";
 import {
   BACKEND_FLAGS,

@@ -1,6 +1,6 @@
 import { isatty } from "node:tty";
 import { outputList } from "../../api/review.ts";
-import { refusal, TofucryptError } from "../../core/errors.ts";
+import { refusal, usageError } from "../../core/errors.ts";
 import { printableText } from "../../core/printable.ts";
 import { PUBLISHED_LINEAGE } from "../../core/published.ts";
 import { hasMask, isList, isMapping, textOf } from "../../review/data.ts";
@@ -8,7 +8,7 @@ import { writeJson } from "../../review/json.ts";
 import type { Output } from "../../review/model.ts";
 import { expressionOf } from "../../review/output-text.ts";
 import { outputValue } from "../../review/tofu-json.ts";
-import { defineCommand, EXIT, usageError } from "../command.ts";
+import { defineCommand, EXIT } from "../command.ts";
 import { BACKEND_FLAGS, FROM_FLAGS, KEY_FLAGS, oneOf, TARGET_FLAG, text, toggle, valued } from "../flags.ts";
 import { optionsFor } from "../run.ts";
 import type { Terminal } from "../terminal.ts";
@@ -106,11 +106,12 @@ function named(outputs: readonly Output[], name: string, location: string): Outp
       .slice(0, 20)
       .map((each) => each.name)
       .join(", ");
-    throw new TofucryptError("usage", `${location}: it has no output named ${name}`, {
-      hint: names
+    throw usageError(
+      `${location}: it has no output named ${name}`,
+      names
         ? `its outputs are: ${names}${outputs.length > 20 ? ", ..." : ""}`
         : "it has no outputs; check the workspace, or apply first",
-    });
+    );
   }
   // A script would take the mask for the value.
   if (!hasMask(found.value)) return found;

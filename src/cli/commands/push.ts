@@ -1,7 +1,8 @@
 import { push as pushState, restore as restoreVersion } from "../../api/states.ts";
 import { errorReport } from "../../core/error-report.ts";
+import { usageError } from "../../core/errors.ts";
 import { Stopped } from "../../core/findings.ts";
-import { defineCommand, EXIT, type Invocation, usageError } from "../command.ts";
+import { defineCommand, EXIT, type Invocation } from "../command.ts";
 import { printFindings } from "../findings.ts";
 import {
   BACKEND_FLAGS,

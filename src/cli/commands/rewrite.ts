@@ -1,8 +1,9 @@
 import { migrate as migrateAll, rotate as rotateAll } from "../../api/folders.ts";
+import { usageError } from "../../core/errors.ts";
 import type { RewriteResult, RewriteSummary } from "../../operations/rewrite/rewrite.ts";
 import { runBatch } from "../batch.ts";
 import { plural, tally } from "../batch-output.ts";
-import { type Command, defineCommand, type Invocation, usageError } from "../command.ts";
+import { type Command, defineCommand, type Invocation } from "../command.ts";
 import {
   BACKEND_FLAGS,
   BATCH_FLAGS,

@@ -1,8 +1,9 @@
 import { areSeveral, planJsonWithOutcome, showPlans, show as summarise } from "../../api/review.ts";
+import { usageError } from "../../core/errors.ts";
 import { printable } from "../../core/printable.ts";
 import type { FleetSummary } from "../../review/fleet.ts";
 import type { PlanSummary } from "../../review/plan-summary.ts";
-import { chooseFormat, defineCommand, EXIT, usageError } from "../command.ts";
+import { chooseFormat, defineCommand, EXIT } from "../command.ts";
 import { BACKEND_FLAGS, FINDING_FLAGS, FROM_FLAGS, KEY_FLAGS, oneOf, TARGET_FLAG, toggle, valued } from "../flags.ts";
 import { REVIEW_FLAGS, reviewOptions } from "../review/flags.ts";
 import { fleetPage } from "../review/fleet-page.ts";

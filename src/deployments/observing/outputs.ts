@@ -1,6 +1,6 @@
 import { hclLiteral } from "../../config/literal.ts";
 import { fromUtf8 } from "../../core/bytes.ts";
-import { TofucryptError } from "../../core/errors.ts";
+import { refusal, TofucryptError } from "../../core/errors.ts";
 import { decodeJson, isRecord } from "../../core/json.ts";
 import type { TofuAnswer } from "../../core/stand-in.ts";
 import { membersOf } from "../../format/members.ts";
@@ -26,7 +26,7 @@ export async function outputsOf(deployment: Deployment): Promise<Outputs> {
   };
   try {
     if (site.localOnly && (await backend.type()) !== "local")
-      throw new TofucryptError("refused", "its backend was left out", { hint: "run without --local" });
+      throw refusal("its backend was left out", "run without --local");
     const [store, workspace] = [await backend.store(), await deployment.workspace()];
     const stored = await store.read(store.stateOf(workspace), site);
     if (!stored || isEmpty(stored)) return { json };

@@ -1,4 +1,4 @@
-import { TofucryptError } from "../../core/errors.ts";
+import { configError, TofucryptError } from "../../core/errors.ts";
 import { OverLimit, Unsupported, ValueError } from "../errors.ts";
 import { MAX_NODES, TOO_DEEP } from "../limits.ts";
 
@@ -34,7 +34,7 @@ const DEFAULT_HINT = "correct it at that line and column; the text is not shown,
 
 /** `message` must not quote the source: a mistyped passphrase can look like any token. */
 export function errorAt(at: Position, message: string, hint: string = DEFAULT_HINT): TofucryptError {
-  return new TofucryptError("config", `${where(at)}: ${shortened(message)}`, { hint: shortened(hint) });
+  return configError(`${where(at)}: ${shortened(message)}`, shortened(hint));
 }
 
 /** A name can be as long as its file. */

@@ -1,5 +1,5 @@
 import { basename, dirname, join, resolve } from "node:path";
-import { about, hasCode, refusal, TofucryptError } from "../../core/errors.ts";
+import { about, hasCode, refusal, TofucryptError, usageError } from "../../core/errors.ts";
 import { givenPath } from "../../core/given-path.ts";
 import { factsOf, realPath } from "../../core/paths.ts";
 import type { Call } from "../../core/plugins.ts";
@@ -142,9 +142,10 @@ async function selectedState(inventory: Inventory, folder: string, purpose: stri
   }
   const [workspace, store] = [await deployment.workspace(), await deployment.backend.store()];
   if (!(await inventory.deployments.has(deployment, workspace)))
-    throw new TofucryptError("usage", `the workspace ${workspace} is not one of ${deployment.name}`, {
-      hint: "name one of its own with --workspace. `tofucrypt list` shows them",
-    });
+    throw usageError(
+      `the workspace ${workspace} is not one of ${deployment.name}`,
+      "name one of its own with --workspace. `tofucrypt list` shows them",
+    );
   const ref = backendRef(store, { name: store.stateOf(workspace), workspace }, deployment);
   const path = pathOf(ref);
   // This refuses a state that another deployment claims too.

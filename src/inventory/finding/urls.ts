@@ -1,5 +1,5 @@
 import { StaleBackend } from "../../config/saved-backend.ts";
-import { about, refusal, TofucryptError } from "../../core/errors.ts";
+import { about, refusal, type TofucryptError, usageError } from "../../core/errors.ts";
 import { once } from "../../core/memo.ts";
 import type { Call } from "../../core/plugins.ts";
 import type { ListCall, Listed, UrlLocation } from "../../core/store.ts";
@@ -26,9 +26,7 @@ export async function openUrl(inventory: Inventory, url: string): Promise<OpenUr
   const type = await entry?.load();
   if (!typeName || !type?.parseUrl) {
     const known = [...site.backends.values()].flatMap(({ schemes }) => schemes.map((name) => `${name}://`));
-    throw new TofucryptError("usage", `${scheme}:// is not a kind of location`, {
-      hint: `use a path, or ${known.join(", ")}`,
-    });
+    throw usageError(`${scheme}:// is not a kind of location`, `use a path, or ${known.join(", ")}`);
   }
   const location = type.parseUrl(url);
   const values = { ...(await working.backend.flagArguments(type.arguments)), ...location.implied };
@@ -46,8 +44,7 @@ export async function openUrl(inventory: Inventory, url: string): Promise<OpenUr
     isPrefix: location.name === undefined,
     async one(call) {
       const { name, label } = location;
-      if (name === undefined)
-        throw about(label, new TofucryptError("usage", "it is a prefix", { hint: "name one state" }));
+      if (name === undefined) throw about(label, usageError("it is a prefix", "name one state"));
       const own = await ownStates(working, typeName, location, call);
       return (
         own.refs.get(label) ??

@@ -224,13 +224,9 @@ export class OldKeys {
         }
       });
     }
-    const oldInputs = deployment.oldInputs();
-    // Those of the manifest's `previous` blocks come after those of the flags.
-    const ofFlags = oldInputs.length - (inputs.declared?.previous?.length ?? 0);
-    for (const [i, old] of oldInputs.entries()) {
-      // A retired key need not be set any more.
-      if (old.failure) continue;
-      const name = named(i < ofFlags ? "flag" : "previous", old.name);
+    // A retired key need not be set any more.
+    for (const old of deployment.oldInputs().filter(({ failure }) => !failure)) {
+      const name = named(old.source, old.name);
       await attempt(name, async () => {
         const earlier = old.deployment.with({ passphrase: undefined, keyName: undefined });
         const chains = await chainsOf((await (old.observed ?? earlier).keys(workspace)).settings);

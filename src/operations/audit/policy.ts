@@ -1,4 +1,4 @@
-import { TofucryptError } from "../../core/errors.ts";
+import { usageError } from "../../core/errors.ts";
 import { idMatcher } from "../../core/glob.ts";
 import type { Site } from "../../deployments/inputs.ts";
 import { type Decrypted, versionDoubt } from "../../inventory/read.ts";
@@ -14,7 +14,7 @@ export interface Policy {
 }
 
 export function checkPolicy({ allowKeys = [], maxAgeMs = 1 }: Policy, site: Site): void {
-  const usage = (message: string, hint: string): Error => new TofucryptError("usage", message, { hint });
+  const usage = (message: string, hint: string): Error => usageError(message, hint);
   if (!allowKeys.every(Boolean)) throw usage("an allowed key is empty", "check the variable that should fill it");
   if (!(maxAgeMs > 0)) throw usage("the maximum age is out of range", "give a time above zero");
   if (site.noKeys && hasPolicy({ allowKeys }, site))

@@ -17,7 +17,7 @@ import {
   tryReader,
   unchecked,
 } from "../../inventory/owning/readers.ts";
-import { inParallel } from "../../inventory/parallel.ts";
+import { forEachInParallel } from "../../inventory/parallel.ts";
 import { gapFor, type NotCovered, type StateRef } from "../../inventory/reference.ts";
 import { dependencyConcerns, readerConcerns } from "../../preflight/checks/readers.ts";
 import { readByStranger } from "../../preflight/checks/strangers.ts";
@@ -86,7 +86,7 @@ export class ReaderAudit {
           findings.add(concern, { location: reader.state, deployment: reader.deployment.name });
     };
     const items = rest.map((reader) => ({ reader, group: nameOfReader(reader) }));
-    for await (const _ of inParallel(items, this.#options, ({ reader }) => late(reader)));
+    await forEachInParallel(items, this.#options, ({ reader }) => late(reader));
 
     for (const [reader, state] of this.#unclaimedReaders)
       if (this.#isEncrypted.get(state)) findings.add(asNote(readByStranger(reader)), { location: state });

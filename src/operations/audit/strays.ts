@@ -1,5 +1,5 @@
 import type { Discovery } from "../../inventory/finding/discover.ts";
-import { inParallel } from "../../inventory/parallel.ts";
+import { forEachInParallel } from "../../inventory/parallel.ts";
 import type { StateRef } from "../../inventory/reference.ts";
 import { type AuditOptions, statusOf } from "./examine.ts";
 import { OldKeys } from "./old-keys.ts";
@@ -26,6 +26,6 @@ export async function exposedStrays(discovery: Discovery, { signal, concurrency 
   const exposed: StateRef[] = [];
   const judge = async (ref: StateRef): Promise<unknown> =>
     needsAttention({ ...(await statusOf(ref, options, context)), unclaimed: true }) && exposed.push(ref);
-  for await (const _ of inParallel(versions, options, judge));
+  await forEachInParallel(versions, options, judge);
   return exposed;
 }

@@ -45,7 +45,7 @@ export class Verdicts {
   #hasComparedVersion = false;
 
   constructor({ site, deployments }: Inventory, discovery: Discovery, readers: ReaderAudit, options: AuditOptions) {
-    const accepts = acceptanceOf(options, deployments.manifest, site);
+    const accepts = acceptanceOf({ site, deployments }, options);
     const onTerraform = new Map(
       discovery.refs.map(({ claim: { deployment } }) => [deployment.name, leftToTerraform(deployment)]),
     );

@@ -1,6 +1,6 @@
 import { AccessDenied } from "../../core/errors.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
-import { inParallel } from "../../inventory/parallel.ts";
+import { forEachInParallel } from "../../inventory/parallel.ts";
 import { gapFor, type NotCovered, type StateRef } from "../../inventory/reference.ts";
 import { hasRemoteHistory, mayHaveLeftovers, versionRef, versionsOf } from "../../inventory/versions.ts";
 import { examines } from "./depth.ts";
@@ -8,7 +8,7 @@ import type { AuditOptions } from "./examine.ts";
 
 // The earlier versions of remote states. Those of local states are backups, which discovery has found as files.
 
-const MOST_VERSIONS = 10_000;
+const MAX_VERSIONS = 10_000;
 
 /** Adds the earlier versions, or without history only the leftovers. */
 export async function withVersions(discovery: Discovery, options: AuditOptions): Promise<Discovery> {
@@ -17,7 +17,7 @@ export async function withVersions(discovery: Discovery, options: AuditOptions):
     hasRemoteHistory(ref) && (examines(options, "history") || mayHaveLeftovers(ref));
   const refs = states.filter((ref) => !isExpanded(ref));
   const [failures, notCovered] = [[...discovery.failures], [...discovery.notCovered]];
-  let room = options.history ? Number.POSITIVE_INFINITY : MOST_VERSIONS;
+  let room = options.history ? Number.POSITIVE_INFINITY : MAX_VERSIONS;
 
   async function expand(ref: StateRef): Promise<void> {
     const { label: location } = ref;
@@ -36,7 +36,7 @@ export async function withVersions(discovery: Discovery, options: AuditOptions):
       notCovered.push(gapFor(location, "has old versions that could not be listed", withoutResource(error)));
     }
   }
-  for await (const _ of inParallel(states.filter(isExpanded), options, expand));
+  await forEachInParallel(states.filter(isExpanded), options, expand);
   for (const { label: location, slot } of options.history ? states : [])
     if (!slot?.store.history)
       notCovered.push({
@@ -48,7 +48,7 @@ export async function withVersions(discovery: Discovery, options: AuditOptions):
 }
 
 const TOO_MANY = {
-  reason: `has old versions beyond the ${MOST_VERSIONS} that a run examines`,
+  reason: `has old versions beyond the ${MAX_VERSIONS} that a run examines`,
   hint: "pass --history to examine them all",
 };
 
@@ -72,6 +72,6 @@ export async function copiesOutOfReach(states: readonly StateRef[], options: Aud
     }
   }
   const asked = examines(options, "history") ? states.filter(({ slot }) => slot?.store.history?.outOfReach) : [];
-  for await (const _ of inParallel(asked, options, ask));
+  await forEachInParallel(asked, options, ask);
   return gaps;
 }

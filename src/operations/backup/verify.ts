@@ -1,8 +1,8 @@
 import { errorReport } from "../../core/error-report.ts";
 import { TofucryptError } from "../../core/errors.ts";
-import { Findings } from "../../core/findings.ts";
+import type { Findings } from "../../core/findings.ts";
 import type { Call } from "../../core/plugins.ts";
-import { acceptanceOf } from "../../deployments/acceptance.ts";
+import { findingsFor } from "../../deployments/acceptance.ts";
 import { isByRecovery } from "../../engine/engine.ts";
 import { isEmpty, recognise } from "../../format/recognise.ts";
 import type { Discovery } from "../../inventory/finding/discover.ts";
@@ -38,7 +38,7 @@ export async function* verify(
   call: JobCall,
 ): AsyncGenerator<VerifyResult | VerifySummary> {
   const { copies, unlisted, missing } = match(inventory, discovery, backup);
-  const findings = new Findings(acceptanceOf(call, inventory.deployments.manifest, inventory.site));
+  const findings = findingsFor(inventory, call);
   const nobodys = (label: string): FileReport => reportOn({ label, error: undefined });
   const checks: { report: FileReport; run(): Promise<unknown> }[] = [
     ...discovery.failures.map((failure) => ({ report: reportOn(failure), run: () => Promise.reject(failure.error) })),

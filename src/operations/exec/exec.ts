@@ -1,11 +1,11 @@
 import { basename, join } from "node:path";
 import { sameBytes } from "../../core/bytes.ts";
-import { about, TofucryptError } from "../../core/errors.ts";
-import { type Finding, Findings, Stopped } from "../../core/findings.ts";
+import { about, usageError } from "../../core/errors.ts";
+import { type Finding, type Findings, Stopped } from "../../core/findings.ts";
 import { MAX_STORED_BYTES } from "../../core/limits.ts";
 import { factsOf } from "../../core/paths.ts";
 import { readIfPresent } from "../../core/read-file.ts";
-import { acceptanceOf } from "../../deployments/acceptance.ts";
+import { findingsFor } from "../../deployments/acceptance.ts";
 import { commandWords } from "../../deployments/command.ts";
 import { isEmpty } from "../../format/recognise.ts";
 import { discoveryOf } from "../../inventory/finding/discover.ts";
@@ -45,7 +45,7 @@ export async function exec(inventory: Inventory, refs: readonly StateRef[], call
       const { plaintext, ...opened } = await readDecrypted(ref, call);
       return { ref, plaintext, opened };
     };
-    const findings = new Findings(acceptanceOf(call, inventory.deployments.manifest, inventory.site));
+    const findings = findingsFor(inventory, call);
     return { locations, ...(await lend(await Promise.all(refs.map(read)), findings, call)), findings: findings.list() };
   }
   checkNames(refs);
@@ -81,7 +81,7 @@ function checkNames(refs: readonly StateRef[]): void {
   for (const [i, ref] of refs.entries()) {
     if (refs.findIndex(({ group }) => group === ref.group) !== i) {
       const message = `${ref.label}: it is named twice, or shares a lock with another file that is named`;
-      throw new TofucryptError("usage", message, { hint: "name it once" });
+      throw usageError(message, "name it once");
     }
     // A state may be new, but a mistyped folder must not become one.
     const path = pathOf(ref);

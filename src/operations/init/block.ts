@@ -4,10 +4,10 @@ import { readModule } from "../../config/folder.ts";
 import type { Module } from "../../config/module.ts";
 import { toUtf8 } from "../../core/bytes.ts";
 import { about, refusal } from "../../core/errors.ts";
-import { type Finding, Findings, fails, Stopped } from "../../core/findings.ts";
+import { type Finding, fails, Stopped } from "../../core/findings.ts";
 import type { Call } from "../../core/plugins.ts";
 import { ioError } from "../../core/system-error.ts";
-import { type Accepting, acceptanceOf } from "../../deployments/acceptance.ts";
+import { type Accepting, findingsFor } from "../../deployments/acceptance.ts";
 import { mayReadStates } from "../../deployments/root-folder.ts";
 import { isUnit } from "../../deployments/terragrunt/layout.ts";
 import { where } from "../../hcl/index.ts";
@@ -49,7 +49,7 @@ export async function startEncrypting(run: Run, request: BlockRequest, call: Cal
   const { text, variables } = await encryptionTemplate(request, readsStates, runtime.plugins);
   const group = provider === "group" ? { file: GROUP_FILE, variable: GROUP_PASSPHRASE } : undefined;
   const members = group && (await groupText(request.recipients));
-  const findings = new Findings(acceptanceOf(call, deployments.manifest, site));
+  const findings = findingsFor(run, call);
   const started = {
     text,
     variables,

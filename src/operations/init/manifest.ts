@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
 import { toUtf8 } from "../../core/bytes.ts";
-import { about, refusal, TofucryptError } from "../../core/errors.ts";
+import { about, refusal, usageError } from "../../core/errors.ts";
 import type { Call } from "../../core/plugins.ts";
 import { ioError } from "../../core/system-error.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
@@ -32,9 +32,10 @@ export async function proposeManifest(
       "compare it with what `tofucrypt init --fleet -o -` prints",
     );
   if (path && dirname(path) !== folder) {
-    throw new TofucryptError("usage", "a manifest's paths start at its own folder, so it must be written here", {
-      hint: "give -o a name with no folder, or use -C",
-    });
+    throw usageError(
+      "a manifest's paths start at its own folder, so it must be written here",
+      "give -o a name with no folder, or use -C",
+    );
   }
   const layouts = await guessLayouts(inventory, { signal });
   if (layouts.guesses.length === 0) {

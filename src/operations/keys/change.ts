@@ -7,7 +7,7 @@ import { asNote, type Concern, type Finding, Findings, fails, Stopped } from "..
 import { forAll } from "../../core/for-all.ts";
 import { memo } from "../../core/memo.ts";
 import { realPath } from "../../core/paths.ts";
-import { type Accepting, acceptanceOf } from "../../deployments/acceptance.ts";
+import { type Accepting, acceptanceOf, findingsFor } from "../../deployments/acceptance.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
 import { nameOfReader } from "../../inventory/owning/readers.ts";
 import type { BatchOptions } from "../../inventory/parallel.ts";
@@ -85,7 +85,7 @@ export async function changeKeys(inventory: Inventory, step: Step, call: StepCal
     ? add(fleet, step, call)
     : { use, remove }[step.step](fleet, step.name, call));
   const { draft, hasUntriedPassphrase = false } = planned;
-  const findings = new Findings(acceptanceOf(call, inventory.deployments.manifest, inventory.site));
+  const findings = findingsFor(inventory, call);
   for (const raised of [...planned.raised, ...(await checkSharers(fleet))]) findings.add(...raised);
   // A deployment that we missed may load an edited file. A further fallback does it no harm, but a new primary may.
   if (step.step === "use") noteCoverage(findings, { ...fleet.discovery, stateless: [] }, MISSED_DEPLOYMENTS);
@@ -163,7 +163,7 @@ async function use(fleet: Survey, name: string, call: StepCall): Promise<Planned
     raised.push([concern as Concern, { location: reader.state }]);
   }
   if (name === PLAINTEXT) raised.push(...wayBackConcerns(fleet));
-  const acceptance = acceptanceOf(call, inventory.deployments.manifest, inventory.site);
+  const acceptance = acceptanceOf(inventory, call);
   const isStopped = raised.some((each) => fails(new Findings(acceptance).judge(...each), false));
   if (isStopped || edited.length === 0) return { draft, raised };
   const revised = { ...inventory, deployments: inventory.deployments.revised(draft.revise) };

@@ -1,7 +1,6 @@
 import { PLAINTEXT, type RingKey } from "../../config/key-ring.ts";
-import { Findings } from "../../core/findings.ts";
 import { memo } from "../../core/memo.ts";
-import { type Accepting, acceptanceOf } from "../../deployments/acceptance.ts";
+import { type Accepting, findingsFor } from "../../deployments/acceptance.ts";
 import type { Inventory } from "../../inventory/inventory.ts";
 import { nameOfReader } from "../../inventory/owning/readers.ts";
 import type { BatchOptions } from "../../inventory/parallel.ts";
@@ -98,7 +97,7 @@ export async function* listKeys(
   }
   yield* results.sort((a, b) => (a.deployment < b.deployment ? -1 : 1));
 
-  const findings = new Findings(acceptanceOf(call, inventory.deployments.manifest, inventory.site));
+  const findings = findingsFor(inventory, call);
   for (const { location, reason, hint } of gaps)
     findings.add({ code: "not-covered", message: reason, hint }, { location });
   const rank = (next: string): number => ORDER.findIndex((start) => next.startsWith(start));

@@ -1,4 +1,4 @@
-import { TofucryptError } from "../../core/errors.ts";
+import { usageError } from "../../core/errors.ts";
 
 /** Whether any of the user's regular expressions occurs in a text. They have the syntax of OpenTofu's `regex`. */
 export async function matcherOf(patterns: readonly string[]): Promise<((text: string) => boolean) | undefined> {
@@ -9,9 +9,10 @@ export async function matcherOf(patterns: readonly string[]): Promise<((text: st
       return RE2JS.compile(pattern);
     } catch {
       // The library's message quotes the pattern, which may be the secret itself.
-      throw new TofucryptError("usage", `mask pattern ${i + 1} is not a valid regular expression`, {
-        hint: "use the syntax of OpenTofu's regex function, such as (?i)licen[cs]e_key",
-      });
+      throw usageError(
+        `mask pattern ${i + 1} is not a valid regular expression`,
+        "use the syntax of OpenTofu's regex function, such as (?i)licen[cs]e_key",
+      );
     }
   });
   return (text) => compiled.some((pattern) => pattern.matcher(text).find());

@@ -28,7 +28,7 @@ const SETTINGS = {
   GIT_FLUSH: "0",
   LC_ALL: "C",
 };
-const MOST_STDERR = 4096;
+const MAX_STDERR = 4096;
 
 /** Starts git at once, so that one's output can be handed to the next unread. Its input is `input`, or else a pipe. */
 export type StartGit = (args: readonly string[], input?: Readable) => GitProcess;
@@ -52,7 +52,7 @@ export async function gitIn({ folder, env, signal }: GitPlace): Promise<StartGit
 function watch(child: GitProcess["child"], env: Environment): GitProcess {
   let said = "";
   child.stderr.setEncoding("utf8").on("data", (chunk: string) => {
-    said = (said + chunk).slice(-MOST_STDERR);
+    said = (said + chunk).slice(-MAX_STDERR);
   });
   // If it stops reading, its exit status says why.
   child.stdin?.on("error", () => {});

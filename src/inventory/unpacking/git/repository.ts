@@ -11,7 +11,7 @@ export interface Repository extends GitPlace {
 /** Given in place of a ref's name, for a commit that only the reflog keeps. */
 export const REFLOG = "the reflog";
 /** More would not fit a command line. They are still searched, as commits of the reflog. */
-const MOST_STASHES = 200;
+const MAX_STASHES = 200;
 
 export interface Tip {
   readonly name: string;
@@ -60,7 +60,7 @@ export async function tipsOf(repository: Repository): Promise<Tip[]> {
   tips.push(...stash.map((commit, i) => ({ name: `refs/stash@{${i}}`, commit })).slice(1));
   const head = await headOf(repository);
   if (head && !tips.some(({ commit }) => commit === head)) tips.push({ name: "HEAD", commit: head });
-  const amended = await lines("rev-list", "--reflog", "--not", "--all", ...stash.slice(0, MOST_STASHES), "--");
+  const amended = await lines("rev-list", "--reflog", "--not", "--all", ...stash.slice(0, MAX_STASHES), "--");
   return [...tips, ...amended.map((commit) => ({ name: REFLOG, commit }))];
 }
 

@@ -3,7 +3,7 @@ import type { Concern, Findings } from "../../../core/findings.ts";
 import { memo } from "../../../core/memo.ts";
 import type { TargetCall } from "../../../engine/engine.ts";
 import { isEmpty, recognise } from "../../../format/recognise.ts";
-import { type BatchOptions, inParallel } from "../../../inventory/parallel.ts";
+import { type BatchOptions, forEachInParallel } from "../../../inventory/parallel.ts";
 import { decrypt } from "../../../inventory/read.ts";
 import { type StateRef, subjectOf } from "../../../inventory/reference.ts";
 import { SHORTEST } from "../../../review/masking/secrets.ts";
@@ -53,7 +53,7 @@ interface Compared {
   readonly hasSecrets: boolean;
 }
 
-const MOST_FOUND = 5;
+const MAX_FOUND = 5;
 
 export class SecretList {
   readonly #schemas: Schemas;
@@ -152,7 +152,7 @@ export class SecretList {
       }
     };
     const inUse = states.filter(({ claim }) => claim.live ?? claim.mayBeLive);
-    for await (const _ of inParallel(inUse, call, compare));
+    await forEachInParallel(inUse, call, compare);
     call.signal?.throwIfAborted();
     this.#compared.sort((a, b) => (a.ref.label < b.ref.label ? -1 : 1));
   }
@@ -218,7 +218,7 @@ export class SecretList {
       exposedSince:
         decisive.flatMap(({ places }) => places.flatMap(({ lastWritten }) => lastWritten ?? [])).sort()[0] ?? null,
       locations: [...new Set(sightings.flatMap(({ places }) => places.map(({ location }) => location)))].sort(),
-      foundIn: foundIn.slice(0, MOST_FOUND).map(([, each]) => each),
+      foundIn: foundIn.slice(0, MAX_FOUND).map(([, each]) => each),
       accepted: null,
     };
   }
