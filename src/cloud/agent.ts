@@ -5,7 +5,7 @@ import type { ConnectionOptions } from "node:tls";
 import { Agent, type AgentConnectOpts } from "agent-base";
 import { HttpProxyAgent } from "http-proxy-agent";
 import { HttpsProxyAgent } from "https-proxy-agent";
-import { TofucryptError } from "../core/errors.ts";
+import { configError } from "../core/errors.ts";
 import { memo, once } from "../core/memo.ts";
 import type { Environment, PluginContext } from "../core/plugins.ts";
 import { tunnelRefused } from "./faults.ts";
@@ -106,8 +106,9 @@ function tlsOptions(env: Environment, { ca, cert, key, servername, insecure }: N
     const secureContext = trusting(ca ?? trustedRoots(env), { cert, key });
     return { secureContext, rejectUnauthorized: !insecure, ...(servername && { servername }) };
   } catch {
-    throw new TofucryptError("config", "the client certificate or its key cannot be loaded", {
-      hint: "both must be PEM, belong together, and the key must not be encrypted",
-    });
+    throw configError(
+      "the client certificate or its key cannot be loaded",
+      "both must be PEM, belong together, and the key must not be encrypted",
+    );
   }
 }

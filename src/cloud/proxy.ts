@@ -1,5 +1,5 @@
 import { BlockList, isIP } from "node:net";
-import { TofucryptError } from "../core/errors.ts";
+import { configError } from "../core/errors.ts";
 import type { Environment } from "../core/plugins.ts";
 
 /** Each replaces the environment variable of its name. An empty proxy means none. */
@@ -28,9 +28,10 @@ export function proxyFor(url: URL, env: Environment, settings: ProxySettings = {
 function proxyUrl(proxy: string): URL {
   const address = proxy.includes("://") ? proxy : `http://${proxy}`;
   if (/^https?:/.test(address) && URL.canParse(address)) return new URL(address);
-  throw new TofucryptError("config", "the proxy's address is not an http:// or https:// URL", {
-    hint: "check HTTPS_PROXY and HTTP_PROXY; SOCKS proxies are not supported",
-  });
+  throw configError(
+    "the proxy's address is not an http:// or https:// URL",
+    "check HTTPS_PROXY and HTTP_PROXY; SOCKS proxies are not supported",
+  );
 }
 
 /** An entry is `*`, a network, or an address or domain with an optional port. A leading dot means subdomains only. */

@@ -1,4 +1,4 @@
-import { hasCode, TofucryptError } from "../core/errors.ts";
+import { configError, hasCode, refusal, TofucryptError } from "../core/errors.ts";
 import { memo, once } from "../core/memo.ts";
 import type { Call, Environment, KeyCall } from "../core/plugins.ts";
 import type { Runtime } from "../core/runtime.ts";
@@ -195,9 +195,10 @@ export class Engine {
   async whyNoKey(name: TargetName): Promise<TofucryptError> {
     const [primary] = (await this.settings.target(name))?.methods ?? [];
     if (!primary) return noBlock(this.settings, [name]);
-    return new TofucryptError("refused", `the primary method for ${name} is ${primary.address}, which is plaintext`, {
-      hint: "make an encrypting method the primary with `tofucrypt key use NAME`",
-    });
+    return refusal(
+      `the primary method for ${name} is ${primary.address}, which is plaintext`,
+      "make an encrypting method the primary with `tofucrypt key use NAME`",
+    );
   }
 
   async encrypt(file: Recognised, call: TargetCall = {}): Promise<Uint8Array> {
@@ -211,9 +212,10 @@ export class Engine {
     const method = target.methods.find(isUnencrypted);
     if (!method) {
       const rule = target.enforced ? `encryption is enforced for ${name}` : `${name} does not allow that`;
-      throw new TofucryptError("refused", `plaintext without unencrypted method: it is not encrypted, and ${rule}`, {
-        hint: "if you expect plaintext here, encrypt it with `tofucrypt migrate --from-plaintext`",
-      });
+      throw refusal(
+        `plaintext without unencrypted method: it is not encrypted, and ${rule}`,
+        "if you expect plaintext here, encrypt it with `tofucrypt migrate --from-plaintext`",
+      );
     }
     // OpenTofu refuses a broken primary method even when it is not needed.
     await this.setup.method(target.methods[0]);
@@ -332,20 +334,23 @@ export function weaknessOf(meta: Metadata, providers: readonly ProviderNode[]): 
 }
 
 export function alreadyEncrypted(): TofucryptError {
-  return new TofucryptError("refused", "it is already encrypted", {
-    hint: "OpenTofu cannot read a file that is encrypted twice; `tofucrypt rotate` changes the key",
-  });
+  return refusal(
+    "it is already encrypted",
+    "OpenTofu cannot read a file that is encrypted twice; `tofucrypt rotate` changes the key",
+  );
 }
 
 function noBlock(settings: Settings, names: readonly TargetName[]): TofucryptError {
   if (settings.absent) {
-    return new TofucryptError("config", "no encryption block found in the configuration or TF_ENCRYPTION", {
-      hint: "if this root module is to be encrypted, run `tofucrypt init` in it. Otherwise choose another folder with -C, skip it with --exclude, or give --config or --passphrase-file",
-    });
+    return configError(
+      "no encryption block found in the configuration or TF_ENCRYPTION",
+      "if this root module is to be encrypted, run `tofucrypt init` in it. Otherwise choose another folder with -C, skip it with --exclude, or give --config or --passphrase-file",
+    );
   }
   const [name = "state"] = names;
   const block = name.startsWith("remote:") ? "remote_state_data_sources" : name;
-  return new TofucryptError("config", `the encryption configuration has no block for ${names.join(" or ")}`, {
-    hint: `add ${block} { method = method.TYPE.NAME } to the encryption block`,
-  });
+  return configError(
+    `the encryption configuration has no block for ${names.join(" or ")}`,
+    `add ${block} { method = method.TYPE.NAME } to the encryption block`,
+  );
 }

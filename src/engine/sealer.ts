@@ -1,5 +1,5 @@
 import { sameBytes } from "../core/bytes.ts";
-import { TofucryptError } from "../core/errors.ts";
+import { refusal, TofucryptError } from "../core/errors.ts";
 import { type BuiltinMethod, type InPieces, LARGE_BYTES } from "../core/in-pieces.ts";
 import type { Call } from "../core/plugins.ts";
 import type { Secret } from "../core/secret.ts";
@@ -27,9 +27,10 @@ export interface Sealer {
 export async function makeSealer(method: MethodNode, call: Call): Promise<Sealer> {
   const { address } = method.block;
   if (method.impure) {
-    throw new TofucryptError("refused", `${address}: its key depends on ${method.impure}(), which differs every run`, {
-      hint: "nothing could decrypt the file again; take the key from a variable or a key service",
-    });
+    throw refusal(
+      `${address}: its key depends on ${method.impure}(), which differs every run`,
+      "nothing could decrypt the file again; take the key from a variable or a key service",
+    );
   }
   const meta = new Map<string, Uint8Array>();
   const key = await createKey(method, meta, call);
@@ -38,9 +39,10 @@ export async function makeSealer(method: MethodNode, call: Call): Promise<Sealer
   const { keyName, isOutdated } = fileKeys.factsOf(method);
   if (isOutdated) {
     const newest = `${keyName.id} encrypts with version ${keyName.version}`;
-    throw new TofucryptError("refused", `${newest}, which is below --min-key-version, so nothing was written`, {
-      hint: "rotate the key in its service first, or lower --min-key-version",
-    });
+    throw refusal(
+      `${newest}, which is below --min-key-version, so nothing was written`,
+      "rotate the key in its service first, or lower --min-key-version",
+    );
   }
 
   const passphrase = providersOf(method, "encryption").at(-1)?.passphrase;

@@ -1,5 +1,5 @@
 import { toUtf8 } from "../core/bytes.ts";
-import { about, TofucryptError } from "../core/errors.ts";
+import { about, configError, type TofucryptError } from "../core/errors.ts";
 import { memo } from "../core/memo.ts";
 import type { KeyProvider, KeyProviderType, Method, MethodType, PluginContext, Plugins } from "../core/plugins.ts";
 import { Secret } from "../core/secret.ts";
@@ -133,5 +133,5 @@ function subject({ where, address }: Described<PluginBlock>): string {
 }
 
 export function blockError(block: Described<PluginBlock>, message: string, hint: string): TofucryptError {
-  return new TofucryptError("config", `${subject(block)}: ${message}`, { hint });
+  return configError(`${subject(block)}: ${message}`, hint);
 }

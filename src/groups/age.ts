@@ -1,6 +1,6 @@
 import type { Decrypter, Encrypter, Identity } from "age-encryption";
 import { decodeText, fromUtf8, toUtf8 } from "../core/bytes.ts";
-import { about, configError, TofucryptError } from "../core/errors.ts";
+import { about, configError, TofucryptError, usageError } from "../core/errors.ts";
 import { checkCount, MAX_GROUP_MEMBERS } from "../core/limits.ts";
 import { Secret } from "../core/secret.ts";
 import { RECOVERY } from "../format/key-group.ts";
@@ -137,5 +137,5 @@ async function decrypterFor(identities: readonly (string | Identity)[]): Promise
 }
 
 function notAKey(problem: string, hint: string): TofucryptError {
-  return new TofucryptError("usage", `it is not a recovery key: ${problem}`, { hint });
+  return usageError(`it is not a recovery key: ${problem}`, hint);
 }

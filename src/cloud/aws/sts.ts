@@ -1,6 +1,6 @@
 import type { AssumeRoleRequest, AssumeRoleResponse, STS } from "@aws-sdk/client-sts";
 import { parseDuration } from "../../core/duration.ts";
-import { TofucryptError } from "../../core/errors.ts";
+import { configError, type TofucryptError } from "../../core/errors.ts";
 import { readSettingFile } from "../credential-file.ts";
 import { serviceError } from "../faults.ts";
 import type { Role, WebIdentity } from "./arguments.ts";
@@ -54,7 +54,7 @@ export async function checkAccount(signIn: SignIn, credentials: Credentials): Pr
   if (!account) throw incomplete("account");
   if (allowed.length > 0 ? allowed.includes(account) : !forbidden.includes(account)) return;
   const rule = allowed.length > 0 ? "not among allowed_account_ids" : "among forbidden_account_ids";
-  throw new TofucryptError("config", `the AWS account ${account} is ${rule}`, { hint: "sign in to another account" });
+  throw configError(`the AWS account ${account} is ${rule}`, "sign in to another account");
 }
 
 async function ask<T>(

@@ -1,4 +1,4 @@
-import { configError, TofucryptError } from "../../core/errors.ts";
+import { configError, usageError } from "../../core/errors.ts";
 import { type BackendType, surroundingsIn } from "../../core/store.ts";
 import { archiveOf } from "../archive.ts";
 import { Blobs } from "./blobs.ts";
@@ -25,9 +25,10 @@ export const azurerm: BackendType<typeof ARGUMENTS> = {
     // The blob's name is taken as it stands, without percent-decoding. A query would be a SAS token.
     const [, account = "", container = "", path = ""] = /^az:\/\/([^/]*)\/([^/]*)\/?([^?]*)$/i.exec(url) ?? [];
     if (!ACCOUNT_NAME.test(account) || !CONTAINER_NAME.test(container) || isOnlyDots(path)) {
-      throw new TofucryptError("usage", "this az:// URL names no state and no prefix", {
-        hint: "write az://ACCOUNT/CONTAINER/BLOB, or end it in / for all that lies below; a SAS token goes in ARM_SAS_TOKEN",
-      });
+      throw usageError(
+        "this az:// URL names no state and no prefix",
+        "write az://ACCOUNT/CONTAINER/BLOB, or end it in / for all that lies below; a SAS token goes in ARM_SAS_TOKEN",
+      );
     }
     const name = path === "" || path.endsWith("/") ? undefined : path;
     const isWanted = (other: string): boolean => !name || other === name || archiveOf(other) === name;

@@ -1,5 +1,5 @@
 import { unescape as percentDecoded } from "node:querystring";
-import { TofucryptError } from "../../core/errors.ts";
+import { type TofucryptError, usageError } from "../../core/errors.ts";
 import type { Environment } from "../../core/plugins.ts";
 import { isReachable } from "./names.ts";
 import { type Server, serverName } from "./server.ts";
@@ -19,9 +19,10 @@ export function parseLabel(label: string): { server: Server; key: string } {
   const origin = `http://${host}:${port}`;
   if (host && isReachable(key) && URL.canParse(origin))
     return { server: { url: Object.assign(new URL(origin), { pathname: prefix }), socketPath: socket, scope }, key };
-  throw new TofucryptError("usage", "this consul:// URL names no state", {
-    hint: "write consul://HOST:PORT/KEY, or consul://HOST:PORT,dc=DATACENTER/KEY. A token does not belong in it",
-  });
+  throw usageError(
+    "this consul:// URL names no state",
+    "write consul://HOST:PORT/KEY, or consul://HOST:PORT,dc=DATACENTER/KEY. A token does not belong in it",
+  );
 }
 
 /** How to reach the server of a URL. The variables hold credentials for their own server, so no other gets them. */
@@ -40,7 +41,8 @@ export function reach(wanted: Server, values: Given, env: Environment): { server
 }
 
 function contradicts(setting: string): TofucryptError {
-  return new TofucryptError("usage", `--backend-config ${setting} is not that of the URL`, {
-    hint: "leave it out, or make both the same, as in consul://HOST:PORT,dc=DATACENTER/KEY",
-  });
+  return usageError(
+    `--backend-config ${setting} is not that of the URL`,
+    "leave it out, or make both the same, as in consul://HOST:PORT,dc=DATACENTER/KEY",
+  );
 }

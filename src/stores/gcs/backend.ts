@@ -1,4 +1,4 @@
-import { TofucryptError } from "../../core/errors.ts";
+import { usageError } from "../../core/errors.ts";
 import { type BackendType, surroundingsIn } from "../../core/store.ts";
 import { isLock, stateName, workspaceOf } from "./names.ts";
 import { Objects } from "./objects.ts";
@@ -23,9 +23,10 @@ export const gcs: BackendType<typeof ARGUMENTS> = {
     // As for gcloud, the object's name is taken as it stands, without percent-decoding.
     const [, bucket = "", path = ""] = /^gs:\/\/([^/]*)\/?(.*)$/i.exec(url) ?? [];
     if (!BUCKET_NAME.test(bucket) || isLock(path) || /^\.\.?$/.test(path)) {
-      throw new TofucryptError("usage", "this gs:// URL names no state and no prefix", {
-        hint: "write gs://BUCKET/PREFIX/WORKSPACE.tfstate, or end it in / for all that lies below",
-      });
+      throw usageError(
+        "this gs:// URL names no state and no prefix",
+        "write gs://BUCKET/PREFIX/WORKSPACE.tfstate, or end it in / for all that lies below",
+      );
     }
     const name = path === "" || path.endsWith("/") ? undefined : path;
     return {

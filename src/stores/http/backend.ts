@@ -1,4 +1,4 @@
-import { about, configError, TofucryptError } from "../../core/errors.ts";
+import { about, configError, usageError } from "../../core/errors.ts";
 import type { BackendType } from "../../core/store.ts";
 import { isMasked, labelOf, parseAddress } from "./address.ts";
 import { Server } from "./server.ts";
@@ -32,7 +32,7 @@ export const http: BackendType<typeof ARGUMENTS> = {
   /** There is no listing, so even a URL that ends in `/` is one state. */
   parseUrl(address) {
     const url = parseAddress(address);
-    if (!url) throw usage("this is not a valid URL", "percent-encode any / ? # or @ in a password");
+    if (!url) throw usageError("this is not a valid URL", "percent-encode any / ? # or @ in a password");
     const label = labelOf(url);
     return {
       label,
@@ -40,15 +40,11 @@ export const http: BackendType<typeof ARGUMENTS> = {
       workspace: () => "default",
       open(values, context) {
         if (isMasked(url))
-          throw about(label, usage("its query is hidden", "give the real URL, or run this in its root module"));
+          throw about(label, usageError("its query is hidden", "give the real URL, or run this in its root module"));
         if (values.address !== undefined && values.address !== address)
-          throw about(label, usage("--backend-config address names another state", "give one or the other"));
+          throw about(label, usageError("--backend-config address names another state", "give one or the other"));
         return httpStore(new Server(readSettings({ ...values, address }, context.env, "url"), context));
       },
     };
   },
 };
-
-function usage(message: string, hint: string): TofucryptError {
-  return new TofucryptError("usage", message, { hint });
-}

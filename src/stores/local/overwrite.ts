@@ -1,7 +1,7 @@
 import { type FileHandle, realpath, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import { sameBytes } from "../../core/bytes.ts";
-import { hasCode, TofucryptError } from "../../core/errors.ts";
+import { hasCode, refusal, TofucryptError } from "../../core/errors.ts";
 import { checkSize, MAX_STORED_BYTES } from "../../core/limits.ts";
 import { readIfPresent, readRange } from "../../core/read-file.ts";
 import { ioError } from "../../core/system-error.ts";
@@ -39,7 +39,7 @@ export async function overwrite(file: OpenFile, before: Uint8Array, after: Uint8
   if (before.length === 0 && !encrypted) return fill(file, after);
   const journal = makeJournal({ bytes: before, encrypted: isEnvelope(before) }, { bytes: after, encrypted });
   if (envelopesIn(journal).length === 0) {
-    throw new TofucryptError("refused", "plaintext is never rewritten as plaintext", { hint: "encrypt it instead" });
+    throw refusal("plaintext is never rewritten as plaintext", "encrypt it instead");
   }
   const mode = (await handle.stat()).mode & 0o7777;
   try {

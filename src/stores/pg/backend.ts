@@ -1,4 +1,4 @@
-import { about, TofucryptError } from "../../core/errors.ts";
+import { about, usageError } from "../../core/errors.ts";
 import type { BackendType } from "../../core/store.ts";
 import { parseConnectionString, parsePostgresUrl } from "./connection-string.ts";
 import { ARGUMENTS, DEFAULTS, labelOf, readSettings } from "./settings.ts";
@@ -27,9 +27,10 @@ export const pg: BackendType<typeof ARGUMENTS> = {
     const [host, port = DEFAULTS.port] = [parameters.get("host"), parameters.get("port")];
     const namesTwo = parameters.has("dbname") || parameters.has("database");
     if (!host || !database || namesTwo || !/^\d+$/.test(port) || rest.length > 1 || schema === "" || table === "") {
-      throw new TofucryptError("usage", "this postgres:// URL names no state and no table", {
-        hint: "write postgres://HOST/DATABASE for all workspaces, and add /WORKSPACE or /SCHEMA/TABLE/WORKSPACE for one",
-      });
+      throw usageError(
+        "this postgres:// URL names no state and no table",
+        "write postgres://HOST/DATABASE for all workspaces, and add /WORKSPACE or /SCHEMA/TABLE/WORKSPACE for one",
+      );
     }
     const label = labelOf(
       { host, port, database, schema: schema ?? DEFAULTS.schema, table: table ?? DEFAULTS.table },
@@ -41,12 +42,7 @@ export const pg: BackendType<typeof ARGUMENTS> = {
       workspace: () => name,
       open(values, context) {
         if (values.conn_str !== undefined) {
-          throw about(
-            label,
-            new TofucryptError("usage", "a URL takes no --backend-config conn_str", {
-              hint: "give one or the other",
-            }),
-          );
+          throw about(label, usageError("a URL takes no --backend-config conn_str", "give one or the other"));
         }
         const given = new Map([...parameters, ["port", port], ["dbname", database]]);
         const named = schema && table ? { schema_name: schema, table_name: table } : {};

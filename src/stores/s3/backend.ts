@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { AccessDenied, configError, TofucryptError } from "../../core/errors.ts";
+import { AccessDenied, configError, usageError } from "../../core/errors.ts";
 import { type BackendType, type ListCall, type Listed, type Store, surroundingsIn } from "../../core/store.ts";
 import { archiveOf } from "../archive.ts";
 import { ARGUMENTS, type S3Values } from "./arguments.ts";
@@ -45,9 +45,10 @@ export const s3: BackendType<typeof ARGUMENTS> = {
     // As for the AWS CLI, the key is taken as it is written, without percent-decoding.
     const [, name, path = ""] = /^s3:\/\/([\w.-]+)(?:\/(.*))?$/is.exec(url) ?? [];
     if (!name || path.endsWith(LOCK_SUFFIX)) {
-      throw new TofucryptError("usage", name ? "this URL names a lock" : "this is not a valid s3:// URL", {
-        hint: "write s3://BUCKET/KEY for a state, or s3://BUCKET/PREFIX/ for all below a prefix",
-      });
+      throw usageError(
+        name ? "this URL names a lock" : "this is not a valid s3:// URL",
+        "write s3://BUCKET/KEY for a state, or s3://BUCKET/PREFIX/ for all below a prefix",
+      );
     }
     const key = path === "" || path.endsWith("/") ? undefined : path;
     const implied = { use_lockfile: true };

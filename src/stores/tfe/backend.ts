@@ -1,4 +1,4 @@
-import { configError, TofucryptError } from "../../core/errors.ts";
+import { configError, type TofucryptError, usageError } from "../../core/errors.ts";
 import type { PluginContext } from "../../core/plugins.ts";
 import type { BackendType } from "../../core/store.ts";
 import { Api } from "./api.ts";
@@ -40,9 +40,10 @@ export const remote: BackendType<typeof REMOTE> = {
     const [, hostname = "", organization = "", name] = /^tfe:\/\/([^/]+)\/([\w-]+)\/([\w@-]+)?$/i.exec(url) ?? [];
     const host = hostOf(hostname);
     if (!host) {
-      throw new TofucryptError("usage", "this tfe:// URL names no workspace and no organization", {
-        hint: "write tfe://HOST/ORGANIZATION/WORKSPACE, or end it after ORGANIZATION/ for every workspace",
-      });
+      throw usageError(
+        "this tfe:// URL names no workspace and no organization",
+        "write tfe://HOST/ORGANIZATION/WORKSPACE, or end it after ORGANIZATION/ for every workspace",
+      );
     }
     const reach = { name, workspaceOf: (full: string) => full };
     return {
