@@ -17,10 +17,9 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { setFlagsFromString } from "node:v8";
-import { Script } from "node:vm";
 import { inject } from "postject";
 import { bundleCommand, licencesOf, packagesIn } from "./bundle.mjs";
+import { bytecodeOf, wrapped } from "./bytecode.mjs";
 import { EXECUTABLE, isReleaseNode, RELEASE_NODE, TEST_EXECUTABLE } from "./executable-name.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
@@ -29,15 +28,6 @@ const LOCK_PACKAGE = "node_modules/fs-native-extensions";
 const FUSE = "NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2";
 const isForTests = process.argv.includes("--for-tests");
 const output = isForTests ? TEST_EXECUTABLE : EXECUTABLE;
-
-/** V8 compiles a function at its first call. Compiling all of them now spares every run that time. */
-function bytecodeOf(source) {
-  setFlagsFromString("--no-lazy");
-  const script = new Script(source);
-  // The bytecode records the flags, and is used only under the same ones.
-  setFlagsFromString("--lazy");
-  return script.createCachedData();
-}
 
 function nodeLicence() {
   const places = ["LICENSE", "../LICENSE", "../share/doc/node/LICENSE", "../share/doc/nodejs/copyright"];
@@ -83,7 +73,7 @@ try {
   for (const [name, code] of files) {
     // The executable reads one byte to a character. esbuild escapes all others, except in regular expressions.
     const ascii = code.replace(/[^\0-\x7f]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
-    const source = `(function (exports, require, module, __filename, __dirname) {${ascii}\n})`;
+    const source = wrapped(ascii);
     for (const [asset, content] of [
       [name, source],
       [`${name}.bytecode`, bytecodeOf(source)],

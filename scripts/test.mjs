@@ -3,10 +3,11 @@
 // executable, and the others the npm package's command. Further words select files.
 import { spawnSync } from "node:child_process";
 import { randomInt } from "node:crypto";
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve, sep } from "node:path";
 import { whyLeftOut } from "../test/support/platform.mjs";
+import { bytecodeOf, wrapped } from "./bytecode.mjs";
 import { compileTests } from "./compile-tests.mjs";
 import { TEST_EXECUTABLE } from "./executable-name.mjs";
 
@@ -56,6 +57,7 @@ const env = {
 };
 mkdirSync(".tools", { recursive: true });
 const compiled = mkdtempSync(".tools/tests-");
+if (!env.TOFUCRYPT_EXECUTABLE) env.TEST_BYTECODE = precompile("dist/command", resolve(compiled));
 const { status } = spawnSync(
   process.execPath,
   [
@@ -70,3 +72,13 @@ const { status } = spawnSync(
 );
 for (const folder of [home, compiled]) rmSync(folder, { recursive: true });
 process.exit(status ?? 1);
+
+/** For test/support/precompiled.cjs. Compiling its code is a third of the time of each start of the command. */
+function precompile(from, to) {
+  for (const name of readdirSync(from)) {
+    const source = wrapped(readFileSync(join(from, name), "utf8"));
+    writeFileSync(join(to, name), source);
+    writeFileSync(join(to, `${name}.bytecode`), bytecodeOf(source));
+  }
+  return to;
+}

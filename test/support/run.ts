@@ -37,6 +37,8 @@ export function snapshot(folder) {
 }
 
 const home = folderWith();
+const { TEST_BYTECODE } = process.env;
+const preload = (name) => `--require ${JSON.stringify(join(ROOT, `test/support/${name}.cjs`))}`;
 
 /** Nothing of the developer's own environment, so no real credential or endpoint, reaches a test. */
 export const BASE_ENV = {
@@ -44,7 +46,8 @@ export const BASE_ENV = {
   HOME: home,
   // Node would add the real one to a program's environment.
   ...(process.platform === "win32" && { USERPROFILE: home }),
-  NODE_OPTIONS: `--require ${JSON.stringify(join(ROOT, "test/support/loopback-only.cjs"))}`,
+  NODE_OPTIONS: [preload("loopback-only"), ...(TEST_BYTECODE ? [preload("precompiled")] : [])].join(" "),
+  ...(TEST_BYTECODE && { TEST_BYTECODE }),
   AWS_EC2_METADATA_DISABLED: "true",
   METADATA_SERVER_DETECTION: "none",
   CHECKPOINT_DISABLE: "1",
@@ -115,8 +118,7 @@ export async function until(condition, what, seconds = 60) {
 
 /** The environment that makes the command meet a fault at its `step`-th change to the disk. See fault.cjs. */
 export function faultAt(fault, step) {
-  const preload = `--require ${JSON.stringify(join(ROOT, "test/support/fault.cjs"))}`;
-  return { FAULT: fault, FAULT_STEP: String(step), NODE_OPTIONS: `${BASE_ENV.NODE_OPTIONS} ${preload}` };
+  return { FAULT: fault, FAULT_STEP: String(step), NODE_OPTIONS: `${BASE_ENV.NODE_OPTIONS} ${preload("fault")}` };
 }
 
 export const jsonLines = ({ out }) =>
