@@ -15,7 +15,7 @@ const [suite, ...filters] = process.argv.slice(2);
 const isInterop = (path) => path.startsWith("test/interop/");
 /** These start the command hundreds of times. `unit` runs them only when a word names them, and `executable` always. */
 const LONG =
-  /^(test\/(audit-(guide|keys|store)|fuzz\/audit|config-limits|key-groups|late-lock|manifest|recovery|wrappers)|src\/stores\/tfe\/backend)\./;
+  /^(test\/(audit-(guide|keys|store)|fuzz\/audit|config-limits|key-groups|late-lock|manifest|recovery|scale|wrappers)|src\/stores\/tfe\/backend)\./;
 /** Only a test that hangs should reach it, even on a busy machine. Node 20 applies it to a whole file. */
 const TIME_LIMIT_MS = (suite === "fuzz" ? 120 : 15) * 60_000;
 const SUITES = {

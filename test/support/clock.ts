@@ -6,6 +6,12 @@ export function mockClock({ mock }) {
   let skipped = 0;
   mock.timers.enable({ apis: ["setTimeout"] });
   mock.method(performance, "now", () => now() + skipped);
+  // Node's own does not use `setTimeout`, and Google's client relies on it.
+  mock.method(AbortSignal, "timeout", (ms) => {
+    const controller = new AbortController();
+    setTimeout(() => controller.abort(new DOMException("timed out", "TimeoutError")), ms);
+    return controller.signal;
+  });
   return (ms) => {
     skipped += ms;
     mock.timers.tick(ms);
