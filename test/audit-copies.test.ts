@@ -2,7 +2,6 @@ import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { after, test } from "node:test";
 import { sentenceOf } from "../src/core/findings.ts";
-import { ARCHIVE_LIMITS } from "../src/core/limits.ts";
 import { startS3 } from "./stand-ins/s3.ts";
 import { gzip, tar, zip } from "./support/archives.ts";
 import { auditIn, migrateIn, sealWith } from "./support/engine.ts";
@@ -253,15 +252,6 @@ test("--secrets lists each name once, without what is null", async () => {
   const { out } = await tofucrypt(["audit", "--secrets"], { cwd });
   assert.equal(out.match(/output\.password/g).length, 1);
   assert.ok(!(out + result.out).includes(STATE_SECRET));
-});
-
-test("a zip archive with too many members is read as far as the limit", async (context) => {
-  const { members } = ARCHIVE_LIMITS;
-  context.after(() => Object.assign(ARCHIVE_LIMITS, { members }));
-  ARCHIVE_LIMITS.members = 2;
-  const { outcomes, warnings } = await found({ "many.zip": zip({ early: state(), b: "x", late: state() }) });
-  assert.deepEqual(outcomes, { "many.zip!early": "plaintext" });
-  assert.match(warnings.join(), /^many.zip: it has more members than the limit of 2/);
 });
 
 test("without keys, a file that was not examined fails the audit until it is excluded or accepted", async () => {

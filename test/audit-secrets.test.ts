@@ -1,12 +1,13 @@
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
-import { rmSync, utimesSync } from "node:fs";
+import { rmSync, symlinkSync, utimesSync } from "node:fs";
 import { basename, join } from "node:path";
 import { after, describe, test } from "node:test";
 import { audit } from "../src/index.ts";
 import { startS3 } from "./stand-ins/s3.ts";
 import { auditIn, sealWith } from "./support/engine.ts";
 import { plan } from "./support/plans.ts";
+import { needs } from "./support/platform.mjs";
 import { folderWith, jsonLines, ok, snapshot, tofucrypt, writeFiles } from "./support/run.ts";
 import { bothTargets, keyed, literalMethod, passphraseMethod, state, terraform } from "./support/samples.ts";
 
@@ -109,6 +110,16 @@ describe("an exposed secret", { concurrency: 2 }, () => {
     const { status, out } = await tofucrypt(["audit", "--no-keys", "--exposed", "leaked"], { cwd });
     assert.equal(status, 2);
     assert.match(out, /^stop: leaked: it is exposed, and was not opened/m);
+  });
+
+  test("in a folder of --exposed that cannot be read in full fails the audit", needs("symlinks"), async () => {
+    const cwd = folderWith({ "app/main.tf": keyed(1), "leaked/a.tfstate": stateWith([password(OLD)]) });
+    writeFiles(cwd, { [`app/${NAME}`]: await under(1, stateWith([password(NEW)])) });
+    const audit = () => tofucrypt(["audit", "-C", "app", "--exposed", "../leaked"], { cwd });
+    await ok(audit());
+    symlinkSync("unmounted", join(cwd, "leaked/b.tfstate"));
+    const { status, err } = await audit();
+    assert.deepEqual([status, /b\.tfstate: it is a link that leads nowhere/.test(err)], [1, true]);
   });
 
   test("is counted in a whole sentence on the page", async () => {

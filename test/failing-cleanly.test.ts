@@ -3,9 +3,12 @@ import { once } from "node:events";
 import { readdirSync, writeFileSync } from "node:fs";
 import Module from "node:module";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { after, describe, test } from "node:test";
-import { SERVICE_TIMEOUT_MS } from "../src/core/limits.ts";
+import { zipSync } from "fflate";
+import { ARCHIVE_LIMITS, SERVICE_TIMEOUT_MS } from "../src/core/limits.ts";
 import { list, push, rotate } from "../src/index.ts";
+import { unpack } from "../src/inventory/unpacking/unpack.ts";
 import { nativeLock } from "../src/stores/local/native-lock.ts";
 import { versionedBlobs } from "./stand-ins/azure-blobs.ts";
 import { ACCESS_KEY, backendBlock, blobOf, startStorageFront } from "./stand-ins/azure-storage.ts";
@@ -34,6 +37,7 @@ const sealed = await sealWith(MAIN, state());
 const [s3, gcs, gitlab] = await Promise.all([startS3(), startGcs(), startGitlab()]);
 after(() => Promise.all([s3, gcs, gitlab].map(({ close }) => close())));
 
+const NEXT = state({ serial: 4 });
 const THEIRS = { ID: "11111111-1111-4111-8111-111111111111", Operation: "OperationTypeApply", Who: "ann@ci" };
 const named = (count, prefix = "r") => Array.from({ length: count }, (_, i) => `${prefix}${i}`);
 
@@ -171,7 +175,6 @@ describe("a fault that repeats", { concurrency: 2 }, () => {
 });
 
 describe("a lock that stays", { concurrency: 2 }, () => {
-  const NEXT = state({ serial: 4 });
   for (const [words, said] of [
     [["push", "next", "r0"], /stored with serial 4/],
     [["exec", "--write", "r0", "--", "cp", "next", "{}"], /r0\/s: stored/],
@@ -244,6 +247,26 @@ describe("an interrupt", { concurrency: 2, ...needs("linux") }, () => {
     assert.deepEqual([result.status, result.err.match(/r\d(?=\/s \(lock ID)/g)], [1, fleet.locked()]);
     await ok(paste(unlockCommands(result).join(" "), options));
     assert.deepEqual(fleet.locked(), []);
+  });
+
+  test("a second one ends exec as it stores, and names its lock and its plaintext", async () => {
+    const [fleet, memory] = [bucketOf(named(1)), folderWith()];
+    const { cwd, env } = checkout(fleet);
+    let isStoring = false;
+    fleet.place.onRequest((request) => {
+      isStoring ||= isWrite(request);
+      return isWrite(request) && new Promise(() => {});
+    });
+    const words = ["exec", "r0", "--write", "--", "sh", "-c", 'printf %s "$NEXT" > "$0"', "{}"];
+    const { child, done } = startTofucrypt(words, { cwd, env: { ...env, NEXT, TOFUCRYPT_TMPDIR: memory } });
+    await until(() => isStoring, "the write");
+    child.kill("SIGTERM");
+    await once(child.stderr, "data");
+    child.kill("SIGTERM");
+    const { status, err } = await done;
+    assert.deepEqual([status, fleet.locked()], [1, ["r0"]]);
+    assert.match(err, /r0\/s \(lock ID /);
+    assert.ok(err.includes(`the plaintext stays in ${join(memory, readdirSync(memory)[0])}`), err);
   });
 
   test("by a closed pipe leaves the summary on standard error", async () => {
@@ -408,6 +431,19 @@ test("a backup that missed a deployment has no index.json", async () => {
 test("a lineage past its limit is refused by that name, and not called damaged", async () => {
   const cwd = folderWith({ s: state({ lineage: "x".repeat(2 ** 20) }) });
   assert.match((await tofucrypt(["show", "s"], { cwd })).err, /its lineage is larger than the limit of 1 MiB/);
+});
+
+test("a zip archive with too many members is refused before the first is read", async () => {
+  const zip = Buffer.from(zipSync(Object.fromEntries(named(3).map((name) => [name, Buffer.from(state())]))));
+  const found = [];
+  const { members } = ARCHIVE_LIMITS;
+  ARCHIVE_LIMITS.members = 2;
+  try {
+    for await (const each of unpack({ stream: Readable.from([zip]), size: zip.length }, {})) found.push(each.gap);
+  } finally {
+    ARCHIVE_LIMITS.members = members;
+  }
+  assert.deepEqual(found, ["was not examined in full: it has more members than the limit of 2"]);
 });
 
 test("an addon that cannot be unpacked or loaded is named with its cause, and --no-lock is not advised", (context) => {

@@ -3,17 +3,16 @@ import { createGunzip } from "node:zlib";
 import { ByteReader } from "../../core/byte-reader.ts";
 import { fromUtf8 } from "../../core/bytes.ts";
 import { TofucryptError } from "../../core/errors.ts";
-import { ARCHIVE_LIMITS, MAX_STORED_BYTES } from "../../core/limits.ts";
+import { ARCHIVE_LIMITS, checkCount, MAX_STORED_BYTES } from "../../core/limits.ts";
 import type { Call } from "../../core/plugins.ts";
 import { readStream } from "../../core/read-file.ts";
 import { type Copy, copiesIn } from "../../format/copies.ts";
 import { GLANCE_BYTES, glance } from "../../format/glance.ts";
 import { sniff } from "../../format/sniff.ts";
 
-// `unpacking` finds the states and plans that lie inside other things. This file searches a stream of bytes, through any
-// gzip, zip and tar archives. `containers.ts` gives it files, and `git/` the blobs of a history. Nothing is written anywhere.
+// Finds the states and plans in a stream of bytes, through any archives. Nothing is written anywhere.
 
-/** A copy that was found, or a part that was not examined. `names` has its member's name in each archive around it. */
+/** `names` leads to it, with one name for each zip or tar archive on the way. */
 export type Unpacked = { readonly names: readonly string[] } & (
   | { readonly copy: Copy; readonly time: Date | undefined }
   /** Why this part was not examined. It follows the part's name in a sentence. */
@@ -81,7 +80,7 @@ export async function* unpack({ size, ...whole }: Packed, { signal }: Call): Asy
       if (depth === deepest) return yield { names, gap: `lies in more than ${deepest} archives, so it was not opened` };
       const members =
         wrapping === "zip"
-          ? zipMembers(bytes ?? (path as string))
+          ? zipMembers(bytes ?? (path as string), spent.members)
           : (wrapping === "tar" ? tarMembers : gzipMember)(reader);
       for await (const member of members) {
         spend("members", 1);
@@ -134,7 +133,8 @@ async function* tarMembers(reader: ByteReader): AsyncGenerator<Member> {
   }
 }
 
-async function* zipMembers(source: string | Uint8Array): AsyncGenerator<Member> {
+/** `seen` members have been read before. A zip archive says how many it has, so one with too many is not begun. */
+async function* zipMembers(source: string | Uint8Array, seen: number): AsyncGenerator<Member> {
   const yauzl = (await import("yauzl")).default;
   // With decodeStrings, one name such as ../x would end the whole archive.
   const options = { decodeStrings: false, autoClose: false };
@@ -142,6 +142,7 @@ async function* zipMembers(source: string | Uint8Array): AsyncGenerator<Member> 
     ? yauzl.openPromise(source, options)
     : yauzl.fromBufferPromise(Buffer.from(source.buffer, source.byteOffset, source.length), options));
   try {
+    checkCount("members", seen + zip.entryCount, ARCHIVE_LIMITS.members);
     for await (const entry of zip.eachEntry()) {
       const stream = entry.canDecodeFileData() ? await zip.openReadStreamPromise(entry) : undefined;
       try {
