@@ -67,7 +67,7 @@ const JOBS = [
   ["restore-backup ../kept --yes", 't.restoreBackup({ backupDir: "../kept" })', /1 identical/],
   ["key list", "t.listKeys()", /old/],
   ["init -o -", undefined, /encryption/],
-  ["unlock stale --yes -C ../locked", undefined, /nlocked/],
+  ["unlock stale --yes -C ../locked", undefined, /was removed/],
 ];
 
 /** A checkout whose state has the new key, and whose backup has the old one. */

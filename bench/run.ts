@@ -244,7 +244,7 @@ const SECTIONS = {
   },
 
   async tree() {
-    const { reading } = await jobsOn(SMALL);
+    const { reading } = await jobsOn(SMALL, keyed(1));
     const text = '{"name":"unrelated"}\n'.repeat(400);
     writeFiles(reading, Object.fromEntries(Array.from({ length: 100_000 }, (_, i) => [`${i % 1000}/${i}.json`, text])));
     const env = printingAtExit("/proc/self/io");
