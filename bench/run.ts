@@ -319,7 +319,7 @@ const SECTIONS = {
     const env = { PATH: pathWith({ terragrunt: tool("terragrunt"), tofu: tool("tofu-1.11.5") }), TG_TF_PATH: "tofu" };
     // `validate` is the least that has Terragrunt prepare a unit and call tofu. Each round starts without a cache.
     const script =
-      "for unit in e*; do terragrunt run --working-dir $unit -- validate; rm -r $unit/.terragrunt-cache; done";
+      "for unit in e*; do terragrunt run --no-auto-init --working-dir $unit -- validate; rm -r $unit/.terragrunt-cache; done";
     const [listed, ran] = await medians(3, listing(units, 60, env), () =>
       measure(["sh", "-ec", script], units, { env }),
     );

@@ -13,6 +13,7 @@ import { keyed, PASSPHRASE, passphraseMethod, state, target, terraform } from ".
 const service = await startS3();
 after(service.close);
 
+const DENIED = [403, "AccessDenied"];
 const FAST = "--set iterations=200000 --set hash_function=sha256";
 
 function repositories(ofApp = "") {
@@ -75,6 +76,19 @@ describe("the owner of a state", { concurrency: 2 }, () => {
       bucket.put("net/prod.tfstate", own);
       bucket.put("app/prod.tfstate", await sealWith({ "main.tf": keyed(key) }, state({ lineage: "app" })));
       assert.doesNotMatch((await ok(net("migrate --from-plaintext --yes"))).err, /reader-/);
+    }
+  });
+
+  test("is told before a first encryption what its role could not read", async () => {
+    for (const [isDenied, place] of [
+      [({ step, query }) => step === "GET list" && !query.prefix, /s3:\/\/[^/]+\/ could not be read/],
+      [({ key }) => key === "app/prod.tfstate", /app\/prod\.tfstate could not be read/],
+    ]) {
+      const { net, bucket } = repositories();
+      const { serve } = bucket;
+      bucket.serve = (request) => (isDenied(request) ? DENIED : serve(request));
+      const { err } = await ok(net("migrate --from-plaintext --yes"));
+      assert.match(err, new RegExp(`^note: .*${place.source} \\[reader-unknown\\]`, "m"));
     }
   });
 

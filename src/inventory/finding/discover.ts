@@ -62,7 +62,7 @@ export interface Discovery {
   /** The states that lie beside the run's own, and that no root module in the checkout names. */
   unclaimed(): Promise<Unclaimed>;
   /** As `unclaimed`, but whatever the run selects or excludes. The module of any of them may read a state of the run. */
-  strangers(): Promise<readonly StateRef[]>;
+  strangers(): Promise<Pick<Unclaimed, "refs" | "gaps">>;
   /** The references that were listed, whichever shard has them. */
   readonly listed: readonly StateRef[];
   /** The deployments of other shards, whose backends were not listed. */
@@ -199,7 +199,10 @@ export async function discover(
       };
       return { ...found, refs: await own(found.refs), containers: await own(found.containers) };
     },
-    strangers: async () => withoutWorkspaces((await lookAround({ signal: selection.signal, all: true })).refs, scope),
+    async strangers() {
+      const found = await lookAround({ signal: selection.signal, all: true });
+      return { refs: await withoutWorkspaces(found.refs, scope), gaps: found.gaps };
+    },
     listed: refs,
     elsewhere: [...elsewhere, ...scope.postponed],
     withEveryUnit,
@@ -241,7 +244,7 @@ export async function discoveryOf({ deployments }: Inventory, refs: readonly Sta
     ...{ locations: refs.map(({ label }) => label), selection: {}, refs, listed: refs, everyShard: async () => refs },
     ...{ containers: [], checkouts: [], failures: [], notCovered: [], unmatched: [], deployments: [] },
     ...{ elsewhere: [], folders: [], backups: [], stateless: [], unclaimed: async () => NONE_UNCLAIMED },
-    strangers: async () => [],
+    strangers: async () => NONE_UNCLAIMED,
     ownership: await Ownership.of(deployments, { folders: [], inUse: [], holdingStates: [] }),
     filtered: true,
     isWanted: () => true,

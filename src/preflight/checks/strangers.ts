@@ -14,23 +14,29 @@ import { newKeyOf, type Task } from "../worklist.ts";
 // repository's. It records which states its module reads, and that is all that we can know of those readers.
 
 const GIVE_THE_KEY = "a reader in another repository gets the key with `tofucrypt key add --readers-of`";
+const ASK_THE_TEAMS = `ask the teams that share the bucket to run \`tofucrypt list\`, which shows what they read; ${GIVE_THE_KEY}`;
 
 interface Strangers {
   /** By a state's label: the strangers that read it. */
   readonly readersOf: ReadonlyMap<string, readonly string[]>;
   /** The encrypted ones that we did not open. */
   readonly closed: readonly string[];
+  /** The buckets and objects that we could not read. */
+  readonly unread: readonly string[];
 }
 
 /** What the strangers say against giving a remote state a new key. */
 export function strangerCheck(run: RunView, drafts: readonly Task[]): (task: Task) => Promise<Concern[]> {
   const survey = once(() => surveyStrangers(run, drafts.map(newKeyOf).find(Boolean)?.deployment));
   return async ({ ref, found }) => {
-    const { readersOf, closed } = await survey();
-    const known = (readersOf.get(ref.label) ?? []).toSorted().map(readByStranger);
-    if (closed.length === 0 || !found?.mayHaveOutputs) return known;
+    const { readersOf, closed, unread } = await survey();
+    const concerns = (readersOf.get(ref.label) ?? []).toSorted().map(readByStranger);
+    if (!found?.mayHaveOutputs) return concerns;
     // Each reader of an encrypted state was given its key on purpose, so the owner knows them by now.
-    return [...known, found.meta ? asNote(unknownReaders(closed)) : unknownReaders(closed)];
+    if (closed.length > 0) concerns.push(found.meta ? asNote(unknownReaders(closed)) : unknownReaders(closed));
+    // A role is often limited to its own states, and nothing shows then that the bucket has any others.
+    if (unread.length > 0 && !found.meta) concerns.push(asNote(unreadPlaces(unread)));
+    return concerns;
   };
 }
 
@@ -52,13 +58,14 @@ async function surveyStrangers({ discovery, call }: RunView, opener: Deployment 
     return !contents?.found.error;
   }
 
-  const refs = (await (await discovery.withEveryUnit()).strangers()).filter((ref) => !isArchive(ref));
-  // An audit reports what cannot be read there.
-  await forEachInParallel(refs, call, (ref) => look(ref).catch(() => {}));
+  const { refs, gaps } = await (await discovery.withEveryUnit()).strangers();
+  const unread = gaps.map(({ location }) => location);
+  const states = refs.filter((ref) => !isArchive(ref));
+  await forEachInParallel(states, call, (ref) => look(ref).catch(() => unread.push(ref.label)));
   // Repositories often share a key. The first state that ours does not open decides, and spares the rest a derivation.
   encrypted.sort((a, b) => (a.label < b.label ? -1 : 1));
   while (encrypted[0] && (await opens(encrypted[0]).catch(() => false))) encrypted.shift();
-  return { readersOf, closed: encrypted.map(({ label }) => label) };
+  return { readersOf, closed: encrypted.map(({ label }) => label), unread: unread.sort() };
 }
 
 export function readByStranger(reader: string): Concern {
@@ -69,11 +76,16 @@ export function readByStranger(reader: string): Concern {
   };
 }
 
-function unknownReaders([first, ...more]: readonly string[]): Concern {
-  const others = more.length > 0 ? ` and ${more.length} more` : "";
-  return {
-    code: "reader-unknown",
-    message: `it has outputs, and the modules behind ${first}${others} may read them: those states are under other keys`,
-    hint: `ask the teams that share the bucket to run \`tofucrypt list\`, which shows what they read; ${GIVE_THE_KEY}`,
-  };
+function unknownReaders(closed: readonly string[]): Concern {
+  const message = `it has outputs, and the modules behind ${firstOf(closed)} may read them: those states are under other keys`;
+  return { code: "reader-unknown", message, hint: ASK_THE_TEAMS };
+}
+
+function unreadPlaces(unread: readonly string[]): Concern {
+  const message = `it has outputs, and its readers in other repositories are not known: ${firstOf(unread)} could not be read`;
+  return { code: "reader-unknown", message, hint: ASK_THE_TEAMS };
+}
+
+function firstOf([first, ...more]: readonly string[]): string {
+  return `${first}${more.length > 0 ? ` and ${more.length} more` : ""}`;
 }
