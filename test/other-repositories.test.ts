@@ -79,6 +79,14 @@ describe("the owner of a state", { concurrency: 2 }, () => {
     }
   });
 
+  test("takes no state for one of its own workspaces that lies in a deeper folder", async () => {
+    const { net, bucket, reading } = repositories();
+    bucket.put("app/prod.tfstate", undefined);
+    bucket.put("env:/team/app/more", reading);
+    const result = await net("migrate --from-plaintext --yes");
+    assertRefused({ ...result, out: "" }, 1, /env:\/team\/app\/more reads it.*\[reader-locked-out\]/);
+  });
+
   test("is told before a first encryption what its role could not read", async () => {
     for (const [isDenied, place] of [
       [({ step, query }) => step === "GET list" && !query.prefix, /s3:\/\/[^/]+\/ could not be read/],

@@ -38,7 +38,14 @@ export async function addressOf({ backend, inputs: { declared }, site }: Deploym
 export function mayNameAny(labels: Iterable<string>): (address: Address) => boolean {
   const states = new Set(Array.from(labels, (label) => archiveOf(label) ?? label));
   const all = [...states];
-  return ({ label, others }) =>
-    states.has(label) ||
-    (others !== undefined && all.some((each) => each.startsWith(others[0]) && each.endsWith(others[1])));
+  return ({ label, others }) => states.has(label) || (others !== undefined && all.some((each) => fits(each, others)));
+}
+
+/** A workspace's name has no slash, so a state in a deeper folder is not one of the backend's. */
+function fits(label: string, [start, end]: readonly [string, string]): boolean {
+  return (
+    label.startsWith(start) &&
+    label.endsWith(end) &&
+    !label.slice(start.length, label.length - end.length).includes("/")
+  );
 }
